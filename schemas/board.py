@@ -1,0 +1,140 @@
+"""A target's committed state, in memory, for readers on other threads."""
+
+import threading
+from collections.abc import Iterable
+from copy import deepcopy
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from driftline.schemas.config import Severity
+from driftline.schemas.history import FLAPPING_RETURNS, Commit, Episode, Kind, Standing
+from driftline.schemas.keys import Style
+from driftline.schemas.results import TargetResult, describe
+from driftline.schemas.tally import Tally
+from driftline.schemas.times import from_datetime
+
+
+class Group(NamedTuple):
+    kind: Kind
+    severity: Severity
+    in_scope: bool | None
+    returned: bool
+    flapping: bool
+    acknowledged: bool = False
+
+
+class Gauges(Struct, frozen=True, kw_only=True):
+    """What the metrics say of one target."""
+
+    name: str
+    #: The number of open findings and the birth of the oldest.
+    groups: dict[Group, tuple[int, int]]
+    record_items: int
+    actual_items: int
+    blind_spots: int
+    up: bool
+    last_success: int | None
+    watching: bool | None = None
+    tally: Tally | None = None
+
+
+class Board:
+    """It changes only after a commit, at a cost that follows the commit and not the number of findings."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        #: Whether changes are seen as they happen. None outside the daemon.
+        self.watching: bool | None = None
+        #: A failure that the history does not hold, such as one of the store itself.
+        self.trouble: str | None = None
+        self.warnings: tuple[str, ...] = ()
+        #: Whether this process has committed a snapshot.
+        self.ready = False
+        self._lock = threading.Lock()
+        self.restore(Style.DOTTED, Standing(), None)
+
+    def restore(self, style: Style, standing: Standing, tally: Tally | None) -> None:
+        """Until the history is read there is no tally: counters that dipped to zero would pass for a reset."""
+        with self._lock:
+            self._style, self._tally = style, tally
+            self._last, self._last_success = standing.last, standing.last_success
+            self._blindness = {(spot.side, spot.scope): spot for spot in standing.blindness}
+            self._open: dict[int, Episode] = {}
+            self._births: dict[Group, dict[int, int]] = {}
+            self._place(standing.episodes)
+
+    def post(self, commit: Commit) -> None:
+        snapshot = commit.snapshot
+        with self._lock:
+            self._last = snapshot
+            if not snapshot.failed:
+                self._last_success = snapshot.taken_at
+            for spot in commit.blindness:
+                self._blindness[spot.side, spot.scope] = spot
+                if spot.ended_at is not None:
+                    del self._blindness[spot.side, spot.scope]
+            self._place(commit.episodes)
+            assert self._tally is not None
+            self._tally.add_snapshot(snapshot)
+            self._tally.add_episodes((snapshot.taken_at, episode) for episode in commit.episodes)
+            self.trouble, self.ready = None, True
+
+    def _place(self, episodes: Iterable[Episode]) -> None:
+        for episode in episodes:
+            if earlier := self._open.pop(episode.id, None):
+                del self._births[_group(earlier)][episode.id]
+            if episode.closed_at is None:
+                self._open[episode.id] = episode
+                self._births.setdefault(_group(episode), {})[episode.id] = episode.born_at
+
+    def result(self, now: int) -> TargetResult:
+        with self._lock:
+            standing = Standing(
+                last=self._last,
+                last_success=self._last_success,
+                episodes=list(self._open.values()),
+                blindness=list(self._blindness.values()),
+            )
+        result = describe(self.name, self._style, standing, now)
+        return replace(result, error=self.trouble or result.error, warnings=self.warnings)
+
+    def gauges(self) -> Gauges:
+        with self._lock:
+            last = self._last
+            return Gauges(
+                name=self.name,
+                groups={group: (len(born), min(born.values())) for group, born in self._births.items() if born},
+                record_items=last.record_items if last else 0,
+                actual_items=last.actual_items if last else 0,
+                blind_spots=len({scope for _, scope in self._blindness}),
+                up=self.ready and last is not None and not last.failed and self.trouble is None,
+                last_success=self._last_success,
+                watching=self.watching,
+                tally=deepcopy(self._tally),
+            )
+
+
+def _group(episode: Episode) -> Group:
+    found = episode.difference
+    return Group(found.kind, found.severity, found.in_scope, episode.returns > 0, episode.returns >= FLAPPING_RETURNS)
+
+
+def gauges_of(result: TargetResult) -> Gauges:
+    """The gauges of a single run, which has no counters."""
+    births: dict[Group, list[int]] = {}
+    for finding in result.findings:
+        group = Group(
+            finding.kind, finding.severity, finding.in_scope, finding.live_fix, finding.flapping, finding.acknowledged
+        )
+        births.setdefault(group, []).append(from_datetime(finding.born_at))
+    return Gauges(
+        name=result.name,
+        groups={group: (len(born), min(born)) for group, born in births.items()},
+        record_items=result.counts["record"],
+        actual_items=result.counts["actual"],
+        blind_spots=len(result.blind_spots),
+        up=result.error is None and all(spot.scope != "." for spot in result.blind_spots),
+        last_success=from_datetime(result.last_success_at) if result.last_success_at else None,
+    )

@@ -1,0 +1,85 @@
+"""The schema of driftline.toml."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+from driftline.schemas.errors import ParseError
+from driftline.schemas.layouts import LayoutName
+
+Severity = Literal["info", "warning", "critical"]
+Compare = Literal["default", "exact", "number", "boolean", "caseless", "set", "quantity", "duration", "version"]
+Format = Literal[
+    "json", "yaml", "toml", "ini", "systemd", "env", "properties", "sysctl", "keywords",
+    "xml", "passwd", "group", "text"
+]  # fmt: skip
+
+SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
+DEFAULT_LISTEN = "127.0.0.1:19470"
+
+
+class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """What rules say about one key. None means that they are silent."""
+
+    severity: Severity | None = None
+    compare: Compare | None = None
+    list_key: str | tuple[str, ...] | None = None
+    sensitive: bool | None = None
+    format: Format | None = None
+
+
+class Rule(Settings, frozen=True, kw_only=True):
+    match: str | tuple[str, ...]
+
+    @property
+    def patterns(self) -> tuple[str, ...]:
+        return (self.match,) if isinstance(self.match, str) else self.match
+
+
+class Preset(Struct, frozen=True, forbid_unknown_fields=True):
+    """Knowledge of one kind of system. It goes before a target's own patterns and rules."""
+
+    ignore: tuple[str, ...] = ()
+    rule: tuple[Rule, ...] = ()
+
+
+class Target(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """One thing watched. Without a `record`, its record is its baseline."""
+
+    actual: str
+    record: str | None = None
+    defaults: str | None = None
+    layout: LayoutName | None = None
+    preset: Literal["linux"] | None = None
+    ignore: tuple[str, ...] = ()
+    default_ignores: bool = True
+    undeclared: Literal["report", "ignore"] = "report"
+    rescan_every: str = "5m"
+    reread_every: str = "24h"
+    return_window: str = "7d"
+    rule: tuple[Rule, ...] = ()
+
+
+class Export(Struct, frozen=True, forbid_unknown_fields=True):
+    to: str
+    every: str = "1h"
+    host: str | None = None
+
+
+class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    listen: str = DEFAULT_LISTEN
+    state_dir: str | None = None
+    publish_to: str | None = None
+    publish_every: str = "30s"
+    keep: str | None = None
+    log_format: Literal["plain", "json"] = "plain"
+    export: Export | None = None
+    target: dict[str, Target] = field(default_factory=dict)
+
+
+def parse_address(text: str) -> tuple[str, int]:
+    """Read HOST:PORT. A port alone is on loopback."""
+    host, _, port = text.rpartition(":")
+    if not (port.isascii() and port.isdigit() and int(port) < 65536):
+        raise ParseError(f"{text!r} is not an address: write HOST:PORT, such as {DEFAULT_LISTEN}")
+    return host.strip("[]") or "127.0.0.1", int(port)

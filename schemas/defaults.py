@@ -1,0 +1,27 @@
+"""The list of items that the provider creates by itself."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from driftline.schemas.keys import Key, Path, bare_name, prefixes
+from driftline.schemas.patterns import Pattern
+
+
+class Default(NamedTuple):
+    pattern: Pattern
+    #: None accepts any value.
+    value: str | None
+    line: int
+
+
+class Defaults:
+    def __init__(self, entries: Iterable[Default] = ()) -> None:
+        self._by_stem: dict[Path, list[Default]] = {}
+        for entry in entries:
+            self._by_stem.setdefault(entry.pattern.stem, []).append(entry)
+
+    def matching(self, key: Key) -> Iterator[Default]:
+        for stem in prefixes(tuple(map(bare_name, key.resource + key.attribute))):
+            for entry in self._by_stem.get(stem, ()):
+                if entry.pattern.is_literal or entry.pattern.matches(key):
+                    yield entry

@@ -1,0 +1,36 @@
+"""Errors that are shown to the user as one message, without a traceback."""
+
+from collections.abc import Iterable
+
+
+class DriftlineError(Exception):
+    """Says what is wrong, where, and what to do next. Never quotes a value."""
+
+
+class ParseError(DriftlineError):
+    """Text that does not follow its format."""
+
+    def __init__(self, cause: str, line: int | None = None) -> None:
+        super().__init__(cause if line is None else f"line {line}: {cause}")
+        self.cause = cause
+        self.line = line
+
+    def in_file(self, path: str) -> DriftlineError:
+        where = path if self.line is None else f"{path}:{self.line}"
+        return DriftlineError(f"{where}: {self.cause}")
+
+
+class StoreError(DriftlineError):
+    """The state directory cannot be read or written."""
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """The tail of a message that offers the closest valid spelling, or nothing."""
+    from difflib import get_close_matches
+
+    close = get_close_matches(word, list(choices), n=1)
+    return f" (did you mean {close[0]!r}?)" if close else ""
+
+
+def reason(error: OSError) -> str:
+    return (error.strerror or str(error)).lower()

@@ -1,0 +1,158 @@
+"""What the differ hands to the store: snapshots, episodes and blind spots."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from msgspec import Struct, field
+
+from driftline.schemas.config import Severity
+from driftline.schemas.keys import Key, Path
+from driftline.schemas.observation import Resources
+from driftline.schemas.times import SECOND
+from driftline.schemas.values import Items
+
+Kind = Literal["manual_change", "missing_item", "out_of_record", "provider_default", "pending"]
+Resolution = Literal["reverted", "adopted", "unmanaged"]
+DelayBasis = Literal["change_time", "last_clean"]
+Trigger = Literal["scan", "start", "event", "rescan", "record", "baseline", "retire"]
+Side = Literal["record", "actual"]
+
+DRIFT_KINDS: tuple[Kind, ...] = ("manual_change", "missing_item", "out_of_record", "provider_default")
+RESOLUTIONS: tuple[Resolution, ...] = ("reverted", "adopted", "unmanaged")
+FLAPPING_RETURNS = 3
+
+
+class Difference(Struct, frozen=True, kw_only=True):
+    """How the two sides of one key differ. Its values are as shown, so it holds no secret."""
+
+    kind: Kind
+    severity: Severity
+    in_scope: bool | None
+    record: str | None
+    actual: str | None
+    sensitive: bool = False
+    note: str | None = None
+    diff: str | None = None
+    #: Keyed digests that tell whether a side has changed, also where it is hidden.
+    record_token: str = ""
+    actual_token: str = ""
+
+
+class Episode(Struct, frozen=True, kw_only=True):
+    """A finding's life. A pending change is tracked in the same way, but is not drift."""
+
+    id: int
+    key: Key
+    difference: Difference
+    born_after: int | None
+    born_at: int
+    detected_at: int
+    delay_basis: DelayBasis | None
+    closed_at: int | None = None
+    resolution: Resolution | None = None
+    #: The reverted episode that this one repeats, and how many times it has come back in a row.
+    returned_from: int | None = None
+    returns: int = 0
+
+    @property
+    def is_drift(self) -> bool:
+        return self.difference.kind != "pending"
+
+    @property
+    def detection_delay(self) -> float | None:
+        if self.born_after is None:
+            return None
+        return (self.detected_at - (self.born_at if self.delay_basis == "change_time" else self.born_after)) / SECOND
+
+    def age(self, now: int) -> float:
+        return max(0, (self.closed_at or max(now, self.detected_at)) - self.born_at) / SECOND
+
+
+class Blindness(Struct, frozen=True):
+    """A blind spot's life."""
+
+    side: Side
+    scope: Path
+    reason: str
+    since: int
+    #: When the place was last read. None if it never was.
+    last_seen: int | None
+    ended_at: int | None = None
+
+
+class Snapshot(Struct, frozen=True, kw_only=True):
+    taken_at: int
+    trigger: Trigger
+    #: When the look began, if it covered the whole target.
+    complete_from: int | None = None
+    duration: float = 0.0
+    files_read: int = 0
+    missed_changes: int = 0
+    record_items: int = 0
+    actual_items: int = 0
+    union_items: int = 0
+    blind_spots: int = 0
+    error: str | None = None
+    #: There was an error, or the whole target was blind.
+    failed: bool = False
+
+
+class Change(NamedTuple):
+    """One resource, before and after. An absent resource has no items."""
+
+    before: Items
+    after: Items
+
+
+class RecordVersion(Struct, frozen=True):
+    number: int
+    hash: str
+
+
+class Commit(Struct, frozen=True, kw_only=True):
+    """All that one cycle adds to the history. It is stored whole or not at all."""
+
+    snapshot: Snapshot
+    record: dict[Path, Change] = field(default_factory=dict)
+    actual: dict[Path, Change] = field(default_factory=dict)
+    version: RecordVersion | None = None
+    #: Each episode that opened, changed or closed.
+    episodes: Sequence[Episode] = ()
+    blindness: Sequence[Blindness] = ()
+    #: The token of what was last applied, for keys whose record has moved on. None once it is applied.
+    applied: dict[Key, str | None] = field(default_factory=dict)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.record or self.actual or self.episodes or self.blindness or self.applied)
+
+
+class AuditEvent(NamedTuple):
+    happened_at: int
+    event: str
+    actor: str | None
+    keys: list[str]
+    detail: str | None = None
+
+
+class Standing(Struct, frozen=True, kw_only=True):
+    """A target at one time: enough to show its status."""
+
+    last: Snapshot | None = None
+    last_success: int | None = None
+    episodes: Sequence[Episode] = ()
+    blindness: Sequence[Blindness] = ()
+
+
+class Memory(Struct, frozen=True, kw_only=True):
+    """What a target's history leaves for its next cycle."""
+
+    standing: Standing = field(default_factory=Standing)
+    record: Resources = field(default_factory=dict)
+    actual: Resources = field(default_factory=dict)
+    version: RecordVersion | None = None
+    applied: dict[Key, str] = field(default_factory=dict)
+    reverted: Sequence[Episode] = ()
+    #: When each scope was last read.
+    looked: dict[Path, int] = field(default_factory=dict)
+    last_episode_id: int = 0

@@ -1,0 +1,103 @@
+"""Patterns over keys: `*` stays inside a segment and `**` crosses segments.
+
+A pattern also covers what lies below a key that it matches, unless it ends in a lone `*`.
+"""
+
+import re
+from collections.abc import Iterable
+
+from driftline.schemas.errors import ParseError
+from driftline.schemas.keys import Key, Path, Style, Token, bare_name, position, tokenize
+
+# Keys are matched as one string. Its separators are lone surrogates that no decoded name holds.
+_FOLDER, _COLON, _FIELD = "\ud801", "\ud802", "\ud803"
+_ANY_SEPARATOR = f"[{_FOLDER}{_COLON}{_FIELD}]"
+_INSIDE_SEGMENT = f"[^{_FOLDER}{_COLON}{_FIELD}]*"
+_SEPARATORS = {"/": _FOLDER, ":": _COLON, ".": _FIELD}
+
+
+def subject(key: Key) -> str:
+    """The form of a key that compiled patterns match."""
+    resource = _FOLDER.join(map(bare_name, key.resource))
+    if not key.attribute:
+        return resource
+    return resource + _COLON + _FIELD.join(map(bare_name, key.attribute))
+
+
+class Pattern:
+    def __init__(self, style: Style, text: str) -> None:
+        if not text:
+            raise ParseError("a pattern cannot be empty")
+        self.text = text
+        tokens = list(tokenize(style, _tidy(text) if style is Style.SLASHED else text))
+        tokens = [Token(t.separator, "*", bare=True) if t.text == position("*") else t for t in tokens]
+        if style is Style.SLASHED and tokens[0] == ("", ".", True):
+            tokens[0] = Token("", "", bare=False)
+        self.expression = _translate(style, tokens)
+        self._regex: re.Pattern[str] | None = None
+        wild = [index for index, token in enumerate(tokens) if token.bare and "*" in token.text]
+        self.is_literal = not wild
+        #: The segments before the first wildcard.
+        self.stem: Path = tuple(bare_name(token.text) for token in tokens[: wild[0] if wild else None])
+        #: Whether it covers the whole subtree of a folder that it matches.
+        self.covers_subtree = not _ends_in_star(tokens)
+        colon = next((index for index, token in enumerate(tokens) if token.separator == ":"), None)
+        self._resource = None if colon is None else _translate(style, tokens[:colon])
+
+    def matches_subject(self, text: str) -> bool:
+        if self._regex is None:  # Long lists of literal defaults are looked up by stem, and never compiled.
+            self._regex = re.compile(self.expression, re.DOTALL)
+        return self._regex.fullmatch(text) is not None
+
+    def matches(self, key: Key) -> bool:
+        return self.matches_subject(subject(key))
+
+    def may_match_fields_of(self, resource: Path) -> bool:
+        if self._resource is None:
+            return "**." in self.text
+        return re.fullmatch(self._resource, subject(Key(resource)), re.DOTALL) is not None
+
+
+def any_of(patterns: Iterable[Pattern]) -> re.Pattern[str]:
+    """One expression that matches the subjects that any of the patterns match."""
+    return re.compile("|".join(f"(?:{pattern.expression})" for pattern in patterns) or "(?!)", re.DOTALL)
+
+
+def _tidy(text: str) -> str:
+    """Accept a path as a shell completes it: ./ssh/ is ssh."""
+    return text.removeprefix("./").strip("/") or "."
+
+
+def _ends_in_star(tokens: list[Token]) -> bool:
+    return tokens[-1].bare and tokens[-1].text == "*"
+
+
+def _translate(style: Style, tokens: list[Token]) -> str:
+    dotted = style is Style.DOTTED
+    parts = [f"{_COLON}?"] if dotted else []
+    absorbed = False
+    for index, token in enumerate(tokens):
+        separator = ""
+        if token.separator and not absorbed:
+            separator = _ANY_SEPARATOR if dotted else _SEPARATORS[token.separator]
+        absorbed = False
+        following = tokens[index + 1].separator if index + 1 < len(tokens) else None
+        if not token.bare:
+            parts.append(separator + re.escape(bare_name(token.text)))
+        elif token.text != "**":
+            parts.append(separator + _glob(token.text))
+        elif following is None or following == ":":
+            parts.append(f"(?:{separator}.*)?")
+        else:
+            # In a file pattern `**/cache` is a path: it must not match a field named cache.
+            parts.append(f"{separator}(?:.*{_ANY_SEPARATOR if dotted else _SEPARATORS[following]})?")
+            absorbed = True
+    if not _ends_in_star(tokens):
+        return "".join(parts) + f"(?:{_ANY_SEPARATOR}.*)?"
+    return "".join(parts) + (f"(?:{_FIELD}.*)?" if dotted else f"(?:[{_COLON}{_FIELD}].*)?")
+
+
+def _glob(text: str) -> str:
+    # In a file pattern, the dot of `**.name` may begin an extension or a field.
+    wildcards = {"*": _INSIDE_SEGMENT, "**": ".*", "**.": f".*[.{_COLON}{_FIELD}]"}
+    return "".join(wildcards.get(part) or re.escape(part) for part in re.split(r"(\*\*\.?|\*)", text))

@@ -1,0 +1,45 @@
+-- Drops what ended before the horizon in store.prunings. All that was still true at the horizon stays.
+
+CREATE OR REPLACE TEMP MACRO horizon() AS (SELECT max(horizon) FROM store.prunings);
+
+DELETE FROM store.changes
+WHERE taken_at <= horizon() AND rowid NOT IN (
+    SELECT arg_max(rowid, snapshot_id)
+    FROM store.changes
+    WHERE taken_at <= horizon()
+    GROUP BY target, side, resource, suffix
+    HAVING arg_max_null(value, snapshot_id) IS NOT NULL
+);
+
+DELETE FROM store.episodes
+WHERE (target, id) IN (SELECT (target, id) FROM store.episodes WHERE closed_at < horizon());
+
+DELETE FROM store.blindness
+WHERE (target, side, scope, since) IN (
+    SELECT (target, side, scope, since) FROM store.blindness WHERE ended_at < horizon()
+);
+
+DELETE FROM store.applied
+WHERE rowid NOT IN (
+    SELECT arg_max(rowid, snapshot_id)
+    FROM store.applied
+    GROUP BY target, resource, suffix
+    HAVING arg_max_null(token, snapshot_id) IS NOT NULL
+);
+
+DELETE FROM store.record_versions
+WHERE taken_at <= horizon() AND snapshot_id NOT IN (
+    SELECT max(snapshot_id) FROM store.record_versions WHERE taken_at <= horizon() GROUP BY target
+);
+
+-- The snapshot in force at the horizon stays, and so do each target's last complete and last good one.
+DELETE FROM store.snapshots
+WHERE taken_at <= horizon() AND snapshot_id NOT IN (
+    SELECT max(snapshot_id) FROM store.snapshots WHERE taken_at <= horizon() GROUP BY target
+    UNION ALL
+    SELECT max(snapshot_id) FROM store.snapshots WHERE complete_from IS NOT NULL GROUP BY target
+    UNION ALL
+    SELECT max(snapshot_id) FROM store.snapshots WHERE NOT failed GROUP BY target
+);
+
+DELETE FROM store.audit WHERE happened_at < horizon();

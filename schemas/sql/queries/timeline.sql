@@ -1,0 +1,36 @@
+-- Changes of either side and the events of episodes, newest first.
+WITH chosen AS (
+    SELECT unnest($of_targets::VARCHAR[]) AS target, unnest($resources::VARCHAR[]) AS resource, unnest($suffixes::VARCHAR[]) AS suffix
+), first_seen AS (
+    SELECT target, min(snapshot_id) AS first_id FROM store.record_versions GROUP BY target
+), events AS (
+    SELECT
+        taken_at, snapshot_id, target, resource, suffix,
+        if(side = 'record', 0, 1) AS rank,
+        CASE WHEN side = 'record' THEN 'record' WHEN previous IS NULL THEN 'added' WHEN value IS NULL THEN 'removed' ELSE 'changed' END AS event,
+        store.shown(previous) AS before,
+        store.shown(value) AS after
+    FROM store.changes LEFT JOIN first_seen USING (target)
+    WHERE NOT $all_keys OR snapshot_id > first_id
+    UNION ALL BY NAME
+    SELECT
+        taken_at, snapshot_id, target, resource, suffix,
+        if(closed_at IS NULL, 3, 2) AS rank,
+        CASE
+            WHEN kind = 'pending' THEN if(closed_at IS NULL, 'pending', 'settled')
+            WHEN closed_at IS NOT NULL THEN 'closed'
+            ELSE if(detected_at = taken_at, 'opened', 'updated')
+        END AS event,
+        id, kind, record, actual, resolution, returns,
+        (taken_at - born_at) / 1e6 AS age_seconds,
+        store.delay_of(delay_basis, born_after, born_at, detected_at) AS delay
+    FROM store.episodes
+)
+SELECT
+    make_timestamptz(taken_at), snapshot_id, target, store.key_of(resource, suffix), event, before, after,
+    id, kind, record, actual, resolution, returns, age_seconds, delay
+FROM events
+WHERE list_contains($targets, target) AND taken_at >= $since
+    AND ($all_keys OR (target, resource, suffix) IN (SELECT (target, resource, suffix) FROM chosen))
+ORDER BY taken_at DESC, resource DESC, suffix DESC, rank DESC
+LIMIT $limit

@@ -1,0 +1,210 @@
+-- The SQL contract. This file is run again whenever it changes.
+-- A comment at the end of a column's line becomes that column's comment in the database.
+
+CREATE OR REPLACE MACRO store.key_of(resource, suffix) AS
+    CASE WHEN resource = '' THEN ltrim(suffix, '.') ELSE resource || suffix END;
+
+CREATE OR REPLACE MACRO store.attribute_of(suffix) AS nullif(ltrim(suffix, '.:'), '');
+
+CREATE OR REPLACE MACRO store.is_secret(value) AS
+    coalesce(starts_with(value, chr(0) || 'secret:') OR contains(value, '\u0000secret:'), false);
+
+CREATE OR REPLACE MACRO store.shown(value) AS CASE
+    WHEN starts_with(value, chr(0) || 'secret:') THEN '(sensitive)'
+    WHEN starts_with(value, chr(0)) THEN 'null'
+    WHEN contains(value, '\u0000secret:') THEN regexp_replace(value, '\\u0000secret:[0-9a-f]*', '(sensitive)', 'g')
+    ELSE value
+END;
+
+-- The last row of each item up to a time. Most items never change, so only those that did are grouped.
+CREATE OR REPLACE MACRO store.items_at(of_side, until) AS TABLE
+SELECT c.*
+FROM store.changes c
+LEFT JOIN (
+    SELECT target, resource, suffix, max(snapshot_id) AS last_change
+    FROM store.changes
+    WHERE side = of_side AND previous IS NOT NULL AND taken_at <= until
+    GROUP BY ALL
+) changed USING (target, resource, suffix)
+WHERE c.side = of_side AND c.taken_at <= until AND c.value IS NOT NULL AND c.snapshot_id >= coalesce(last_change, 0);
+
+-- The last row of each episode that was open at a time.
+CREATE OR REPLACE MACRO store.open_at(until) AS TABLE
+SELECT e.*
+FROM store.episodes e
+SEMI JOIN (
+    SELECT target, id, max(snapshot_id) AS snapshot_id
+    FROM store.episodes
+    WHERE taken_at <= until
+    GROUP BY ALL
+    HAVING max(closed_at) IS NULL
+) USING (target, id, snapshot_id);
+
+CREATE OR REPLACE MACRO store.delay_of(basis, born_after, born_at, detected_at) AS
+    (detected_at - CASE basis WHEN 'change_time' THEN born_at WHEN 'last_clean' THEN born_after END) / 1e6;
+
+CREATE OR REPLACE MACRO store.forever() AS 9223372036854775807;
+
+CREATE OR REPLACE MACRO store.as_episodes(source) AS TABLE
+SELECT
+    target,             -- The target's name.
+    id AS episode_id,   -- The episode's number within its target.
+    store.key_of(resource, suffix) AS key,     -- The item's key as shown.
+    resource,           -- The resource that the key belongs to.
+    store.attribute_of(suffix) AS attribute,   -- The attribute; NULL for a whole resource.
+    kind,               -- manual_change, missing_item, out_of_record, provider_default or pending.
+    severity,           -- info, warning or critical.
+    in_scope,           -- Whether an apply closes it; NULL where the source cannot tell.
+    record,             -- The record's value when it last differed; NULL means absent.
+    actual,             -- The actual value when it last differed; NULL means absent.
+    sensitive,          -- Whether a value is hidden.
+    note,               -- What the values alone do not say.
+    diff,               -- A redacted line diff, for text files.
+    make_timestamptz(born_after) AS born_after,     -- When it was last known to be clean; NULL if never.
+    make_timestamptz(born_at) AS born_at,           -- The source's change time, kept between born_after and detected_at.
+    make_timestamptz(detected_at) AS detected_at,   -- The time of the snapshot that found it.
+    make_timestamptz(closed_at) AS closed_at,       -- The time of the snapshot that closed it; NULL while open.
+    (coalesce(closed_at, greatest(epoch_us(now()), detected_at)) - born_at) / 1e6
+        AS age_seconds,                             -- From born_at to closed_at, or to now.
+    store.delay_of(delay_basis, born_after, born_at, detected_at)
+        AS detection_delay_seconds,                 -- How late it was seen; NULL if it was never known to be clean.
+    delay_basis,        -- change_time, or last_clean (the worst case) where the source has no change time.
+    resolution,         -- reverted, adopted or unmanaged; NULL while open.
+    returned_from,      -- The episode_id of the reverted episode that this one repeats.
+    returns,            -- How many times in a row it has come back after a revert.
+    returns > 0 AS live_fix,   -- It came back after a revert, so rolling it back probably breaks something.
+    returns >= 3 AS flapping   -- It came back three times or more: two writers are fighting.
+FROM query_table(source);
+
+CREATE OR REPLACE VIEW snapshots AS
+SELECT
+    target,             -- The target's name.
+    snapshot_id,        -- The snapshot's number, rising across all targets.
+    make_timestamptz(taken_at) AS taken_at,   -- When it was taken. Never runs backwards within a target.
+    trigger,            -- What caused it: scan, start, event, rescan, record, baseline or retire.
+    complete_from IS NOT NULL AS complete,    -- Whether it covered the whole target.
+    changes,            -- The number of actual items that changed.
+    duration AS duration_seconds,             -- How long the look took.
+    files_read,         -- The number of files read since the snapshot before.
+    missed_changes,     -- The number of changed paths that a rescan found and no event announced.
+    record_items,       -- The number of items in the record.
+    actual_items,       -- The number of items in the actual state.
+    blind_spots,        -- The number of places that could not be read.
+    error               -- Why the result cannot be trusted; NULL if it can.
+FROM store.snapshots;
+
+CREATE OR REPLACE VIEW changes AS
+SELECT
+    target,             -- The target's name.
+    snapshot_id,        -- The snapshot that saw the change.
+    make_timestamptz(taken_at) AS taken_at,    -- That snapshot's time.
+    store.key_of(resource, suffix) AS key,     -- The item's key as shown.
+    resource,           -- The resource that the key belongs to.
+    store.attribute_of(suffix) AS attribute,   -- The attribute; NULL for a whole resource.
+    CASE WHEN previous IS NULL THEN 'added' WHEN c.value IS NULL THEN 'removed' ELSE 'changed' END
+        AS change,                             -- added, changed or removed.
+    store.shown(c.previous) AS previous,       -- The value before; NULL means absent.
+    store.shown(c.value) AS value,             -- The value; NULL means absent.
+    store.is_secret(c.value) OR store.is_secret(c.previous) AS sensitive   -- Whether a value is hidden.
+FROM store.changes c
+WHERE side = 'actual';
+
+CREATE OR REPLACE MACRO store.as_state(of_side, until) AS TABLE
+SELECT
+    i.target,           -- The target's name.
+    store.key_of(i.resource, i.suffix) AS key,   -- The item's key as shown.
+    i.resource,         -- The resource that the key belongs to.
+    store.attribute_of(i.suffix) AS attribute,   -- The attribute; NULL for a whole resource.
+    store.shown(i.value) AS value,               -- The item's value.
+    store.is_secret(i.value) AS sensitive,       -- Whether the value is hidden.
+    make_timestamptz(i.taken_at) AS since   -- The time of the snapshot that first saw this value.
+FROM store.items_at(of_side, until) i;
+
+CREATE OR REPLACE VIEW current_state AS FROM store.as_state('actual', store.forever());
+
+CREATE OR REPLACE MACRO state_at(target_name, "time") AS TABLE
+SELECT s.* FROM store.as_state('actual', epoch_us("time"::TIMESTAMPTZ)) s WHERE s.target = target_name;
+
+CREATE OR REPLACE MACRO record_at(target_name, "time") AS TABLE
+SELECT s.* FROM store.as_state('record', epoch_us("time"::TIMESTAMPTZ)) s WHERE s.target = target_name;
+
+CREATE OR REPLACE VIEW store.open_episodes AS FROM store.open_at(store.forever());
+
+CREATE OR REPLACE VIEW store.latest_episodes AS
+FROM store.episodes WHERE closed_at IS NOT NULL UNION ALL FROM store.open_episodes;
+
+CREATE OR REPLACE VIEW drift_episodes AS FROM store.as_episodes('store.latest_episodes') WHERE kind <> 'pending';
+
+CREATE OR REPLACE VIEW open_drift AS FROM store.as_episodes('store.open_episodes') WHERE kind <> 'pending';
+
+-- The drift that was open at some time since a moment.
+CREATE OR REPLACE MACRO store.drift_since(targets, moment) AS TABLE
+FROM drift_episodes WHERE list_contains(targets, target) AND (closed_at IS NULL OR epoch_us(closed_at) >= moment);
+
+CREATE OR REPLACE VIEW pending_changes AS
+SELECT target, key, resource, attribute, kind, severity, record, actual, sensitive, diff, detected_at, age_seconds
+FROM store.as_episodes('store.open_episodes')
+WHERE kind = 'pending';
+
+CREATE OR REPLACE VIEW drift_daily AS
+WITH spans AS (
+    SELECT target, min(taken_at) // 86400000000 AS first_day, greatest(max(taken_at), epoch_us(now())) // 86400000000 AS last_day
+    FROM store.snapshots
+    GROUP BY target
+), steps AS (
+    SELECT target, greatest(born_at // 86400000000, first_day) AS number, 1 AS step, in_scope
+    FROM store.latest_episodes JOIN spans USING (target) WHERE kind <> 'pending'
+    UNION ALL
+    SELECT target, closed_at // 86400000000, -1, in_scope
+    FROM store.episodes WHERE kind <> 'pending' AND closed_at IS NOT NULL
+), days AS (
+    SELECT
+        target,
+        number,
+        count(*) FILTER (step = 1) AS opened,
+        count(*) FILTER (step = -1) AS closed,
+        coalesce(sum(step) FILTER (in_scope), 0) AS step_in_scope
+    FROM (SELECT target, unnest(generate_series(first_day, last_day)) AS number FROM spans)
+    LEFT JOIN steps USING (target, number)
+    GROUP BY ALL
+)
+SELECT
+    target,             -- The target's name.
+    DATE '1970-01-01' + number::INTEGER AS day,                     -- The day, in UTC.
+    (sum(opened - closed) OVER so_far)::BIGINT AS open_total,       -- Episodes open at the end of the day.
+    (sum(step_in_scope) OVER so_far)::BIGINT AS open_in_scope,      -- Those of them that an apply closes.
+    opened,             -- Episodes born on the day.
+    closed              -- Episodes closed on the day.
+FROM days
+WINDOW so_far AS (PARTITION BY target ORDER BY number);
+
+CREATE OR REPLACE VIEW record_versions AS
+SELECT
+    target,             -- The target's name.
+    number AS version,  -- The version's number within its target.
+    hash,               -- A hash of its meaning, which reformatting does not change.
+    snapshot_id,        -- The snapshot that first saw it.
+    make_timestamptz(taken_at) AS taken_at,   -- That snapshot's time.
+    items               -- The number of items that it declares.
+FROM store.record_versions;
+
+CREATE OR REPLACE VIEW blind_spots AS
+SELECT
+    target,             -- The target's name.
+    side,               -- Which side could not be read: actual or record.
+    scope,              -- The place; '.' is the whole target.
+    any_value(reason) AS reason,                    -- Why it could not be read.
+    make_timestamptz(b.since) AS since,             -- When it went blind.
+    make_timestamptz(max(b.ended_at)) AS ended_at   -- When it could be read again; NULL while it is blind.
+FROM store.blindness b
+GROUP BY target, side, scope, b.since;
+
+CREATE OR REPLACE VIEW audit_events AS
+SELECT
+    target,             -- The target's name.
+    make_timestamptz(happened_at) AS happened_at,   -- When it happened.
+    event,              -- What happened.
+    actor,              -- The user who asked for it; NULL for what Driftline did or saw by itself.
+    keys,               -- The keys concerned.
+    detail              -- The reason given, or what else there is to say.
+FROM store.audit;

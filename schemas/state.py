@@ -1,0 +1,48 @@
+"""The names of the files in a state directory."""
+
+import os
+from typing import NamedTuple
+
+DEFAULT_STATE_DIR = ".driftline"
+
+
+class StateDir(NamedTuple):
+    path: str
+
+    def file(self, *names: str) -> str:
+        return os.path.join(self.path, *names)
+
+    @property
+    def database(self) -> str:
+        return self.file("driftline.duckdb")
+
+    @property
+    def history(self) -> str:
+        """The consistent copy that readers open."""
+        return self.file("history.duckdb")
+
+    @property
+    def unpublished(self) -> str:
+        """Exists while the database holds something that the copy may lack."""
+        return self.file("unpublished")
+
+    @property
+    def lock(self) -> str:
+        return self.file("lock")
+
+    @property
+    def key(self) -> str:
+        return self.file("digest.key")
+
+    @property
+    def targets(self) -> str:
+        return self.file("targets.json")
+
+    def baseline(self, target: str) -> str:
+        return self.file("baselines", f"{target}.json")
+
+    def marks(self, target: str) -> str:
+        return self.file("sensitive", f"{target}.tsv")
+
+    def documents(self, target: str) -> str:
+        return self.file("documents", target)

@@ -1,0 +1,120 @@
+"""Values are text. This module holds the few special ones, and the JSON form of lists and maps."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+from driftline.schemas.keys import Path, named, printable
+
+#: A parsed document. Scalars keep their source text, so 1.10 and 0640 stay as typed.
+Node: TypeAlias = "str | list[Node] | dict[str, Node] | None"
+Items = dict[Path, str]
+
+# Text never holds NUL (see `storable`), so a value that starts with one is special.
+NULL = "\0null"
+UNMANAGED = "\0unmanaged"
+SEALED = "\0secret:"
+HIDDEN = "(sensitive)"
+
+MAX_DEPTH = 100
+
+_SEALED_INSIDE = re.compile(r"\\u0000secret:[0-9a-f]*")
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_JSON_LITERAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?|true|false")
+_BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+
+
+def storable(text: str) -> str:
+    """Escape NUL and undecodable bytes, which DuckDB, Arrow and Prometheus reject."""
+    return printable(text.replace("\\", "\\\\")) if _UNSTORABLE.search(text) else text
+
+
+def is_sealed(value: str | None) -> bool:
+    return value is not None and value.startswith(SEALED)
+
+
+def holds_secret(value: str | None) -> bool:
+    return value is not None and (value.startswith(SEALED) or "\\u0000secret:" in value)
+
+
+def show(value: str | None) -> str | None:
+    if value is None:
+        return None
+    if value.startswith("\0"):
+        return HIDDEN if is_sealed(value) else "null"
+    return _SEALED_INSIDE.sub(HIDDEN, value).replace('"\\u0000unmanaged"', "null")
+
+
+def encode(node: Node) -> str:
+    """A node as a value: a scalar as itself, a list or map as JSON."""
+    if node is None:
+        return NULL
+    return node if isinstance(node, str) else _json(node)
+
+
+def _json(node: Node) -> str:
+    if node is None:
+        return "null"
+    if isinstance(node, str):
+        return node if _JSON_LITERAL.fullmatch(node) else json.dumps(node, ensure_ascii=False)
+    if isinstance(node, list):
+        return "[" + ", ".join(map(_json, node)) + "]"
+    return "{" + ", ".join(f"{json.dumps(k, ensure_ascii=False)}: {_json(v)}" for k, v in node.items()) + "}"
+
+
+def decode(value: str) -> Node:
+    """The structure inside a value that holds a JSON list or map; any other value as it is."""
+    if value == NULL:
+        return None
+    if not value.lstrip().startswith(("[", "{")):
+        return value
+    try:
+        parsed = json.loads(value, parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=_unique)
+        return _as_text(parsed, MAX_DEPTH)
+    except (ValueError, RecursionError):
+        return value
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        raise ValueError("a repeated member would be lost")
+    return members
+
+
+def _as_text(parsed: Any, depth: int) -> Node:
+    if depth < 0:
+        raise ValueError("nested too deeply")
+    if isinstance(parsed, str):
+        return parsed if parsed == UNMANAGED or is_sealed(parsed) else storable(parsed)
+    if isinstance(parsed, list):
+        return [_as_text(element, depth - 1) for element in parsed]
+    if isinstance(parsed, dict):
+        return {storable(name): _as_text(member, depth - 1) for name, member in parsed.items()}
+    return None if parsed is None else str(parsed).lower()
+
+
+def plain_text(text: str) -> str:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n")
+
+
+def canonical(node: Node) -> Node:
+    """One spelling for values that are equal by default: true and True, CRLF and LF, JSON by its structure."""
+    if isinstance(node, str):
+        node = decode(unicodedata.normalize("NFC", plain_text(node)))
+    if isinstance(node, list):
+        return [canonical(element) for element in node]
+    if isinstance(node, dict):
+        return {name: canonical(node[name]) for name in sorted(node)}
+    return node and _BOOLEANS.get(node, node)
+
+
+def leaves(node: Node, path: Path = ()) -> Iterator[tuple[Path, str]]:
+    """Flatten maps into items. A list stays one item, because its elements have no names."""
+    if isinstance(node, dict) and node:
+        for name, member in node.items():
+            yield from leaves(member, (*path, named(name)))
+    else:
+        yield path, encode(node)
