@@ -1,0 +1,58 @@
+"""The third side: what was last applied, for each key whose record has moved on since."""
+
+from collections.abc import Callable, Mapping
+
+from msgspec.structs import replace
+
+from driftline.schemas.history import Difference
+from driftline.schemas.keys import Key, Path
+
+Differences = Mapping[Path, Difference]
+
+
+class Applied:
+    """Holds tokens of values. A key without one counts as applied, so the first record seen does."""
+
+    def __init__(self, tokens: Mapping[Key, str]) -> None:
+        self._tokens: dict[Path, dict[Path, str]] = {}
+        self._unsaved: dict[Key, str | None] = {}
+        for key, token in tokens.items():
+            self._tokens.setdefault(key.resource, {})[key.attribute] = token
+
+    def record_moved(self, resource: Path, under_old: Differences, under_new: Differences) -> None:
+        """Note an edit of the record, from how the old and the new one differ from the same earlier actual state."""
+        for attribute, new in under_new.items():
+            old = under_old.get(attribute)
+            if attribute in self._tokens.get(resource, ()) or (old and old.record_token == new.record_token):
+                continue
+            was_in_order = old is None or old.kind == "provider_default"
+            token = old.record_token if old and not was_in_order else new.actual_token
+            self._tokens.setdefault(resource, {})[attribute] = self._unsaved[Key(resource, attribute)] = token
+
+    def judge(self, resource: Path, found: Differences, hidden: Callable[[Key], bool]) -> Differences:
+        """Mark as pending what still equals the last applied value, and forget what has reached the record."""
+        tokens = self._tokens.get(resource)
+        if tokens is None:
+            return found
+        for attribute in tokens.keys() - found.keys():
+            if not hidden(key := Key(resource, attribute)):
+                del tokens[attribute]
+                self._unsaved[key] = None
+        if not tokens:
+            del self._tokens[resource]
+        return {
+            attribute: replace(difference, kind="pending", severity="info", in_scope=True)
+            if tokens.get(attribute) == difference.actual_token
+            else difference
+            for attribute, difference in found.items()
+        }
+
+    def mark_all(self) -> list[Path]:
+        """Count the whole record as applied. Returns the resources that this concerns."""
+        tokens, self._tokens = self._tokens, {}
+        self._unsaved |= {Key(resource, attribute): None for resource in tokens for attribute in tokens[resource]}
+        return list(tokens)
+
+    def take_unsaved(self) -> dict[Key, str | None]:
+        unsaved, self._unsaved = self._unsaved, {}
+        return unsaved

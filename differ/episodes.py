@@ -1,0 +1,68 @@
+"""Open, update and close episodes, and recognise drift that comes back."""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from driftline.schemas.history import DelayBasis, Difference, Episode, Memory, Resolution
+from driftline.schemas.keys import Key, Path
+
+
+class Episodes:
+    def __init__(self, memory: Memory) -> None:
+        self._last_id = memory.last_episode_id
+        self.open: dict[Path, dict[Path, Episode]] = {}
+        self._reverted = {episode.key: episode for episode in memory.reverted}
+        for episode in memory.standing.episodes:
+            self._keep(episode)
+
+    def of(self, resource: Path) -> Mapping[Path, Episode]:
+        return self.open.get(resource, {})
+
+    def _keep(self, episode: Episode) -> Episode:
+        self.open.setdefault(episode.key.resource, {})[episode.key.attribute] = episode
+        return episode
+
+    def begin(
+        self, key: Key, difference: Difference, now: int, born_after: int | None, changed_at: int | None, window: int
+    ) -> Episode:
+        """Open an episode. `changed_at` is the source's own change time, if it has one."""
+        basis: DelayBasis | None = None
+        if born_after is not None:
+            born_after = min(born_after, now)
+            basis = "last_clean" if changed_at is None else "change_time"
+        born_at = now if changed_at is None else min(max(changed_at, born_after or 0), now)
+        earlier = self._reverted.pop(key, None) if difference.kind != "pending" else None
+        if earlier and (
+            earlier.difference.actual_token != difference.actual_token or born_at - (earlier.closed_at or 0) > window
+        ):
+            earlier = None
+        self._last_id += 1
+        episode = Episode(
+            id=self._last_id,
+            key=key,
+            difference=difference,
+            born_after=born_after,
+            born_at=born_at,
+            detected_at=now,
+            delay_basis=basis,
+            returned_from=earlier.id if earlier else None,
+            returns=earlier.returns + 1 if earlier else 0,
+        )
+        return self._keep(episode)
+
+    def update(self, episode: Episode, difference: Difference) -> Episode:
+        return self._keep(replace(episode, difference=difference))
+
+    def end(self, episode: Episode, now: int, resolution: Resolution) -> Episode:
+        resource, attribute = episode.key
+        del self.open[resource][attribute]
+        if not self.open[resource]:
+            del self.open[resource]
+        closed = replace(episode, closed_at=now, resolution=resolution if episode.is_drift else None)
+        if closed.resolution == "reverted":
+            self._reverted[closed.key] = closed
+        return closed
+
+    def forget_reverts(self, before: int) -> None:
+        self._reverted = {key: e for key, e in self._reverted.items() if (e.closed_at or 0) >= before}

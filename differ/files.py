@@ -1,0 +1,96 @@
+"""Compare two files: their attributes, then their content by its meaning."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from difflib import unified_diff
+from itertools import islice
+
+from driftline.differ.items import item_gaps
+from driftline.differ.structure import Gap, Structure
+from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, GROUP, LINK, MODE, OWNER, TYPE, Key, Path
+from driftline.schemas.observation import Document
+from driftline.schemas.values import HIDDEN, UNMANAGED, Items, plain_text
+
+#: Gives what is kept of a file's text, by its path and its @content.
+Documents = Callable[[Path, str], Document | None]
+
+ABSENT = "absent"
+_MAX_DIFF_LINES = 200
+_MAX_DIFF_WIDTH = 500
+_MAX_DIFFED_PAIRS = 25_000_000
+_SEALED_TAIL = re.compile("\0secret:[0-9a-f]*")
+
+
+def file_gaps(structure: Structure, record: Items, actual: Items, documents: Documents) -> Iterator[Gap]:
+    """Only what the record holds is compared, so a golden directory says nothing of owners."""
+    if record.get(TYPE, UNMANAGED) not in (actual.get(TYPE), UNMANAGED):
+        yield Gap(TYPE, record[TYPE], actual.get(TYPE))
+        return
+    for attribute in (MODE, OWNER, GROUP, LINK):
+        if record.get(attribute, UNMANAGED) not in (actual.get(attribute), UNMANAGED):
+            yield Gap(attribute, record[attribute], actual.get(attribute))
+    if record.get(CONTENT, UNMANAGED) not in (actual.get(CONTENT), UNMANAGED):
+        yield from _content_gaps(structure, Gap(CONTENT, record[CONTENT], actual.get(CONTENT)), documents)
+    if fields := {attribute: value for attribute, value in record.items() if attribute not in FILE_ATTRIBUTES}:
+        yield from _declared_field_gaps(structure, fields, actual.get(CONTENT), documents)
+
+
+def _content_gaps(structure: Structure, whole: Gap, documents: Documents) -> Iterator[Gap]:
+    record, actual = (content and documents(structure.resource, content) for content in (whole.record, whole.actual))
+    if not record or not actual:
+        yield whole
+        return
+    exact = structure.rules.settings(Key(structure.resource, CONTENT)).compare == "exact"
+    if record.digest == actual.digest:
+        if exact:
+            yield whole._replace(note="only line endings or the encoding changed")
+        return
+    if record.fields is None or actual.fields is None or record.format != actual.format:
+        broken = record.fields is not None and actual.error is not None
+        note = f"no longer parses as {actual.format}: {actual.error}" if broken else None
+        yield whole._replace(note=note, diff=line_diff(record.text, actual.text))
+        return
+    before, after = dict(record.fields), dict(actual.fields)
+    found = list(item_gaps(structure._replace(strict=True), before, after, enclosed=True))
+    yield from found
+    if _reordered(record.order, actual.order):
+        yield whole._replace(note="the order of its entries changed", diff=line_diff(record.text, actual.text))
+    elif before == after or (exact and not found):
+        note = "only comments, spacing or layout changed"
+        yield whole._replace(note=note, diff=line_diff(record.text, actual.text), cosmetic=not exact)
+
+
+def _declared_field_gaps(
+    structure: Structure, declared: Items, content: str | None, documents: Documents
+) -> Iterator[Gap]:
+    document = documents(structure.resource, content) if content else None
+    if document is None or document.fields is None:
+        cause = document.error if document and document.error else "it has no known format"
+        yield Gap(CONTENT, "(declared fields)", content, note=f"its fields cannot be read: {cause}")
+        return
+    gaps = item_gaps(structure, declared, dict(document.fields), enclosed=False)
+    yield from (gap for gap in gaps if gap.record is not None or gap.enclosed)
+
+
+def _reordered(record: tuple[Path, ...], actual: tuple[Path, ...]) -> bool:
+    """Whether the entries that both sides have stand in another order."""
+    before, after = Counter(record), Counter(actual)
+    common = {entry for entry, count in before.items() if after[entry] == count}
+    return [entry for entry in record if entry in common] != [entry for entry in actual if entry in common]
+
+
+def line_diff(record: str | None, actual: str | None) -> str | None:
+    if record is None or actual is None:
+        return None
+    before, after = (_lines(text) for text in (record, actual))
+    if len(set(before) ^ set(after)) * max(len(before), len(after)) > _MAX_DIFFED_PAIRS:
+        return "(too many lines changed to show)"
+    lines = list(islice(unified_diff(before, after, "record", "actual", n=2, lineterm=""), _MAX_DIFF_LINES + 1))
+    shown = [_SEALED_TAIL.sub(HIDDEN, line)[:_MAX_DIFF_WIDTH] for line in lines[:_MAX_DIFF_LINES]]
+    return "\n".join(shown + ["(more lines follow)"] * (len(lines) > _MAX_DIFF_LINES))
+
+
+def _lines(text: str) -> list[str]:
+    *lines, rest = plain_text(text).split("\n")
+    return [*lines, rest, "\\ no newline at the end"] if rest else lines

@@ -1,0 +1,46 @@
+"""Compare two sets of items, in both directions."""
+
+from collections.abc import Iterator
+
+from driftline.differ.structure import Gap, Structure
+from driftline.schemas.keys import Path, bare_name, prefixes, within
+from driftline.schemas.values import UNMANAGED, Items, Node, decode, encode
+
+
+def item_gaps(structure: Structure, record: Items, actual: Items, enclosed: bool) -> Iterator[Gap]:
+    if record.keys() != actual.keys():
+        record, actual = _fold(record, actual), _fold(actual, record)
+    for attribute, value in record.items():
+        if value != actual.get(attribute):
+            yield from structure.gaps(attribute, value, actual.get(attribute), enclosed)
+    for attribute in actual.keys() - record.keys():
+        if not is_unmanaged(record, attribute):
+            yield from structure.gaps(attribute, None, actual[attribute], enclosed)
+
+
+def is_unmanaged(record: Items, attribute: Path) -> bool:
+    return any(record.get(prefix) == UNMANAGED for prefix in prefixes(attribute))
+
+
+def _fold(items: Items, other: Items) -> Items:
+    """Gather `tags.a` and `tags.b` into one map where the other side holds `tags` as one map."""
+    alone = items.keys() - other.keys()
+    parents = {parent for attribute in alone for parent in prefixes(attribute) if parent in other}
+    for parent in sorted(parents):
+        if parent not in items and isinstance(decode(other[parent]), dict | list):
+            inside = {attribute: value for attribute, value in items.items() if within(attribute, parent)}
+            if other[parent] != "{}" and inside:
+                items = {attribute: value for attribute, value in items.items() if attribute not in inside}
+                items[parent] = encode(_nest(inside, len(parent)))
+            elif inside:
+                items = items | {parent: "{}"}  # An empty map that gained members has not gone missing.
+    return items
+
+
+def _nest(items: Items, depth: int) -> Node:
+    groups: dict[str, Items] = {}
+    for attribute, value in items.items():
+        if len(attribute) == depth:
+            return decode(value)
+        groups.setdefault(bare_name(attribute[depth]), {})[attribute] = value
+    return {name: _nest(group, depth + 1) for name, group in groups.items()}

@@ -1,0 +1,126 @@
+"""Turn the gaps of one resource into differences, each with its kind, scope and severity."""
+
+from collections.abc import Callable, Iterator, Mapping
+from hashlib import sha256
+
+from msgspec import Struct
+
+from driftline.differ.files import ABSENT, Documents, file_gaps
+from driftline.differ.items import is_unmanaged, item_gaps
+from driftline.differ.normalise import equal
+from driftline.differ.structure import Gap, Structure
+from driftline.schemas.config import Severity
+from driftline.schemas.defaults import Default, Defaults
+from driftline.schemas.history import Difference, Kind
+from driftline.schemas.keys import CONTENT, LINK, TYPE, Key, Path
+from driftline.schemas.layouts import Layout
+from driftline.schemas.rules import Rules
+from driftline.schemas.values import HIDDEN, UNMANAGED, Items, holds_secret, is_sealed, show
+
+Record = Mapping[Path, Items]
+
+
+class Judge(Struct, frozen=True, kw_only=True):
+    """All that decides a comparison, apart from the two sides."""
+
+    layout: Layout
+    rules: Rules
+    defaults: Defaults
+    report_undeclared: bool
+    #: The record lists only the resources that it cares about.
+    partial: bool
+    #: Gives the keyed digest of a resource's value.
+    seal: Callable[[Path, str], str]
+    documents: Documents
+
+    def differences(self, resource: Path, record: Record, actual: Items) -> dict[Path, Difference]:
+        declared = record.get(resource, {})
+        if declared == actual or not self._covers(resource, record):
+            return {}
+        found = {}
+        for gap in self._gaps(resource, declared, actual):
+            key = Key(resource, gap.attribute)
+            undeclared = gap.record is None and not gap.enclosed and bool(declared)
+            if not self.rules.ignores(key) and (self.report_undeclared or not undeclared):
+                tokens = self._tokens(resource, gap, declared, actual)
+                found[gap.attribute] = self._classify(key, gap, *tokens)
+        return found
+
+    def compares(self, key: Key, record: Record) -> bool:
+        """Whether a difference at this key would be reported."""
+        declared = record.get(key.resource, {})
+        if not self._covers(key.resource, record) or self.rules.ignores(key) or is_unmanaged(declared, key.attribute):
+            return False
+        if not declared or (self.report_undeclared and not self.partial):
+            return True
+        return not key.attribute or CONTENT in declared or any(key.attribute[: len(a)] == a for a in declared)
+
+    def _covers(self, resource: Path, record: Record) -> bool:
+        if self.layout.whole_resources:
+            return not self.partial or resource in record
+        # A null high in a nested record leaves every resource below it unmanaged.
+        return all(record.get(resource[:i], {}).get((name,)) != UNMANAGED for i, name in enumerate(resource))
+
+    def _gaps(self, resource: Path, record: Items, actual: Items) -> Iterator[Gap]:
+        structure = Structure(resource, self.rules, strict=False)
+        if not self.layout.whole_resources:
+            yield from item_gaps(structure, record, actual, enclosed=False)
+        elif record.get(TYPE) == ABSENT:
+            if actual:
+                yield Gap((), ABSENT, _summary(actual))
+        elif record and actual:
+            yield from file_gaps(structure, record, actual, self.documents)
+        elif resource and record.get(()) != UNMANAGED:  # Only a baseline holds the root itself.
+            yield Gap((), _summary(record), _summary(actual))
+
+    def _tokens(self, resource: Path, gap: Gap, record: Items, actual: Items) -> tuple[str, str]:
+        sides = [gap.record, gap.actual]
+        if not gap.attribute:
+            sides = [
+                "".join(self.seal(resource, items[name]) for name in (TYPE, LINK, CONTENT) if name in items) or None
+                for items in (record, actual)
+            ]
+        left, right = ("" if v is None else sha256(self.seal(resource, v).encode()).hexdigest()[:16] for v in sides)
+        return left, right
+
+    def accepts(self, default: Default, key: Key, actual: str) -> bool:
+        if default.value is None:
+            return True
+        wanted = self.seal(key.resource, default.value) if holds_secret(actual) else default.value
+        return equal(wanted, actual, self.rules.settings(key).compare)
+
+    def _kind(self, key: Key, gap: Gap) -> Kind:
+        if gap.actual is None:
+            return "missing_item"
+        if gap.record is not None:
+            return "manual_change"
+        if any(self.accepts(default, key, gap.actual) for default in self.defaults.matching(key)):
+            return "provider_default"
+        return "manual_change" if gap.enclosed else "out_of_record"
+
+    def _classify(self, key: Key, gap: Gap, record_token: str, actual_token: str) -> Difference:
+        kind = self._kind(key, gap)
+        # A broad `critical` rule must not page anyone for a comment or for what the provider does by itself.
+        harmless = gap.cosmetic or kind == "provider_default"
+        severity: Severity = "info" if harmless else self.rules.settings(key).severity or "warning"
+        hidden = is_sealed(gap.record) or is_sealed(gap.actual)
+        record, actual = (HIDDEN if hidden and value is not None else show(value) for value in (gap.record, gap.actual))
+        return Difference(
+            kind=kind,
+            severity=severity,
+            in_scope=kind in ("manual_change", "missing_item"),
+            record=record,
+            actual=actual,
+            sensitive=holds_secret(gap.record) or holds_secret(gap.actual),
+            note=gap.note,
+            diff=gap.diff,
+            record_token=record_token,
+            actual_token=actual_token,
+        )
+
+
+def _summary(items: Items) -> str | None:
+    """A whole resource in a word."""
+    if not items:
+        return None
+    return f"link to {show(items[LINK])}" if LINK in items else items.get(TYPE, "present")

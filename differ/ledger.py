@@ -1,0 +1,229 @@
+"""One target's state, advanced by observations. Only the resources that changed are compared."""
+
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Iterator
+from hashlib import blake2b
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from driftline.differ.applied import Applied, Differences
+from driftline.differ.episodes import Episodes
+from driftline.differ.estate import Estate
+from driftline.differ.judge import Judge, Record
+from driftline.differ.sight import Sight
+from driftline.schemas.history import Change, Commit, Episode, Memory, RecordVersion, Resolution, Snapshot
+from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, TYPE, Key, Path, prefixes
+from driftline.schemas.layouts import Layout
+from driftline.schemas.observation import Observation, Sides
+from driftline.schemas.values import Items
+
+#: Gives the source's own time for the last change of a key, if it has one.
+ChangeTimes = Callable[[Key], int | None]
+
+# File times come from a clock that lags by up to a scheduler tick.
+_CLOCK_TICK = 10_000
+
+
+class Terms(NamedTuple):
+    """How one observation is judged."""
+
+    judge: Judge
+    change_times: ChangeTimes
+    return_window: int
+    #: The rules or the defaults may be new, so every resource is compared again.
+    revised: bool = False
+    #: A deploy has just finished: the whole record counts as applied.
+    applied: bool = False
+
+
+class _Step(NamedTuple):
+    terms: Terms
+    now: int
+    record: dict[Path, Change]
+    actual: dict[Path, Change]
+    #: None before the first record.
+    old_record: Record | None
+    old_sight: Sight
+
+
+class Ledger:
+    def __init__(self, layout: Layout, memory: Memory) -> None:
+        self.layout = layout
+        self.record = Estate(layout, memory.record)
+        self.actual = Estate(layout, memory.actual)
+        self.episodes = Episodes(memory)
+        self.sight = Sight(layout, memory.looked, memory.standing.blindness)
+        self.version = memory.version
+        self.last = memory.standing.last or Snapshot(taken_at=0, trigger="scan")
+        self._applied = Applied(memory.applied)
+
+    @property
+    def sides(self) -> Sides:
+        return Sides(self.record.resources, self.actual.resources)
+
+    def advance(self, observation: Observation, snapshot: Snapshot, terms: Terms) -> Commit:
+        """Absorb an observation. The snapshot comes back with its counts, and never earlier than the last one."""
+        now = max(snapshot.taken_at, self.last.taken_at + 1)
+        record, actual = self.record.absorb(observation.record), self.actual.absorb(observation.actual)
+        blindness = self.sight.changes("record", observation.record, now)
+        blindness += self.sight.changes("actual", observation.actual, now)
+        old_record = ChainMap({r: change.before for r, change in record.items()}, self.record.resources)
+        step = _Step(terms, now, record, actual, old_record if self.version else None, self.sight)
+        if blindness:
+            self.sight = self.sight.after(blindness)
+
+        scopes = [spot.scope for spot in blindness if spot.ended_at] + [()] * terms.revised
+        if not self.layout.whole_resources:
+            scopes += (resource for resource in record if len(resource) < 2)  # These may hold a null over others.
+        due = {*record, *actual, *self._reached_by(scopes), *(self._applied.mark_all() if terms.applied else ())}
+        episodes = [episode for resource in sorted(due) for episode in self._reconcile(resource, step)]
+
+        self.sight.note(observation.actual.scopes, min(observation.looked_at, now))
+        if snapshot.complete_from is not None:
+            snapshot = replace(snapshot, complete_from=min(snapshot.complete_from, now))
+            self.sight.note([()], snapshot.complete_from or now)
+            self.episodes.forget_reverts(now - terms.return_window)
+        blind = {scope for _, scope in self.sight.blind}
+        snapshot = replace(snapshot, taken_at=now, blind_spots=len(blind), failed=bool(snapshot.error) or () in blind)
+        self.last = self._counted(snapshot, record, actual)
+        if record:
+            self.version = _next_version(self.version, record)
+        return Commit(
+            snapshot=self.last,
+            record=record,
+            actual=actual,
+            version=self.version if record else None,
+            episodes=episodes,
+            blindness=blindness,
+            applied=self._applied.take_unsaved(),
+        )
+
+    def _reached_by(self, scopes: Iterable[Path]) -> Iterator[Path]:
+        for scope in set(scopes):
+            yield from self.record.reached_by(scope)
+            yield from self.actual.reached_by(scope)
+            if not scope:
+                yield from self.episodes.open
+
+    def _reconcile(self, resource: Path, step: _Step) -> Iterator[Episode]:
+        judge = step.terms.judge
+        actual = self.actual.resources.get(resource, {})
+        found: Differences = judge.differences(resource, self.record.resources, actual)
+        known = dict(self.episodes.of(resource))
+        # How the record as it is now differs from the actual state as it was.
+        before_actual_moved: Differences | None = None
+        if step.old_record is not None and self._record_moved(resource, step):
+            earlier = step.actual[resource].before if resource in step.actual else actual
+            if judge.partial and not step.old_record.get(resource):
+                earlier = actual  # It was not read while it was undeclared.
+            before_actual_moved = judge.differences(resource, self.record.resources, earlier)
+            if not step.terms.applied:
+                under_old = judge.differences(resource, _without_empty(step.old_record, resource), earlier)
+                self._applied.record_moved(resource, under_old, before_actual_moved)
+        found = self._applied.judge(resource, found, self.sight.hides)
+
+        for attribute in sorted(known.keys() | found.keys()):
+            key, episode, difference = Key(resource, attribute), known.get(attribute), found.get(attribute)
+            if self.sight.hides(key):
+                continue
+            if episode and difference and episode.is_drift == (difference.kind != "pending"):
+                if episode.difference != difference:
+                    yield self.episodes.update(episode, difference)
+                continue
+            if episode:
+                yield self.episodes.end(episode, step.now, self._resolution(episode, found, before_actual_moved, step))
+            if difference:
+                born_after, changed_at = self._birth(key, difference.kind == "pending", episode, step)
+                yield self.episodes.begin(key, difference, step.now, born_after, changed_at, step.terms.return_window)
+
+    def _record_moved(self, resource: Path, step: _Step) -> bool:
+        if self.layout.whole_resources:
+            return resource in step.record
+        return any(prefix in step.record for prefix in prefixes(resource))
+
+    def _birth(self, key: Key, pending: bool, previous: Episode | None, step: _Step) -> tuple[int | None, int | None]:
+        """When a key was last known to be clean, and when the source says that it changed."""
+        if pending:
+            return None, None
+        born_after = step.old_sight.last_seen(self.layout.place(key))
+        changed_at = step.terms.change_times(key)
+        changed = key.resource in step.actual and (not step.terms.revised or self._was_compared(key, step))
+        if changed or previous:
+            return born_after, changed_at
+        # New rules, or a record that became readable, brought it to light: it was never known to be clean.
+        return None, changed_at
+
+    def _was_compared(self, key: Key, step: _Step) -> bool:
+        """False for what may have been ignored until now: it is new to the history, but not to the disk."""
+        before = step.actual[key.resource].before
+        if before if self.layout.whole_resources else any(prefix in before for prefix in prefixes(key.attribute)):
+            return True
+        seen, changed_at = step.old_sight.last_seen(self.layout.place(key)), step.terms.change_times(key)
+        return seen is not None and changed_at is not None and changed_at >= seen - _CLOCK_TICK
+
+    def _resolution(
+        self, episode: Episode, found: Differences, before_actual_moved: Differences | None, step: _Step
+    ) -> Resolution:
+        resource, attribute = episode.key
+        if not step.terms.judge.compares(episode.key, self.record.resources) or _superseded(attribute, found):
+            return "unmanaged"
+        if before_actual_moved is not None and (attribute not in before_actual_moved or resource not in step.actual):
+            return "adopted"
+        return "reverted" if resource in step.actual else "unmanaged"
+
+    def _counted(self, snapshot: Snapshot, record: dict[Path, Change], actual: dict[Path, Change]) -> Snapshot:
+        union = self.last.union_items
+        for resource in record.keys() | actual.keys():
+            declared, present = self.record.resources.get(resource, {}), self.actual.resources.get(resource, {})
+            was_declared = record[resource].before if resource in record else declared
+            was_present = actual[resource].before if resource in actual else present
+            union += len(declared | present) - len(was_declared | was_present)
+        return replace(
+            snapshot,
+            record_items=self.last.record_items + _growth(record),
+            actual_items=self.last.actual_items + _growth(actual),
+            union_items=union,
+        )
+
+    def retire(self, now: int) -> Commit:
+        """End all that is open, because the target is no longer watched."""
+        now = max(now, self.last.taken_at + 1)
+        episodes = [episode for of_resource in self.episodes.open.values() for episode in of_resource.values()]
+        sizes = {name: getattr(self.last, name) for name in ("record_items", "actual_items", "union_items")}
+        self.last = Snapshot(taken_at=now, trigger="retire", **sizes)
+        return Commit(
+            snapshot=self.last,
+            episodes=[self.episodes.end(episode, now, "unmanaged") for episode in episodes],
+            blindness=[replace(spot, ended_at=now) for spot in self.sight.blind.values()],
+        )
+
+
+def _without_empty(record: Record, resource: Path) -> Record:
+    """The old record as the judge needs it: this resource and those above it, where they existed."""
+    return {path: items for path in prefixes(resource) if (items := record.get(path))}
+
+
+def _superseded(attribute: Path, found: Differences) -> bool:
+    """Whether a wider finding has taken a key's place: the file is gone, or no longer parses."""
+    if any(prefix in found for prefix in prefixes(attribute) if prefix != attribute) or (attribute and TYPE in found):
+        return True
+    content = found.get(CONTENT)
+    return bool(attribute) and attribute not in FILE_ATTRIBUTES and content is not None and content.severity != "info"
+
+
+def _growth(changes: dict[Path, Change]) -> int:
+    return sum(len(change.after) - len(change.before) for change in changes.values())
+
+
+def _fingerprint(resource: Path, items: Items) -> int:
+    digest = blake2b(ascii((resource, sorted(items.items()))).encode(), digest_size=16).digest()
+    return int.from_bytes(digest) if items else 0
+
+
+def _next_version(version: RecordVersion | None, changes: dict[Path, Change]) -> RecordVersion:
+    """The hash is of the meaning, and is the XOR of the resources' own, so an edit costs only what it touches."""
+    total = int(version.hash, 16) if version else 0
+    for resource, change in changes.items():
+        total ^= _fingerprint(resource, change.before) ^ _fingerprint(resource, change.after)
+    return RecordVersion(version.number + 1 if version else 1, f"{total:032x}")

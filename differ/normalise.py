@@ -1,0 +1,102 @@
+"""The spelling in which two scalars are compared, for each `compare` setting."""
+
+import operator
+import re
+from collections.abc import Callable
+from decimal import Decimal, DecimalException, localcontext
+
+from driftline.schemas.config import Compare
+from driftline.schemas.errors import ParseError
+from driftline.schemas.times import seconds
+from driftline.schemas.values import canonical, encode
+
+_TRUTH = dict.fromkeys(("true", "yes", "y", "on", "1", "enabled"), "true")
+_TRUTH |= dict.fromkeys(("false", "no", "n", "off", "0", "disabled"), "false")
+_NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?"
+_QUANTITY = re.compile(rf"({_NUMBER})\s*([numkKMGTPE]i?)?B?")
+_SCALES = {"n": Decimal("1e-9"), "u": Decimal("1e-6"), "m": Decimal("1e-3"), "k": Decimal(1000)}
+_SCALES |= {unit: Decimal(1000**power) for power, unit in enumerate("KMGTPE", 1)}
+_SCALES |= {unit + "i": Decimal(1024**power) for power, unit in enumerate("KMGTPE", 1)}
+_VERSION = re.compile(r"v?(?:([0-9]{1,9}):)?([0-9]{1,18}(?:\.[0-9]{1,18})*)(.{0,200})")
+_PRERELEASE = re.compile(r"~|[-._]?(?:alpha|beta|rc|pre|dev|snapshot|[ab][0-9])", re.IGNORECASE)
+_CONSTRAINT = re.compile(r"\s*(>=|<=|==|!=|>|<|=|)\s*(\S+)\s*")
+_OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt, "!=": operator.ne}
+
+_Version = tuple[int, tuple[int, ...], bool, tuple[tuple[int, str], ...]]
+
+
+def _decimal(number: str, scale: Decimal) -> str | None:
+    try:
+        with localcontext(prec=len(number) + 40):
+            return f"{(Decimal(number) * scale + 0).normalize():f}"
+    except DecimalException:
+        return None
+
+
+def _number(text: str) -> str | None:
+    if re.fullmatch(r"0[xX][0-9a-fA-F]{1,64}|0o[0-7]{1,64}", text):
+        return str(int(text, 0))
+    text = text.replace("_", "")
+    return _decimal(text, Decimal(1)) if re.fullmatch(_NUMBER, text) else None
+
+
+def _quantity(text: str) -> str | None:
+    match = _QUANTITY.fullmatch(text)
+    if match is None or (match[2] and match[2] not in _SCALES):
+        return None
+    return _decimal(match[1], _SCALES.get(match[2], Decimal(1)))
+
+
+def _duration(text: str) -> str | None:
+    try:
+        length = seconds(text + "s" if text[-1:].isdigit() else text)
+    except ParseError:
+        return None
+    return f"{length:.9f}".rstrip("0").rstrip(".") + "s"
+
+
+def _version(text: str) -> _Version | None:
+    if (match := _VERSION.fullmatch(text.strip())) is None:
+        return None
+    numbers = [int(part) for part in match[2].split(".")]
+    while len(numbers) > 1 and numbers[-1] == 0:
+        numbers.pop()
+    tail = tuple((int(digits or -1), word) for digits, word in re.findall(r"([0-9]+)|([a-zA-Z]+)", match[3]))
+    return int(match[1] or 0), tuple(numbers), not _PRERELEASE.match(match[3]), tail
+
+
+def _satisfies(record: str, actual: str) -> bool:
+    found = _version(actual)
+    for clause in record.split(","):
+        match = _CONSTRAINT.fullmatch(clause)
+        wanted = _version(match[2]) if match else None
+        if match is None or wanted is None or found is None:
+            return False
+        if not _OPERATORS.get(match[1], operator.eq)(found, wanted):
+            return False
+    return True
+
+
+_READERS: dict[Compare, Callable[[str], str | None]] = {
+    "number": _number,
+    "boolean": lambda text: _TRUTH.get(text.lower()),
+    "caseless": str.casefold,
+    "quantity": _quantity,
+    "duration": _duration,
+    "set": lambda text: ", ".join(sorted(set(re.findall(r"[^\s,]+", text)))),
+}
+
+
+def normalise(value: str, compare: Compare | None) -> str:
+    """Text that a setting cannot read, such as `auto` under `number`, is compared as it would be by default."""
+    if compare == "exact":
+        return value
+    value = encode(canonical(value))
+    reader = _READERS.get(compare or "default")
+    return (reader(value.strip()) if reader and not value.startswith("\0") else None) or value
+
+
+def equal(record: str, actual: str, compare: Compare | None) -> bool:
+    if record == actual or normalise(record, compare) == normalise(actual, compare):
+        return True
+    return compare == "version" and _satisfies(record, actual)

@@ -1,0 +1,64 @@
+"""When each place was last read, and which places cannot be read now."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from driftline.schemas.history import Blindness, Side
+from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, Key, Path, prefixes
+from driftline.schemas.layouts import Layout
+from driftline.schemas.observation import Reading
+
+_SIDES: tuple[Side, ...] = ("record", "actual")
+_SEEN_WITHOUT_OPENING = frozenset(FILE_ATTRIBUTES) - {CONTENT}
+
+
+class Sight:
+    def __init__(self, layout: Layout, looked: dict[Path, int], blindness: Iterable[Blindness]) -> None:
+        self._layout = layout
+        self._looked = looked
+        self.blind = {(spot.side, spot.scope): spot for spot in blindness}
+
+    def last_seen(self, place: Path) -> int | None:
+        """When a place was last read. A scan that was blind there does not count."""
+        if spots := list(self._spots_over(place)):
+            times = [spot.last_seen for spot in spots if spot.last_seen is not None]
+            return min(times) if len(times) == len(spots) else None
+        return max((self._looked[scope] for scope in prefixes(place) if scope in self._looked), default=None)
+
+    def hides(self, key: Key) -> bool:
+        """Whether a key lies in a blind spot. The mode of a file that cannot be opened does not."""
+        spots = list(self._spots_over(self._layout.place(key)))
+        if key.attribute in _SEEN_WITHOUT_OPENING and key.resource:
+            return any(spot.scope != key.resource for spot in spots)
+        return bool(spots)
+
+    def _spots_over(self, place: Path) -> Iterator[Blindness]:
+        if self.blind:
+            yield from (spot for p in prefixes(place) for side in _SIDES if (spot := self.blind.get((side, p))))
+
+    def changes(self, side: Side, reading: Reading, now: int) -> list[Blindness]:
+        """The blind spots that a reading ends, and those that it begins."""
+        scopes = set(reading.scopes)
+        ended = [
+            replace(spot, ended_at=now)
+            for spot in self.blind.values()
+            if spot.side == side and spot.scope not in reading.blind and not scopes.isdisjoint(prefixes(spot.scope))
+        ]
+        begun = [
+            Blindness(side, scope, reason, now, self.last_seen(scope))
+            for scope, reason in reading.blind.items()
+            if (side, scope) not in self.blind
+        ]
+        return ended + begun
+
+    def after(self, changes: Iterable[Blindness]) -> "Sight":
+        """The sight once blind spots have changed. This one still answers for the time before."""
+        spots = self.blind | {(spot.side, spot.scope): spot for spot in changes}
+        return Sight(self._layout, self._looked, (spot for spot in spots.values() if spot.ended_at is None))
+
+    def note(self, scopes: Iterable[Path], looked_at: int) -> None:
+        for scope in scopes:
+            if not scope:
+                self._looked = {path: time for path, time in self._looked.items() if time > looked_at}
+            self._looked[scope] = looked_at
