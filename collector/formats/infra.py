@@ -1,0 +1,190 @@
+"""The .infra record: `resource TYPE "NAME" { attribute = value ... }`."""
+
+import re
+import sys
+from functools import lru_cache
+
+from driftline.collector.formats.fields import Spot, Spots
+from driftline.collector.text import line_at
+from driftline.schemas.errors import ParseError, nearest
+from driftline.schemas.keys import Path, show_attribute, unquote
+from driftline.schemas.observation import Resources
+from driftline.schemas.values import MAX_DEPTH, NULL, UNMANAGED, Items, Node, leaves, storable
+
+_SKIP = re.compile(r"(?:[\s\ufeff\u200b]+|(?:#|//)[^\n]*)*+")
+_QUOTED = re.compile(r""""(?:[^"\\\n]|\\.)*+"|'[^'\n]*+\'""")
+_CURLY_QUOTES = "\u201c\u201d\u2018\u2019\u201e"
+_NAME = re.compile(rf"""[^\s={{}}\[\]"'#,;{_CURLY_QUOTES}]+""")
+_BARE = re.compile(rf"""[^\s={{}}\[\]"'#,;{_CURLY_QUOTES}](?:[^\s{{}}",;]|[,;](?=[^\s}}]))*+""")
+_BARE_ELEMENT = re.compile(rf"""[^\s={{}}\[\]"'#,;{_CURLY_QUOTES}][^\s{{}}\]",]*+""")
+_EQUALS_NEXT = re.compile(r"[ \t]*=")
+# Most records are written by a program and hold nothing but this, which is read without tokenizing.
+_PLAIN_PAIR = re.compile(r'(\w+) *= *"([^"\\\n]*)"')
+_PLAIN_RESOURCE = re.compile(r'resource (\w+) "([\w-]+)" \{((?:\s*+\w++ *+= *+"[^"\\\n]*+")*+)\s*\}')
+
+
+def parse(text: str) -> Resources:
+    return _Parser(text, None).record()
+
+
+def locate(text: str) -> Spots:
+    spots: Spots = {}
+    _Parser(text, spots).record()
+    return spots
+
+
+@lru_cache(maxsize=8192)
+def _attribute(name: str) -> Path:
+    return (name,)
+
+
+class _Parser:
+    def __init__(self, text: str, spots: Spots | None) -> None:
+        self._text = text
+        self._spots = spots
+        self._at = 0
+        self._counted = (0, 1)
+
+    def record(self) -> Resources:
+        resources: Resources = {}
+        starts: dict[Path, int] = {}
+        while self._peek():
+            start = self._at
+            name, items = self._plain_resource() or self._resource()
+            if starts.setdefault(name, start) != start:
+                raise self._duplicate(name, starts[name], start)
+            if items:
+                resources[name] = items
+        return resources
+
+    def _plain_resource(self) -> tuple[Path, Items] | None:
+        match = _PLAIN_RESOURCE.match(self._text, self._at) if self._spots is None else None
+        if match is None:
+            return None
+        pairs = _PLAIN_PAIR.findall(match[3])
+        items = {_attribute(name): value for name, value in pairs}
+        if len(items) < len(pairs):
+            return None
+        self._at = match.end()
+        return (sys.intern(match[1]), match[2]), items
+
+    def _resource(self) -> tuple[Path, Items]:
+        start, line = self._at, self._line()
+        word = _NAME.match(self._text, start)
+        if word is None or word[0] != "resource":
+            hint = nearest(word[0].lower(), ["resource"]) if word else ""
+            raise self._error(f'expected `resource TYPE "NAME" {{ ... }}`{hint}')
+        self._at = word.end()
+        name = (self._name("the resource's type"), self._name("the resource's name"))
+        if self._peek() != "{":
+            raise self._error("expected `{` after the resource's name")
+        body_start = self._at
+        body = self._map(name)
+        if self._spots is not None:
+            self._spots[name] = Spot(line, start, body_start, self._at)
+        return name, {path: UNMANAGED if value == NULL else value for path, value in leaves(body) if path}
+
+    def _map(self, path: Path) -> dict[str, Node]:
+        opened = self._at
+        self._at += 1
+        members: dict[str, Node] = {}
+        starts: dict[str, int] = {}
+        while (character := self._peek()) != "}":
+            if character in (",", ";"):
+                self._at += 1
+                continue
+            start, line = self._at, self._line()
+            name = self._name("an attribute's name") if character else "resource"
+            if self._peek() != "=":
+                if name == "resource":
+                    raise ParseError("this `{` is never closed", line_at(self._text, opened))
+                cause = "expected `name = value`; a value with spaces needs double quotes"
+                raise ParseError(cause, line_at(self._text, start))
+            if starts.setdefault(name, start) != start:
+                raise self._duplicate((*path, name), starts[name], start)
+            self._at += 1
+            self._peek()
+            value_start = self._at
+            members[name] = self._value((*path, name), _BARE, start)
+            if self._spots is not None:
+                self._spots[(*path, name)] = Spot(line, start, value_start, self._at)
+        self._at += 1
+        return members
+
+    def _value(self, path: Path, bare: re.Pattern[str], start: int) -> Node:
+        if len(path) > MAX_DEPTH:
+            raise self._error(f"nested more than {MAX_DEPTH} levels deep")
+        character = self._peek()
+        if character == "{":
+            return self._map(path)
+        if character == "[":
+            return self._list(path)
+        if (text := self._quoted()) is not None:
+            return text
+        match = bare.match(self._text, self._at)
+        if match is None or _EQUALS_NEXT.match(self._text, match.end()):
+            raise ParseError(f"{show_attribute(path)} has no value", line_at(self._text, start))
+        self._at = match.end()
+        return None if match[0] == "null" else match[0]
+
+    def _list(self, path: Path) -> list[Node]:
+        opened = self._at
+        self._at += 1
+        elements: list[Node] = []
+        while (character := self._peek()) != "]":
+            if character in ("", "}"):
+                raise ParseError("this `[` is never closed", line_at(self._text, opened))
+            if character == ",":
+                self._at += 1
+            else:
+                elements.append(self._value((*path, str(len(elements))), _BARE_ELEMENT, self._at))
+        self._at += 1
+        return elements
+
+    def _quoted(self) -> str | None:
+        character = self._peek()
+        if character and character in _CURLY_QUOTES:
+            raise self._error('a curly quote, as word processors type it: use a straight "')
+        if character not in ('"', "'"):
+            return None
+        match = _QUOTED.match(self._text, self._at)
+        if match is None:
+            raise self._error("a quote is not closed on its line")
+        self._at = match.end()
+        if character == "'":
+            return match[0][1:-1]
+        # A backslash that begins no escape is a backslash, as in "C:\data" or "\d+".
+        return storable(unquote(re.sub(r'\\(["\\nrt]|u[0-9a-fA-F]{4})|\\', _keep_escape, match[0])))
+
+    def _name(self, what: str) -> str:
+        if (text := self._quoted()) is not None:
+            if not text:
+                raise self._error(f"{what} is empty")
+            return text
+        match = _NAME.match(self._text, self._at)
+        if match is None:
+            raise self._error(f"expected {what}")
+        self._at = match.end()
+        return match[0]
+
+    def _peek(self) -> str:
+        skipped = _SKIP.match(self._text, self._at)
+        assert skipped is not None
+        self._at = skipped.end()
+        return self._text[self._at : self._at + 1]
+
+    def _line(self) -> int:
+        offset, line = self._counted
+        self._counted = self._at, line + self._text.count("\n", offset, self._at)
+        return self._counted[1]
+
+    def _error(self, cause: str) -> ParseError:
+        return ParseError(cause, self._line())
+
+    def _duplicate(self, path: Path, first: int, second: int) -> ParseError:
+        cause = f"duplicate key {show_attribute(path)}: it is already on line {line_at(self._text, first)}"
+        return ParseError(cause, line_at(self._text, second))
+
+
+def _keep_escape(match: re.Match[str]) -> str:
+    return match[0].lower() if match[1] else "\\\\"

@@ -1,0 +1,133 @@
+"""YAML, built from the parser's events so that scalars keep their text and nothing is dropped silently."""
+
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Any
+
+import yaml
+
+from driftline.collector.formats.fields import Spot, Spots
+from driftline.schemas.errors import ParseError
+from driftline.schemas.keys import Path
+from driftline.schemas.values import MAX_DEPTH, Node, encode, storable
+
+#: How many nodes aliases may add to a file.
+MAX_ALIASED_NODES = 1_000_000
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_NULLS = ("", "~", "null", "Null", "NULL")
+
+
+def load(text: str) -> Node:
+    """One document as itself; several as a list."""
+    documents = load_all(text)
+    return documents if len(documents) > 1 else documents[0] if documents else {}
+
+
+def load_all(text: str) -> list[Node]:
+    return _Builder(text, None).documents()
+
+
+def locate(text: str) -> Spots:
+    spots: Spots = {}
+    _Builder(text, spots).documents()
+    return spots
+
+
+class _Builder:
+    def __init__(self, text: str, spots: Spots | None) -> None:
+        self._text = text
+        self._events: Iterator[Any] = yaml.parse(text, _LOADER)
+        self._spots = spots
+        self._line_starts = [] if spots is None else [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
+        #: Each anchor's node, with its number of nodes and its depth.
+        self._anchors: dict[str, tuple[Node, int, int]] = {}
+        self._nodes = self._aliased = self._deepest = 0
+        self._end: Any = None
+
+    def documents(self) -> list[Node]:
+        try:
+            starts = (event for event in self._events if isinstance(event, yaml.DocumentStartEvent))
+            nodes = [self._node(next(self._events), ()) for _ in starts]
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line if error.problem_mark else 0
+            tabbed = self._text.split("\n")[line : line + 1] or [""]
+            cause = "YAML cannot be indented with tabs" if tabbed[0].lstrip(" ").startswith("\t") else error.problem
+            raise ParseError(f"not valid YAML: {cause}", line + 1) from None
+        except (yaml.YAMLError, UnicodeError):
+            raise ParseError("not valid YAML: it holds a control character") from None
+        return [node for node in nodes if node is not None]
+
+    def _node(self, event: Any, path: Path) -> Node:
+        line = event.start_mark.line + 1
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event, len(path), line)
+        self._check_depth(len(path), line)
+        before, deepest_outside = self._nodes, self._deepest
+        self._nodes, self._deepest = self._nodes + 1, len(path)
+        # A tag such as !Ref or !vault is part of the meaning. The standard ones only name a type.
+        tag = event.tag if event.tag and event.tag != "!" and not event.tag.startswith("tag:yaml.org") else None
+        node: Node
+        if isinstance(event, yaml.ScalarEvent):
+            self._end = event.end_mark
+            is_null = not event.style and event.value in _NULLS and not (event.tag or "").endswith(":str")
+            node = storable(f"{tag} {event.value}") if tag else None if is_null else storable(event.value)
+        else:
+            node = self._map(path) if isinstance(event, yaml.MappingStartEvent) else self._list(path)
+            node = {storable(tag): node} if tag else node
+        if event.anchor:
+            self._anchors[event.anchor] = (node, self._nodes - before, self._deepest - len(path))
+        self._deepest = max(self._deepest, deepest_outside)
+        return node
+
+    def _check_depth(self, depth: int, line: int) -> None:
+        if depth > MAX_DEPTH:
+            raise ParseError(f"nested more than {MAX_DEPTH} levels deep", line)
+
+    def _alias(self, event: Any, depth: int, line: int) -> Node:
+        if event.anchor not in self._anchors:
+            raise ParseError("an alias has no anchor before it; quote a value that starts with *", line)
+        node, size, height = self._anchors[event.anchor]
+        size += len(node) // 100 if isinstance(node, str) else 0
+        self._nodes, self._aliased = self._nodes + size, self._aliased + size
+        self._deepest, self._end = max(self._deepest, depth + height), event.end_mark
+        self._check_depth(depth + height, line)
+        if self._aliased > MAX_ALIASED_NODES:
+            raise ParseError(f"aliases expand to more than {MAX_ALIASED_NODES:,} nodes", line)
+        return node
+
+    def _children(self) -> Iterator[Any]:
+        for event in self._events:
+            if isinstance(event, yaml.CollectionEndEvent):
+                break
+            yield event
+        if event.end_mark.column != event.start_mark.column:  # A block ends with its last scalar, a flow with ] or }.
+            self._end = event.end_mark
+
+    def _list(self, path: Path) -> list[Node]:
+        return [self._node(event, (*path, str(index))) for index, event in enumerate(self._children())]
+
+    def _map(self, path: Path) -> dict[str, Node]:
+        members: dict[str, Node] = {}
+        merged: dict[str, Node] = {}
+        lines: dict[str, int] = {}
+        for event in self._children():
+            line, key = event.start_mark.line + 1, self._node(event, (*path, ""))
+            name = storable(event.value) if isinstance(event, yaml.ScalarEvent) else storable(encode(key))
+            value_event = next(self._events)
+            value = self._node(value_event, (*path, name))
+            if name == "<<" and not getattr(event, "style", None):
+                for source in value if isinstance(value, list) else [value]:
+                    if not isinstance(source, dict):
+                        raise ParseError("only maps can be merged with <<", line)
+                    merged = source | merged
+                continue
+            if name in members:
+                raise ParseError(f"duplicate key {name!r}: it is already on line {lines[name]}", line)
+            members[name], lines[name] = value, line
+            if self._spots is not None:
+                marks = (event.start_mark, value_event.start_mark, self._end)
+                starts = self._line_starts
+                offsets = (min(starts[min(m.line, len(starts) - 1)] + m.column, len(self._text)) for m in marks)
+                self._spots[(*path, name)] = Spot(line, *offsets)
+        return merged | members

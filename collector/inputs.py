@@ -1,0 +1,48 @@
+"""A record or defaults file that is read again when it changes."""
+
+import os
+import time
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from driftline.collector.disk import UNTRUSTED, signature, trusted_signature
+from driftline.schemas.errors import DriftlineError
+
+T = TypeVar("T")
+
+_MISSING = -1
+
+
+class Input(Generic[T]):
+    """Looks through links, so that a rename over the file and a flipped link are both noticed."""
+
+    def __init__(self, path: str, read: Callable[[], T]) -> None:
+        self.path = path
+        self._read = read
+        self._signature = UNTRUSTED
+        #: Why the file as it is now cannot be used.
+        self.error: str | None = None
+
+    def _stat(self) -> os.stat_result | None:
+        try:
+            return os.stat(self.path)
+        except OSError:
+            return None
+
+    def changed(self) -> int | None:
+        """The file's new signature, if it is not the one last read."""
+        info = self._stat()
+        current = signature(info) if info else _MISSING
+        return None if current == self._signature else current
+
+    def reload(self) -> T | None:
+        """None if the file is broken, which leaves the last good version in force."""
+        info = self._stat()
+        self._signature = trusted_signature(info, time.time_ns()) if info else _MISSING
+        try:
+            value = self._read()
+        except DriftlineError as error:
+            self.error = str(error)
+            return None
+        self.error = None
+        return value

@@ -1,0 +1,91 @@
+"""The `attributes` layout: one file for each attribute, and a record in .infra, YAML, JSON or TOML."""
+
+import hashlib
+import os
+from functools import lru_cache
+
+from driftline.collector import formats
+from driftline.collector.disk import OPEN_FILE
+from driftline.collector.formats import infra
+from driftline.collector.text import MAX_TEXT_BYTES, as_text, load
+from driftline.schemas.errors import ParseError, reason
+from driftline.schemas.keys import Path, attribute_key
+from driftline.schemas.observation import Reading, Resources
+from driftline.schemas.values import NULL, UNMANAGED, Items, leaves, plain_text
+
+_FIRST_READ = 4096
+
+
+class AttributesReader:
+    follows_links = True
+
+    def folder(self, out: Reading, path: Path, info: os.stat_result) -> None:
+        """A folder is no item."""
+
+    def files(self, out: Reading, folder: int, parent: Path, names: dict[str, str], private: bool) -> bool:
+        items: Items = {}
+        empty, inner = False, parent[2:]
+        for name, on_disk in names.items():
+            try:
+                descriptor = os.open(on_disk, OPEN_FILE, dir_fd=folder)
+                try:
+                    data = os.read(descriptor, _FIRST_READ)
+                    value = _value(data) if len(data) < _FIRST_READ else _long_value(descriptor, data)
+                finally:
+                    os.close(descriptor)
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                out.blind[(*parent, name)] = reason(error)
+                continue
+            items[_attribute(inner, name)] = value
+            empty = empty or not data
+        if items:
+            out.resources.setdefault(parent[:2], {}).update(items)
+            out.files_read += len(items)
+        return empty
+
+    def special(self, out: Reading, folder: int, path: Path, info: os.stat_result) -> None:
+        out.blind[path] = "not a regular file"
+
+
+@lru_cache(maxsize=8192)
+def _attribute(inner: Path, name: str) -> Path:
+    """Resources mostly repeat their attributes' names, so they share the tuples."""
+    return (*inner, name)
+
+
+def _value(data: bytes) -> str:
+    """A file's text without its final line ends, or the checksum of what is not UTF-8 or UTF-16 text."""
+    if data.isascii() and b"\0" not in data:
+        return data.decode().rstrip("\r\n")
+    text = as_text(data)
+    if text is None or any("\udc80" <= character <= "\udcff" for character in text):
+        return "sha256:" + hashlib.sha256(data).hexdigest()
+    return plain_text(text).rstrip("\r\n")
+
+
+def _long_value(descriptor: int, start: bytes) -> str:
+    with open(descriptor, "rb", closefd=False) as file:
+        data = start + file.read(MAX_TEXT_BYTES)
+        if len(data) <= MAX_TEXT_BYTES:
+            return _value(data)
+        return "sha256:" + hashlib.file_digest(file, lambda: hashlib.sha256(data)).hexdigest()
+
+
+def load_record(path: str) -> Resources:
+    name = formats.of_record(path)
+    return load(path, infra.parse if name == "infra" else lambda text: _nested(name, text))
+
+
+def _nested(format_name: str, text: str) -> Resources:
+    tree = formats.load_tree(format_name, text)
+    if not tree:
+        return {}
+    if not isinstance(tree, dict):
+        raise ParseError("the top of a record must be a map, such as `machine: {collector: {count: 3}}`", 1)
+    resources: Resources = {}
+    for path, value in leaves(tree):
+        resource, attribute = attribute_key(path)
+        resources.setdefault(resource, {})[attribute] = UNMANAGED if value == NULL else value
+    return resources

@@ -1,0 +1,114 @@
+"""A record of the `files` layout that lists paths, each with only what matters about it."""
+
+import re
+from typing import NamedTuple
+
+from driftline.collector import formats
+from driftline.collector.layouts.files import TYPES, checksum, group_name, user_name
+from driftline.collector.text import load
+from driftline.schemas.errors import ParseError, nearest
+from driftline.schemas.keys import CONTENT, GROUP, LINK, MODE, OWNER, TYPE, Path
+from driftline.schemas.observation import Resources
+from driftline.schemas.values import NULL, UNMANAGED, Items, Node, leaves
+
+ATTRIBUTES = {"type": TYPE, "mode": MODE, "owner": OWNER, "group": GROUP, "link": LINK, "content": CONTENT}
+_NAMES = (*ATTRIBUTES, "sha256", "fields")
+_TYPE_NAMES = {name: name for name in (*TYPES.values(), "absent")} | {"dir": "directory", "symlink": "link"}
+
+
+class Declarations(NamedTuple):
+    resources: Resources
+    #: The bytes of each file whose content is written out in the record.
+    contents: dict[Path, bytes]
+
+
+class _Invalid(Exception):
+    """Carries the name of the offending entry, and the cause."""
+
+
+def look_like_declarations(path: str) -> bool:
+    """An attributes record is three levels deep. Declarations are two, apart from `fields`."""
+    tree = load(path, lambda text: formats.load_tree(formats.of_record(path), text))
+    entries = [entry for entry in tree.values() if isinstance(entry, dict)] if isinstance(tree, dict) else []
+    members = [(name, value) for entry in entries for name, value in entry.items() if name != "fields"]
+    named = sum(name in _NAMES for name, _ in members)
+    return bool(entries) and 2 * named >= len(members) and not any(isinstance(value, dict) for _, value in members)
+
+
+def load_declarations(path: str) -> Declarations:
+    return load(path, lambda text: _parse(formats.of_record(path), text))
+
+
+def declared_path(text: str) -> Path:
+    return tuple(name for name in text.split("/") if name not in ("", "."))
+
+
+def _parse(format_name: str, text: str) -> Declarations:
+    tree = formats.load_tree(format_name, text) or {}
+    if not isinstance(tree, dict):
+        raise ParseError("declarations are a map of paths, such as `srv/www: {type: directory, mode: 0755}`", 1)
+    found, spelled = Declarations({}, {}), dict[Path, str]()
+    for name, entry in tree.items():
+        path = declared_path(name)
+        try:
+            if ".." in path:
+                raise _Invalid(None, "a declared path cannot hold `..`")
+            if spelled.setdefault(path, name) != name:
+                first = formats.line_of(format_name, text, (spelled[path],))
+                raise _Invalid(None, f"this path is already declared on line {first}")
+            if entry is not None:
+                found.resources[path] = _declaration(path, entry, found.contents)
+        except _Invalid as error:
+            member, cause = error.args
+            line = formats.line_of(format_name, text, (name, member) if member else (name,))
+            raise ParseError(f"{name!r}: {cause}", line) from None
+    return found
+
+
+def _declaration(path: Path, entry: Node, contents: dict[Path, bytes]) -> Items:
+    if not isinstance(entry, dict):
+        raise _Invalid(None, "expected a map, such as {type: file, mode: 0644}")
+    items: Items = {}
+    for name, value in entry.items():
+        if name not in _NAMES:
+            raise _Invalid(name, f"unknown attribute {name!r}{nearest(name, _NAMES)}")
+        if name == "fields" and isinstance(value, dict) and value:
+            items |= _fields(path, value)
+        elif isinstance(value, str) and name != "fields":
+            items[ATTRIBUTES.get(name, CONTENT)] = _scalar(name, value)
+            if name == "content":
+                contents[path] = value.encode()
+        elif value is not None:
+            raise _Invalid(name, f"{name} must be {'a map' if name == 'fields' else 'one value'}")
+    if LINK in items:
+        items.setdefault(TYPE, "link")
+    elif any(entry.get(name) is not None for name in ("content", "sha256", "fields")):
+        items.setdefault(TYPE, "file")
+    return items or {TYPE: UNMANAGED}
+
+
+def _fields(path: Path, fields: dict[str, Node]) -> Items:
+    """In formats whose names are dotted, `net.ipv4.ip_forward: 0` may be written flat."""
+    dotted = formats.guess(path, "") in ("sysctl", "properties")
+    return {
+        tuple(".".join(name).split(".")) if dotted else formats.field_path(name): UNMANAGED if value == NULL else value
+        for name, value in leaves(fields)
+    }
+
+
+def _scalar(name: str, value: str) -> str:
+    if name == "type":
+        if value not in _TYPE_NAMES:
+            raise _Invalid(name, f"unknown type {value!r}{nearest(value, _TYPE_NAMES)}")
+        return _TYPE_NAMES[value]
+    if name == "mode":
+        if not re.fullmatch(r"(?:0o|0)?[0-7]{3,4}", value):
+            raise _Invalid(name, "a mode is three or four octal digits, such as 0644")
+        return f"{int(value, 8):04o}"
+    if name in ("owner", "group") and re.fullmatch(r"[0-9]{1,10}", value):
+        return (user_name if name == "owner" else group_name)(int(value))
+    if name == "sha256":
+        if not re.fullmatch(r"[0-9a-fA-F]{64}", value):
+            raise _Invalid(name, "a sha256 is 64 hexadecimal digits")
+        return f"sha256:{value.lower()}"
+    return checksum(value.encode()) if name == "content" else value

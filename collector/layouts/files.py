@@ -1,0 +1,137 @@
+"""The `files` layout: any directory, each entry with its type, mode, owner, group, link target and content."""
+
+import grp
+import hashlib
+import os
+import pwd
+import stat
+from collections.abc import Callable
+from functools import lru_cache
+
+from driftline.collector import secrets
+from driftline.collector.disk import OPEN_FILE
+from driftline.collector.text import MAX_TEXT_BYTES
+from driftline.schemas.errors import reason
+from driftline.schemas.keys import CONTENT, GROUP, LINK, MODE, OWNER, TYPE, Key, Path
+from driftline.schemas.observation import Reading
+from driftline.schemas.values import Items, storable
+
+#: Is given each file that was read: its path, its checksum, its bytes unless it is large, and whether it is private.
+OnContent = Callable[[Path, str, bytes | None, bool], None]
+
+TYPES = {
+    stat.S_IFREG: "file",
+    stat.S_IFDIR: "directory",
+    stat.S_IFLNK: "link",
+    stat.S_IFIFO: "fifo",
+    stat.S_IFSOCK: "socket",
+    stat.S_IFCHR: "character device",
+    stat.S_IFBLK: "block device",
+}
+_CHUNK = 1 << 20
+
+
+@lru_cache(maxsize=4096)
+def user_name(uid: int) -> str:
+    try:
+        return storable(pwd.getpwuid(uid).pw_name)
+    except (KeyError, OverflowError):
+        return str(uid)
+
+
+@lru_cache(maxsize=4096)
+def group_name(gid: int) -> str:
+    try:
+        return storable(grp.getgrgid(gid).gr_name)
+    except (KeyError, OverflowError):
+        return str(gid)
+
+
+def checksum(data: bytes) -> str:
+    return "sha256:" + hashlib.sha256(data).hexdigest()
+
+
+@lru_cache(maxsize=1024)
+def _metadata(mode: int, uid: int, gid: int, golden: bool) -> Items:
+    items: Items = {TYPE: TYPES.get(stat.S_IFMT(mode), "other")}
+    if not stat.S_ISLNK(mode):
+        items[MODE] = f"{stat.S_IMODE(mode):04o}"
+    return items if golden else items | {OWNER: user_name(uid), GROUP: group_name(gid)}
+
+
+class FilesReader:
+    """Never follows a link, and never opens a FIFO or a device."""
+
+    follows_links = False
+
+    def __init__(self, on_content: OnContent, golden: bool = False) -> None:
+        """A golden directory says nothing of owners, nor of its own root: a checkout does not keep them."""
+        self._on_content = on_content
+        self._golden = golden
+
+    def _items(self, info: os.stat_result) -> Items:
+        return _metadata(info.st_mode, info.st_uid, info.st_gid, self._golden).copy()
+
+    def folder(self, out: Reading, path: Path, info: os.stat_result) -> None:
+        if path or not self._golden:
+            out.resources[path] = self._items(info)
+
+    def special(self, out: Reading, folder: int, path: Path, info: os.stat_result) -> None:
+        items = self._items(info)
+        if stat.S_ISLNK(info.st_mode):
+            try:
+                items[LINK] = storable(os.readlink(path[-1], dir_fd=folder))
+            except FileNotFoundError:
+                return
+            except OSError as error:
+                out.blind[path] = reason(error)
+                return
+        out.resources[path] = items
+
+    def files(self, out: Reading, folder: int, parent: Path, names: dict[str, str], private: bool) -> bool:
+        empty = False
+        for name in names:
+            path = (*parent, name)
+            try:
+                info, content, data = _read(folder, name)
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                try:
+                    info, content, data = os.lstat(name, dir_fd=folder), None, None
+                except FileNotFoundError:
+                    continue
+                if stat.S_ISREG(info.st_mode):
+                    out.blind[path] = reason(error)
+            if not stat.S_ISREG(info.st_mode):  # It was replaced after it was listed.
+                self.special(out, folder, path, info)
+                continue
+            items = out.resources[path] = self._items(info)
+            secret = private or not info.st_mode & stat.S_IROTH or secrets.is_secret_file(path)
+            if secret:
+                out.marked.add(Key(path))
+            if content is not None:
+                items[CONTENT] = content
+                out.files_read += 1
+                empty = empty or data == b""
+                self._on_content(path, content, data, secret)
+        return empty
+
+
+def _read(folder: int, name: str) -> tuple[os.stat_result, str | None, bytes | None]:
+    descriptor = os.open(name, OPEN_FILE, dir_fd=folder)
+    try:
+        info = os.fstat(descriptor)
+        if not stat.S_ISREG(info.st_mode):
+            return info, None, None
+        data = os.read(descriptor, min(info.st_size, MAX_TEXT_BYTES) + 1)
+        if len(data) == info.st_size <= MAX_TEXT_BYTES:
+            return info, checksum(data), data
+        digest, size = hashlib.sha256(data), len(data)
+        while chunk := os.read(descriptor, _CHUNK):
+            digest.update(chunk)
+            size += len(chunk)
+            data = data + chunk if size <= MAX_TEXT_BYTES else b""
+        return info, "sha256:" + digest.hexdigest(), data if size <= MAX_TEXT_BYTES else None
+    finally:
+        os.close(descriptor)

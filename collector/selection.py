@@ -1,0 +1,59 @@
+"""Which entries of a tree are read at all."""
+
+import os
+import re
+import stat
+from collections.abc import Iterable
+
+from driftline.schemas.keys import Path, prefixes
+from driftline.schemas.layouts import Layout
+from driftline.schemas.rules import Rules
+
+_DROPPINGS = (
+    r"\.git|\.driftline|\.DS_Store|.*~|.*\.sw[px]|\..*\.sw[a-o]|\.#.*|#.*#|.*\.kate-swp|\.goutputstream-.*"
+    r"|.*___jb_(?:tmp|old)___"
+)
+_OUR_TEMPORARIES = r"\.driftline-[0-9a-f]{12}"
+_VOLUME_INTERNALS = r"\.\..*"
+
+
+class Selection:
+    def __init__(self, layout: Layout, rules: Rules, default_ignores: bool, never: Iterable[str]) -> None:
+        """`never` holds Driftline's own files. To open the database from the scanner would drop its lock."""
+        self._layout = layout
+        self._rules = rules
+        self._never = list(never)
+        unlisted = [_OUR_TEMPORARIES, *[_DROPPINGS] * default_ignores]
+        unlisted += [_VOLUME_INTERNALS] * (not layout.whole_resources)
+        self.is_unlisted = re.compile("|".join(unlisted), re.DOTALL).fullmatch
+        self._only: set[Path] | None = None
+
+    def restrict(self, resources: Iterable[Path] | None) -> None:
+        """Read nothing but these paths and the folders above them."""
+        self._only = None if resources is None else {path for resource in resources for path in prefixes(resource)}
+
+    def excluded_below(self, root: str) -> set[Path]:
+        top = os.path.join(os.path.realpath(root), "")
+        places = (os.path.realpath(path) for path in self._never)
+        return {tuple(place.removeprefix(top).split("/")) for place in places if place.startswith(top)}
+
+    def choose(
+        self, folder: Path, entries: list[tuple[str, int]], excluded: set[Path], skipped: list[Path]
+    ) -> list[tuple[str, int]]:
+        """The (name, file type) entries to read. Those that a pattern ignores are added to `skipped`."""
+        entries = [entry for entry in entries if not self.is_unlisted(entry[0])]
+        if not (excluded or self._rules.has_ignores or self._only is not None):
+            return entries
+        chosen = []
+        for name, kind in entries:
+            path = (*folder, name)
+            if path in excluded or (self._only is not None and path not in self._only):
+                continue
+            if self.is_ignored(path, kind == stat.S_IFDIR):
+                skipped.append(path)
+            else:
+                chosen.append((name, kind))
+        return chosen
+
+    def is_ignored(self, path: Path, is_folder: bool) -> bool:
+        return bool(path) and self._rules.skips(self._layout.key_at(path), path, is_folder)

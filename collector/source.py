@@ -1,0 +1,125 @@
+"""What every layout's source does alike: the defaults, sealing, and the errors of its inputs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from driftline.collector.defaults import load_defaults
+from driftline.collector.documents import Documents
+from driftline.collector.inputs import Input
+from driftline.collector.marks import load_marks
+from driftline.collector.presets import load_preset
+from driftline.collector.seal import Sealer
+from driftline.collector.walk import Accept
+from driftline.schemas.config import Target
+from driftline.schemas.defaults import Defaults
+from driftline.schemas.keys import Key, Path
+from driftline.schemas.layouts import Layout
+from driftline.schemas.observation import Document, Reading, Sides
+from driftline.schemas.rules import Rules
+from driftline.schemas.state import StateDir
+from driftline.schemas.values import Items
+
+
+class Setup(NamedTuple):
+    name: str
+    target: Target
+    layout: Layout
+    state: StateDir
+    key: bytes
+    #: Whether what is seen is kept in the state directory.
+    stores: bool = False
+    #: Whether more looks will follow, so that a stat cache pays.
+    watches: bool = False
+    #: Further paths that Driftline writes, and so never reads.
+    own_files: Sequence[str] = ()
+
+
+class Request(NamedTuple):
+    """What to read. The empty path is everything."""
+
+    paths: Sequence[Path] = ((),)
+    accept: Accept | None = None
+    progress: Callable[[int], None] | None = None
+
+    @property
+    def everything(self) -> bool:
+        return () in self.paths
+
+
+def compile_rules(layout: Layout, target: Target) -> Rules:
+    return Rules(layout.style, target, load_preset(target.preset) if target.preset else None)
+
+
+class Source(ABC):
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self.layout = setup.layout
+        self.rules = compile_rules(setup.layout, setup.target)
+        self.sealer = Sealer(
+            setup.key, setup.layout, self.rules, load_marks(setup.state.marks(setup.name), self.layout.style)
+        )
+        self.documents = Documents(self.sealer, self.rules, setup.state.documents(setup.name), setup.stores)
+        self.defaults = Defaults()
+        #: The record lists only the resources that it cares about.
+        self.partial = False
+        self.inputs: list[Input[Any]] = []
+        self._defaults_file: Input[Defaults] | None = None
+        self._defaults_loaded = setup.target.defaults is None
+        if (path := setup.target.defaults) is not None:
+            self._defaults_file = Input(path, lambda: load_defaults(path, setup.layout.style))
+            self.inputs.append(self._defaults_file)
+
+    @property
+    def error(self) -> str | None:
+        return next((source.error for source in self.inputs if source.error), None)
+
+    @property
+    def has_defaults(self) -> bool:
+        """False until the defaults file has been read once. Without it, defaults would pass for drift."""
+        return self._defaults_loaded
+
+    def refresh_defaults(self) -> bool:
+        """Returns whether new defaults are in force."""
+        file = self._defaults_file
+        if file is None or file.changed() is None or (defaults := file.reload()) is None:
+            return False
+        self.defaults, self._defaults_loaded = defaults, True
+        return True
+
+    def observe(self, request: Request, known: Sides) -> tuple[Reading, Reading]:
+        """Read the record and the actual state. Neither holds a secret."""
+        record, actual = self._read(request, known)
+        self._seal((record, actual))
+        return record, actual
+
+    def _seal(self, readings: Sequence[Reading]) -> None:
+        for reading in readings:
+            self.sealer.mark(reading.marked)
+            for resource, items in reading.resources.items():
+                reading.resources[resource] = self._inspect(resource, items)
+        for reading in readings:
+            for resource, items in reading.resources.items():
+                reading.resources[resource] = self.sealer.seal(resource, items)
+
+    def reseal(self, resource: Path, items: Items) -> Items:
+        """Seal items that were read before all their secrets were known."""
+        return self.sealer.seal(resource, self._inspect(resource, items))
+
+    def _inspect(self, resource: Path, items: Items) -> Items:
+        return self.sealer.inspect(resource, items)
+
+    @abstractmethod
+    def _read(self, request: Request, known: Sides) -> tuple[Reading, Reading]:
+        """Both sides, unsealed. The record's reading is empty if it has not changed, or cannot be read."""
+
+    @abstractmethod
+    def capture(self, request: Request) -> Reading:
+        """The whole actual state, sealed, to become a baseline."""
+
+    def change_time(self, key: Key) -> int | None:
+        return None
+
+    def document(self, resource: Path, content: str) -> Document | None:
+        """One version of a file, even if no comparison has needed it."""
+        return self.documents.get(resource, content)

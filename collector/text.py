@@ -1,0 +1,62 @@
+"""Bytes to text, however an editor saved them."""
+
+import codecs
+from collections.abc import Callable
+from typing import TypeVar
+
+from driftline.collector.disk import read_bytes
+from driftline.schemas.errors import ParseError
+from driftline.schemas.keys import printable
+
+T = TypeVar("T")
+
+MAX_RECORD_BYTES = 256 << 20
+#: A larger actual file is compared by its checksum alone.
+MAX_TEXT_BYTES = 4 << 20
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
+
+
+def encoding_of(data: bytes) -> str:
+    return next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
+
+
+def as_text(data: bytes) -> str | None:
+    """The text of an actual file with its BOM and CRs, or None for binary. Stray bytes become surrogates."""
+    try:
+        text = data.decode(encoding_of(data), "surrogateescape")
+    except UnicodeDecodeError:
+        return None
+    return None if "\0" in text else text
+
+
+def written_text(data: bytes) -> str:
+    """The text of a file that a person wrote, with LF line ends. A doubtful encoding is an error, not a guess."""
+    encoding = encoding_of(data)
+    if encoding == "utf-8" and b"\0" in data[:2] and len(data) % 2 == 0:
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ParseError(f"this is not {encoding.upper()} text: save the file as UTF-8", line) from None
+    if "\0" in text:
+        raise ParseError("a NUL byte: this is not a text file", line_at(text, text.index("\0")))
+    return text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def line_at(text: str, offset: int) -> int:
+    return text.count("\n", 0, offset) + 1
+
+
+def load(path: str, parse: Callable[[str], T]) -> T:
+    """Parse a file that a person wrote. An error names the file and the line."""
+    try:
+        return parse(written_text(read_bytes(path, MAX_RECORD_BYTES)))
+    except ParseError as error:
+        raise error.in_file(printable(path)) from None
