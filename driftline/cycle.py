@@ -1,0 +1,169 @@
+"""The one cycle that `check`, `scan`, `watch` and `simulate` all run: observe, compare, commit, show."""
+
+import time
+from collections.abc import Collection, Iterable, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec.structs import replace
+
+from driftline.collector import disk
+from driftline.collector.marks import append_marks
+from driftline.collector.source import Request, Setup
+from driftline.collector.sources import open_source
+from driftline.collector.unmatched import unmatched_patterns
+from driftline.differ.judge import Judge
+from driftline.differ.ledger import ChangeTimes, Ledger, Terms
+from driftline.schemas.board import Board
+from driftline.schemas.history import AuditEvent, Commit, Memory, Snapshot, Trigger
+from driftline.schemas.keys import Key, Path, prefixes
+from driftline.schemas.observation import Observation, Reading
+from driftline.schemas.results import TargetResult
+from driftline.schemas.tally import Tally
+from driftline.schemas.times import Clock, micros
+
+if TYPE_CHECKING:
+    from driftline.store.writer import Store
+
+_NOTHING_COMPARED = "nothing was compared: both the record and the actual state are empty"
+
+
+class Timing(NamedTuple):
+    clock: Clock = disk.now
+    #: None reads them from the source.
+    change_times: ChangeTimes | None = None
+
+
+class Occasion(NamedTuple):
+    """Why a cycle runs."""
+
+    trigger: Trigger = "scan"
+    #: A deploy has just finished, so the whole record counts as applied.
+    applied: bool = False
+    #: When the sweep began that this cycle completes.
+    swept_from: int | None = None
+    #: Paths that no event announced.
+    unannounced: Collection[Path] = ()
+    events: Sequence[AuditEvent] = ()
+    #: Store a snapshot even if nothing changed.
+    always: bool = True
+
+
+class Tracker:
+    """One target. If a cycle raises, its memory may be ahead of the store: drop it and make another."""
+
+    def __init__(self, setup: Setup, store: "Store | None", board: Board, timing: Timing) -> None:
+        self.setup = setup
+        self.board = board
+        self.clock = timing.clock
+        self._store = store
+        self._window = micros(setup.target.return_window)
+        self.source = open_source(setup)
+        self._change_times = timing.change_times or self.source.change_time
+        memory, tally = Memory(), Tally()
+        if store is not None:
+            memory, tally = store.recall(setup.name, setup.layout, self.clock() - self._window)
+        self.ledger = Ledger(setup.layout, memory)
+        board.restore(setup.layout.style, memory.standing, tally)
+        self._revised = True
+        self._skipped: list[Path] = []
+        self._uncounted_reads = 0
+
+    def judge(self) -> Judge:
+        source = self.source
+        return Judge(
+            layout=source.layout,
+            rules=source.rules,
+            defaults=source.defaults,
+            report_undeclared=self.setup.target.undeclared == "report",
+            partial=source.partial,
+            seal=source.sealer.seal_value,
+            documents=source.documents.get,
+        )
+
+    def result(self) -> TargetResult:
+        return self.board.result(self.clock())
+
+    def cycle(self, request: Request, occasion: Occasion) -> Commit | None:
+        """Returns what was committed, if anything was."""
+        began, stopwatch = self.clock(), time.perf_counter()
+        self._revised |= self.source.refresh_defaults()
+        record, actual = Reading(), Reading()
+        if self.source.has_defaults:
+            record, actual = self.source.observe(request, self.ledger.sides)
+        compared = self.source.has_defaults and bool(record.scopes or self.ledger.version)
+        revised = self._revised and compared
+        marks = self.source.sealer.take_fresh()
+        exposed = self._reseal(marks, everything=revised and self.source.rules.decides_secrets)
+        if () in actual.scopes:
+            self._skipped = actual.skipped
+        self._uncounted_reads += record.files_read + actual.files_read
+
+        now, error_before = self.clock(), self.ledger.last.error
+        whole = began if () in actual.scopes else occasion.swept_from if compared else None
+        snapshot = Snapshot(
+            taken_at=now,
+            trigger=occasion.trigger,
+            complete_from=whole,
+            duration=round(
+                max(0, now - whole) / 1e6 if occasion.swept_from and whole else time.perf_counter() - stopwatch, 4
+            ),
+            files_read=self._uncounted_reads,
+            error=self.source.error or (None if self._has_items(record, actual) else _NOTHING_COMPARED),
+        )
+        terms = Terms(self.judge(), self._change_times, self._window, revised, occasion.applied and not snapshot.error)
+        commit = self.ledger.advance(Observation(began, actual, record), snapshot, terms)
+        self._revised &= not revised
+        marks += self.source.sealer.take_fresh()
+        if commit.is_empty and not (occasion.always or marks or exposed) and snapshot.error == error_before:
+            return None
+
+        commit = replace(commit, snapshot=replace(commit.snapshot, missed_changes=self._missed(commit, occasion)))
+        self._commit(commit, occasion.events, marks, exposed)
+        if revised and not commit.snapshot.failed:
+            self.board.warnings = tuple(unmatched_patterns(self.source, self.ledger.sides, self._skipped))
+        return commit
+
+    def _has_items(self, record: Reading, actual: Reading) -> bool:
+        return any((record.resources, actual.resources, actual.blind, self._skipped, *self.ledger.sides))
+
+    def _reseal(self, marks: Iterable[Key], everything: bool) -> set[Path]:
+        """Seal what is already known of resources that have turned out to be sensitive, and return them."""
+        sides = (self.ledger.record.resources, self.ledger.actual.resources)
+        exposed = {key.resource for key in marks if any(key.resource in side for side in sides)}
+        for resource in set(chain(*sides)) if everything else set(exposed):
+            for side in sides:
+                if resource in side and (sealed := self.source.reseal(resource, side[resource])) != side[resource]:
+                    side[resource] = sealed
+                    exposed.add(resource)
+        return exposed
+
+    def _missed(self, commit: Commit, occasion: Occasion) -> int:
+        if not occasion.unannounced:
+            return 0
+        changed = {
+            path
+            for resource, (before, after) in commit.actual.items()
+            for attribute, _ in before.items() ^ after.items()
+            for path in prefixes(self.setup.layout.place(Key(resource, attribute)))
+        }
+        return len(changed.intersection(occasion.unannounced))
+
+    def _commit(self, commit: Commit, events: Sequence[AuditEvent], marks: list[Key], exposed: set[Path]) -> None:
+        setup, source = self.setup, self.source
+        if self._store is not None:
+            from driftline.store.writer import Scrub
+
+            def seal(key: Key, value: str) -> str:
+                return source.reseal(key.resource, {key.attribute: value})[key.attribute]
+
+            for resource in exposed:
+                source.documents.reseal(resource)
+            scrub = Scrub(exposed, seal, source.sealer.hides) if exposed else None
+            self._store.append(setup.name, setup.layout, commit, events, scrub)
+            append_marks(setup.state.marks(setup.name), setup.layout.style, marks)
+        self._uncounted_reads = 0
+        self.board.post(commit)
+
+    def retire(self) -> None:
+        self._commit(self.ledger.retire(self.clock()), (), [], set())

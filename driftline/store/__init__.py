@@ -1,0 +1,1 @@
+"""The history in DuckDB: one writer, and copies for readers."""

@@ -1,0 +1,191 @@
+"""The database file: open it safely, publish consistent copies, and rewrite it to give space back."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import duckdb
+
+from driftline.schemas.errors import StoreError, reason
+from driftline.schemas.state import StateDir
+from driftline.store import schema
+from driftline.store.schema import Connection
+
+# Checkpoints happen only when publishing. Between them commits go to the log, so the file can be copied meanwhile.
+_SETTINGS = {"checkpoint_threshold": "1TB", "threads": "1", "allocator_flush_threshold": "16MB"}
+
+
+def cause(error: Exception) -> str:
+    return reason(error) if isinstance(error, OSError) else str(error).partition("\n")[0]
+
+
+class Database:
+    """The caller holds the state directory's lock. After a failure, the next use opens the file again."""
+
+    def __init__(self, state: StateDir) -> None:
+        self._state = state
+        self._writing = threading.RLock()
+        self._publishing = threading.RLock()
+        self._connection: Connection | None = None
+        # Closing any descriptor of the file would drop DuckDB's lock, so the one for copying stays open as long.
+        self._descriptor = -1
+        self._dirty = os.path.exists(state.unpublished) or not os.path.exists(state.history)
+        #: A further place for the copy, which a group may read.
+        self.publish_to: str | None = None
+        #: Why the last write failed.
+        self.failure: str | None = None
+        self.opened = 0
+        with self.reading():
+            pass
+
+    def _open(self) -> Connection:
+        path = self._state.database
+        if not os.path.exists(path):
+            self._create()
+        try:
+            with schema.connect(path, read_only=True) as probe:
+                current = schema.is_current(probe, path)
+        except duckdb.Error as error:
+            raise StoreError(
+                f"{path} cannot be opened, and was left as it is: {cause(error)}. "
+                "If it is damaged, restore it from a backup or from history.duckdb beside it"
+            ) from None
+        self._connection = connection = schema.connect(path, settings=_SETTINGS)
+        self._descriptor = os.open(path, os.O_RDONLY)
+        self.opened += 1
+        if not current:
+            self._mark_unpublished()
+            schema.upgrade(connection, is_new=False)
+        return connection
+
+    def _create(self) -> None:
+        if os.path.exists(self._state.history):
+            raise StoreError(
+                f"{self._state.database} is missing. To go on from the last copy, copy history.duckdb to it"
+            )
+        with self._replacement() as path, schema.connect(path) as connection:
+            schema.upgrade(connection, is_new=True)
+
+    @contextmanager
+    def _replacement(self) -> Iterator[str]:
+        """A path at which to build the next database file. It takes the present one's place only when whole."""
+        path = self._state.database + ".new"
+        try:
+            _remove(path, path + ".wal")
+            yield path
+            os.chmod(path, 0o600)
+            self._close()
+            os.replace(path, self._state.database)
+        finally:
+            _remove(path, path + ".wal")
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self._writing:
+            try:
+                yield self._connection or self._open()
+            except BaseException as error:
+                self._close()
+                if isinstance(error, duckdb.Error | OSError):
+                    self.failure = f"cannot use {self._state.database}: {cause(error)}"
+                    raise StoreError(self.failure) from None
+                raise
+
+    @contextmanager
+    def transaction(self, rewrites: bool = False) -> Iterator[Connection]:
+        """`rewrites` says that old values are being removed, and must not linger in the file's free blocks."""
+        with self.reading() as connection:
+            self._mark_unpublished()
+            if rewrites:
+                self.request_compaction()
+            connection.begin()
+            yield connection
+            connection.commit()
+            self.failure = None
+
+    def _mark_unpublished(self) -> None:
+        if not self._dirty or not os.path.exists(self._state.unpublished):
+            os.close(os.open(self._state.unpublished, os.O_WRONLY | os.O_CREAT, 0o600))
+        self._dirty = True
+
+    def request_compaction(self) -> None:
+        with open(self._state.unpublished, "w") as marker:
+            marker.write("compact\n")
+        self._dirty = True
+
+    def publish(self) -> None:
+        """Bring the readers' copy up to date. Commits wait only for the checkpoint, not for the copy."""
+        with self._publishing:
+            with self.reading() as connection:
+                if not self._dirty and all(map(os.path.exists, self._copies())):
+                    return
+                self._mark_unpublished()
+                connection.execute("CHECKPOINT")
+                if os.path.getsize(self._state.unpublished):
+                    self._compact(connection)
+                self._dirty, opened = False, self.opened
+            try:
+                for path, mode in self._copies().items():
+                    self._copy(path, mode, opened)
+            except OSError as error:
+                self._dirty = True
+                self.failure = f"cannot publish the history to {path}: {reason(error)}"
+                raise StoreError(self.failure) from None
+            with self._writing:
+                self.failure = None
+                if not self._dirty:
+                    _remove(self._state.unpublished)
+
+    def _copies(self) -> dict[str, int]:
+        return {self._state.history: 0o600} | ({self.publish_to: 0o640} if self.publish_to else {})
+
+    def _copy(self, path: str, mode: int, opened: int) -> None:
+        os.makedirs(os.path.dirname(path), mode=0o750, exist_ok=True)
+        temporary = path + ".new"
+        try:
+            _remove(temporary)
+            with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as copy:
+                os.fchmod(copy.fileno(), mode)
+                offset = 0
+                while sent := os.sendfile(copy.fileno(), self._descriptor, offset, 1 << 26):
+                    offset += sent
+                os.fsync(copy.fileno())
+            if self.opened != opened or self._connection is None:
+                raise OSError("the database was reopened meanwhile")
+            os.replace(temporary, path)
+        finally:
+            _remove(temporary)
+
+    def _compact(self, connection: Connection) -> None:
+        """DuckDB never shrinks a file by much, so the live rows are copied to a new one."""
+        with self._replacement() as path:
+            with schema.connect(path) as fresh:
+                schema.upgrade(fresh, is_new=True)
+            quoted = path.replace("'", "''")
+            connection.execute(f"ATTACH '{quoted}' AS fresh; DELETE FROM fresh.store.meta")
+            tables = "SELECT table_name FROM duckdb_tables() WHERE database_name = 'fresh'"
+            for (table,) in connection.execute(tables).fetchall():
+                connection.execute(f"INSERT INTO fresh.store.{table} BY NAME FROM store.{table}")
+            connection.execute("CHECKPOINT fresh; DETACH fresh")
+        os.truncate(self._state.unpublished, 0)
+        self._open()
+
+    def _close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            with suppress(duckdb.Error):
+                connection.close()
+        if self._descriptor >= 0:
+            os.close(self._descriptor)
+            self._descriptor = -1
+
+    def close(self) -> None:
+        with self._publishing, self._writing:
+            self._close()
+
+
+def _remove(*paths: str) -> None:
+    for path in paths:
+        with suppress(FileNotFoundError):
+            os.unlink(path)

@@ -1,0 +1,118 @@
+"""Read a published copy of the history. Nothing here can touch the writer's file."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import duckdb
+
+from driftline.schemas.errors import DriftlineError, StoreError, nearest
+from driftline.schemas.times import iso, parse_time
+from driftline.store import recall, schema
+from driftline.store.database import cause
+from driftline.store.recall import Recall
+from driftline.store.schema import Connection
+
+
+class Outdated(StoreError):
+    """The copy was published by an earlier release."""
+
+
+class Table(NamedTuple):
+    columns: list[str]
+    rows: list[tuple[Any, ...]]
+
+    def records(self) -> list[dict[str, Any]]:
+        return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
+
+
+class History:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.layouts = recall.layouts(connection)
+
+    def of(self, target: str) -> Recall:
+        if target not in self.layouts:
+            raise DriftlineError(f"the history has no target {target!r}{nearest(target, self.layouts)}")
+        return Recall(self.connection, target, self.layouts[target])
+
+    def query(self, text: str, parameters: Mapping[str, Any] | None = None) -> Table:
+        try:
+            result = self.connection.execute(text, parameters)
+            if result is None or result.description is None:
+                raise DriftlineError("the query is empty")
+            return Table(_distinct([column[0] for column in result.description]), result.fetchall())
+        except duckdb.Error as error:
+            if "read-only" in str(error):
+                raise DriftlineError("the history is read-only: `sql` can only ask questions") from None
+            raise DriftlineError(str(error)) from None
+
+    def named(self, name: str, **parameters: Any) -> Table:
+        """Run one of the package's own queries."""
+        text = schema.sql(f"queries/{name}")
+        return self.query(text, {key: value for key, value in parameters.items() if re.search(rf"\${key}\b", text)})
+
+    def start(self, targets: list[str]) -> int:
+        """The earliest time about which the history can answer."""
+        first, horizon = self.query(
+            "SELECT min(taken_at), (SELECT max(horizon) FROM store.prunings) "
+            "FROM store.snapshots WHERE list_contains($targets, target)",
+            {"targets": targets},
+        ).rows[0]
+        if first is None:
+            raise DriftlineError("the history is empty: run `driftline scan` or `driftline watch` first")
+        return int(max(first, horizon or first))
+
+    def watched_at(self, targets: list[str], time: int) -> list[str]:
+        """Those of the targets that had been scanned by a time, and not retired."""
+        query = (
+            "SELECT target FROM store.snapshots WHERE taken_at <= $time "
+            "GROUP BY 1 HAVING arg_max(trigger, taken_at) <> 'retire'"
+        )
+        watched = {target for (target,) in self.query(query, {"time": time}).rows}
+        return [target for target in targets if target in watched]
+
+    def moment(self, text: str, now: int) -> int:
+        """Read a time, or a snapshot's number."""
+        if not (text.isascii() and text.isdigit()):
+            return parse_time(text, now)
+        query = (
+            "SELECT max(taken_at) FILTER (snapshot_id::VARCHAR = $id), min(snapshot_id), max(snapshot_id) "
+            "FROM store.snapshots"
+        )
+        time, first, last = self.query(query, {"id": text.lstrip("0")}).rows[0]
+        if time is None:
+            raise DriftlineError(f"there is no snapshot {text}: the history holds {first} to {last}")
+        return int(time)
+
+    def known_moment(self, text: str, now: int, targets: list[str]) -> int:
+        """A time at which the state is known."""
+        start = self.start(targets)
+        if (time := self.moment(text, now)) < start:
+            raise DriftlineError(
+                f"{text!r} is {iso(time)}, before the first snapshot: the history starts at {iso(start)}"
+            )
+        return time
+
+
+@contextmanager
+def open_history(path: str) -> Iterator[History]:
+    try:
+        connection = schema.connect(path, read_only=True)
+        with connection:
+            if not schema.is_current(connection, path):
+                raise Outdated(f"{path} was published by an earlier release")
+            yield History(connection)
+    except duckdb.Error as error:
+        raise StoreError(
+            f"cannot read {path}: {cause(error)}. It is only a copy: remove it, and it is made again"
+        ) from None
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """A join may give two columns one name, and a row object cannot hold both."""
+    seen: list[str] = []
+    for name in names:
+        seen.append(next(n for i in range(len(names) + 1) if (n := f"{name}_{i}" if i else name) not in seen))
+    return seen

@@ -1,0 +1,127 @@
+"""Read back from the tables what a target's status and its next cycle need."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from driftline.schemas.history import Episode, Memory, RecordVersion, Side, Snapshot, Standing
+from driftline.schemas.keys import Path, parse_resource, parse_suffix
+from driftline.schemas.layouts import LAYOUTS, Layout
+from driftline.schemas.observation import Resources
+from driftline.schemas.tally import Tally
+from driftline.store import rows
+from driftline.store.schema import Connection
+
+FOREVER = 2**63 - 1
+
+_SNAPSHOT = ", ".join(("taken_at", *rows.SNAPSHOT_COLUMNS))
+_EPISODE = ", ".join(rows.EPISODE_COLUMNS)
+
+
+def layouts(connection: Connection) -> dict[str, Layout]:
+    found = connection.execute("SELECT target, layout FROM store.targets ORDER BY target").fetchall()
+    return {target: LAYOUTS[layout] for target, layout in found}
+
+
+class Recall(NamedTuple):
+    connection: Connection
+    target: str
+    layout: Layout
+
+    def _rows(self, query: str, **parameters: Any) -> Iterator[rows.Row]:
+        result = self.connection.execute(query, {"target": self.target, **parameters})
+        while batch := result.fetchmany(20_000):
+            yield from batch
+
+    def _value(self, query: str, **parameters: Any) -> Any:
+        return next(self._rows(query, **parameters), (None,))[0]
+
+    def _episodes(self, source: str, **parameters: Any) -> list[Episode]:
+        found = self._rows(f"SELECT {_EPISODE} FROM {source}", **parameters)
+        return [rows.episode_of(self.layout.style, row) for row in found]
+
+    def standing(self, until: int = FOREVER) -> Standing:
+        snapshots = "store.snapshots WHERE target = $target AND taken_at <= $until"
+        last = list(self._rows(f"SELECT {_SNAPSHOT} FROM {snapshots} ORDER BY snapshot_id DESC LIMIT 1", until=until))
+        spots = self._rows(
+            f"SELECT {', '.join(rows.BLINDNESS_COLUMNS)} FROM store.blindness "
+            "WHERE target = $target AND taken_at <= $until "
+            "QUALIFY max(ended_at) OVER (PARTITION BY side, scope, since) IS NULL",
+            until=until,
+        )
+        return Standing(
+            last=rows.snapshot_of(last[0]) if last else None,
+            blindness=list(map(rows.blindness_of, spots)),
+            last_success=self._value(f"SELECT max(taken_at) FROM {snapshots} AND NOT failed", until=until),
+            episodes=self._episodes("store.open_at($until) WHERE target = $target", until=until),
+        )
+
+    def items(self, side: Side, until: int = FOREVER) -> Resources:
+        resources: Resources = {}
+        shown, items = None, dict[Path, str]()
+        query = "SELECT resource, suffix, value FROM store.items_at($side, $until) WHERE target = $target"
+        for resource, suffix, value in self._rows(query, side=side, until=until):
+            if resource != shown:
+                shown, items = resource, resources.setdefault(parse_resource(self.layout.style, resource), {})
+            items[parse_suffix(suffix)] = value if len(value) > 9 else sys.intern(value)
+        return resources
+
+    def memory(self, reverted_since: int) -> Memory:
+        style = self.layout.style
+        versions = "SELECT number, hash FROM store.record_versions WHERE target = $target ORDER BY number DESC LIMIT 1"
+        applied = (
+            "SELECT resource, suffix, arg_max_null(token, snapshot_id) AS last FROM store.applied "
+            "WHERE target = $target GROUP BY ALL HAVING last IS NOT NULL"
+        )
+        last_of_each_key = (
+            "(FROM store.episodes WHERE target = $target AND kind <> 'pending' AND taken_at >= $since "
+            "QUALIFY row_number() OVER (PARTITION BY resource, suffix ORDER BY snapshot_id DESC) = 1)"
+        )
+        return Memory(
+            standing=self.standing(),
+            record=self.items("record"),
+            actual=self.items("actual"),
+            version=next((RecordVersion(*row) for row in list(self._rows(versions))), None),
+            applied={rows.key_of(style, resource, suffix): token for resource, suffix, token in self._rows(applied)},
+            reverted=self._episodes(f"{last_of_each_key} WHERE resolution = 'reverted'", since=reverted_since),
+            looked=self._looked(),
+            last_episode_id=self.last_episode_id(),
+        )
+
+    def _looked(self) -> dict[Path, int]:
+        """The last complete look, and each item that a later event saw change."""
+        began, ended = next(
+            self._rows(
+                "SELECT max(complete_from), max(taken_at) FROM store.snapshots "
+                "WHERE target = $target AND complete_from IS NOT NULL"
+            )
+        )
+        if began is None:
+            return {}
+        later = self._rows(
+            "SELECT resource, suffix, max(taken_at) FROM store.changes "
+            "WHERE target = $target AND side = 'actual' AND taken_at > $ended GROUP BY ALL ORDER BY 3",
+            ended=ended,
+        )
+        return {(): began} | {self.layout.place(rows.key_of(self.layout.style, r, s)): at for r, s, at in later}
+
+    def last_episode_id(self) -> int:
+        both = "SELECT id, target FROM store.episodes UNION ALL SELECT last_episode_id, target FROM store.tallies"
+        return self._value(f"SELECT max(id) FROM ({both}) WHERE target = $target") or 0
+
+    def tally(self) -> tuple[Tally, int]:
+        """The counters now, and the number of rows that had to be replayed for them."""
+        query = "SELECT snapshot_id, tally FROM store.tallies WHERE target = $target ORDER BY snapshot_id DESC LIMIT 1"
+        after, saved = next(iter(list(self._rows(query))), (0, "{}"))
+        tally = msgspec.json.decode(saved, type=Tally)
+        later, replayed = "WHERE target = $target AND snapshot_id > $after", 0
+        for row in self._rows(f"SELECT {_SNAPSHOT} FROM store.snapshots {later}", after=after):
+            snapshot: Snapshot = rows.snapshot_of(row)
+            tally.add_snapshot(snapshot)
+            replayed += 1
+        for row in self._rows(f"SELECT taken_at, {_EPISODE} FROM store.episodes {later}", after=after):
+            tally.add_episodes([(row[0], rows.episode_of(self.layout.style, row[1:]))])
+            replayed += 1
+        return tally, replayed

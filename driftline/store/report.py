@@ -1,0 +1,50 @@
+"""The figures of a report, each from one query over the history."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import msgspec
+
+from driftline.schemas import report
+from driftline.schemas.errors import DriftlineError
+from driftline.schemas.times import DAY, HOUR, iso, to_datetime
+from driftline.store.reader import History
+
+T = TypeVar("T")
+
+_SCHEDULES = {"hour": HOUR, "day": DAY, "week": 7 * DAY, "month": 30 * DAY}
+
+
+def build_report(history: History, targets: Sequence[str], since: int, until: int) -> report.Report:
+    """A period that starts before the history does is cut to it."""
+    if since > until:
+        raise DriftlineError(f"the period starts in the future, at {iso(since)}")
+    since = min(max(since, history.start(list(targets))), until)
+
+    def ask(name: str, kind: type[T], **more: Any) -> list[T]:
+        table = history.named(name, targets=list(targets), since=since, until=until, **more)
+        return [msgspec.convert(record, kind) for record in table.records()]
+
+    daily = ask("daily", report.Day)
+    spreads = {row.of: row for row in ask("spreads", report.NamedSpread)}
+    detection_delay, in_scope_delay, time_to_close = (
+        msgspec.convert(spreads[name], report.Spread, from_attributes=True) for name in ("delay", "in_scope", "close")
+    )
+    return report.Report(
+        since=to_datetime(since),
+        until=to_datetime(until),
+        targets=list(targets),
+        daily=daily,
+        item_days=report.ItemDays(sum(day.open_total for day in daily), sum(day.open_in_scope for day in daily)),
+        episodes=ask("episodes", report.EpisodeCounts)[0],
+        detection_delay=detection_delay,
+        detection_delay_in_scope=in_scope_delay,
+        time_to_close=time_to_close,
+        reverts=ask("reverts", report.Reverts)[0],
+        worst_resources=ask("worst_resources", report.WorstResource),
+        coverage=ask("coverage", report.Coverage),
+        schedules=[
+            ask("schedule", report.Schedule, every=name, period=period)[0] for name, period in _SCHEDULES.items()
+        ],
+        fleet=ask("fleet", report.SharedDrift),
+    )

@@ -1,0 +1,102 @@
+"""Between the data types and the rows of the tables."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from msgspec.structs import astuple
+
+from driftline.schemas.history import Blindness, Change, Difference, Episode, Side, Snapshot
+from driftline.schemas.keys import (
+    Key,
+    Path,
+    Style,
+    parse_path,
+    parse_resource,
+    parse_suffix,
+    show_path,
+    show_resource,
+    show_suffix,
+)
+from driftline.store.schema import Connection
+
+Row = tuple[Any, ...]
+
+# Columns are named after the fields, so a new field needs only its migration.
+SNAPSHOT_COLUMNS = Snapshot.__struct_fields__[1:]
+_EPISODE_FIELDS = tuple(name for name in Episode.__struct_fields__ if name not in ("key", "difference"))
+EPISODE_COLUMNS = ("resource", "suffix", *Difference.__struct_fields__, *_EPISODE_FIELDS)
+BLINDNESS_COLUMNS = Blindness.__struct_fields__
+CHANGE_COLUMNS = ("side", "resource", "suffix", "previous", "value")
+
+# Binding a few rows is quicker than handing over an Arrow table.
+_FEW = 8
+_BATCH = 122_880
+
+
+def insert(
+    connection: Connection, table: str, shared: dict[str, Any], columns: Sequence[str], rows: Iterable[Row]
+) -> int:
+    """Append rows that all have the `shared` values. Returns their number."""
+    into = f"INSERT INTO store.{table} ({', '.join((*shared, *columns))})"
+    remaining, count = iter(rows), 0
+    while batch := list(islice(remaining, _BATCH)):
+        count += len(batch)
+        if len(batch) <= _FEW:
+            values = ", ".join(["(" + ", ".join("?" * (len(shared) + len(columns))) + ")"] * len(batch))
+            connection.execute(f"{into} VALUES {values}", [*chain.from_iterable((*shared.values(), *r) for r in batch)])
+            continue
+        import pyarrow
+
+        connection.register("batch", pyarrow.table(list(map(list, zip(*batch, strict=True))), names=list(columns)))
+        try:
+            connection.execute(f"{into} SELECT {'?, ' * len(shared)}* FROM batch", list(shared.values()))
+        finally:
+            connection.unregister("batch")
+    return count
+
+
+def key_row(style: Style, key: Key) -> Row:
+    return show_resource(style, key.resource), show_suffix(style, key.attribute)
+
+
+def key_of(style: Style, resource: str, suffix: str) -> Key:
+    return Key(parse_resource(style, resource), parse_suffix(suffix))
+
+
+def change_rows(style: Style, side: Side, changes: dict[Path, Change]) -> Iterator[Row]:
+    suffixes: dict[Path, str] = {}
+    for resource, (before, after) in changes.items():
+        shown = show_resource(style, resource)
+        for attribute in before | after if before else after:
+            previous, value = before.get(attribute), after.get(attribute)
+            if previous != value:
+                suffix = suffixes.get(attribute) or suffixes.setdefault(attribute, show_suffix(style, attribute))
+                yield side, shown, suffix, previous, value
+
+
+def snapshot_row(snapshot: Snapshot) -> Row:
+    return astuple(snapshot)[1:]
+
+
+def snapshot_of(row: Row) -> Snapshot:
+    """From `taken_at` and then SNAPSHOT_COLUMNS."""
+    return Snapshot(**dict(zip(Snapshot.__struct_fields__, row, strict=True)))
+
+
+def episode_row(style: Style, episode: Episode) -> Row:
+    return *key_row(style, episode.key), *astuple(episode.difference), *(getattr(episode, f) for f in _EPISODE_FIELDS)
+
+
+def episode_of(style: Style, row: Row) -> Episode:
+    difference = Difference(**dict(zip(Difference.__struct_fields__, row[2:], strict=False)))
+    rest = dict(zip(_EPISODE_FIELDS, row[-len(_EPISODE_FIELDS) :], strict=True))
+    return Episode(key=key_of(style, row[0], row[1]), difference=difference, **rest)
+
+
+def blindness_row(spot: Blindness) -> Row:
+    return spot.side, show_path(spot.scope), *astuple(spot)[2:]
+
+
+def blindness_of(row: Row) -> Blindness:
+    return Blindness(row[0], parse_path(row[1]), *row[2:])

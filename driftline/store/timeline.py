@@ -1,0 +1,81 @@
+"""What happened to keys over time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+
+from msgspec import Struct
+
+from driftline.schemas.errors import DriftlineError, ParseError
+from driftline.schemas.keys import Key
+from driftline.schemas.patterns import Pattern
+from driftline.schemas.times import show_duration
+from driftline.store import rows
+from driftline.store.reader import History
+
+
+class Event(Struct, frozen=True):
+    """A change of value has `before` and `after`. An episode's event has `record`, `actual` and the rest."""
+
+    time: datetime
+    snapshot_id: int
+    target: str
+    key: str
+    event: str
+    before: str | None
+    after: str | None
+    episode_id: int | None
+    kind: str | None
+    record: str | None
+    actual: str | None
+    resolution: str | None
+    returns: int | None
+    age_seconds: float | None
+    detection_delay_seconds: float | None
+
+    def in_words(self, show: Callable[[str | None], str]) -> str:
+        if self.kind is None:
+            return f"{show(self.before)} -> {show(self.after)}"
+        if self.event in ("closed", "settled"):
+            return f"{self.resolution or 'no longer pending'} after {show_duration(self.age_seconds or 0)}"
+        words = f"{self.kind}: record {show(self.record)}, actual {show(self.actual)}"
+        if self.event == "opened" and self.detection_delay_seconds is not None:
+            words += f", seen after {show_duration(self.detection_delay_seconds)}"
+        return words + (f", came back {self.returns} time(s)" if self.returns else "")
+
+
+def _matching(history: History, targets: Sequence[str], text: str) -> dict[str, list[str]]:
+    """The stored keys that a pattern matches, as the parameters of a query."""
+    found: list[rows.Row] = []
+    for target in targets:
+        style = history.layouts[target].style
+        try:
+            pattern = Pattern(style, text)
+        except ParseError:
+            if len(targets) == 1:
+                raise
+            continue
+        words = [name for name in pattern.stem if name.isalnum()]
+        candidates = history.named("keys", target=target, word=max(words, key=len, default="")).rows
+        found += ((target, *key) for key in candidates if pattern.matches(rows.key_of(style, *key)))
+    if not found:
+        raise DriftlineError(f"no key in the history matches {text!r}")
+    return dict(zip(("of_targets", "resources", "suffixes"), map(list, zip(*found, strict=True)), strict=True))
+
+
+def _selection(history: History, targets: Sequence[str], pattern: str | None) -> dict[str, object]:
+    keys = _matching(history, targets, pattern) if pattern else {"of_targets": [], "resources": [], "suffixes": []}
+    return {"targets": list(targets), "all_keys": not pattern, **keys}
+
+
+def timeline(history: History, targets: Sequence[str], pattern: str | None, since: int, limit: int) -> list[Event]:
+    table = history.named("timeline", since=since, limit=limit, **_selection(history, targets, pattern))
+    return [Event(*row) for row in reversed(table.rows)]
+
+
+def net_changes(
+    history: History, targets: Sequence[str], pattern: str | None, start: int, end: int
+) -> Iterator[tuple[str, Key, str | None, str | None]]:
+    """Each key whose value at the end is not the one at the start, with both as they are stored."""
+    table = history.named("net_changes", start=start, end=end, **_selection(history, targets, pattern))
+    for target, resource, suffix, before, after in table.rows:
+        yield target, rows.key_of(history.layouts[target].style, resource, suffix), before, after

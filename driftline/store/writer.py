@@ -1,0 +1,150 @@
+"""Append to the history."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from driftline.schemas.history import AuditEvent, Commit, Memory
+from driftline.schemas.keys import Key, Path, Style, show_resource
+from driftline.schemas.layouts import Layout
+from driftline.schemas.state import StateDir
+from driftline.schemas.tally import Tally
+from driftline.schemas.values import HIDDEN
+from driftline.store import recall, rows, schema
+from driftline.store.database import Database
+from driftline.store.recall import Recall
+from driftline.store.schema import Connection
+
+_REPLAY_LIMIT = 2000
+
+
+class Scrub(NamedTuple):
+    """Resources with values that were stored in the clear and have turned out to be sensitive."""
+
+    resources: Collection[Path]
+    seal: Callable[[Key, str], str]
+    is_marked: Callable[[Key], bool]
+
+
+class Store:
+    def __init__(self, state: StateDir) -> None:
+        self.database = Database(state)
+        self._loaded_for = 0
+        self._last_snapshot_id = 0
+        self._layouts: dict[str, Layout] = {}
+
+    def _catch_up(self, connection: Connection) -> None:
+        """After a failure there is no knowing what was committed, so ask again."""
+        if self._loaded_for != self.database.opened:
+            self._last_snapshot_id = (
+                connection.execute("SELECT max(snapshot_id) FROM store.snapshots").fetchall()[0][0] or 0
+            )
+            self._layouts = recall.layouts(connection)
+            self._loaded_for = self.database.opened
+
+    def layouts(self) -> dict[str, Layout]:
+        with self.database.reading() as connection:
+            self._catch_up(connection)
+            return dict(self._layouts)
+
+    def recall(self, target: str, layout: Layout, reverted_since: int) -> tuple[Memory, Tally]:
+        if target not in self.layouts():
+            return Memory(), Tally()
+        with self.database.reading() as connection:
+            history = Recall(connection, target, layout)
+            memory = history.memory(reverted_since)
+            tally, replayed = history.tally()
+            if replayed > _REPLAY_LIMIT:
+                with self.database.transaction():
+                    self._save_tally(history, tally)
+            return memory, tally
+
+    def _save_tally(self, history: Recall, tally: Tally) -> None:
+        row = (history.target, self._last_snapshot_id, history.last_episode_id(), msgspec.json.encode(tally).decode())
+        history.connection.execute("DELETE FROM store.tallies WHERE target = ?", [history.target])
+        history.connection.execute("INSERT INTO store.tallies VALUES (?, ?, ?, ?)", row)
+
+    def append(
+        self, target: str, layout: Layout, commit: Commit, events: Sequence[AuditEvent] = (), scrub: Scrub | None = None
+    ) -> None:
+        """Store one cycle in one transaction."""
+        style, snapshot = layout.style, commit.snapshot
+        with self.database.transaction(rewrites=scrub is not None) as connection:
+            self._catch_up(connection)
+            if target not in self._layouts:
+                connection.execute("INSERT INTO store.targets VALUES (?, ?)", [target, layout.name])
+                self._layouts[target] = layout
+            self._last_snapshot_id += 1
+            shared = {"target": target, "snapshot_id": self._last_snapshot_id, "taken_at": snapshot.taken_at}
+
+            def insert(table: str, columns: Sequence[str], new: Iterable[rows.Row]) -> int:
+                return rows.insert(connection, table, shared, columns, new)
+
+            insert("changes", rows.CHANGE_COLUMNS, rows.change_rows(style, "record", commit.record))
+            changes = insert("changes", rows.CHANGE_COLUMNS, rows.change_rows(style, "actual", commit.actual))
+            insert("snapshots", ("changes", *rows.SNAPSHOT_COLUMNS), [(changes, *rows.snapshot_row(snapshot))])
+            insert("episodes", rows.EPISODE_COLUMNS, (rows.episode_row(style, e) for e in commit.episodes))
+            insert("blindness", rows.BLINDNESS_COLUMNS, map(rows.blindness_row, commit.blindness))
+            applied = ((*rows.key_row(style, key), token) for key, token in commit.applied.items())
+            insert("applied", ("resource", "suffix", "token"), applied)
+            if version := commit.version:
+                insert(
+                    "record_versions",
+                    ("number", "hash", "items"),
+                    [(version.number, version.hash, snapshot.record_items)],
+                )
+            rows.insert(connection, "audit", {"target": target}, AuditEvent._fields, events)
+            if scrub is not None:
+                _scrub(connection, target, style, scrub)
+
+    def prune(self, horizon: int) -> bool:
+        """Drop what ended before a time. The state at that time, open episodes and the counters stay."""
+        with self.database.reading() as connection:
+            self._catch_up(connection)
+            query = "SELECT coalesce(max(horizon), (SELECT min(taken_at) FROM store.snapshots)) FROM store.prunings"
+            start = connection.execute(query).fetchall()[0][0]
+            if start is None or start >= horizon:
+                return False
+            with self.database.transaction(rewrites=True):
+                for target, layout in self._layouts.items():
+                    history = Recall(connection, target, layout)
+                    self._save_tally(history, history.tally()[0])
+                connection.execute("DELETE FROM store.prunings")
+                connection.execute("INSERT INTO store.prunings VALUES (?)", [horizon])
+                connection.execute(schema.sql("prune"))
+            return True
+
+    def pruned_until(self) -> int:
+        with self.database.reading() as connection:
+            return connection.execute("SELECT max(horizon) FROM store.prunings").fetchall()[0][0] or 0
+
+
+def _scrub(connection: Connection, target: str, style: Style, scrub: Scrub) -> None:
+    chosen = [target, [show_resource(style, resource) for resource in scrub.resources]]
+    where = "WHERE target = ? AND resource IN (SELECT unnest(?))"
+    stored = f"SELECT DISTINCT resource, suffix, unnest([previous, value]) FROM store.changes {where}"
+    sealed = [
+        (resource, suffix, value, hidden)
+        for resource, suffix, value in connection.execute(stored, chosen).fetchall()
+        if value is not None and (hidden := scrub.seal(rows.key_of(style, resource, suffix), value)) != value
+    ]
+    if sealed:
+        swaps = "(SELECT unnest(?) AS resource, unnest(?) AS suffix, unnest(?) AS clear, unnest(?) AS hidden) s"
+        for column in ("previous", "value"):
+            connection.execute(
+                f"UPDATE store.changes c SET {column} = s.hidden FROM {swaps} "
+                f"WHERE c.target = ? AND (c.resource, c.suffix, c.{column}) = (s.resource, s.suffix, s.clear)",
+                [*map(list, zip(*sealed, strict=True)), target],
+            )
+    shown = f"SELECT rowid, resource, suffix FROM store.episodes {where} AND NOT (sensitive AND diff IS NULL)"
+    exposed = [
+        rowid
+        for rowid, resource, suffix in connection.execute(shown, chosen).fetchall()
+        if scrub.is_marked(rows.key_of(style, resource, suffix))
+    ]
+    connection.execute(
+        "UPDATE store.episodes SET sensitive = true, diff = NULL, record = if(record IS NULL, NULL, $hidden), "
+        "actual = if(actual IS NULL, NULL, $hidden) WHERE rowid IN (SELECT unnest($exposed::BIGINT[]))",
+        {"hidden": HIDDEN, "exposed": exposed},
+    )
