@@ -1,0 +1,41 @@
+"""The functions of the Python API."""
+
+import os
+from collections.abc import Sequence
+
+from driftline.schemas.config import Severity, Target
+from driftline.schemas.layouts import LayoutName
+from driftline.schemas.results import Result, conclude
+from driftline.schemas.state import DEFAULT_STATE_DIR, StateDir
+from driftline.service import client, once
+from driftline.service.home import load_known
+
+PathName = str | os.PathLike[str]
+
+
+def check(
+    *,
+    actual: PathName,
+    record: PathName | None = None,
+    defaults: PathName | None = None,
+    layout: LayoutName | None = None,
+    ignore: Sequence[str] = (),
+    fail_on: Severity = "warning",
+    state_dir: PathName = DEFAULT_STATE_DIR,
+) -> Result:
+    """Compare one target once and store nothing. Bad input gives the status "error", not an exception."""
+    target = Target(
+        actual=os.path.abspath(actual),
+        record=None if record is None else os.path.abspath(record),
+        defaults=None if defaults is None else os.path.abspath(defaults),
+        layout=layout,
+        ignore=tuple(ignore),
+    )
+    return conclude([once.check(StateDir(os.path.abspath(state_dir)), "default", target)], fail_on)
+
+
+def status(state_dir: PathName = DEFAULT_STATE_DIR, *, fail_on: Severity = "warning") -> Result:
+    """The stored findings of every target. Raises DriftlineError if there is no history."""
+    state = StateDir(os.path.abspath(state_dir))
+    client.require_history(state)
+    return conclude(client.status(state, list(load_known(state).targets)), fail_on)

@@ -1,0 +1,99 @@
+"""The command line: a thin layer over the library."""
+
+import gc
+import logging
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from driftline.schemas.errors import DriftlineError, nearest
+from driftline.schemas.keys import printable
+from driftline.schemas.version import VERSION
+
+#: Each command, with the module that holds it. Only that module is imported.
+COMMANDS = {
+    "Start": {"demo": "demo", "init": "init", "baseline": "collect"},
+    "Collect": {"check": "collect", "scan": "collect", "watch": "collect"},
+    "Look": {
+        "status": "look",
+        "explain": "explain",
+        "history": "look",
+        "diff": "look",
+        "report": "report",
+        "sql": "look",
+        "export": "report",
+        "simulate": "report",
+    },
+}
+_MODULES = {name: module for section in COMMANDS.values() for name, module in section.items()}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _MODULES:
+            command: click.Command = getattr(import_module(f"{__name__}.{_MODULES[cmd_name]}"), cmd_name)
+            return command
+        if not ctx.resilient_parsing and not cmd_name.startswith("-"):
+            ctx.fail(f"No such command {cmd_name!r}{nearest(cmd_name, _MODULES)}")
+        return None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in COMMANDS.items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(title):
+                formatter.write_dl([(str(command.name), command.get_short_help_str(80)) for command in commands])
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:  # click would exit 1, which here means drift.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(2)
+        return result
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(VERSION, prog_name="driftline")
+def cli() -> None:
+    """Catch configuration drift as it happens, and keep its history.
+
+    Exit status: 0 clean, 1 drift, 2 the result cannot be trusted.
+    """
+
+
+def main() -> NoReturn:
+    gc.set_threshold(200_000, 20, 100)  # A scan makes millions of objects, and no cycles among them.
+    logging.basicConfig(format="driftline: %(message)s")
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    sys.exit(run(None))
+
+
+def run(arguments: Sequence[str] | None) -> int:
+    """Only a command's own verdict exits 1. Every failure exits 2."""
+    try:
+        return int(cli.main(arguments, prog_name="driftline", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+    except click.Abort:
+        click.echo("driftline: interrupted", err=True)
+    except DriftlineError as error:
+        click.echo("driftline: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
+    except OSError as error:
+        click.echo(f"driftline: {printable(str(error))}", err=True)
+    except Exception as error:
+        # The frames alone: an exception's own text may quote a value.
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        detail = f": {error}" if os.environ.get("DRIFTLINE_DEBUG") else ". DRIFTLINE_DEBUG=1 shows its text."
+        click.echo(f"{frames}driftline: internal error, {type(error).__name__}{detail}", err=True)
+    return 2

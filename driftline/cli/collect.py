@@ -1,0 +1,96 @@
+"""The commands that read a target: check, scan, baseline and watch."""
+
+import click
+from msgspec.structs import replace
+
+from driftline.cli.findings import show_result
+from driftline.cli.options import (
+    DURATION,
+    PATH,
+    Checked,
+    baseline_options,
+    result_options,
+    target_options,
+)
+from driftline.cli.output import actor, progress_bar
+from driftline.cli.where import Where
+from driftline.schemas.config import DEFAULT_LISTEN, Severity, parse_address
+from driftline.schemas.errors import DriftlineError
+from driftline.schemas.results import TargetResult
+from driftline.service import client, once
+from driftline.service.requests import Baseline, Scan
+
+
+@click.command()
+@target_options
+@result_options
+def check(where: Where, form: str, output: str | None, fail_on: Severity) -> None:
+    """Compare the actual state with the record, once, storing nothing."""
+
+    def produce() -> list[TargetResult]:
+        chosen = where.to_compare()
+        with progress_bar() as progress:
+            return [once.check(chosen.state, name, target, progress) for name, target in chosen.targets.items()]
+
+    show_result(produce, form, output, fail_on)
+
+
+@click.command()
+@target_options
+@click.option("--applied", is_flag=True, help="A deploy has just finished: count the whole record as applied.")
+@click.option("--full", is_flag=True, help="Read every file, even if a running daemon's stat cache trusts it.")
+@result_options
+def scan(where: Where, applied: bool, full: bool, form: str, output: str | None, fail_on: Severity) -> None:
+    """Compare once, and add the snapshot to the history."""
+
+    def produce() -> tuple[TargetResult, ...]:
+        chosen = where.to_compare()
+        with progress_bar() as progress:
+            return client.call(chosen.state, Scan(chosen.definitions, actor(), applied, full), progress).targets
+
+    show_result(produce, form, output, fail_on)
+
+
+@click.command()
+@click.argument("path", type=PATH, required=False)
+@baseline_options
+@result_options
+def baseline(where: Where, path: str | None, form: str, output: str | None, fail_on: Severity) -> None:
+    """Make the actual state, as it is now, the record.
+
+    Without PATH, this is done for each target that has no record of its own.
+    """
+
+    def produce() -> tuple[TargetResult, ...]:
+        chosen = where._replace(actual=path).to_compare()
+        targets = {name: target for name, target in chosen.targets.items() if target.record is None or where.names}
+        if not targets:
+            raise DriftlineError("every target has a record of its own: give the PATH to take a baseline of")
+        origins = {name: origin for name, origin in chosen.definitions.origins.items() if name in targets}
+        definitions = replace(chosen.definitions, targets=targets, origins=origins, all_of=None)
+        with progress_bar() as progress:
+            return client.call(chosen.state, Baseline(definitions, actor()), progress).targets
+
+    show_result(produce, form, output, fail_on)
+
+
+@click.command()
+@target_options
+@click.option("--listen", type=Checked("address", parse_address), help=f"Where to serve.  [default: {DEFAULT_LISTEN}]")
+@click.option("--rescan-every", type=DURATION, help="How often to look for what no event announced.  [default: 5m]")
+@click.option("--log-format", type=click.Choice(["plain", "json"]), help="The form of log lines.  [default: plain]")
+def watch(where: Where, listen: str | None, rescan_every: str | None, log_format: str | None) -> None:
+    """Run the daemon: catch each change as it happens, and serve metrics.
+
+    SIGHUP reloads the config. SIGTERM stops it.
+    """
+    from driftline.daemon import journal
+    from driftline.daemon.main import Daemon, Orders
+
+    def read_orders() -> Orders:
+        _, config, definitions = where.to_compare()
+        return Orders(replace(config, listen=listen or config.listen), definitions, rescan_every)
+
+    chosen = where.to_compare()
+    journal.configure(log_format or chosen.config.log_format)
+    Daemon(chosen.state, read_orders).run()

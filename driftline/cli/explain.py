@@ -1,0 +1,53 @@
+"""`driftline explain`."""
+
+import click
+
+from driftline.cli.options import format_option, target_options
+from driftline.cli.output import as_json, emit, value_text, warn
+from driftline.cli.where import Where
+from driftline.schemas.errors import DriftlineError
+from driftline.schemas.keys import printable
+from driftline.service.explain import Explanation, Value, explain_keys
+
+_MOST = 20
+
+
+@click.command()
+@click.argument("key")
+@target_options
+@format_option("table", "json")
+def explain(where: Where, key: str, form: str) -> None:
+    """Say why a key is, or is not, a finding.
+
+    KEY may be a pattern. Both sides are read afresh.
+    """
+    chosen = where.to_compare()
+    found, warnings = explain_keys(chosen.state, chosen.targets, key, _MOST + 1)
+    for warning in warnings:
+        warn(f"warning: {warning}")
+    if not found:
+        raise DriftlineError(f"no key matches {key!r}")
+    if len(found) > _MOST:
+        warn(f"only the first {_MOST} keys are explained")
+    emit(as_json(found[:_MOST]) if form == "json" else "\n\n".join(map(_text, found[:_MOST])))
+
+
+def _side(value: Value) -> str:
+    normalised = f"  (compared as {value_text(value.normalised, 200)})" * (value.normalised != value.raw)
+    place = "" if value.file is None else f"  at {value.file}" + (f":{value.line}" if value.line else "")
+    return value_text(value.raw, 200) + normalised + place
+
+
+def _text(found: Explanation) -> str:
+    rows = [("record", _side(found.record)), ("actual", _side(found.actual)), ("compare", found.compare)]
+    rows += [("rule", f"{rule.match} ({rule.origin}): {as_json(rule.sets)}") for rule in found.rules]
+    rows += [("ignore", found.ignored_by)] if found.ignored_by else []
+    for default in found.defaults:
+        verdict = "applies" if default.applies else "does not apply"
+        wanted = "" if default.value is None else f" = {value_text(default.value)}"
+        rows.append(("default", f"{default.pattern}{wanted} at {default.file}:{default.line}: {verdict}"))
+    rows += [("why", line) for line in found.why]
+    verdict = f"{found.kind}, {found.severity}" if found.kind else "no finding"
+    lines = [f"  {label:8}{printable(' '.join(text.split()) if label == 'rule' else text)}" for label, text in rows]
+    diff = [f"    {printable(line.expandtabs(4))}" for line in (found.diff or "").split("\n")[2:]]
+    return "\n".join([f"{found.key} in {found.target}: {verdict}", *lines, *diff])

@@ -1,0 +1,161 @@
+"""Show the result of `check`, `scan` and `status` in each of its forms. All of them agree on the verdict."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import click
+
+from driftline.cli.output import as_json, as_markdown, as_table, emit, markdown_text, value_text, warn
+from driftline.collector.disk import now
+from driftline.schemas.board import gauges_of
+from driftline.schemas.config import SEVERITIES, Severity
+from driftline.schemas.errors import DriftlineError
+from driftline.schemas.keys import printable
+from driftline.schemas.results import Finding, Result, TargetResult, conclude
+from driftline.schemas.times import SECOND, from_datetime, show_duration
+
+_HEADERS = ("SEVERITY", "TARGET", "KEY", "RECORD -> ACTUAL", "SINCE", "DELAY", "KIND", "ACTION")
+_MOST_DETAILS = 50
+
+
+def show_result(
+    produce: Callable[[], Iterable[TargetResult]], form: str, output: str | None, fail_on: Severity
+) -> None:
+    """Print a result and exit with its status. A failure is a result too, so no stale report is left standing."""
+    try:
+        result = conclude(produce(), fail_on)
+    except DriftlineError as error:
+        result = Result("error", (), fail_on, str(error))
+    on_screen = form == "table" and output is None
+    if result.error or not result.targets:
+        warn(result.error or "there is no target, so nothing was compared")
+    for target in result.targets:
+        for message in (*(f"warning: {warning}" for warning in target.warnings), *filter(None, [target.error])):
+            warn(f"{target.name}: {message}" if len(result.targets) > 1 else message)
+        for spot in target.blind_spots:
+            if not on_screen or spot.scope == ".":
+                warn(f"{target.name}: blind at {spot.scope}: {spot.reason}")
+    emit(table(result, None if on_screen else False) if form == "table" else _FORMS[form](result), output)
+    click.get_current_context().exit(result.exit_status)
+
+
+def _by_urgency(result: Result) -> list[tuple[TargetResult, Finding]]:
+    pairs = [(target, finding) for target in result.targets for finding in target.findings]
+    return sorted(pairs, key=lambda pair: (pair[1].acknowledged, -SEVERITIES.index(pair[1].severity)))
+
+
+def change_text(finding: Finding, width: int = 32) -> str:
+    sides = [finding.record, finding.actual]
+    if finding.attribute == "@content":
+        sides = [side and side[:15] for side in sides]
+    return " -> ".join(value_text(side, width) for side in sides)
+
+
+def _row(target: TargetResult, finding: Finding) -> list[str]:
+    flag = " (flapping)" if finding.flapping else " (came back)" if finding.live_fix else ""
+    delay = finding.detection_delay_seconds
+    return [
+        finding.severity,
+        target.name,
+        finding.key,
+        change_text(finding),
+        f"{show_duration(finding.age_seconds)} ago",
+        "-" if delay is None else ("<" if finding.delay_basis == "last_clean" else "") + show_duration(delay),
+        finding.kind + flag,
+        "acknowledged" if finding.acknowledged else finding.action,
+    ]
+
+
+def _columns(result: Result) -> tuple[list[str], list[list[str]]]:
+    """Without a history there is no detection delay, and no column for it."""
+    rows = [_row(*pair) for pair in _by_urgency(result)]
+    kept = [i for i, header in enumerate(_HEADERS) if header != "DELAY" or any(row[i] != "-" for row in rows)]
+    return [_HEADERS[i] for i in kept], [[row[i] for i in kept] for row in rows]
+
+
+def summary(target: TargetResult, fail_on: Severity) -> str:
+    counts, status = target.counts, target.status(fail_on)
+    if target.error and not counts["union"]:
+        return f"{target.name}: error. Nothing was compared."
+    parts = [
+        f"{counts['drift']:,} drifted" + (f" ({counts['in_scope']:,} in scope of an apply)" * bool(counts["drift"]))
+    ]
+    parts += [f"{counts['pending']:,} pending"] * bool(counts["pending"])
+    parts += [f"{len(target.blind_spots):,} blind"] * bool(target.blind_spots)
+    line = f"{target.name}: {status}. {counts['union']:,} items, {', '.join(parts)}."
+    if target.last_snapshot_at and now() - from_datetime(target.last_snapshot_at) > 60 * SECOND:
+        line += f" Last snapshot at {target.last_snapshot_at:%Y-%m-%d %H:%M} UTC."
+    return line
+
+
+def _details(result: Result) -> Iterator[tuple[Finding, list[str]]]:
+    detailed = [finding for _, finding in _by_urgency(result) if finding.note or finding.diff]
+    for finding in detailed[:_MOST_DETAILS]:
+        yield finding, [printable(line.expandtabs(4)) for line in (finding.diff or "").split("\n")[2:]]
+
+
+def table(result: Result, styled: bool | None = None) -> str:
+    headers, rows = _columns(result)
+    blocks = [as_table(headers, rows, styled)] if rows else []
+    for finding, lines in _details(result):
+        blocks.append("\n    ".join([finding.key + (f": {printable(finding.note)}" if finding.note else ""), *lines]))
+    spots = [[target.name, spot.scope, spot.reason] for target in result.targets for spot in target.blind_spots]
+    blocks += [as_table(("TARGET", "BLIND AT", "REASON"), spots, styled)] if spots else []
+    blocks.append("\n".join(summary(target, result.fail_on) for target in result.targets))
+    return "\n\n".join(blocks)
+
+
+def _markdown(result: Result) -> str:
+    headers, rows = _columns(result)
+    lines = [summary(target, result.fail_on) for target in result.targets]
+    lines += filter(None, [result.error, *(target.error for target in result.targets)])
+    lines += [f"{t.name}: blind at {spot.scope}: {spot.reason}" for t in result.targets for spot in t.blind_spots]
+    blocks = [f"## Driftline: {result.status}", "\n".join(f"- {markdown_text(line)}" for line in lines)]
+    blocks += [as_markdown([header.capitalize() for header in headers], rows)] if rows else []
+    for finding, diff in _details(result):
+        blocks.append(
+            f"**{markdown_text(finding.key)}**" + (f": {markdown_text(finding.note)}" if finding.note else "")
+        )
+        blocks += ["\n".join(f"    {line}" for line in diff)] if diff else []  # No text can close an indented block.
+    return "\n\n".join(blocks)
+
+
+def _junit(result: Result) -> str:
+    from xml.etree import ElementTree
+
+    suites = ElementTree.Element("testsuites", name="driftline")
+    listed = [(target.name, list(_cases(target, result.fail_on))) for target in result.targets]
+    for name, cases in listed or [("driftline", [("comparison", "error", result.error or "nothing was compared")])]:
+        suite = ElementTree.SubElement(suites, "testsuite", name=name)
+        for case_name, outcome, message in cases:
+            case = ElementTree.SubElement(suite, "testcase", classname=name, name=case_name)
+            if outcome:
+                ElementTree.SubElement(case, outcome, message=printable(message)).text = printable(message)
+    for element in (suites, *suites):
+        for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error"), ("skipped",) * 2):
+            element.set(attribute, str(len(element.findall(f".//{tag}"))))
+    ElementTree.indent(suites)
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(suites, encoding="unicode")
+
+
+def _cases(target: TargetResult, fail_on: Severity) -> Iterator[tuple[str, str | None, str]]:
+    yield "comparison", "error" if target.error else None, target.error or ""
+    yield from ((spot.scope, "error", f"blind: {spot.reason}") for spot in target.blind_spots)
+    for finding in target.findings:
+        message = f"{finding.severity} {finding.kind}: {change_text(finding, 200)}"
+        yield finding.key, "failure" if finding.fails(fail_on) else "skipped", message
+
+
+def _prometheus(result: Result) -> str:
+    from driftline.exporter import metrics
+    from driftline.schemas.results import failed
+
+    targets = result.targets or (failed("default", result.error or "nothing was compared"),)
+    return metrics.render([gauges_of(target) for target in targets], now()).decode()
+
+
+_FORMS: dict[str, Callable[[Result], str]] = {
+    "json": as_json,
+    "markdown": _markdown,
+    "junit": _junit,
+    "prometheus": _prometheus,
+}

@@ -1,0 +1,125 @@
+"""The commands that read the history: status, history, diff and sql."""
+
+import sys
+from datetime import datetime
+from typing import Any
+
+import click
+
+from driftline.cli.findings import show_result
+from driftline.cli.options import format_option, output_option, result_options, state_options, stored_options
+from driftline.cli.output import as_csv, as_json, as_table, clip, emit, value_text, warn
+from driftline.cli.where import Where
+from driftline.collector.disk import now
+from driftline.schemas.config import Severity
+from driftline.schemas.errors import DriftlineError
+from driftline.schemas.keys import printable
+from driftline.schemas.results import TargetResult
+from driftline.schemas.times import from_datetime, iso, to_datetime
+from driftline.service import client
+
+_TIMES = "Times are UTC: 2h, yesterday, 2026-03-01, 2026-03-01T09:30Z, or a snapshot's number."
+
+
+@click.command(epilog=_TIMES)
+@stored_options
+@click.option("--at", metavar="TIME", help="As it stood at this time.")
+@result_options
+def status(where: Where, at: str | None, form: str, output: str | None, fail_on: Severity) -> None:
+    """Show the stored findings, with their age."""
+
+    def produce() -> list[TargetResult]:
+        if at is None:
+            return client.status(*where.stored())
+        with client.fresh_history(where.state()) as past:
+            names = where.pick(list(past.layouts))
+            time = past.known_moment(at, now(), names)
+            return [client.standing_of(past, name, time, past=True) for name in past.watched_at(names, time)]
+
+    show_result(produce, form, output, fail_on)
+
+
+@click.command(epilog=_TIMES)
+@click.argument("pattern", required=False)
+@stored_options
+@click.option("--since", metavar="TIME", help="Leave out what came before.")
+@click.option("--limit", type=click.IntRange(1), default=500, show_default=True, help="The most events, newest kept.")
+@format_option("table", "json", "csv")
+def history(where: Where, pattern: str | None, since: str | None, limit: int, form: str) -> None:
+    """Show a timeline of values and episodes.
+
+    With a PATTERN, the timeline also holds the value that each key had at first.
+    """
+    from driftline.store.timeline import timeline
+
+    with client.fresh_history(where.state()) as past:
+        names = where.pick(list(past.layouts))
+        past.start(names)
+        events = timeline(past, names, pattern, past.moment(since, now()) if since else 0, limit + 1)
+    if len(events) > limit:
+        warn(f"only the last {limit} events are shown: raise --limit for more")
+        del events[0]
+    if form == "json":
+        emit(as_json(events))
+        return
+    headers = ("TIME", "SNAPSHOT", "TARGET", "KEY", "EVENT", "WHAT")
+    rows = [[_clock_time(e.time), str(e.snapshot_id), e.target, e.key, e.event, e.in_words(value_text)] for e in events]
+    emit(as_csv(headers, rows) if form == "csv" else as_table(headers, rows) if rows else "Nothing has changed.")
+
+
+@click.command(epilog=_TIMES)
+@click.argument("pattern", required=False)
+@stored_options
+@click.option("--from", "start", metavar="TIME", required=True, help="The earlier time.")
+@click.option("--to", "end", metavar="TIME", default="now", show_default=True, help="The later time.")
+@format_option("table", "json")
+def diff(where: Where, pattern: str | None, start: str, end: str, form: str) -> None:
+    """Show how the actual state changed between two times."""
+    from driftline.service.comparison import changes_between
+
+    state, time = where.state(), now()
+    with client.fresh_history(state) as past:
+        names = where.pick(list(past.layouts))
+        earlier, later = (past.known_moment(text, time, names) for text in (start, end))
+        if earlier > later:
+            raise DriftlineError(f"--from ({iso(earlier)}) is later than --to ({iso(later)})")
+        changes = changes_between(state, past, names, pattern, earlier, later)
+    if form == "json":
+        emit(as_json({"from": to_datetime(earlier), "to": to_datetime(later), "changes": changes}))
+        return
+    rows = [[c.target, c.key, c.change, f"{value_text(c.before)} -> {value_text(c.after)}"] for c in changes]
+    blocks = [as_table(("TARGET", "KEY", "CHANGE", "BEFORE -> AFTER"), rows) if rows else "Nothing changed."]
+    blocks += ["\n    ".join(map(printable, [c.key, *c.diff.expandtabs(4).split("\n")[2:]])) for c in changes if c.diff]
+    emit("\n\n".join(blocks))
+
+
+@click.command()
+@click.argument("query")
+@state_options
+@format_option("table", "json", "csv")
+@output_option
+def sql(where: Where, query: str, form: str, output: str | None) -> None:
+    """Ask the history a question in SQL.
+
+    QUERY runs on a fresh, read-only copy; `-` reads it from stdin. `SHOW TABLES` lists the views.
+    """
+    text = sys.stdin.read() if query == "-" else query
+    with client.fresh_history(where.state()) as past:
+        table = past.query(text.encode("utf-8", "backslashreplace").decode().removeprefix("\ufeff"))
+    if form == "json":
+        emit(as_json(table.records()), output)
+    elif form == "csv":
+        emit(as_csv(table.columns, [[_cell(value, "") for value in row] for row in table.rows]), output)
+    else:
+        rows = [[clip(_cell(value, "NULL"), 200) for value in row] for row in table.rows]
+        emit(as_table(table.columns, rows, False if output else None), output)
+
+
+def _clock_time(time: datetime) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S")
+
+
+def _cell(value: Any, null: str) -> str:
+    if isinstance(value, datetime) and value.tzinfo:
+        return iso(from_datetime(value))
+    return null if value is None else str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,105 @@
+"""The options that commands share."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from driftline.cli.where import Where
+from driftline.config import check_duration
+from driftline.schemas.config import SEVERITIES
+from driftline.schemas.errors import ParseError
+from driftline.schemas.layouts import LAYOUTS
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+# Unchecked here, so that a bad path is reported like any other bad input, in the format that was asked for.
+PATH = click.Path(readable=False)
+
+
+class Checked(click.ParamType):  # type: ignore[type-arg]
+    """Text that must pass one of the config's own checks."""
+
+    def __init__(self, name: str, check: Callable[[str], object]) -> None:
+        self.name = name
+        self._check = check
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        try:
+            self._check(value)
+        except ParseError as error:
+            self.fail(error.cause, param, ctx)
+        return value
+
+
+DURATION = Checked("duration", check_duration)
+
+_STATE: list[Decorator] = [
+    click.option(
+        "--config", "-c", type=PATH, envvar="DRIFTLINE_CONFIG", help="The config file.  [default: driftline.toml]"
+    ),
+    click.option(
+        "--state-dir", type=PATH, envvar="DRIFTLINE_STATE_DIR", help="Where all is stored.  [default: .driftline]"
+    ),
+]
+_TARGET: list[Decorator] = [
+    click.option("--target", "-t", "names", multiple=True, metavar="NAME", help="Only this target. May be repeated."),
+]
+_SOURCE: list[Decorator] = [
+    click.option("--record", type=PATH, help="What it should be. Without one, the baseline."),
+    click.option("--actual", type=PATH, help="What it is."),
+]
+_COMPARISON: list[Decorator] = [
+    click.option("--defaults", type=PATH, help="The list of items that the provider creates by itself."),
+    click.option("--layout", type=click.Choice(list(LAYOUTS)), help="How to read it. Guessed where there is no doubt."),
+    click.option("--preset", type=click.Choice(["linux"]), help="Ready-made ignore patterns and rules."),
+    click.option("--ignore", multiple=True, metavar="PATTERN", help="Leave out these keys. May be repeated."),
+    click.option("--no-default-ignores", is_flag=True, help="Also compare .git and editors' temporary files."),
+    click.option(
+        "--undeclared", type=click.Choice(["report", "ignore"]), help="What to do with undeclared attributes."
+    ),
+]
+
+
+def _where(options: list[Decorator]) -> Decorator:
+    """Add options, and hand them to the command as one `where`."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(command)
+        def run(**given: Any) -> Any:
+            return command(Where(**{name: given.pop(name) for name in Where._fields if name in given}), **given)
+
+        decorated: Callable[..., Any] = run
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
+
+
+state_options = _where(_STATE)
+stored_options = _where(_STATE + _TARGET)
+target_options = _where(_SOURCE + _COMPARISON + _STATE + _TARGET)
+baseline_options = _where(_COMPARISON + _STATE + _TARGET)
+
+
+def format_option(*formats: str) -> Decorator:
+    choice = click.Choice(formats)
+    return click.option(
+        "--format", "-f", "form", type=choice, default=formats[0], show_default=True, help="The output."
+    )
+
+
+output_option = click.option("--output", "-o", type=PATH, help="Write to this file, atomically, instead of stdout.")
+
+
+def result_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    fail_on = click.option(
+        "--fail-on",
+        type=click.Choice(SEVERITIES),
+        default="warning",
+        show_default=True,
+        help="The lowest severity that exits 1.",
+    )
+    return format_option("table", "json", "markdown", "junit", "prometheus")(output_option(fail_on(command)))

@@ -1,0 +1,126 @@
+"""The commands about drift over time: report, export and simulate."""
+
+import os
+from contextlib import ExitStack
+
+import click
+
+from driftline.cli.options import PATH, format_option, output_option, state_options, stored_options
+from driftline.cli.output import as_json, as_markdown, as_table, emit, markdown_text
+from driftline.cli.where import Where
+from driftline.collector.disk import now
+from driftline.exporter import charts, report_page
+from driftline.exporter.report_sections import Section, sections
+from driftline.schemas.report import Report
+from driftline.schemas.state import StateDir
+from driftline.service import client
+
+
+@click.command()
+@stored_options
+@click.option("--since", metavar="TIME", default="30d", show_default=True, help="The start of the period.")
+@click.option(
+    "--exports", metavar="DEST", help="Report on many hosts' exports instead: a folder or s3://BUCKET/PREFIX."
+)
+@format_option("table", "markdown", "json", "html")
+@output_option
+def report(where: Where, since: str, exports: str | None, form: str, output: str | None) -> None:
+    """Measure what drift has cost: how much, how long, how late it was seen."""
+    from driftline.store.report import build_report
+
+    with ExitStack() as stack:
+        if exports is None:
+            past = stack.enter_context(client.fresh_history(where.state()))
+        else:
+            from driftline.service.exports import fleet_history
+
+            past = stack.enter_context(fleet_history(exports))
+        figures = build_report(past, where.pick(list(past.layouts)), past.moment(since, now()), now())
+    source = click.get_current_context().get_parameter_source("form")
+    if output and source is click.core.ParameterSource.DEFAULT:
+        form = {".html": "html", ".md": "markdown", ".json": "json"}.get(os.path.splitext(output)[1], form)
+    forms = {"json": as_json, "html": report_page.page, "markdown": _markdown, "table": _terminal}
+    emit(forms[form](figures), output)
+
+
+def _terminal(figures: Report) -> str:
+    def block(section: Section) -> str:
+        table = [as_table(section.headers, section.rows, styled=False)] if section.rows else []
+        chart = [charts.terminal_days(figures.daily)] if section.chart == "days" else []
+        return "\n".join((section.title, "-" * len(section.title), section.lead, *chart, *table))
+
+    return "\n\n".join((report_page.heading(figures), *map(block, sections(figures))))
+
+
+def _markdown(figures: Report) -> str:
+    blocks = [f"# {markdown_text(report_page.heading(figures))}"]
+    for section in sections(figures):
+        blocks += [f"## {section.title}", markdown_text(section.lead)]
+        blocks += [f"```\n{charts.terminal_days(figures.daily)}\n```"] if section.chart == "days" else []
+        blocks += [as_markdown(section.headers, section.rows)] if section.rows else []
+    return "\n\n".join(blocks)
+
+
+@click.command()
+@click.argument("dest")
+@state_options
+@click.option("--host", help="The name of this host in the export.  [default: its hostname]")
+@format_option("table", "json")
+def export(where: Where, dest: str, host: str | None, form: str) -> None:
+    """Write new history as Parquet to a folder or to s3://BUCKET/PREFIX.
+
+    It goes on from what DEST already holds, so it is safe to repeat.
+    """
+    from driftline.service.exports import export_history
+
+    state = where.state()
+    with client.fresh_history(state) as past:
+        done = export_history(state, past, dest, host)
+    counts = ", ".join(f"{count:,} {table}" for table, count in done.rows.items())
+    emit(as_json(done) if form == "json" else f"Wrote {done.files} file(s) for host {done.host}: {counts}.")
+
+
+def _days(context: click.Context, parameter: click.Parameter, text: str) -> tuple[int, ...]:
+    parts = [part.strip() for part in text.split(",") if part.strip()]
+    if not all(part.isascii() and part.isdigit() and int(part) > 0 for part in parts):
+        raise click.BadParameter(f"{text!r} is not a schedule: write days from 1 up, with commas, such as 1,12,25")
+    return tuple(dict.fromkeys(map(int, parts)))
+
+
+@click.command()
+@click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=4471903, show_default=True, help="Picks the events.")
+@click.option("--days", type=click.IntRange(1, 3650), default=30, show_default=True, help="The length of the period.")
+@click.option("--apply-days", default="1,12,25", show_default=True, callback=_days, help="When an apply is triggered.")
+@click.option("--scan-every", default="1,3,7,30", show_default=True, callback=_days, help="Scan intervals to compare.")
+@click.option("--state-dir", type=PATH, help="Keep the triggered run here, to explore with the other commands.")
+@format_option("table", "json")
+def simulate(
+    seed: int, days: int, apply_days: tuple[int, ...], scan_every: tuple[int, ...], state_dir: str | None, form: str
+) -> None:
+    """Play a month of drift through the real collector, differ and store."""
+    from driftline.simulate import Schedule, run_model
+
+    chosen = click.get_current_context().get_parameter_source("apply_days") is not click.core.ParameterSource.DEFAULT
+    if chosen and max(apply_days, default=0) > days:
+        raise click.BadParameter(f"day {max(apply_days)} is after the last day, {days}", param_hint="--apply-days")
+    keep = StateDir(os.path.abspath(state_dir)) if state_dir else None
+    outcome = run_model(Schedule(seed, days, apply_days, scan_every), keep)
+    if form == "json":
+        emit(as_json(outcome))
+        return
+    runs = {f"on days {', '.join(map(str, apply_days))}": outcome.triggered, "every day": outcome.continuous}
+    areas = [
+        [name, str(r.area_in_scope), str(r.area_total), charts.sparkline(r.open_total)] for name, r in runs.items()
+    ]
+    delays = [
+        [f"{d.scan_every_days}d", *("-" if v is None else str(v) for v in (d.mean_days, d.worst_days, d.detected))]
+        for d in outcome.detection_delay
+    ]
+    back = outcome.rollback
+    blocks = [
+        f"{len(outcome.events)} drift events in {days} days.",
+        as_table(("APPLY", "ITEM-DAYS IN SCOPE", "IN ALL", "OPEN DRIFT BY DAY"), areas),
+        as_table(("SCAN EVERY", "MEAN DELAY (DAYS)", "WORST", "DETECTED"), delays),
+        f"{back.came_back} of {back.rolled_back} rollbacks came back. No apply closes {back.never_closed} findings.",
+    ]
+    emit("\n\n".join(blocks + [f"Explore it: driftline report --state-dir {state_dir}"] * bool(state_dir)))

@@ -1,0 +1,127 @@
+"""Work out the state directory and the targets from flags, the config file and what the state directory knows."""
+
+import os
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from driftline.config import DEFAULT_CONFIG, check_target_name, load_config
+from driftline.schemas.config import Config, Target
+from driftline.schemas.errors import DriftlineError, nearest
+from driftline.schemas.state import DEFAULT_STATE_DIR, StateDir
+from driftline.service.client import require_history
+from driftline.service.home import load_known
+from driftline.service.requests import Definitions
+
+DEFAULT_TARGET = "default"
+
+
+class Chosen(NamedTuple):
+    state: StateDir
+    config: Config
+    definitions: Definitions
+
+    @property
+    def targets(self) -> dict[str, Target]:
+        return self.definitions.targets
+
+
+class Where(NamedTuple):
+    """The options as given."""
+
+    config: str | None = None
+    state_dir: str | None = None
+    names: tuple[str, ...] = ()
+    record: str | None = None
+    actual: str | None = None
+    defaults: str | None = None
+    layout: str | None = None
+    preset: str | None = None
+    ignore: tuple[str, ...] = ()
+    no_default_ignores: bool = False
+    undeclared: str | None = None
+
+    def _config_path(self) -> str | None:
+        if self.config is not None:
+            return os.path.abspath(self.config)
+        if not os.path.lexists(path := os.path.abspath(DEFAULT_CONFIG)):
+            return None
+        # A state directory that was named, and has targets from elsewhere, is enough by itself.
+        known = load_known(StateDir(self.state_dir)) if self.state_dir else Definitions()
+        return None if known.targets and path not in known.origins.values() else path
+
+    def _settings(self) -> tuple[str | None, Config, StateDir]:
+        path = self._config_path()
+        config = load_config(path) if path else Config()
+        return path, config, StateDir(os.path.abspath(self.state_dir or config.state_dir or DEFAULT_STATE_DIR))
+
+    def state(self) -> StateDir:
+        """Needs no config if the state directory is named, so that a broken config does not lock anyone out."""
+        return StateDir(os.path.abspath(self.state_dir)) if self.state_dir else self._settings()[2]
+
+    def to_compare(self) -> Chosen:
+        """The targets, for commands that read their sources."""
+        path, config, state = self._settings()
+        known = load_known(state)
+        settings = Definitions(has_settings=path is not None, publish_to=config.publish_to, keep=config.keep)
+        if self.actual is not None:
+            return Chosen(state, config, replace(settings, targets=self._by_flags(self.actual, config, known)))
+        listed = config.target or known.targets
+        if not listed:
+            advice = f"{path} lists no [target.NAME]" if path else f"there is no {DEFAULT_CONFIG} here"
+            raise DriftlineError(
+                "--record needs --actual"
+                if self.record
+                else f"nothing to compare: {advice}. Give --record and --actual, or start with `driftline init`"
+            )
+        names = self.pick(list(listed))
+        if len(names) > 1 and (self.record or self.defaults or self.layout):
+            raise DriftlineError("--record, --defaults and --layout are for one target: pick it with --target")
+        origins = dict.fromkeys(names, path) if path and config.target else {}
+        definitions = replace(
+            settings,
+            targets={name: self._adjusted(listed[name]) for name in names},
+            origins=origins,
+            all_of=path if origins and not self.names else None,
+        )
+        return Chosen(state, config, definitions)
+
+    def _by_flags(self, actual: str, config: Config, known: Definitions) -> dict[str, Target]:
+        if len(self.names) > 1:
+            raise DriftlineError("--actual describes one target, so give --target once")
+        actual = os.path.abspath(actual)
+        # A baseline is only comparable under the ignore patterns with which it was taken, so they carry over.
+        same = {
+            name: target
+            for name, target in (known.targets | config.target).items()
+            if (target.actual, target.record, self.record) == (actual, None, None) and name in (self.names or (name,))
+        }
+        name = check_target_name(next(iter(self.names or same), DEFAULT_TARGET))
+        return {name: self._adjusted(same.get(name) or Target(actual=actual))}
+
+    def _adjusted(self, target: Target) -> Target:
+        changes: dict[str, Any] = {
+            "record": self.record and os.path.abspath(self.record),
+            "defaults": self.defaults and os.path.abspath(self.defaults),
+            "layout": self.layout,
+            "preset": self.preset,
+            "undeclared": self.undeclared,
+            "ignore": target.ignore + tuple(pattern for pattern in self.ignore if pattern not in target.ignore),
+            "default_ignores": target.default_ignores and not self.no_default_ignores,
+        }
+        return replace(target, **{name: value for name, value in changes.items() if value is not None})
+
+    def stored(self) -> tuple[StateDir, list[str]]:
+        """The current targets' names, for commands that read only the history."""
+        state = self.state()
+        require_history(state)
+        path = self._config_path() if self.config or not self.state_dir else None
+        configured = load_config(path).target if path else {}
+        return state, self.pick(list(configured | load_known(state).targets))
+
+    def pick(self, available: list[str]) -> list[str]:
+        for name in self.names:
+            if name not in available:
+                listing = nearest(name, available) or f": there is {', '.join(available) or 'none'}"
+                raise DriftlineError(f"no target is named {name!r}{listing}")
+        return list(dict.fromkeys(self.names)) or available

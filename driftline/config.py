@@ -1,0 +1,150 @@
+"""Read driftline.toml. An error names the file, the line and the nearest valid spelling."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+from msgspec.structs import replace
+
+from driftline.collector import formats
+from driftline.collector.formats.toml import parse_plain
+from driftline.collector.text import load
+from driftline.schemas.config import Config, Target, parse_address
+from driftline.schemas.errors import ParseError, nearest
+from driftline.schemas.keys import Path, Style
+from driftline.schemas.layouts import LAYOUTS
+from driftline.schemas.patterns import Pattern
+from driftline.schemas.times import seconds
+
+DEFAULT_CONFIG = "driftline.toml"
+
+_TARGET_NAME = re.compile(r"\w[\w.@-]{0,99}")
+_DURATIONS = ("publish_every", "keep", "every", "rescan_every", "reread_every", "return_window")
+_TYPE_WORDS = {"`str`": "text in quotes", "`array`": "a list", "`object`": "a table", "`bool`": "true or false"}
+
+
+def load_config(path: str) -> Config:
+    """Paths come back absolute."""
+    return _anchored(load(path, _parse), os.path.dirname(os.path.abspath(path)))
+
+
+def check_target_name(name: str) -> str:
+    if not _TARGET_NAME.fullmatch(name):
+        raise ParseError(f"{name!r} cannot name a target: use letters, digits and _ . @ -")
+    return name
+
+
+def check_duration(text: str) -> str:
+    if seconds(text) <= 0:
+        raise ParseError(f"{text!r} must be longer than zero")
+    return text
+
+
+def _parse(text: str) -> Config:
+    tables = parse_plain(text)
+    for path, cause in _faults(inspect.type_info(Config), tables, ()):
+        raise ParseError(cause, formats.line_of("toml", text, path))
+    config = msgspec.convert(tables, Config)
+    for path, check, value in _checks(config):
+        try:
+            check(value)
+        except ParseError as error:
+            raise ParseError(error.cause, formats.line_of("toml", text, path)) from None
+    return config
+
+
+def _faults(kind: inspect.Type, value: Any, path: Path) -> Iterator[tuple[Path, str]]:
+    """msgspec decides what is valid. This walk finds where a fault is, which its messages do not say for maps."""
+    if isinstance(kind, inspect.UnionType):
+        kind = next((k for k in kind.types if isinstance(k, inspect.StructType)), kind)
+    if isinstance(kind, inspect.DictType) and isinstance(value, dict):
+        for name, member in value.items():
+            yield from _faults(kind.value_type, member, (*path, name))
+    elif isinstance(kind, inspect.VarTupleType) and isinstance(value, list):
+        for index, element in enumerate(value):
+            yield from _faults(kind.item_type, element, (*path, str(index)))
+    elif isinstance(kind, inspect.StructType) and isinstance(value, dict):
+        yield from _table_faults(kind, value, path)
+    elif isinstance(kind, inspect.StructType):
+        yield path, f"{path[-1]} must be a table, as in [{'.'.join(path[:-1])}.NAME]"
+
+
+def _table_faults(kind: inspect.StructType, table: dict[str, Any], path: Path) -> Iterator[tuple[Path, str]]:
+    fields = {field.name: field for field in kind.fields}
+    types = {field.name: field.type for field in msgspec.structs.fields(kind.cls)}
+    for name, value in table.items():
+        if name not in fields:
+            elsewhere = ": it belongs above the first table" if path and name in Config.__struct_fields__ else ""
+            elsewhere = (
+                ": it belongs in a [target.NAME]" if not path and name in Target.__struct_fields__ else elsewhere
+            )
+            yield (*path, name), f"unknown key {name!r}{elsewhere or nearest(name, fields)}"
+            continue
+        yield from _faults(fields[name].type, value, (*path, name))
+        try:
+            msgspec.convert(value, types[name])
+        except msgspec.ValidationError as error:
+            yield (*path, name), f"{name}: {_in_words(str(error), fields[name].type, value)}"
+    for name, field in fields.items():
+        if field.required and name not in table:
+            yield path, f"[{'.'.join(part for part in path if not part.isdigit())}] needs `{name}`"
+
+
+def _in_words(message: str, kind: inspect.Type, value: Any) -> str:
+    for option in kind.types if isinstance(kind, inspect.UnionType) else (kind,):
+        if isinstance(option, inspect.LiteralType):
+            choices = list(map(str, option.values))
+            return f"{value!r} is not one of {', '.join(choices)}{nearest(str(value), choices)}"
+    message = message.replace(" | null", "").partition(", got")[0]
+    return re.sub(r"`\w+`", lambda match: _TYPE_WORDS.get(match[0], match[0]), message[0].lower() + message[1:])
+
+
+def _checks(config: Config) -> Iterator[tuple[Path, Callable[[str], object], str]]:
+    yield ("listen",), parse_address, config.listen
+    tables: dict[Path, object] = {(): config, ("export",): config.export}
+    for name, target in config.target.items():
+        path: Path = ("target", name)
+        tables[path] = target
+        yield path, check_target_name, name
+        check = _pattern_check(target)
+        yield from (((*path, "ignore"), check, text.removeprefix("!")) for text in target.ignore)
+        for index, rule in enumerate(target.rule):
+            yield from (((*path, "rule", str(index), "match"), check, text) for text in rule.patterns)
+    for path, table in tables.items():
+        yield from (
+            ((*path, key), check_duration, v) for key in _DURATIONS if (v := getattr(table, key, None)) is not None
+        )
+
+
+def _pattern_check(target: Target) -> Callable[[str], object]:
+    def check(text: str) -> None:
+        """Where the layout is left to be guessed, a pattern need only be valid in one style."""
+        try:
+            Pattern(LAYOUTS[target.layout].style if target.layout else Style.DOTTED, text)
+        except ParseError:
+            if target.layout or (target.record or "").endswith(".infra"):
+                raise
+            Pattern(Style.SLASHED, text)
+
+    return check
+
+
+def _anchored(config: Config, folder: str) -> Config:
+    def absolute(path: str | None) -> Any:
+        if path is None or "://" in path:
+            return path
+        return os.path.normpath(os.path.join(folder, os.path.expanduser(path)))
+
+    return replace(
+        config,
+        state_dir=absolute(config.state_dir),
+        publish_to=absolute(config.publish_to),
+        export=config.export and replace(config.export, to=absolute(config.export.to)),
+        target={
+            name: replace(t, actual=absolute(t.actual), record=absolute(t.record), defaults=absolute(t.defaults))
+            for name, t in config.target.items()
+        },
+    )

@@ -1,0 +1,66 @@
+"""Answer commands on the state directory's Unix socket. Only the directory's owner can reach it."""
+
+import logging
+import os
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+import msgspec
+
+from driftline.schemas.errors import DriftlineError, StoreError, reason
+from driftline.schemas.state import StateDir
+from driftline.service.channel import SOCKET, decode_message, socket_address
+from driftline.service.requests import Message, Reply
+
+log = logging.getLogger(__name__)
+
+_CLIENT_PATIENCE = 60
+
+
+class Control:
+    def __init__(self, state: StateDir, handle: Callable[[Message], Reply]) -> None:
+        self._path = state.file(SOCKET)
+        self._handle = handle
+        self._listener = socket.socket(socket.AF_UNIX)
+        try:
+            with suppress(FileNotFoundError):
+                os.unlink(self._path)
+            with socket_address(state) as address:
+                self._listener.bind(address)
+            os.chmod(self._path, 0o600)
+        except OSError as error:
+            raise StoreError(f"cannot create {self._path}: {reason(error)}") from None
+        self._listener.listen(64)
+        threading.Thread(target=self._accept, name="control", daemon=True).start()
+
+    def _accept(self) -> None:
+        with suppress(OSError):  # The listener was closed.
+            while True:
+                threading.Thread(target=self._answer, args=(self._listener.accept()[0],), daemon=True).start()
+
+    def _answer(self, connection: socket.socket) -> None:
+        with connection, suppress(OSError), connection.makefile("rb") as stream:
+            connection.settimeout(_CLIENT_PATIENCE)
+            connection.sendall(msgspec.json.encode(self._reply(stream.read())))
+
+    def _reply(self, data: bytes) -> Reply:
+        try:
+            message = decode_message(data)
+        except (ValueError, msgspec.ValidationError):
+            return Reply(error="the daemon does not understand this request: restart it after an upgrade")
+        try:
+            return self._handle(message)
+        except DriftlineError as error:
+            return Reply(error=str(error))
+        except Exception as error:
+            log.exception("a request failed: %s", type(error).__name__)
+            return Reply(error=f"internal error in the daemon: {type(error).__name__}; its log has more")
+
+    def close(self) -> None:
+        with suppress(OSError):
+            os.unlink(self._path)
+        with suppress(OSError):
+            self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()

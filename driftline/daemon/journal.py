@@ -1,0 +1,68 @@
+"""The daemon's log: plain or JSON lines, with names and never values."""
+
+import json
+import logging
+import traceback
+from typing import Any
+
+from driftline.collector.source import Setup
+from driftline.schemas.history import Commit
+from driftline.schemas.keys import printable, show_key, show_path
+from driftline.schemas.times import SECOND, iso
+
+log = logging.getLogger(__name__)
+
+_FIELDS = ("target", "event", "key", "kind", "severity", "resolution", "detection_delay_seconds")
+_MOST_LINES = 20
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        line: dict[str, Any] = {
+            "time": iso(int(record.created * SECOND)),
+            "level": record.levelname.lower(),
+            "message": printable(record.getMessage()),
+        }
+        line |= {name: getattr(record, name) for name in _FIELDS if hasattr(record, name)}
+        # The frames alone: an exception's own text may quote a value.
+        frames = "".join(traceback.format_tb(record.exc_info[2])).rstrip() if record.exc_info else ""
+        if self._as_json:
+            return json.dumps(line | ({"traceback": frames} if frames else {}))
+        target = f"[{line['target']}] " if "target" in line else ""
+        return f"{line['time']} {line['level']:7} {target}{line['message']}" + (frames and f"\n{frames}")
+
+
+def configure(log_format: str) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter(as_json=log_format == "json"))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.getLogger("driftline").setLevel(logging.INFO)
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+
+
+def log_commit(setup: Setup, commit: Commit, error_before: str | None) -> None:
+    snapshot, about = commit.snapshot, {"target": setup.name}
+    if snapshot.error != error_before:
+        log.log(logging.ERROR if snapshot.error else logging.INFO, "%s", snapshot.error or "recovered", extra=about)
+    if snapshot.trigger == "start" and not snapshot.failed:
+        log.info("scanned %d items in %.2fs", snapshot.actual_items, snapshot.duration, extra=about)
+    for spot in commit.blindness[:_MOST_LINES]:
+        if spot.ended_at is None:
+            log.warning("blind at %s: %s", show_path(spot.scope), spot.reason, extra=about)
+        else:
+            log.info("can read %s again", show_path(spot.scope), extra=about)
+    for episode in commit.episodes[:_MOST_LINES]:
+        key, kind = show_key(setup.layout.style, episode.key), episode.difference.kind
+        fields = about | {"key": key, "kind": kind, "severity": episode.difference.severity}
+        if episode.closed_at is not None:
+            ending = {"event": "closed", "resolution": episode.resolution}
+            log.info("%s %s", episode.resolution or "no longer pending:", key, extra=fields | ending)
+        elif episode.detected_at == snapshot.taken_at:
+            opening = {"event": "opened", "detection_delay_seconds": episode.detection_delay}
+            log.info("%s %s", kind, key, extra=fields | opening)
+    if len(commit.episodes) > _MOST_LINES:
+        log.info("and %d more findings changed", len(commit.episodes) - _MOST_LINES, extra=about)

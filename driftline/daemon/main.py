@@ -1,0 +1,109 @@
+"""The daemon's life: start, reload on SIGHUP, keep house, stop on SIGTERM."""
+
+import logging
+import os
+import queue
+import signal
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+from typing import NamedTuple
+
+from driftline.daemon.chores import Chores
+from driftline.daemon.control import Control
+from driftline.daemon.worker import Worker
+from driftline.exporter.metrics import Vitals
+from driftline.exporter.server import Server
+from driftline.schemas.board import Board
+from driftline.schemas.config import Config
+from driftline.schemas.errors import DriftlineError
+from driftline.schemas.keys import printable
+from driftline.schemas.state import StateDir
+from driftline.service.home import Lock
+from driftline.service.requests import Definitions
+from driftline.service.service import Service
+
+log = logging.getLogger(__name__)
+
+_LOCK_PATIENCE = 600
+
+
+class Orders(NamedTuple):
+    """What the daemon is told by its config and its flags."""
+
+    config: Config
+    definitions: Definitions
+    rescan_every: str | None = None
+
+
+class Daemon:
+    def __init__(self, state: StateDir, read_orders: Callable[[], Orders]) -> None:
+        self._state = state
+        self._read_orders = read_orders
+        self._orders = read_orders()
+        self._signals: queue.SimpleQueue[int] = queue.SimpleQueue()
+        self._config_valid = True
+        self._service: Service
+
+    def run(self) -> None:
+        os.umask(0o027)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda received, _: self._signals.put(received))
+        with ExitStack() as stack:
+            self._take(stack.enter_context(closing(Lock(self._state))))
+            server = Server(self._orders.config, self)
+            make_worker = partial(Worker, rescan_every=self._orders.rescan_every)
+            self._service = stack.enter_context(closing(Service(self._state, make_worker)))
+            self._service.define(self._orders.definitions)
+            chores = stack.enter_context(closing(Chores(self._service, lambda: self._orders.config)))
+            stack.enter_context(closing(Control(self._state, self._service.handle)))
+            server.start()
+            chores.start()
+            log.info("watching %d target(s); listening on %s", len(self._service.runners), server.url)
+            while self._next_signal() == signal.SIGHUP:
+                self._reload()
+            log.info("stopping")
+
+    def _next_signal(self) -> int:
+        # The kernel may hand a signal to any thread, and Python runs its handler only when this one wakes.
+        while True:
+            with suppress(queue.Empty):
+                return self._signals.get(timeout=0.5)
+
+    def _take(self, lock: Lock) -> None:
+        """Wait for a command that is using the state directory, but not for another daemon."""
+        began = time.monotonic()
+        while not lock.acquire("daemon"):
+            role, pid = lock.holder()
+            waited = time.monotonic() - began
+            if (role == "daemon" and waited > 0.2) or waited > _LOCK_PATIENCE or not self._signals.empty():
+                raise DriftlineError(
+                    f"another {role} (process {pid}) is already running on {printable(self._state.path)}: "
+                    "stop it, or name another --state-dir"
+                )
+            time.sleep(0.05)
+
+    def _reload(self) -> None:
+        try:
+            orders = self._read_orders()
+            self._service.define(orders.definitions)
+        except DriftlineError as error:
+            log.error("not reloaded, the last good config stays in force: %s", error)
+            self._config_valid = False
+            return
+        if orders.config.listen != self._orders.config.listen:
+            log.warning("a new `listen` address takes a restart")
+        self._orders, self._config_valid = orders, True
+        log.info("reloaded: %d target(s)", len(self._service.runners))
+
+    def boards(self) -> list[Board]:
+        return [runner.board for runner in list(self._service.runners.values())]
+
+    def vitals(self) -> Vitals:
+        workers = [runner for runner in list(self._service.runners.values()) if isinstance(runner, Worker)]
+        return Vitals(
+            alive=all(worker.alive for worker in workers),
+            store_up=self._service.store.database.failure is None,
+            config_up=self._config_valid,
+        )

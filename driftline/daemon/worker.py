@@ -1,0 +1,128 @@
+"""One thread for each target: it turns hints and timers into cycles, and runs the jobs that commands send."""
+
+import logging
+import queue
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from driftline.collector.hints import Hints
+from driftline.collector.source import Request
+from driftline.cycle import Occasion, Tracker
+from driftline.daemon.follower import TreeFollower
+from driftline.schemas.board import Board
+from driftline.schemas.config import Target
+from driftline.schemas.errors import DriftlineError, StoreError
+from driftline.service.runner import Context, Runner
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_FIRST_RETRY, _LONGEST_RETRY = 0.5, 10.0
+
+
+class _Stopping(Exception):
+    """Abandons a long scan. Nothing of it was committed."""
+
+
+class Worker(Runner):
+    watches = True
+
+    def __init__(
+        self, context: Context, name: str, target: Target, board: Board | None, rescan_every: str | None = None
+    ) -> None:
+        super().__init__(context, name, target, board)
+        self._rescan_every = rescan_every or target.rescan_every
+        self.board.watching = bool(self.board.watching)
+        self._hints = Hints()
+        self._jobs: queue.SimpleQueue[tuple[Callable[[Tracker], Any], Future[Any]]] = queue.SimpleQueue()
+        self._follower: TreeFollower | None = None
+        self._stopping = False
+        self._accepting = threading.Lock()
+        self._retry = _FIRST_RETRY
+        self._thread = threading.Thread(target=self._loop, name=f"target-{name}", daemon=True)
+        self._thread.start()
+
+    @property
+    def alive(self) -> bool:
+        return self._thread.is_alive() or self._stopping
+
+    def run(self, job: Callable[[Tracker], T]) -> T:
+        future: Future[T] = Future()
+        with self._accepting:
+            if self._stopping:
+                raise DriftlineError("the daemon is stopping or reloading: try again")
+            self._jobs.put((job, future))
+        self._hints.wake()
+        return future.result()
+
+    def scan(self, request: Request, occasion: Occasion, full: bool) -> None:
+        self.run(lambda tracker: self._follow(tracker).scan(occasion, full))
+
+    def stop(self) -> None:
+        with self._accepting:
+            self._stopping = True
+        self._hints.wake()
+        self._thread.join()
+
+    def _check_stopping(self, count: int) -> None:
+        if self._stopping:
+            raise _Stopping
+
+    def _follow(self, tracker: Tracker) -> TreeFollower:
+        if self._follower is None or self._follower.tracker is not tracker:
+            self._unfollow()
+            self._follower = TreeFollower(tracker, self._hints, self._rescan_every, self._check_stopping)
+        return self._follower
+
+    def _unfollow(self) -> None:
+        if self._follower is not None:
+            self._follower.stop()
+            self._follower = None
+
+    def _loop(self) -> None:
+        resume_at = 0.0
+        while not self._stopping:
+            self._run_jobs()
+            try:
+                if time.monotonic() >= resume_at:
+                    pause = super().run(lambda tracker: self._follow(tracker).step())
+                    self._retry = _FIRST_RETRY
+                    self._hints.wait(pause)
+                else:
+                    time.sleep(0.05)
+            except _Stopping:
+                break
+            except Exception as error:
+                self._fail(error)
+                resume_at = time.monotonic() + self._retry
+                self._retry = min(2 * self._retry, _LONGEST_RETRY)
+        self._unfollow()
+        with suppress(queue.Empty):
+            while True:
+                self._jobs.get_nowait()[1].set_exception(
+                    DriftlineError("the daemon is stopping or reloading: try again")
+                )
+        super().stop()
+
+    def _run_jobs(self) -> None:
+        while not self._jobs.empty():
+            job, future = self._jobs.get()
+            try:
+                future.set_result(super().run(job))
+            except Exception as error:
+                future.set_exception(error)
+
+    def _fail(self, error: Exception) -> None:
+        """The tracker is gone. The next one starts from the store and catches up with a full scan."""
+        expected = isinstance(error, DriftlineError)
+        trouble = str(error) if expected else f"internal error: {type(error).__name__}"
+        if trouble != self.board.trouble:
+            log.error("%s; trying again", trouble, extra={"target": self.name}, exc_info=not expected)
+        self.board.trouble, self.board.watching = trouble, False
+        self.board.ready |= not isinstance(error, StoreError)
+        self._unfollow()

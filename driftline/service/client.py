@@ -1,0 +1,96 @@
+"""Reach a state directory in the same way whether or not its daemon runs."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from typing import TYPE_CHECKING
+
+from driftline.collector import disk
+from driftline.schemas.errors import DriftlineError
+from driftline.schemas.history import Standing
+from driftline.schemas.keys import Style, printable
+from driftline.schemas.results import TargetResult, describe
+from driftline.schemas.state import StateDir
+from driftline.service.channel import ask_daemon
+from driftline.service.home import Lock
+from driftline.service.requests import Message, Publish, Reply, Status
+
+if TYPE_CHECKING:
+    from driftline.store.reader import History
+
+log = logging.getLogger(__name__)
+
+_LOCK_PATIENCE = 600
+
+
+def call(state: StateDir, message: Message, progress: Callable[[int], None] | None = None) -> Reply:
+    began, warned = time.monotonic(), False
+    with closing(Lock(state)) as lock:
+        while (reply := ask_daemon(state, message)) is None:
+            if lock.acquire("command"):
+                from driftline.service.service import Service
+
+                with closing(Service(state, progress=progress)) as service:
+                    return service.handle(message)
+            waited = time.monotonic() - began
+            if waited > _LOCK_PATIENCE:
+                raise DriftlineError(f"{printable(state.path)} is still in use by process {lock.holder()[1]}")
+            if waited > 2 and not warned:
+                log.warning("waiting for process %s, which is using %s", lock.holder()[1], printable(state.path))
+                warned = True
+            time.sleep(0.02)
+    return reply
+
+
+def require_history(state: StateDir) -> None:
+    if not any(map(os.path.exists, (state.database, state.history))):
+        denied = os.path.isdir(state.path) and not os.access(state.path, os.R_OK | os.X_OK)
+        raise DriftlineError(
+            f"cannot read {printable(state.path)}: it is private to the user who runs Driftline"
+            if denied
+            else f"there is no history in {printable(state.path)}: run `driftline scan` or `driftline watch` first, "
+            "or name another --state-dir"
+        )
+
+
+@contextmanager
+def fresh_history(state: StateDir) -> Iterator["History"]:
+    """A copy that holds every commit made so far."""
+    from driftline.store.reader import Outdated, open_history
+
+    require_history(state)
+    if os.path.exists(state.unpublished) or not _is_copy_current(state):
+        call(state, Publish())
+    with ExitStack() as stack:
+        try:
+            history = stack.enter_context(open_history(state.history))
+        except Outdated:
+            call(state, Publish())
+            history = stack.enter_context(open_history(state.history))
+        yield history
+
+
+def _is_copy_current(state: StateDir) -> bool:
+    """False also if the database was changed behind Driftline's back, as by a restore."""
+    try:
+        return os.stat(state.history).st_ctime_ns >= os.stat(state.database).st_ctime_ns
+    except OSError:
+        return False
+
+
+def status(state: StateDir, names: Sequence[str]) -> list[TargetResult]:
+    reply = ask_daemon(state, Status())
+    results = {target.name: target for target in reply.targets} if reply else {}
+    if rest := [name for name in names if name not in results]:
+        with fresh_history(state) as history:
+            results |= {name: standing_of(history, name, disk.now(), past=False) for name in rest}
+    return [results[name] for name in names]
+
+
+def standing_of(history: "History", name: str, time: int, past: bool) -> TargetResult:
+    if name not in history.layouts:
+        return describe(name, Style.DOTTED, Standing(), time)
+    recall = history.of(name)
+    return describe(name, recall.layout.style, recall.standing(time) if past else recall.standing(), time)

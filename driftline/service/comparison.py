@@ -1,0 +1,47 @@
+"""How the actual state changed between two times, with line diffs where the texts are kept."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from driftline.collector.source import Setup
+from driftline.collector.sources import open_source
+from driftline.differ.files import line_diff
+from driftline.schemas.config import Target
+from driftline.schemas.keys import CONTENT, show_key
+from driftline.schemas.state import StateDir
+from driftline.schemas.values import holds_secret, show
+from driftline.service.home import load_known, reader_key
+from driftline.store.reader import History
+from driftline.store.timeline import net_changes
+
+
+class Changed(Struct, frozen=True):
+    target: str
+    key: str
+    change: str
+    before: str | None
+    after: str | None
+    sensitive: bool
+    diff: str | None
+
+
+def changes_between(
+    state: StateDir, history: History, names: Sequence[str], pattern: str | None, start: int, end: int
+) -> list[Changed]:
+    known, changes = load_known(state).targets, []
+    sources = {
+        name: open_source(
+            Setup(name, known.get(name, Target(actual="")), history.layouts[name], state, reader_key(state))
+        )
+        for name in names
+    }
+    for name, key, before, after in net_changes(history, names, pattern, start, end):
+        diff = None
+        if key.attribute == CONTENT and before and after:
+            old, new = (sources[name].documents.get(key.resource, content) for content in (before, after))
+            diff = line_diff(old.text, new.text) if old and new else None
+        change = "added" if before is None else "removed" if after is None else "changed"
+        shown, sensitive = show_key(history.layouts[name].style, key), holds_secret(before) or holds_secret(after)
+        changes.append(Changed(name, shown, change, show(before), show(after), sensitive, diff))
+    return changes

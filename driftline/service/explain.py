@@ -1,0 +1,215 @@
+"""Why a key is, or is not, a finding."""
+
+import os
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from driftline.collector.locate import record_place
+from driftline.cycle import Tracker
+from driftline.differ.normalise import normalise
+from driftline.schemas.config import Severity, Target
+from driftline.schemas.errors import DriftlineError, ParseError
+from driftline.schemas.history import Kind
+from driftline.schemas.keys import CONTENT, Key, Path, bare_name, printable, show_key, within
+from driftline.schemas.patterns import Pattern
+from driftline.schemas.results import Finding
+from driftline.schemas.state import StateDir
+from driftline.schemas.values import HIDDEN, UNMANAGED, Items, is_sealed, show
+from driftline.service import client
+from driftline.service.home import load_known
+from driftline.service.once import look_once
+
+_KINDS: dict[Kind, str] = {
+    "manual_change": "the record declares it and the actual value differs, so an apply closes it",
+    "missing_item": "the record declares it and it is absent, so an apply closes it",
+    "out_of_record": "it is present, the record is silent on it and no default covers it, so no apply closes it",
+    "provider_default": "it is present, the record is silent on it and the defaults list covers it",
+    "pending": "the record moved, and the actual value is still the one last applied: this is not drift",
+}
+
+
+class Value(Struct, frozen=True):
+    raw: str | None
+    normalised: str | None
+    file: str | None = None
+    line: int | None = None
+
+
+class MatchedRule(Struct, frozen=True):
+    match: str
+    origin: str
+    sets: dict[str, Any]
+
+
+class MatchedDefault(Struct, frozen=True):
+    pattern: str
+    value: str | None
+    file: str
+    line: int
+    applies: bool
+
+
+class Explanation(Struct, frozen=True, kw_only=True):
+    target: str
+    key: str
+    kind: Kind | None
+    severity: Severity | None
+    in_scope: bool | None
+    record: Value
+    actual: Value
+    compare: str
+    rules: list[MatchedRule]
+    defaults: list[MatchedDefault]
+    ignored_by: str | None
+    why: list[str]
+    diff: str | None
+
+
+def explain_keys(
+    state: StateDir, targets: Mapping[str, Target], text: str, limit: int
+) -> tuple[list[Explanation], list[str]]:
+    """The explanations of the keys that a pattern matches, and the targets' warnings."""
+    found: list[Explanation] = []
+    warnings: list[str] = []
+    for name, target in targets.items():
+        tracker = look_once(state, name, target)
+        result = tracker.result()
+        if result.error and len(targets) == 1:
+            raise DriftlineError(result.error)
+        warnings += [*result.warnings, *([f"{name}: {result.error}"] if result.error else [])]
+        try:
+            pattern = Pattern(tracker.setup.layout.style, text)
+        except ParseError:
+            if len(targets) == 1:
+                raise
+            continue
+        findings = {finding.key: finding for finding in result.findings} | _pending(
+            state, name, target, result.findings
+        )
+        found += (_explain(tracker, key, findings) for key in islice(_matching(tracker, pattern), limit))
+    return found[:limit], warnings
+
+
+def _pending(state: StateDir, name: str, target: Target, fresh: tuple[Finding, ...]) -> dict[str, Finding]:
+    """Only the history can tell that the record moved."""
+    if load_known(state).targets.get(name) != target or not os.path.exists(state.database):
+        return {}
+    seen = {(finding.key, finding.record, finding.actual) for finding in fresh}
+    stored = client.status(state, [name])[0].findings
+    return {f.key: f for f in stored if f.kind == "pending" and (f.key, f.record, f.actual) in seen}
+
+
+def _with_fields(tracker: Tracker, resource: Path, items: Items) -> Items:
+    document = tracker.source.document(resource, items[CONTENT]) if CONTENT in items else None
+    return items | dict(document.fields or () if document else ())
+
+
+def _matching(tracker: Tracker, pattern: Pattern) -> Iterator[Key]:
+    """Findings first, then the items that are in order."""
+    open_keys = [
+        e.key
+        for resource in sorted(tracker.ledger.episodes.open)
+        for e in tracker.ledger.episodes.of(resource).values()
+    ]
+    seen = dict.fromkeys(filter(pattern.matches, open_keys))
+    yield from seen
+    sides = tracker.ledger.sides
+    for resource in sorted({*sides.record, *sides.actual}):
+        if any(bare_name(name) != wanted for name, wanted in zip(resource, pattern.stem, strict=False)):
+            continue
+        for items in (side.get(resource, {}) for side in sides):
+            attributes = _with_fields(tracker, resource, items) if pattern.may_match_fields_of(resource) else items
+            for key in (Key(resource, attribute) for attribute in attributes):
+                covered = any(other.resource == resource and within(key.attribute, other.attribute) for other in seen)
+                if not covered and pattern.matches(key):
+                    seen[key] = None
+                    yield key
+    unread = tracker.setup.layout.key_at(pattern.stem)
+    if not seen and pattern.is_literal and (tracker.source.rules.ignores(unread) or tracker.ledger.sight.hides(unread)):
+        yield unread
+
+
+def _explain(tracker: Tracker, key: Key, findings: Mapping[str, Finding]) -> Explanation:
+    source, target, shown = tracker.source, tracker.setup.target, show_key(tracker.setup.layout.style, key)
+    finding, settings, ignore = findings.get(shown), source.rules.settings(key), source.rules.last_ignore(key)
+    declared, present = (
+        _with_fields(tracker, key.resource, side.get(key.resource, {})).get(key.attribute)
+        for side in tracker.ledger.sides
+    )
+    if finding and declared is None and present is None:  # It lies inside a value, or is a whole resource.
+        declared, present = finding.record, finding.actual
+    hidden = is_sealed(declared) or is_sealed(present) or source.sealer.hides(key)
+
+    def value(raw: str | None, *place: Any) -> Value:
+        if hidden and raw is not None:
+            return Value(HIDDEN, HIDDEN, *place)
+        return Value(show(raw), show(raw and normalise(raw, settings.compare)), *place)
+
+    judge = tracker.judge()
+    return Explanation(
+        target=tracker.setup.name,
+        key=shown,
+        kind=finding.kind if finding else None,
+        severity=finding.severity if finding else None,
+        in_scope=finding.in_scope if finding else None,
+        record=value(declared, *(record_place(tracker.setup, key) if declared is not None else ())),
+        actual=value(present),
+        compare=settings.compare or "default",
+        rules=[
+            MatchedRule(
+                m.pattern.text, m.origin, {k: v for k, v in msgspec.to_builtins(m.rule).items() if k != "match"}
+            )
+            for m in source.rules.matching(key)
+        ],
+        defaults=[
+            MatchedDefault(
+                entry.pattern.text,
+                HIDDEN if hidden and entry.value else entry.value,
+                printable(target.defaults or ""),
+                entry.line,
+                applies=declared is None and present is not None and judge.accepts(entry, key, present),
+            )
+            for entry in source.defaults.matching(key)
+        ],
+        ignored_by=ignore and f"{'!' * ignore.negated}{ignore.pattern.text} ({ignore.origin})",
+        why=list(_why_finding(tracker, key, finding)) if finding else [_why_not(tracker, key, declared, present)],
+        diff=finding.diff if finding else None,
+    )
+
+
+def _why_finding(tracker: Tracker, key: Key, finding: Finding) -> Iterator[str]:
+    added = finding.kind == "manual_change" and finding.record is None
+    yield f"{finding.kind}: " + (
+        "it was added to something that the record declares whole" if added else _KINDS[finding.kind]
+    )
+    yield from filter(None, [finding.note])
+    deciding = [match for match in tracker.source.rules.matching(key) if match.rule.severity]
+    if deciding and deciding[-1].rule.severity == finding.severity:
+        yield f"{finding.severity}: set by the last rule that matches, {deciding[-1].pattern.text}"
+    elif finding.severity == "info":
+        yield "info: it changes no meaning or needs no action, and no rule raises that"
+    else:
+        yield f"{finding.severity}: the default for {finding.kind}"
+    if finding.sensitive:
+        yield "it is sensitive, so it is compared by a keyed digest"
+
+
+def _why_not(tracker: Tracker, key: Key, declared: str | None, present: str | None) -> str:
+    if tracker.source.rules.ignores(key):
+        return "it is ignored"
+    if tracker.ledger.sight.hides(key):
+        return "it lies in a blind spot, so it is neither clean nor missing"
+    if declared == UNMANAGED:
+        return "the record says null, which leaves it unmanaged"
+    if declared is None:
+        return "the record does not declare it, and it is empty or not compared"
+    if declared == present:
+        return "both sides are the same"
+    inside = any(
+        within(other, key.attribute) or key.attribute == CONTENT for other in tracker.ledger.episodes.of(key.resource)
+    )
+    return "its differences are reported as findings of their own" if inside else "both sides are equal once normalised"

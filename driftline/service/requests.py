@@ -1,0 +1,50 @@
+"""The requests that change or refresh a state directory, and their reply."""
+
+from typing import TypeAlias
+
+from msgspec import Struct, field
+
+from driftline.schemas.config import Target
+from driftline.schemas.results import TargetResult
+
+
+class Definitions(Struct, frozen=True, omit_defaults=True):
+    """Targets, and the settings of the history. A state directory remembers those that it was given."""
+
+    targets: dict[str, Target] = field(default_factory=dict)
+    #: The config file that each target comes from.
+    origins: dict[str, str] = field(default_factory=dict)
+    #: Set if these are all the targets of a config file. Those that it no longer lists are retired.
+    all_of: str | None = None
+    #: Whether `publish_to` and `keep` are given, so that their absence counts.
+    has_settings: bool = False
+    publish_to: str | None = None
+    keep: str | None = None
+
+
+class Scan(Struct, frozen=True, tag=True):
+    definitions: Definitions
+    actor: str
+    applied: bool = False
+    full: bool = False
+
+
+class Baseline(Struct, frozen=True, tag=True):
+    definitions: Definitions
+    actor: str
+
+
+class Status(Struct, frozen=True, tag=True):
+    """The targets that are held in memory."""
+
+
+class Publish(Struct, frozen=True, tag=True):
+    """Bring history.duckdb up to date."""
+
+
+Message: TypeAlias = Scan | Baseline | Status | Publish
+
+
+class Reply(Struct, frozen=True, omit_defaults=True):
+    targets: tuple[TargetResult, ...] = ()
+    error: str | None = None

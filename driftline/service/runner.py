@@ -1,0 +1,77 @@
+"""Keeps one target's tracker, and replaces it after a failure."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from driftline.collector.source import Request, Setup
+from driftline.collector.sources import layout_of
+from driftline.cycle import Occasion, Timing, Tracker
+from driftline.schemas.board import Board
+from driftline.schemas.config import Target
+from driftline.schemas.errors import DriftlineError
+from driftline.schemas.layouts import Layout
+from driftline.schemas.state import StateDir
+
+if TYPE_CHECKING:
+    from driftline.store.writer import Store
+
+T = TypeVar("T")
+
+
+class Context(NamedTuple):
+    """What all targets of a state directory share. Without a store, nothing is kept."""
+
+    state: StateDir
+    key: bytes
+    store: "Store | None" = None
+    timing: Timing = Timing()
+    own_files: tuple[str, ...] = ()
+
+
+class Runner:
+    """Runs jobs in the caller's thread."""
+
+    watches = False
+
+    def __init__(self, context: Context, name: str, target: Target, board: Board | None = None) -> None:
+        self.context = context
+        self.name = name
+        self.target = target
+        self.board = board or Board(name)
+        self._tracker: Tracker | None = None
+
+    def run(self, job: Callable[[Tracker], T]) -> T:
+        try:
+            self._tracker = self._tracker or self._new_tracker()
+            return job(self._tracker)
+        except Refusal:
+            raise
+        except BaseException:
+            self._tracker = None
+            raise
+
+    def scan(self, request: Request, occasion: Occasion, full: bool) -> None:
+        """Outside the daemon there is no stat cache, so every scan is a full one."""
+        self.run(lambda tracker: tracker.cycle(request, occasion))
+
+    def stop(self) -> None:
+        self._tracker = None
+
+    def _new_tracker(self) -> Tracker:
+        state, key, store, timing, own_files = self.context
+        setup = Setup(self.name, self.target, self._layout(), state, key, store is not None, self.watches, own_files)
+        return Tracker(setup, store, self.board, timing)
+
+    def _layout(self) -> Layout:
+        stored = self.context.store.layouts().get(self.name) if self.context.store else None
+        layout = layout_of(self.target, stored)
+        if stored is not None and stored != layout:
+            raise DriftlineError(
+                f"its history is in the {stored.name} layout, not in {layout.name}: "
+                "give this target another name, or another --state-dir"
+            )
+        return layout
+
+
+class Refusal(DriftlineError):
+    """A job declined before it changed anything, so the tracker is still good."""

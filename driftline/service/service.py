@@ -1,0 +1,169 @@
+"""Carry out requests on a state directory whose lock the caller holds."""
+
+import logging
+import threading
+from collections.abc import Callable
+from functools import partial
+
+from msgspec.structs import replace
+
+from driftline.collector import baseline
+from driftline.collector.source import Request
+from driftline.cycle import Occasion, Timing, Tracker
+from driftline.schemas.board import Board
+from driftline.schemas.config import Target
+from driftline.schemas.errors import DriftlineError, StoreError
+from driftline.schemas.history import AuditEvent
+from driftline.schemas.results import TargetResult
+from driftline.schemas.state import StateDir
+from driftline.schemas.times import DAY, micros
+from driftline.service.home import load_known, save_known, writer_key
+from driftline.service.requests import Baseline, Definitions, Message, Publish, Reply, Scan, Status
+from driftline.service.runner import Context, Runner
+from driftline.store.writer import Store
+
+log = logging.getLogger(__name__)
+
+MakeRunner = Callable[[Context, str, Target, Board | None], Runner]
+
+
+class Service:
+    def __init__(
+        self,
+        state: StateDir,
+        make_runner: MakeRunner = Runner,
+        timing: Timing | None = None,
+        progress: Callable[[int], None] | None = None,
+    ) -> None:
+        self.state = state
+        self.known = load_known(state)
+        self.runners: dict[str, Runner] = {}
+        self._make_runner = make_runner
+        self._timing = timing or Timing()
+        self._progress = progress
+        self._key = writer_key(state)
+        self._defining = threading.RLock()
+        self.store = Store(state)
+        self.store.database.publish_to = self._published_file()
+
+    def _published_file(self) -> str | None:
+        place = self.known.publish_to
+        return place if place is None or place.endswith(".duckdb") else f"{place}/history.duckdb"
+
+    def _context(self) -> Context:
+        published = self._published_file()
+        own = (published, f"{published}.new") if published else ()
+        return Context(self.state, self._key, self.store, self._timing, own)
+
+    def handle(self, message: Message) -> Reply:
+        match message:
+            case Scan():
+                return self._each(message.definitions, partial(self._scan, message))
+            case Baseline():
+                return self._each(message.definitions, partial(self._baseline, message))
+            case Status():
+                return Reply(tuple(runner.board.result(self._timing.clock()) for runner in list(self.runners.values())))
+            case Publish():
+                self.store.database.publish()
+                return Reply()
+
+    def define(self, given: Definitions) -> list[Runner]:
+        """Put targets and settings in force. Returns the targets' runners."""
+        with self._defining:
+            before = self.known
+            if given.has_settings:
+                self.known = replace(self.known, publish_to=given.publish_to, keep=given.keep)
+                self.store.database.publish_to = self._published_file()
+            for name, origin in before.origins.items():
+                if origin == given.all_of and name not in given.targets:
+                    self._retire(name)
+            runners = [self._runner(name, target) for name, target in given.targets.items()]
+            self.known = replace(
+                self.known, targets=self.known.targets | given.targets, origins=self.known.origins | given.origins
+            )
+            if self.known != before:
+                save_known(self.state, self.known)
+            return runners
+
+    def _runner(self, name: str, target: Target) -> Runner:
+        runner, context = self.runners.get(name), self._context()
+        if runner is None or (runner.target, runner.context) != (target, context):
+            if runner is not None:
+                runner.stop()
+            runner = self.runners[name] = self._make_runner(context, name, target, runner.board if runner else None)
+        return runner
+
+    def _retire(self, name: str) -> None:
+        log.info("no longer in the config: its open episodes end as unmanaged", extra={"target": name})
+        if runner := self.runners.pop(name, None):
+            runner.stop()
+        if layout := self.store.layouts().get(name):
+            Runner(self._context(), name, Target(actual="", layout=layout.name)).run(Tracker.retire)
+        self._forget(name)
+
+    def _forget(self, name: str) -> None:
+        targets = {other: target for other, target in self.known.targets.items() if other != name}
+        origins = {other: origin for other, origin in self.known.origins.items() if other != name}
+        self.known = replace(self.known, targets=targets, origins=origins)
+
+    def _each(self, definitions: Definitions, job: Callable[[Runner], None]) -> Reply:
+        """One failing target never stops the others."""
+        earlier = self.known.targets
+        results: list[TargetResult] = []
+        for runner in self.define(definitions):
+            error = None
+            try:
+                job(runner)
+            except StoreError:
+                raise
+            except DriftlineError as failure:
+                error = str(failure)
+                if runner.name not in definitions.origins:
+                    self._take_back(runner.name, earlier.get(runner.name))
+            result = runner.board.result(self._timing.clock())
+            results.append(replace(result, error=error, blind_spots=()) if error else result)
+        self.prune()
+        return Reply(tuple(results))
+
+    def _take_back(self, name: str, earlier: Target | None) -> None:
+        """A mistyped flag must not replace the definition that worked."""
+        with self._defining:
+            if earlier is not None:
+                self.define(Definitions({name: earlier}))
+                return
+            self.runners.pop(name).stop()
+            self._forget(name)
+            save_known(self.state, self.known)
+
+    def _scan(self, message: Scan, runner: Runner) -> None:
+        events = [AuditEvent(self._timing.clock(), "record.applied", message.actor, [])] * message.applied
+        runner.scan(Request(progress=self._progress), Occasion(applied=message.applied, events=events), message.full)
+
+    def _baseline(self, message: Baseline, runner: Runner) -> None:
+        if runner.target.record is not None:
+            raise DriftlineError(f"it has a record, {runner.target.record}: name another --target for a baseline")
+
+        def capture(tracker: Tracker) -> None:
+            request = Request(progress=self._progress)
+            baseline.save(self.state.baseline(runner.name), tracker.setup.layout, tracker.source.capture(request))
+            event = AuditEvent(tracker.clock(), "baseline", message.actor, [], None)
+            tracker.cycle(request, Occasion("baseline", applied=True, events=[event]))
+
+        runner.run(capture)
+
+    def prune(self) -> None:
+        """Pruning rewrites the file, so it waits until a tenth of the window, or a day, has run out."""
+        if self.known.keep is None:
+            return
+        keep = micros(self.known.keep)
+        horizon = self._timing.clock() - keep
+        if horizon - self.store.pruned_until() > min(DAY, keep // 10) and self.store.prune(horizon):
+            log.info("pruned the history older than %s", self.known.keep)
+
+    def close(self) -> None:
+        for runner in self.runners.values():
+            runner.stop()
+        try:
+            self.store.database.publish()
+        finally:
+            self.store.database.close()

@@ -1,0 +1,1 @@
+"""Shows the state to the outside: metrics, HTTP, reports and exports."""

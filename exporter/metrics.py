@@ -1,0 +1,141 @@
+"""Prometheus metrics. Labels never hold a key or a value, and every known series starts at zero."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, product
+from typing import NamedTuple
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+
+from driftline.schemas.board import Gauges
+from driftline.schemas.config import SEVERITIES
+from driftline.schemas.history import DRIFT_KINDS, RESOLUTIONS
+from driftline.schemas.tally import Histogram, Tally
+from driftline.schemas.times import SECOND
+from driftline.schemas.version import VERSION
+
+_DRIFT_LABELS = ("kind", "severity", "acknowledged")
+
+#: Each metric's name after `driftline_`, with its labels beside `target`, and its help.
+GAUGES: dict[str, tuple[Sequence[str], str]] = {
+    "drift_items": (_DRIFT_LABELS, "Open drift findings."),
+    "drift_oldest_timestamp_seconds": (_DRIFT_LABELS, "When the oldest open drift was born."),
+    "drift_max_age_seconds": (_DRIFT_LABELS, "Age of the oldest open drift."),
+    "drift_scope_items": (("in_scope", "kind", "acknowledged"), "Open drift by whether an apply closes it."),
+    "drift_returned_items": (("flapping", "acknowledged"), "Open drift that came back after a revert."),
+    "pending_items": ((), "Record changes that are not applied yet."),
+    "pending_oldest_timestamp_seconds": ((), "When the oldest pending change was first seen."),
+    "items": (("side",), "Items in the record and in the actual state."),
+    "blind_spots": ((), "Places that cannot be read."),
+    "target_up": ((), "1 if the last look succeeded, with a good record."),
+    "watcher_up": ((), "1 if changes are seen as they happen, 0 if only by rescans."),
+    "last_success_timestamp_seconds": ((), "When the target was last looked at with success."),
+}
+COUNTERS: dict[str, tuple[Sequence[str], str]] = {
+    "drift_opened": (("kind",), "Drift episodes opened."),
+    "drift_closed": (("resolution",), "Drift episodes closed."),
+    "drift_returned": ((), "Drift episodes that repeat a reverted one."),
+    "scans": ((), "Snapshots stored."),
+    "scan_failures": ((), "Snapshots with a bad record or a wholly blind target."),
+    "files_read": ((), "Files opened and read."),
+    "missed_changes": ((), "Changes that a rescan found and no event announced."),
+}
+HISTOGRAMS = {
+    "detection_delay_seconds": "From a drift's birth to its detection.",
+    "drift_duration_seconds": "From a drift's birth to its close.",
+    "scan_duration_seconds": "How long a look at the whole target took.",
+}
+
+
+class Vitals(NamedTuple):
+    """The health of the daemon itself."""
+
+    alive: bool
+    store_up: bool
+    config_up: bool
+
+
+_Sample = tuple[str, Sequence[str], float]
+
+
+def render(targets: Sequence[Gauges], now: int, vitals: Vitals | None = None) -> bytes:
+    return generate_latest(_Families(list(_families(targets, now, vitals))))
+
+
+class _Families(NamedTuple):
+    families: list[Metric]
+
+    def collect(self) -> Iterable[Metric]:
+        return self.families
+
+
+def _families(targets: Sequence[Gauges], now: int, vitals: Vitals | None) -> Iterator[Metric]:
+    gauges = {n: GaugeMetricFamily(f"driftline_{n}", h, labels=("target", *ls)) for n, (ls, h) in GAUGES.items()}
+    counters = {n: CounterMetricFamily(f"driftline_{n}", h, labels=("target", *ls)) for n, (ls, h) in COUNTERS.items()}
+    histograms = {n: HistogramMetricFamily(f"driftline_{n}", h, labels=("target",)) for n, h in HISTOGRAMS.items()}
+    for target in targets:
+        for name, labels, value in _gauges(target, now):
+            gauges[name].add_metric((target.name, *labels), value)
+        if tally := target.tally:
+            for name, labels, value in _counters(tally):
+                counters[name].add_metric((target.name, *labels), value)
+            for name, family in histograms.items():
+                histogram: Histogram = getattr(tally, name.removesuffix("_seconds"))
+                bounds = [*(str(float(bound)) for bound in histogram.bounds), "+Inf"]
+                family.add_metric(
+                    (target.name,), list(zip(bounds, accumulate(histogram.counts), strict=True)), histogram.total
+                )
+    yield from (family for family in (*gauges.values(), *counters.values(), *histograms.values()) if family.samples)
+    build = GaugeMetricFamily("driftline_build_info", "The release that is running.", labels=("version",))
+    build.add_metric((VERSION,), 1)
+    yield build
+    if vitals is not None:
+        yield GaugeMetricFamily("driftline_store_up", "1 if the history can be written.", vitals.store_up)
+        yield GaugeMetricFamily("driftline_config_up", "0 if the last reload was refused.", vitals.config_up)
+
+
+def _word(flag: bool | None) -> str:
+    return "unknown" if flag is None else str(flag).lower()
+
+
+def _gauges(target: Gauges, now: int) -> Iterator[_Sample]:
+    def total(**wanted: object) -> tuple[int, int | None]:
+        found = [v for group, v in target.groups.items() if all(getattr(group, f) == w for f, w in wanted.items())]
+        return sum(count for count, _ in found), min((born for _, born in found), default=None)
+
+    yield "target_up", (), target.up
+    if target.watching is not None:
+        yield "watcher_up", (), target.watching
+    for kind, acknowledged in product(DRIFT_KINDS, (False, True)):
+        for severity in SEVERITIES:
+            labels = (kind, severity, _word(acknowledged))
+            count, oldest = total(kind=kind, severity=severity, acknowledged=acknowledged)
+            yield "drift_items", labels, count
+            yield "drift_max_age_seconds", labels, 0 if oldest is None else max(0, now - oldest) / SECOND
+            if oldest is not None:
+                yield "drift_oldest_timestamp_seconds", labels, oldest / SECOND
+        for scope in (True, False, None):
+            count, _ = total(kind=kind, in_scope=scope, acknowledged=acknowledged)
+            yield "drift_scope_items", (_word(scope), kind, _word(acknowledged)), count
+    for flapping, acknowledged in product((False, True), repeat=2):
+        count, _ = total(returned=True, flapping=flapping, acknowledged=acknowledged)
+        yield "drift_returned_items", (_word(flapping), _word(acknowledged)), count
+    pending, oldest = total(kind="pending")
+    yield "pending_items", (), pending
+    if oldest is not None:
+        yield "pending_oldest_timestamp_seconds", (), oldest / SECOND
+    yield "items", ("record",), target.record_items
+    yield "items", ("actual",), target.actual_items
+    yield "blind_spots", (), target.blind_spots
+    if target.last_success is not None:
+        yield "last_success_timestamp_seconds", (), target.last_success / SECOND
+
+
+def _counters(tally: Tally) -> Iterator[_Sample]:
+    yield from (("drift_opened", (kind,), tally.opened.get(kind, 0)) for kind in DRIFT_KINDS)
+    yield from (("drift_closed", (resolution,), tally.closed.get(resolution, 0)) for resolution in RESOLUTIONS)
+    yield "drift_returned", (), tally.returned
+    yield "scans", (), tally.scans
+    yield "scan_failures", (), tally.failures
+    yield "files_read", (), tally.files_read
+    yield "missed_changes", (), tally.missed_changes

@@ -1,0 +1,104 @@
+"""A report in words and tables, which the terminal, Markdown and HTML all show."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from driftline.schemas.report import Report, Spread
+from driftline.schemas.times import show_duration
+
+_MOST_ROWS = 20
+
+
+class Section(NamedTuple):
+    title: str
+    lead: str
+    headers: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+    chart: Literal["days", "schedules"] | None = None
+
+
+def duration(seconds: float | None) -> str:
+    return "-" if seconds is None else show_duration(seconds)
+
+
+def _spread(name: str, spread: Spread) -> list[str]:
+    figures = (spread.mean_seconds, spread.median_seconds, spread.p95_seconds, spread.worst_seconds)
+    return [name, f"{spread.count:,}", *map(duration, figures)]
+
+
+def sections(report: Report) -> Iterator[Section]:
+    episodes, reverts = report.episodes, report.reverts
+    yield Section(
+        "Open drift by day",
+        f"{report.item_days.total:,} item-days, {report.item_days.in_scope:,} of them in scope of an apply. "
+        f"{episodes.open:,} open now, of which no apply will close {episodes.open_out_of_scope:,}.",
+        chart="days",
+    )
+    yield Section(
+        "How late it was seen, and how long it stayed",
+        "Drift that was already there at the first snapshot has no detection delay.",
+        ("Measure", "Episodes", "Mean", "Median", "p95", "Worst"),
+        [
+            _spread("Detection delay", report.detection_delay),
+            _spread("Detection delay, in scope", report.detection_delay_in_scope),
+            _spread("Time to close", report.time_to_close),
+        ],
+    )
+    came_back = f" {reverts.came_back:,} of {reverts.reverted:,} reverted items came back ({reverts.share or 0:.0%})."
+    yield Section(
+        "How it ended",
+        f"{episodes.opened:,} opened; {episodes.reverted:,} reverted, {episodes.adopted:,} adopted, "
+        f"{episodes.unmanaged:,} unmanaged." + came_back * bool(reverts.reverted),
+    )
+    if report.fleet:
+        yield Section(
+            "The same drift on many targets",
+            "Where a key differs on 80% or more of at least five targets, the record is the likelier fault.",
+            ("Key", "Differs on", "Likelier fault"),
+            [
+                [
+                    shared.key,
+                    f"{shared.drifted} of {shared.of}",
+                    "the record" if shared.record_suspect else "the targets",
+                ]
+                for shared in report.fleet[:_MOST_ROWS]
+            ],
+        )
+    yield Section(
+        "Worst resources",
+        "By the time that their items spent in drift." if report.worst_resources else "Nothing drifted.",
+        ("Target", "Resource", "Episodes", "Open", "Time in drift"),
+        [
+            [w.target, w.resource, str(w.episodes), str(w.open), duration(w.drift_seconds)]
+            for w in report.worst_resources
+        ],
+    )
+    yield Section(
+        "Time spent blind",
+        "Blind is from a snapshot with a blind spot or an error to the next. A gap is time with no snapshot.",
+        ("Target", "Blind", "Longest gap", "Snapshots"),
+        [
+            [c.target, duration(c.blind_seconds), duration(c.longest_gap_seconds), f"{c.snapshots:,}"]
+            for c in report.coverage[:_MOST_ROWS]
+        ],
+    )
+    delay, reads = report.detection_delay, sum(coverage.files_read for coverage in report.coverage)
+    yield Section(
+        "What a schedule would have cost",
+        "The same episodes, had everything been read on a timer. Missed ones were over before the next scan.",
+        ("Scan every", "Mean delay", "Worst delay", "Missed", "Files read"),
+        [
+            ["(as it was)", duration(delay.mean_seconds), duration(delay.worst_seconds), "-", f"{reads:,}"],
+            *(
+                [
+                    s.every,
+                    duration(s.mean_delay_seconds),
+                    duration(s.worst_delay_seconds),
+                    str(s.missed),
+                    f"{s.files_read:,}",
+                ]
+                for s in report.schedules
+            ),
+        ],
+        chart="schedules",
+    )
