@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format wheel
+.PHONY: demo test test-spark lint format wheel
 
 demo: .venv/.run
 	$(BIN)/driftline demo
 
 test: .venv/.test
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=2 $(ARGS)
+
+test-spark: .venv/.test
+	$(BIN)/pip install --quiet --disable-pip-version-check pyspark
+	$(BIN)/pytest -m spark
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

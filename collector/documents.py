@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import zlib
 from contextlib import suppress
 from functools import partial
@@ -18,6 +19,8 @@ from driftline.schemas.keys import CONTENT, Key, Path
 from driftline.schemas.observation import Document
 from driftline.schemas.rules import Rules
 from driftline.schemas.values import SEALED, plain_text
+
+_LOOSE_FORMATS = ("ini", "env", "properties", "keywords")
 
 
 class Documents:
@@ -40,7 +43,9 @@ class Documents:
         digest = self._sealer.digest(resource, plain_text(text))
         text = text.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
         document = Document(digest=digest, text=text, verbatim=True)
-        if self._rules.decides_secrets or self._sealer.is_marked(Key(resource)) or secrets.may_hold_secret(text):
+        marked = self._rules.decides_secrets or self._sealer.has_marks(resource)
+        # The columns of an account file have no names in its text, and one is the password.
+        if marked or secrets.may_hold_secret(text) or formats.guess(resource, "") in ("passwd", "group"):
             document = self._sealed(resource, document)
         if not document.verbatim:
             # With the rest of the text known, a plain checksum would let the secret be guessed.
@@ -82,7 +87,10 @@ class Documents:
         if document.fields is not None:
             plain = dict(document.fields)
             fields = self._sealer.seal(resource, self._sealer.inspect(resource, plain))
-            if any(_name_may_be_secret(name, value, private) for name, value in plain.items()):
+            if any(
+                _name_may_be_secret(name, value, private and document.format in _LOOSE_FORMATS)
+                for name, value in plain.items()
+            ):
                 return replace(document, text=None, verbatim=False, fields=None, order=())
             if fields != plain:
                 return replace(document, text=None, verbatim=False, fields=tuple(fields.items()))
@@ -111,8 +119,8 @@ class Documents:
         return self._held.get(name)
 
 
-def _name_may_be_secret(name: Path, value: str, private: bool) -> bool:
+def _name_may_be_secret(name: Path, value: str, suspicious: bool) -> bool:
     """A bare token or a line of base64 can parse as a field's name, and names are not sealed."""
-    if private and value.strip("=") == "" and not name[-1].isupper():
+    if suspicious and value.strip("=") in ("", "(set)") and not re.fullmatch(r"[A-Z]{1,12}(?:_[A-Z0-9]+)*", name[-1]):
         return True
     return secrets.looks_secret(".".join(name))

@@ -74,6 +74,9 @@ class Sealer:
         marks = self._marks.get(key.resource)
         return marks is not None and not marks.isdisjoint(prefixes(key.attribute))
 
+    def has_marks(self, resource: Path) -> bool:
+        return resource in self._marks
+
     def hides(self, key: Key) -> bool:
         """Whether a key's value is sealed. A sensitive file's mode and owner are not."""
         return key.attribute not in _METADATA and self.is_marked(key)

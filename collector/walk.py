@@ -314,7 +314,7 @@ class Walker:
             try:
                 follow = self._reader.follows_links or length == 0
                 return max(os.lstat(place).st_ctime_ns, os.stat(place, follow_symlinks=follow).st_ctime_ns) // 1000
-            except OSError:
+            except (OSError, ValueError):  # The end of the path may name a part of a value, not a file.
                 continue
         return None
 

@@ -125,7 +125,10 @@ class Tracker:
         return commit
 
     def _has_items(self, record: Reading, actual: Reading) -> bool:
-        return any((record.resources, actual.resources, actual.blind, self._skipped, *self.ledger.sides))
+        below_the_root = len(actual.resources) > (() in actual.resources and self.setup.layout.whole_resources)
+        return any(
+            (record.resources, self.ledger.record.resources, below_the_root, actual.blind, self._skipped)
+        ) or any(self.ledger.actual.resources)
 
     def _reseal(self, marks: Iterable[Key], everything: bool) -> set[Path]:
         """Seal what is already known of resources that have turned out to be sensitive, and return them."""

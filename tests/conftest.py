@@ -1,0 +1,88 @@
+import os
+import shutil
+import signal
+import tarfile
+from contextlib import closing
+from datetime import datetime
+
+import pytest
+
+from driftline.cycle import Timing
+from driftline.schemas.config import Target
+from driftline.schemas.state import StateDir
+from driftline.schemas.times import from_datetime
+from driftline.service.home import Lock
+from driftline.service.requests import Definitions, Scan
+from driftline.service.service import Service
+from tests.support import CASES, Daemon
+
+
+@pytest.fixture(autouse=True)
+def workdir(tmp_path, monkeypatch):
+    """Each test runs in an empty folder, with the usual umask and none of the user's settings."""
+    folder = tmp_path / "work"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    for name in [name for name in os.environ if name.startswith(("DRIFTLINE_", "AWS_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("DRIFTLINE_DEBUG", "1")
+    previous = os.umask(0o022)
+    yield folder
+    os.umask(previous)
+
+
+@pytest.fixture
+def reference(workdir):
+    shutil.copytree(CASES / "reference", workdir, dirs_exist_ok=True)
+
+
+@pytest.fixture
+def hosts(workdir):
+    for name in ("golden", "servers"):
+        with tarfile.open(CASES / "hosts" / f"{name}.tar.gz") as archive:
+            archive.extractall(workdir, filter="fully_trusted")
+
+
+@pytest.fixture
+def etc(workdir):
+    """A copy of what this user can read of this machine's /etc."""
+
+    def unreadable(folder, names):
+        paths = {name: os.path.join(folder, name) for name in names}
+        plain = lambda path: os.access(path, os.R_OK) and (os.path.isfile(path) or os.path.isdir(path))  # noqa: E731
+        return [name for name, path in paths.items() if not os.path.islink(path) and not plain(path)]
+
+    return shutil.copytree("/etc", workdir / "etc", symlinks=True, ignore=unreadable)
+
+
+@pytest.fixture
+def watch(tmp_path):
+    started = []
+
+    def start(*arguments, ready=True, **options):
+        started.append(Daemon(tmp_path / f"daemon-{len(started)}.log", arguments, ready=False, **options))
+        if ready:
+            started[-1].wait_until_ready()
+        return started[-1]
+
+    yield start
+    for daemon in started:
+        daemon.stop(signal.SIGKILL)
+        assert "internal error" not in daemon.log, daemon.log
+
+
+@pytest.fixture
+def scan_at(workdir):
+    """Scan record.infra and actual/ with a clock set by the test. Each call is a fresh start, like a new process."""
+
+    def scan(time, changed=None, name="default", keep=None, state=".driftline"):
+        def micros(text):
+            return from_datetime(datetime.fromisoformat(f"{text}Z")) if isinstance(text, str) else text
+
+        target = Target(actual=str(workdir / "actual"), record=str(workdir / "record.infra"))
+        timing = Timing(lambda: micros(time), lambda key: micros(changed))
+        folder = StateDir(str(workdir / state))
+        with closing(Lock(folder)), closing(Service(folder, timing=timing)) as service:
+            return service.handle(Scan(Definitions({name: target}, has_settings=True, keep=keep), "test")).targets[0]
+
+    return scan

@@ -1,0 +1,202 @@
+"""Helpers that drive Driftline as a user does."""
+
+import contextlib
+import ctypes
+import io
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+import duckdb
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from driftline import cli
+
+ROOT = Path(__file__).parent.parent
+CASES = Path(__file__).parent / "cases"
+COMMAND = [sys.executable, "-m", "driftline"]
+REFERENCE = ["--record", "record.infra", "--actual", "actual", "--defaults", "defaults.txt"]
+TREES = ["--record", "golden", "--actual", "actual"]
+
+
+class Ran(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def target(self):
+        (target,) = self.json["targets"]
+        return target
+
+    @property
+    def findings(self):
+        return {finding["key"]: finding for finding in self.target["findings"]}
+
+    @property
+    def kinds(self):
+        return {key: finding["kind"] for key, finding in self.findings.items()}
+
+    @property
+    def values(self):
+        return {key: (finding["record"], finding["actual"]) for key, finding in self.findings.items()}
+
+
+def run(*arguments):
+    """The command line, inside this process."""
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        code = cli.run([str(argument) for argument in arguments])
+    assert "internal error" not in err.getvalue() + out.getvalue(), err.getvalue() + out.getvalue()
+    return Ran(code, out.getvalue(), err.getvalue())
+
+
+def ask(*arguments):
+    return run(*arguments, "--format", "json")
+
+
+def sql(query, *arguments):
+    ran = ask("sql", query, *arguments)
+    assert ran.code == 0, ran.err
+    return ran.json
+
+
+def obey_permissions():
+    """Make a child of root subject to file modes, by dropping the two capabilities that override them."""
+    if os.geteuid() == 0:
+        for capability in (1, 2):
+            ctypes.CDLL(None).prctl(24, capability, 0, 0, 0)
+
+
+def spawn(*arguments, **options):
+    """The command line as a process that file modes apply to."""
+    command = [*COMMAND, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=obey_permissions, timeout=120, **options)
+    return Ran(done.returncode, done.stdout, done.stderr)
+
+
+def write(files, under="."):
+    for name, content in files.items():
+        path = Path(under, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
+def wait_for(condition, what="the condition", timeout=20):
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what() if callable(what) else what}"
+        time.sleep(0.02)
+    return value
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def http(url, headers=None, method="GET"):
+    """The status and the body; status 0 if nothing answers."""
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        with opener.open(urllib.request.Request(url, headers=headers or {}, method=method), timeout=20) as response:
+            return response.status, response.read().decode()
+    except urllib.error.HTTPError as error:
+        return error.code, error.read().decode()
+    except OSError:
+        return 0, ""
+
+
+def program(*names):
+    """An outside program. Without it the test is skipped, except in CI, where that would hide a gap."""
+    found = next(filter(None, map(shutil.which, names)), None)
+    if found is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
+    return found
+
+
+def stored_bytes(folder):
+    """All that a state directory holds, also where it is compressed."""
+    found = []
+    for path in filter(Path.is_file, Path(folder).rglob("*")):
+        found.append(data := path.read_bytes())
+        with contextlib.suppress(zlib.error):
+            found.append(zlib.decompress(data))
+        if path.name == "history.duckdb":
+            with duckdb.connect(path, read_only=True) as connection:
+                for (table,) in connection.sql("SELECT table_name FROM duckdb_tables()").fetchall():
+                    found.append(repr(connection.sql(f"FROM store.{table}").fetchall()).encode())
+    return b"\n".join(found)
+
+
+def samples(text):
+    return [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+
+
+class Daemon:
+    """`driftline watch` as a process, on a free loopback port."""
+
+    def __init__(self, log, arguments, ready=True, prefix=(), **options):
+        self.log_path = log
+        with log.open("w") as stream:
+            command = [*prefix, *COMMAND, "watch", "--listen", "127.0.0.1:0", *map(str, arguments)]
+            self.process = subprocess.Popen(command, stderr=stream, **{"preexec_fn": obey_permissions, **options})
+        if ready:
+            self.wait_until_ready()
+
+    def wait_until_ready(self):
+        self.url = self.wait(lambda: re.search(r"listening on (http://[\d.:]+)", self.log))[1]
+        self.wait(lambda: http(f"{self.url}/readyz")[0] == 200)
+
+    @property
+    def log(self):
+        return self.log_path.read_text()
+
+    def wait(self, condition, timeout=20):
+        def alive_and():
+            assert self.process.poll() is None, self.log
+            return condition()
+
+        return wait_for(alive_and, lambda: f"the daemon, whose log is:\n{self.log}", timeout)
+
+    def scrape(self):
+        return http(f"{self.url}/metrics")[1]
+
+    def metric(self, name, **labels):
+        """The sum of the series with these labels."""
+        found = [
+            s for s in samples(self.scrape()) if s.name == f"driftline_{name}" and labels.items() <= s.labels.items()
+        ]
+        return sum(sample.value for sample in found) if found else None
+
+    def expect(self, keys, *arguments):
+        """Wait until exactly these findings are open."""
+        seen = [None]
+
+        def matches():
+            ran = seen[0] = ask("status", *arguments)
+            return ran.code < 2 and (ran.kinds == keys if isinstance(keys, dict) else set(ran.kinds) == set(keys))
+
+        wait_for(matches, lambda: f"{keys}; last seen: {seen[0].out}{seen[0].err}\nlog:\n{self.log}")
+        return seen[0].findings
+
+    def stop(self, how=signal.SIGTERM):
+        if self.process.poll() is None:
+            self.process.send_signal(how)
+        return self.process.wait(timeout=30)
