@@ -3,7 +3,7 @@
 import re
 
 from driftline.collector.text import load
-from driftline.schemas.defaults import Default, Defaults
+from driftline.schemas.defaults import Default
 from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import Style, unquote
 from driftline.schemas.patterns import Pattern
@@ -14,11 +14,11 @@ _COMMENT = re.compile(r"(?:^|\s)(?:#|//).*")
 _QUOTED_VALUE = re.compile(rf"({_QUOTED}|'[^']*')\s*(?:(?:#|//).*)?")
 
 
-def load_defaults(path: str, style: Style) -> Defaults:
+def load_defaults(path: str, style: Style) -> list[Default]:
     return load(path, lambda text: parse_defaults(text, style))
 
 
-def parse_defaults(text: str, style: Style) -> Defaults:
+def parse_defaults(text: str, style: Style) -> list[Default]:
     entries = []
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         if line and not line.startswith(("#", "//")):
@@ -26,7 +26,7 @@ def parse_defaults(text: str, style: Style) -> Defaults:
                 entries.append(_entry(line, number, style))
             except ParseError as error:
                 raise ParseError(error.cause, number) from None
-    return Defaults(entries)
+    return entries
 
 
 def _entry(line: str, number: int, style: Style) -> Default:

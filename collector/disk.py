@@ -3,7 +3,7 @@
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from driftline.schemas.errors import DriftlineError, StoreError, nearest, reason
@@ -13,6 +13,8 @@ from driftline.schemas.keys import Path, printable
 OPEN_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 OPEN_FOLDER = os.O_RDONLY | os.O_NOFOLLOW | os.O_DIRECTORY
 TEMPORARY_PREFIX = ".driftline-"
+
+_DOCUMENT_TYPES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".csv", ".tsv", ".tfstate")
 
 #: The signature of a file that must be read again whatever its metadata says.
 UNTRUSTED = 0
@@ -78,6 +80,21 @@ def read_bytes(path: str, limit: int) -> bytes:
             return file.read()
     except OSError as error:
         raise DriftlineError(explain_failure(path, error)) from None
+
+
+def documents_in(folder: str, on_error: Callable[[OSError], None] | None = None) -> list[tuple[str, os.stat_result]]:
+    """The files below a folder that a tool may have written, in a fixed order."""
+    found = []
+    for parent, folders, names in os.walk(folder, onerror=on_error):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for name in sorted(names):
+            if not name.startswith(".") and name.lower().removesuffix(".gz").endswith(_DOCUMENT_TYPES):
+                try:
+                    found.append((path := os.path.join(parent, name), os.stat(path)))
+                except OSError as error:
+                    if on_error:
+                        on_error(error)
+    return found
 
 
 def write_atomically(path: str, data: bytes, mode: int = 0o600, durable: bool = True) -> None:

@@ -1,11 +1,12 @@
-"""A record or defaults file that is read again when it changes."""
+"""A file, or a folder of documents, that is read again when it changes."""
 
 import os
+import stat
 import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from driftline.collector.disk import UNTRUSTED, signature, trusted_signature
+from driftline.collector.disk import UNTRUSTED, documents_in, signature, trusted_signature
 from driftline.schemas.errors import DriftlineError
 
 T = TypeVar("T")
@@ -23,6 +24,14 @@ class Input(Generic[T]):
         #: Why the file as it is now cannot be used.
         self.error: str | None = None
 
+    def _current(self, trusted: bool) -> int:
+        info = self._stat()
+        if info is None:
+            return _MISSING
+        if stat.S_ISDIR(info.st_mode):
+            return hash(tuple((path, signature(each)) for path, each in documents_in(self.path)))
+        return trusted_signature(info, time.time_ns()) if trusted else signature(info)
+
     def _stat(self) -> os.stat_result | None:
         try:
             return os.stat(self.path)
@@ -31,14 +40,12 @@ class Input(Generic[T]):
 
     def changed(self) -> int | None:
         """The file's new signature, if it is not the one last read."""
-        info = self._stat()
-        current = signature(info) if info else _MISSING
+        current = self._current(trusted=False)
         return None if current == self._signature else current
 
     def reload(self) -> T | None:
         """None if the file is broken, which leaves the last good version in force."""
-        info = self._stat()
-        self._signature = trusted_signature(info, time.time_ns()) if info else _MISSING
+        self._signature = self._current(trusted=True)
         try:
             value = self._read()
         except DriftlineError as error:

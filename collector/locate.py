@@ -15,7 +15,7 @@ from driftline.schemas.layouts import ATTRIBUTES, FILES
 def record_place(setup: Setup, key: Key) -> tuple[str, int | None]:
     record = setup.target.record
     if record is None:
-        return "the baseline", None
+        return "the baseline" if os.path.exists(setup.state.baseline(setup.name)) else "the input", None
     in_golden = setup.layout == FILES and os.path.isdir(record)
     path = os.path.join(record, *key.resource) if in_golden else record
     names = tuple(map(bare_name, key.attribute))

@@ -123,7 +123,8 @@ class Sealer:
         place = key.attribute if self._layout.whole_resources else key.resource + key.attribute
         *sections, name = [bare_name(s) for s in place if not bare_name(s).startswith("\0")] or [""]
         if name in _VALUE_FIELDS:
-            name = next((n for field in _NAME_FIELDS if isinstance(n := siblings.get(field), str)), name)
+            named = (n for field in _NAME_FIELDS if isinstance(n := siblings.get(field), str))
+            name = next(named, (sections or key.resource or [name])[-1])
         elif name in _NAME_FIELDS and any(siblings.get(field) is not None for field in _VALUE_FIELDS):
             name = ""
         return (

@@ -1,19 +1,22 @@
 """What every layout's source does alike: the defaults, sealing, and the errors of its inputs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from driftline.collector.defaults import load_defaults
+from driftline.collector.defaults import load_defaults, parse_defaults
 from driftline.collector.documents import Documents
 from driftline.collector.inputs import Input
 from driftline.collector.marks import load_marks
-from driftline.collector.presets import load_preset
+from driftline.collector.presets import presets_of
 from driftline.collector.seal import Sealer
 from driftline.collector.walk import Accept
 from driftline.schemas.config import Target
-from driftline.schemas.defaults import Defaults
-from driftline.schemas.keys import Key, Path
+from driftline.schemas.defaults import Default, Defaults
+from driftline.schemas.errors import Unreadable
+from driftline.schemas.history import Episode
+from driftline.schemas.keys import CONTENT, Key, Path
 from driftline.schemas.layouts import Layout
 from driftline.schemas.observation import Document, Reading, Sides
 from driftline.schemas.rules import Rules
@@ -41,30 +44,45 @@ class Request(NamedTuple):
     paths: Sequence[Path] = ((),)
     accept: Accept | None = None
     progress: Callable[[int], None] | None = None
+    #: A document that was handed in, to be read instead of the target's own source.
+    data: bytes | None = None
+    #: The findings that are open, by resource and attribute.
+    open: Mapping[Path, Mapping[Path, Episode]] = MappingProxyType({})
 
     @property
     def everything(self) -> bool:
         return () in self.paths
 
 
-def compile_rules(layout: Layout, target: Target) -> Rules:
-    return Rules(layout.style, target, load_preset(target.preset) if target.preset else None)
+class Tidings(NamedTuple):
+    source_time: int | None = None
+    heard_at: int | None = None
+    notes: str | None = None
+    not_audited: str | None = None
 
 
 class Source(ABC):
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self.layout = setup.layout
-        self.rules = compile_rules(setup.layout, setup.target)
+        presets = presets_of(setup.layout, setup.target)
+        self.rules = Rules(setup.layout.style, setup.target, presets)
+        preset_defaults = parse_defaults("\n".join(preset.defaults for preset in presets.values()), setup.layout.style)
+        self._preset_defaults = [default._replace(is_preset=True) for default in preset_defaults]
         self.sealer = Sealer(
             setup.key, setup.layout, self.rules, load_marks(setup.state.marks(setup.name), self.layout.style)
         )
         self.documents = Documents(self.sealer, self.rules, setup.state.documents(setup.name), setup.stores)
-        self.defaults = Defaults()
+        self.defaults = Defaults(self._preset_defaults)
         #: The record lists only the resources that it cares about.
         self.partial = False
+        self.named_only = False
+        #: What a document said of itself when it was last read, as the fields of a snapshot.
+        self.tidings = Tidings()
+        #: Why the last input changed nothing, if that is worth saying.
+        self.remark: str | None = None
         self.inputs: list[Input[Any]] = []
-        self._defaults_file: Input[Defaults] | None = None
+        self._defaults_file: Input[list[Default]] | None = None
         self._defaults_loaded = setup.target.defaults is None
         if (path := setup.target.defaults) is not None:
             self._defaults_file = Input(path, lambda: load_defaults(path, setup.layout.style))
@@ -84,7 +102,7 @@ class Source(ABC):
         file = self._defaults_file
         if file is None or file.changed() is None or (defaults := file.reload()) is None:
             return False
-        self.defaults, self._defaults_loaded = defaults, True
+        self.defaults, self._defaults_loaded = Defaults(self._preset_defaults + defaults), True
         return True
 
     def observe(self, request: Request, known: Sides) -> tuple[Reading, Reading]:
@@ -114,8 +132,18 @@ class Source(ABC):
         """Both sides, unsealed. The record's reading is empty if it has not changed, or cannot be read."""
 
     @abstractmethod
+    def _read_all(self, request: Request) -> Reading:
+        """The whole actual state, unsealed, whatever the record is."""
+
     def capture(self, request: Request) -> Reading:
         """The whole actual state, sealed, to become a baseline."""
+        reading = self._read_all(request)
+        if () in reading.blind:
+            raise Unreadable(reading.blind[()])
+        self._seal([reading])
+        keys = (Key(resource, attribute) for resource in reading.resources for attribute in ((), CONTENT))
+        reading.marked = set(filter(self.sealer.is_marked, keys))
+        return reading
 
     def change_time(self, key: Key) -> int | None:
         return None

@@ -24,6 +24,8 @@ class TreeSource(Source):
         super().__init__(setup)
         never = (setup.state.path, *setup.own_files)
         self.selection = Selection(setup.layout, self.rules, setup.target.default_ignores, never)
+        if setup.target.actual is None:
+            raise DriftlineError(f"the {setup.layout.name} layout reads a folder: set `actual`, or another `layout`")
         self.actual = Walker(setup.target.actual, reader, self.selection, setup.watches)
         self.walkers = [self.actual]
         self._record_file: Input[Reading] | None = None
@@ -60,22 +62,13 @@ class TreeSource(Source):
         file = self._record_file
         return (file.reload() if file and file.changed() is not None else None) or Reading()
 
-    def _look(self, request: Request) -> Reading:
+    def _read_all(self, request: Request) -> Reading:
         self.actual.progress = request.progress or (lambda count: None)
         return self.actual.look(request.paths, request.accept)
 
     def _read(self, request: Request, known: Sides) -> tuple[Reading, Reading]:
         record = self._read_record_file()
-        return record, self._look(request) if record.scopes or known.record else Reading()
-
-    def capture(self, request: Request) -> Reading:
-        reading = self._look(request)
-        if () in reading.blind:
-            raise DriftlineError(reading.blind[()])
-        self._seal([reading])
-        keys = (Key(resource, attribute) for resource in reading.resources for attribute in ((), CONTENT))
-        reading.marked = set(filter(self.sealer.is_marked, keys))
-        return reading
+        return record, self._read_all(request) if record.scopes or known.record else Reading()
 
     def change_time(self, key: Key) -> int | None:
         return self.actual.change_time(self.layout.place(key))
@@ -128,7 +121,7 @@ class FilesSource(TreeSource):
         if self.partial and (record.scopes or request.everything):
             self.selection.restrict(self._record)
             request = request._replace(paths=[()])
-        actual = self._look(request)
+        actual = self._read_all(request)
         self._record = {}
         self.sealer.mark(actual.marked)
         if self.setup.target.record is not None:

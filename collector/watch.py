@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
@@ -29,6 +30,7 @@ _EVENTS: list[type[events.FileSystemEvent]] = [
     events.FileModifiedEvent,
     events.FileMovedEvent,
 ]
+_ESCAPE_WINDOW = 5.0
 _LIMIT = "the inotify watch limit is reached: raise fs.inotify.max_user_watches"
 _LIBRARY_LOG = logging.getLogger("watchdog")
 _LIBRARY_LOG.propagate = False
@@ -54,6 +56,7 @@ class Watch(events.FileSystemEventHandler):
         self._identity = _identity(root)
         self._top = os.path.join(os.path.realpath(root), "")
         self._doubted = False
+        self._folder_escaped_at = -_ESCAPE_WINDOW
         self._observer: BaseObserver | None = None
         self._limit_log = _LimitLog(self)
         #: Why events do not cover the tree.
@@ -93,6 +96,11 @@ class Watch(events.FileSystemEventHandler):
         vacated = isinstance(event, events.DirDeletedEvent | events.DirMovedEvent) and not event.is_synthetic
         # After RENAME_EXCHANGE a folder is reported gone although it exists, and is then no longer watched.
         if isinstance(event, events.EventsLostEvent) or (vacated and os.path.isdir(source)):
+            self._doubted = True
+        # A watch is added by path, so a new folder that was moved before that is left without one.
+        if isinstance(event, events.DirCreatedEvent) and not os.path.isdir(source):
+            self._folder_escaped_at = time.monotonic()
+        elif isinstance(event, events.DirMovedEvent) and time.monotonic() - self._folder_escaped_at < _ESCAPE_WINDOW:
             self._doubted = True
         if event.is_synthetic:
             return  # The event of the folder above covers it.

@@ -73,6 +73,14 @@ def _declared_field_gaps(
     yield from (gap for gap in gaps if gap.record is not None or gap.enclosed)
 
 
+def with_line_diff(resource: Path, gap: Gap, documents: Documents) -> Gap:
+    """For a source that reports a file's text, as Ansible does."""
+    if gap.attribute[:1] != CONTENT:
+        return gap
+    record, actual = (documents(resource, content) if content else None for content in (gap.record, gap.actual))
+    return gap._replace(diff=line_diff(record.text, actual.text)) if record and actual else gap
+
+
 def _reordered(record: tuple[Path, ...], actual: tuple[Path, ...]) -> bool:
     """Whether the entries that both sides have stand in another order."""
     before, after = Counter(record), Counter(actual)

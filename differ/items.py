@@ -12,8 +12,10 @@ def item_gaps(structure: Structure, record: Items, actual: Items, enclosed: bool
         record, actual = _fold(record, actual), _fold(actual, record)
     for attribute, value in record.items():
         if value != actual.get(attribute):
-            yield from structure.gaps(attribute, value, actual.get(attribute), enclosed)
-    for attribute in actual.keys() - record.keys():
+            # Maps are flattened into items, so one in a value is JSON in a string, which an apply rewrites whole.
+            comparer = structure._replace(merges=False) if value.lstrip().startswith("{") else structure
+            yield from comparer.gaps(attribute, value, actual.get(attribute), enclosed)
+    for attribute in () if structure.named_only else actual.keys() - record.keys():
         if not is_unmanaged(record, attribute):
             yield from structure.gaps(attribute, None, actual[attribute], enclosed)
 

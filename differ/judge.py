@@ -5,7 +5,7 @@ from hashlib import sha256
 
 from msgspec import Struct
 
-from driftline.differ.files import ABSENT, Documents, file_gaps
+from driftline.differ.files import ABSENT, Documents, file_gaps, with_line_diff
 from driftline.differ.items import is_unmanaged, item_gaps
 from driftline.differ.normalise import equal
 from driftline.differ.structure import Gap, Structure
@@ -14,6 +14,7 @@ from driftline.schemas.defaults import Default, Defaults
 from driftline.schemas.history import Difference, Kind
 from driftline.schemas.keys import CONTENT, LINK, TYPE, Key, Path
 from driftline.schemas.layouts import Layout
+from driftline.schemas.observation import Verdict
 from driftline.schemas.rules import Rules
 from driftline.schemas.values import HIDDEN, UNMANAGED, Items, holds_secret, is_sealed, show
 
@@ -29,6 +30,9 @@ class Judge(Struct, frozen=True, kw_only=True):
     report_undeclared: bool
     #: The record lists only the resources that it cares about.
     partial: bool
+    #: The record of a row names only the columns that it cares about.
+    named_only: bool
+    verdicts: Callable[[Key], Verdict | None]
     #: Gives the keyed digest of a resource's value.
     seal: Callable[[Path, str], str]
     documents: Documents
@@ -51,7 +55,7 @@ class Judge(Struct, frozen=True, kw_only=True):
         declared = record.get(key.resource, {})
         if not self._covers(key.resource, record) or self.rules.ignores(key) or is_unmanaged(declared, key.attribute):
             return False
-        if not declared or (self.report_undeclared and not self.partial):
+        if not declared or (self.report_undeclared and not self.partial and not self.named_only):
             return True
         return not key.attribute or CONTENT in declared or any(key.attribute[: len(a)] == a for a in declared)
 
@@ -62,14 +66,17 @@ class Judge(Struct, frozen=True, kw_only=True):
         return all(record.get(resource[:i], {}).get((name,)) != UNMANAGED for i, name in enumerate(resource))
 
     def _gaps(self, resource: Path, record: Items, actual: Items) -> Iterator[Gap]:
-        structure = Structure(resource, self.rules, strict=False)
+        structure = Structure(resource, self.rules, merges=self.layout.merges, named_only=self.named_only)
         if not self.layout.whole_resources:
             yield from item_gaps(structure, record, actual, enclosed=False)
         elif record.get(TYPE) == ABSENT:
             if actual:
                 yield Gap((), ABSENT, _summary(actual))
-        elif record and actual:
+        elif record and actual and self.layout.is_tree:
             yield from file_gaps(structure, record, actual, self.documents)
+        elif record and actual:
+            gaps = item_gaps(structure, record, actual, enclosed=not self.layout.merges)
+            yield from (with_line_diff(resource, gap, self.documents) for gap in gaps)
         elif resource and record.get(()) != UNMANAGED:  # Only a baseline holds the root itself.
             yield Gap((), _summary(record), _summary(actual))
 
@@ -77,11 +84,15 @@ class Judge(Struct, frozen=True, kw_only=True):
         sides = [gap.record, gap.actual]
         if not gap.attribute:
             sides = [
-                "".join(self.seal(resource, items[name]) for name in (TYPE, LINK, CONTENT) if name in items) or None
+                "".join(self.seal(resource, items[name]) for name in self._identifying(items)) or None
                 for items in (record, actual)
             ]
         left, right = ("" if v is None else sha256(self.seal(resource, v).encode()).hexdigest()[:16] for v in sides)
         return left, right
+
+    def _identifying(self, items: Items) -> list[Path]:
+        """What tells one whole resource from another. Owners do not: a golden directory has none."""
+        return [name for name in (TYPE, LINK, CONTENT) if name in items] if self.layout.is_tree else sorted(items)
 
     def accepts(self, default: Default, key: Key, actual: str) -> bool:
         if default.value is None:
@@ -89,17 +100,20 @@ class Judge(Struct, frozen=True, kw_only=True):
         wanted = self.seal(key.resource, default.value) if holds_secret(actual) else default.value
         return equal(wanted, actual, self.rules.settings(key).compare)
 
-    def _kind(self, key: Key, gap: Gap) -> Kind:
+    def _kind(self, key: Key, gap: Gap, by_provider: bool | None) -> Kind:
         if gap.actual is None:
             return "missing_item"
         if gap.record is not None:
             return "manual_change"
-        if any(self.accepts(default, key, gap.actual) for default in self.defaults.matching(key)):
+        defaults = (default for default in self.defaults.matching(key) if by_provider is None or not default.is_preset)
+        if by_provider or any(self.accepts(default, key, gap.actual) for default in defaults):
             return "provider_default"
         return "manual_change" if gap.enclosed else "out_of_record"
 
     def _classify(self, key: Key, gap: Gap, record_token: str, actual_token: str) -> Difference:
-        kind = self._kind(key, gap)
+        verdict = self.verdicts(key)
+        kind = self._kind(key, gap, verdict and verdict.by_provider)
+        by_kind = kind in ("manual_change", "missing_item")
         # A broad `critical` rule must not page anyone for a comment or for what the provider does by itself.
         harmless = gap.cosmetic or kind == "provider_default"
         severity: Severity = "info" if harmless else self.rules.settings(key).severity or "warning"
@@ -108,7 +122,7 @@ class Judge(Struct, frozen=True, kw_only=True):
         return Difference(
             kind=kind,
             severity=severity,
-            in_scope=kind in ("manual_change", "missing_item"),
+            in_scope=verdict.in_scope if verdict and not self.layout.merges and kind != "provider_default" else by_kind,
             record=record,
             actual=actual,
             sensitive=holds_secret(gap.record) or holds_secret(gap.actual),

@@ -76,7 +76,8 @@ class Ledger:
         scopes = [spot.scope for spot in blindness if spot.ended_at] + [()] * terms.revised
         if not self.layout.whole_resources:
             scopes += (resource for resource in record if len(resource) < 2)  # These may hold a null over others.
-        due = {*record, *actual, *self._reached_by(scopes), *(self._applied.mark_all() if terms.applied else ())}
+        due = {*record, *actual, *(observation.actual.verdicts.keys() & self.episodes.open.keys())}
+        due |= {*self._reached_by(scopes), *(self._applied.mark_all() if terms.applied else ())}
         episodes = [episode for resource in sorted(due) for episode in self._reconcile(resource, step)]
 
         self.sight.note(observation.actual.scopes, min(observation.looked_at, now))
@@ -118,7 +119,7 @@ class Ledger:
             if judge.partial and not step.old_record.get(resource):
                 earlier = actual  # It was not read while it was undeclared.
             before_actual_moved = judge.differences(resource, self.record.resources, earlier)
-            if not step.terms.applied:
+            if not step.terms.applied and self.layout.sees_record_move:
                 under_old = judge.differences(resource, _without_empty(step.old_record, resource), earlier)
                 self._applied.record_moved(resource, under_old, before_actual_moved)
         found = self._applied.judge(resource, found, self.sight.hides)

@@ -40,15 +40,18 @@ class Sight:
     def changes(self, side: Side, reading: Reading, now: int) -> list[Blindness]:
         """The blind spots that a reading ends, and those that it begins."""
         scopes = set(reading.scopes)
+        known = {spot.scope: spot for spot in self.blind.values() if spot.side == side}
         ended = [
             replace(spot, ended_at=now)
-            for spot in self.blind.values()
-            if spot.side == side and spot.scope not in reading.blind and not scopes.isdisjoint(prefixes(spot.scope))
+            for scope, spot in known.items()
+            if reading.blind.get(scope) != spot.reason
+            # Any look at all shows that the source as a whole can be read again.
+            if not scopes.isdisjoint(prefixes(scope)) or (scopes and not scope)
         ]
         begun = [
             Blindness(side, scope, reason, now, self.last_seen(scope))
             for scope, reason in reading.blind.items()
-            if (side, scope) not in self.blind
+            if scope not in known or known[scope].reason != reason
         ]
         return ended + begun
 

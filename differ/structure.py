@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from difflib import SequenceMatcher
-from hashlib import sha256
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -10,10 +9,11 @@ from driftline.differ.normalise import equal, normalise
 from driftline.schemas.config import Settings
 from driftline.schemas.keys import Key, Path, named, position, selector
 from driftline.schemas.rules import Rules
-from driftline.schemas.values import UNMANAGED, Node, decode, encode, holds_secret
+from driftline.schemas.values import UNMANAGED, Node, by_key, decode, encode, label
 
 # Aligning two lists takes quadratic time, so beyond this many pairs they are compared by position.
 _MAX_ALIGNED_PAIRS = 4_000_000
+_MAX_PAIRED_BLOCKS = 40_000
 
 
 class Gap(NamedTuple):
@@ -36,49 +36,80 @@ class Structure(NamedTuple):
     resource: Path
     rules: Rules
     #: The record is a whole file, in which null, {} and [] are values.
-    strict: bool
+    strict: bool = False
+    #: An apply leaves added members and keyed elements where they are.
+    merges: bool = False
+    #: Members that the record does not name are unmanaged.
+    named_only: bool = False
 
     def gaps(self, path: Path, record: str | None, actual: str | None, enclosed: bool) -> Iterator[Gap]:
         if record in (actual, UNMANAGED):
             return
         settings = self.rules.settings(Key(self.resource, path))
         left, right = (None if value is None else decode(value) for value in (record, actual))
-        exact = settings.compare == "exact"
         # An attribute file has no way to spell null but the word.
-        if not (self.strict or exact) and _is_empty(left) and (_is_empty(right) or actual == "null"):
+        if self._is_empty(path, left) and (self._is_empty(path, right) or actual == "null"):
             return
+        if settings.compare == "set" and {type(left), type(right)} == {str, list}:
+            left, right = _as_list(left), _as_list(right)
         if record is None or actual is None:
             yield Gap(path, record, actual, enclosed)
         elif isinstance(left, dict) and isinstance(right, dict):
-            found = list(self._pairs(path, _members(left), _members(right)))
-            yield from found or ([Gap(path, record, actual, enclosed)] if exact and self._is_text(record, left) else [])
+            right = {name: member for name, member in right.items() if name in left or not self.named_only}
+            found = list(self._pairs(path, *({named(n): m for n, m in side.items()} for side in (left, right))))
+            respelled = settings.compare == "exact" and (record != encode(left) or actual != encode(decode(actual)))
+            yield from found or [Gap(path, record, actual, enclosed)] * respelled
         elif isinstance(left, list) and isinstance(right, list):
             yield from self._lists(path, left, right, settings)
         elif not equal(record, actual, settings.compare):
             yield Gap(path, record, actual, enclosed)
 
-    @staticmethod
-    def _is_text(value: str, node: Node) -> bool:
-        """Whether a value is JSON as someone spelled it, rather than a part of a parsed document."""
-        return value != encode(node)
+    def _is_empty(self, path: Path, node: Node) -> bool:
+        """Whether a node says no more than its absence would."""
+        if self.strict or (node and not isinstance(node, dict)) or node == "":
+            return False
+        if self.rules.settings(Key(self.resource, path)).compare == "exact":
+            return False
+        return not isinstance(node, dict) or all(self._is_empty((*path, name), node[name]) for name in node)
 
-    def _pairs(self, path: Path, record: dict[str, str], actual: dict[str, str]) -> Iterator[Gap]:
+    def _pairs(self, path: Path, record: dict[str, Node], actual: dict[str, Node]) -> Iterator[Gap]:
         for segment in record | actual:
-            yield from self.gaps((*path, segment), record.get(segment), actual.get(segment), enclosed=True)
+            left, right = (encode(side[segment]) if segment in side else None for side in (record, actual))
+            yield from self.gaps((*path, segment), left, right, enclosed=not self.merges)
 
     def _lists(self, path: Path, record: list[Node], actual: list[Node], settings: Settings) -> Iterator[Gap]:
         if settings.list_key:
-            left, right = _by_key(record, settings.list_key), _by_key(actual, settings.list_key)
+            left, right = by_key(record, settings.list_key), by_key(actual, settings.list_key)
             if left is not None and right is not None:
                 yield from self._pairs(path, left, right)
                 return
         before, after = ([self._identity(path, element) for element in side] for side in (record, actual))
         if settings.compare == "set":
-            yield from _set_gaps(path, dict(zip(before, record, strict=True)), dict(zip(after, actual, strict=True)))
+            yield from self._set_gaps(path, record, actual, before, after)
         elif before != after and sorted(before) == sorted(after):
             yield Gap(path, encode(record), encode(actual), enclosed=True, note="the order changed")
         else:
             yield from self._sequence_gaps(path, record, actual, _align(before, after))
+
+    def _set_gaps(
+        self, path: Path, record: list[Node], actual: list[Node], before: list[str], after: list[str]
+    ) -> Iterator[Gap]:
+        shared = set(before) & set(after)
+        gone = {identity: index for index, identity in enumerate(before) if identity not in shared}
+        new = {identity: actual[index] for index, identity in enumerate(after) if identity not in shared}
+        # A block that was edited, or only filled in by the provider, is not one removed and another added.
+        if len(gone) * len(new) <= _MAX_PAIRED_BLOCKS:
+            for identity, index in list(gone.items()):
+                likeness = {other: _likeness(record[index], element) for other, element in new.items()}
+                if likeness and likeness[closest := max(likeness, key=likeness.__getitem__)] >= 0.5:
+                    del gone[identity]
+                    yield from self.gaps(
+                        (*path, position(index)), encode(record[index]), encode(new.pop(closest)), True
+                    )
+        for identity, index in gone.items():
+            yield Gap((*path, selector("", label(identity))), encode(record[index]), None, enclosed=True)
+        for identity, element in new.items():
+            yield Gap((*path, selector("", label(identity))), None, encode(element), enclosed=True)
 
     def _sequence_gaps(
         self, path: Path, record: list[Node], actual: list[Node], pairs: list[tuple[int | None, int | None]]
@@ -110,43 +141,25 @@ class Structure(NamedTuple):
                 for name in sorted(node)
                 if not self.rules.ignores(Key(self.resource, (*path, name)))
             }
-            return {name: member for name, member in members.items() if self.strict or exact or not _is_empty(member)}
+            return {name: member for name, member in members.items() if not self._is_empty((*path, name), member)}
         if isinstance(node, list):
             elements = [self._normal((*path, position(0)), element) for element in node]
             return sorted(elements, key=encode) if settings.compare == "set" or settings.list_key else elements
         return node and normalise(node, None if settings.compare == "set" else settings.compare)
 
 
-def _is_empty(node: Node) -> bool:
-    return node is None or node == [] or (isinstance(node, dict) and all(map(_is_empty, node.values())))
+def _as_list(node: Node) -> list[Node]:
+    return node if isinstance(node, list) else [node]
 
 
-def _members(node: dict[str, Node]) -> dict[str, str]:
-    return {named(name): encode(member) for name, member in node.items()}
-
-
-def _label(value: str) -> str:
-    """A value as it may stand in a key."""
-    fit = len(value) <= 60 and not holds_secret(value) and isinstance(decode(value), str)
-    return value if fit else sha256(value.encode()).hexdigest()[:10]
-
-
-def _by_key(elements: list[Node], list_key: str | tuple[str, ...]) -> dict[str, str] | None:
-    """Elements by their key fields, or None if some lack them or share them."""
-    fields = (list_key,) if isinstance(list_key, str) else list_key
-    keyed = {
-        selector("+".join(fields), "+".join(_label(encode(element.get(f, ""))) for f in fields)): encode(element)
-        for element in elements
-        if isinstance(element, dict) and fields[0] in element
-    }
-    return keyed if len(keyed) == len(elements) else None
-
-
-def _set_gaps(path: Path, record: dict[str, Node], actual: dict[str, Node]) -> Iterator[Gap]:
-    for identity, element in (record | actual).items():
-        if (identity in record) != (identity in actual):
-            left, right = (encode(element) if identity in side else None for side in (record, actual))
-            yield Gap((*path, selector("", _label(identity))), left, right, enclosed=True)
+def _likeness(record: Node, actual: Node) -> float:
+    """The share of a block's members that another has too. A nested part that differs counts as half."""
+    if not (isinstance(record, dict) and isinstance(actual, dict) and record):
+        return 0
+    return sum(
+        1 if actual.get(name) == member else 0.5 * (name in actual and not isinstance(member, str))
+        for name, member in record.items()
+    ) / len(record)
 
 
 def _align(record: list[str], actual: list[str]) -> list[tuple[int | None, int | None]]:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -22,8 +23,23 @@ from driftline.schemas.times import seconds
 DEFAULT_CONFIG = "driftline.toml"
 
 _TARGET_NAME = re.compile(r"\w[\w.@-]{0,99}")
-_DURATIONS = ("publish_every", "keep", "every", "rescan_every", "reread_every", "return_window")
-_TYPE_WORDS = {"`str`": "text in quotes", "`array`": "a list", "`object`": "a table", "`bool`": "true or false"}
+_DURATIONS = (
+    "publish_every",
+    "keep",
+    "every",
+    "rescan_every",
+    "reread_every",
+    "return_window",
+    "timeout",
+    "stale_after",
+)
+_TYPE_WORDS = {
+    "`str`": "text in quotes",
+    "`array`": "a list",
+    "`object`": "a table",
+    "`bool`": "true or false",
+    "`int`": "a whole number",
+}
 
 
 def load_config(path: str) -> Config:
@@ -109,6 +125,7 @@ def _checks(config: Config) -> Iterator[tuple[Path, Callable[[str], object], str
         path: Path = ("target", name)
         tables[path] = target
         yield path, check_target_name, name
+        yield path, partial(_check_source, target), name
         check = _pattern_check(target)
         yield from (((*path, "ignore"), check, text.removeprefix("!")) for text in target.ignore)
         for index, rule in enumerate(target.rule):
@@ -117,6 +134,18 @@ def _checks(config: Config) -> Iterator[tuple[Path, Callable[[str], object], str
         yield from (
             ((*path, key), check_duration, v) for key in _DURATIONS if (v := getattr(table, key, None)) is not None
         )
+
+
+def _check_source(target: Target, name: str) -> None:
+    if target.actual is not None and target.command:
+        raise ParseError(f"[target.{name}] has both `actual` and `command`: keep one")
+    if target.actual is None and not target.key and (target.layout is None or LAYOUTS[target.layout].is_tree):
+        needed = (
+            "`layout`, to say what its command prints"
+            if target.command
+            else "`actual`, `command` or, to be fed by `driftline ingest`, a `layout`"
+        )
+        raise ParseError(f"[target.{name}] needs {needed}")
 
 
 def _pattern_check(target: Target) -> Callable[[str], object]:
@@ -144,7 +173,13 @@ def _anchored(config: Config, folder: str) -> Config:
         publish_to=absolute(config.publish_to),
         export=config.export and replace(config.export, to=absolute(config.export.to)),
         target={
-            name: replace(t, actual=absolute(t.actual), record=absolute(t.record), defaults=absolute(t.defaults))
+            name: replace(
+                t,
+                actual=absolute(t.actual),
+                record=absolute(t.record),
+                defaults=absolute(t.defaults),
+                cwd=absolute(t.cwd or ".") if t.command else None,
+            )
             for name, t in config.target.items()
         },
     )

@@ -1,15 +1,16 @@
-"""The one cycle that `check`, `scan`, `watch` and `simulate` all run: observe, compare, commit, show."""
+"""The one cycle that `check`, `scan`, `watch`, `ingest` and `simulate` all run: observe, compare, commit, show."""
 
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain
+from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
 from driftline.collector import disk
 from driftline.collector.marks import append_marks
-from driftline.collector.source import Request, Setup
+from driftline.collector.source import Request, Setup, Tidings
 from driftline.collector.sources import open_source
 from driftline.collector.unmatched import unmatched_patterns
 from driftline.differ.judge import Judge
@@ -17,7 +18,7 @@ from driftline.differ.ledger import ChangeTimes, Ledger, Terms
 from driftline.schemas.board import Board
 from driftline.schemas.history import AuditEvent, Commit, Memory, Snapshot, Trigger
 from driftline.schemas.keys import Key, Path, prefixes
-from driftline.schemas.observation import Observation, Reading
+from driftline.schemas.observation import Observation, Reading, Verdict, Verdicts
 from driftline.schemas.results import TargetResult
 from driftline.schemas.tally import Tally
 from driftline.schemas.times import Clock, micros
@@ -65,18 +66,32 @@ class Tracker:
             memory, tally = store.recall(setup.name, setup.layout, self.clock() - self._window)
         self.ledger = Ledger(setup.layout, memory)
         board.restore(setup.layout.style, memory.standing, tally)
+        self.source.tidings = Tidings(*(getattr(self.ledger.last, name) for name in Tidings._fields))
+        self._warnings: tuple[str, ...] = ()
         self._revised = True
         self._skipped: list[Path] = []
         self._uncounted_reads = 0
 
-    def judge(self) -> Judge:
+    def judge(self, verdicts: Mapping[Path, Verdicts] = MappingProxyType({})) -> Judge:
         source = self.source
+
+        def verdict(key: Key) -> Verdict | None:
+            """The source's word now or, where it has not spoken in this cycle, what it said before."""
+            if key.resource in verdicts:
+                return verdicts[key.resource](key.attribute)
+            episode = None if source.layout.is_tree else self.ledger.episodes.of(key.resource).get(key.attribute)
+            if episode is None:
+                return None
+            return Verdict(episode.difference.in_scope, episode.difference.kind == "provider_default" or None)
+
         return Judge(
             layout=source.layout,
             rules=source.rules,
             defaults=source.defaults,
             report_undeclared=self.setup.target.undeclared == "report",
             partial=source.partial,
+            named_only=source.named_only,
+            verdicts=verdict,
             seal=source.sealer.seal_value,
             documents=source.documents.get,
         )
@@ -90,7 +105,7 @@ class Tracker:
         self._revised |= self.source.refresh_defaults()
         record, actual = Reading(), Reading()
         if self.source.has_defaults:
-            record, actual = self.source.observe(request, self.ledger.sides)
+            record, actual = self.source.observe(request._replace(open=self.ledger.episodes.open), self.ledger.sides)
         compared = self.source.has_defaults and bool(record.scopes or self.ledger.version)
         revised = self._revised and compared
         marks = self.source.sealer.take_fresh()
@@ -109,19 +124,32 @@ class Tracker:
                 max(0, now - whole) / 1e6 if occasion.swept_from and whole else time.perf_counter() - stopwatch, 4
             ),
             files_read=self._uncounted_reads,
+            **self.source.tidings._asdict(),
             error=self.source.error or (None if self._has_items(record, actual) else _NOTHING_COMPARED),
         )
-        terms = Terms(self.judge(), self._change_times, self._window, revised, occasion.applied and not snapshot.error)
+        terms = Terms(
+            self.judge(actual.verdicts),
+            self._change_times,
+            self._window,
+            revised,
+            occasion.applied and not snapshot.error,
+        )
         commit = self.ledger.advance(Observation(began, actual, record), snapshot, terms)
         self._revised &= not revised
         marks += self.source.sealer.take_fresh()
-        if commit.is_empty and not (occasion.always or marks or exposed) and snapshot.error == error_before:
+        self.board.warnings = (*self._warnings, *filter(None, [self.source.remark]))
+        if (
+            commit.is_empty
+            and not ((occasion.always and not self.source.remark) or marks or exposed)
+            and snapshot.error == error_before
+        ):
             return None
 
         commit = replace(commit, snapshot=replace(commit.snapshot, missed_changes=self._missed(commit, occasion)))
         self._commit(commit, occasion.events, marks, exposed)
         if revised and not commit.snapshot.failed:
-            self.board.warnings = tuple(unmatched_patterns(self.source, self.ledger.sides, self._skipped))
+            self._warnings = tuple(unmatched_patterns(self.source, self.ledger.sides, self._skipped))
+            self.board.warnings += self._warnings
         return commit
 
     def _has_items(self, record: Reading, actual: Reading) -> bool:

@@ -70,7 +70,7 @@ class Board:
         with self._lock:
             self._last = snapshot
             if not snapshot.failed:
-                self._last_success = snapshot.taken_at
+                self._last_success = snapshot.heard_at or snapshot.taken_at
             for spot in commit.blindness:
                 self._blindness[spot.side, spot.scope] = spot
                 if spot.ended_at is not None:

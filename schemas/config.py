@@ -1,8 +1,8 @@
 """The schema of driftline.toml."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from driftline.schemas.errors import ParseError
 from driftline.schemas.layouts import LayoutName
@@ -36,17 +36,32 @@ class Rule(Settings, frozen=True, kw_only=True):
         return (self.match,) if isinstance(self.match, str) else self.match
 
 
-class Preset(Struct, frozen=True, forbid_unknown_fields=True):
+class Preset(Struct, frozen=True):
     """Knowledge of one kind of system. It goes before a target's own patterns and rules."""
 
     ignore: tuple[str, ...] = ()
     rule: tuple[Rule, ...] = ()
+    #: In the format of a defaults file.
+    defaults: str = ""
 
 
 class Target(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    """One thing watched. Without a `record`, its record is its baseline."""
+    """One thing watched. Without a `record`, its record is its baseline, or comes with its input.
 
-    actual: str
+    With neither `actual` nor `command`, it is fed by `driftline ingest`.
+    """
+
+    actual: str | None = None
+    command: tuple[str, ...] = ()
+    #: Where the command runs.
+    cwd: str | None = None
+    every: str = "5m"
+    timeout: str = "5m"
+    max_output_mb: Annotated[int, Meta(ge=1, le=4096)] = 256
+    stale_after: str | None = None
+    namespace: str | None = None
+    key: str | tuple[str, ...] = ()
+    handlers: tuple[str, ...] = ()
     record: str | None = None
     defaults: str | None = None
     layout: LayoutName | None = None

@@ -12,6 +12,8 @@ class Default(NamedTuple):
     #: None accepts any value.
     value: str | None
     line: int
+    #: It comes from a preset, so evidence that a person set the value overrules it.
+    is_preset: bool = False
 
 
 class Defaults:

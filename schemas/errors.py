@@ -20,6 +20,10 @@ class ParseError(DriftlineError):
         return DriftlineError(f"{where}: {self.cause}")
 
 
+class Unreadable(DriftlineError):
+    """The actual state cannot be read, so its target is blind."""
+
+
 class StoreError(DriftlineError):
     """The state directory cannot be read or written."""
 

@@ -14,7 +14,7 @@ from driftline.schemas.values import Items
 Kind = Literal["manual_change", "missing_item", "out_of_record", "provider_default", "pending"]
 Resolution = Literal["reverted", "adopted", "unmanaged"]
 DelayBasis = Literal["change_time", "last_clean"]
-Trigger = Literal["scan", "start", "event", "rescan", "record", "baseline", "retire"]
+Trigger = Literal["scan", "start", "event", "rescan", "record", "baseline", "ingest", "command", "stale", "retire"]
 Side = Literal["record", "actual"]
 
 DRIFT_KINDS: tuple[Kind, ...] = ("manual_change", "missing_item", "out_of_record", "provider_default")
@@ -95,6 +95,12 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     error: str | None = None
     #: There was an error, or the whole target was blind.
     failed: bool = False
+    #: For a source that is a document: its own timestamp, and when it last gave fresh output.
+    source_time: int | None = None
+    heard_at: int | None = None
+    #: One a line: the limits of what the source can see, and the checks that it skipped.
+    notes: str | None = None
+    not_audited: str | None = None
 
 
 class Change(NamedTuple):

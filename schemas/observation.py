@@ -1,6 +1,6 @@
 """What the collector hands to the differ."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -9,6 +9,19 @@ from driftline.schemas.keys import Key, Path
 from driftline.schemas.values import Items
 
 Resources = dict[Path, Items]
+
+
+class Verdict(NamedTuple):
+    """What a source knows of a difference that the two values do not say."""
+
+    #: Whether an apply closes it. None if the source cannot tell.
+    in_scope: bool | None
+    #: For what is undeclared: whether the provider made it. None leaves that to the defaults.
+    by_provider: bool | None = None
+
+
+#: Gives the verdict on one of a resource's attributes, if the source has one.
+Verdicts = Callable[[Path], Verdict | None]
 
 
 class Reading(Struct):
@@ -23,6 +36,7 @@ class Reading(Struct):
     #: Places left unread because they are ignored.
     skipped: list[Path] = field(default_factory=list)
     files_read: int = 0
+    verdicts: dict[Path, Verdicts] = field(default_factory=dict)
 
     def add(self, other: "Reading") -> None:
         self.scopes += other.scopes

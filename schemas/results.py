@@ -8,17 +8,19 @@ from typing import Literal
 from msgspec import Struct
 
 from driftline.schemas.config import SEVERITIES, Severity
+from driftline.schemas.errors import DriftlineError, Unreadable
 from driftline.schemas.history import (
     DRIFT_KINDS,
     FLAPPING_RETURNS,
     DelayBasis,
+    Difference,
     Episode,
     Kind,
     Snapshot,
     Standing,
 )
 from driftline.schemas.keys import Style, show_attribute, show_key, show_path, show_resource
-from driftline.schemas.times import to_datetime
+from driftline.schemas.times import iso, micros, to_datetime
 
 Status = Literal["clean", "drift", "blind", "error"]
 
@@ -78,6 +80,8 @@ class TargetResult(Struct, frozen=True, kw_only=True):
     blind_spots: tuple[BlindSpot, ...] = ()
     error: str | None = None
     warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    not_audited: tuple[str, ...] = ()
     last_snapshot_at: datetime | None = None
     last_success_at: datetime | None = None
 
@@ -108,8 +112,18 @@ def conclude(targets: Iterable[TargetResult], fail_on: Severity = "warning") -> 
     return Result(max(statuses, key=list(EXIT_STATUS).index) if statuses else "error", listed, fail_on)
 
 
-def failed(name: str, error: str) -> TargetResult:
-    return TargetResult(name=name, counts=_counts(None, ()), error=error)
+def failed(name: str, error: DriftlineError) -> TargetResult:
+    """The result for a target that could not be looked at."""
+    if isinstance(error, Unreadable):
+        return TargetResult(name=name, counts=_counts(None, ()), blind_spots=(BlindSpot(".", str(error)),))
+    return TargetResult(name=name, counts=_counts(None, ()), error=str(error))
+
+
+def silence(stale_after: str | None, heard_at: int | None, now: int) -> str | None:
+    """Why a source that has gone quiet is blind."""
+    if stale_after is None or heard_at is None or now - heard_at <= micros(stale_after):
+        return None
+    return f"stale: nothing new since {iso(heard_at)}, which is longer than stale_after = {stale_after}"
 
 
 def describe(name: str, style: Style, standing: Standing, now: int) -> TargetResult:
@@ -123,6 +137,8 @@ def describe(name: str, style: Style, standing: Standing, now: int) -> TargetRes
         findings=findings,
         blind_spots=tuple(blind_spots) if last else (BlindSpot(".", "not scanned yet"),),
         error=last.error if last else None,
+        notes=tuple(last.notes.split("\n")) if last and last.notes else (),
+        not_audited=tuple(last.not_audited.split("\n")) if last and last.not_audited else (),
         last_snapshot_at=to_datetime(last.taken_at) if last else None,
         last_success_at=_optional_time(standing.last_success),
     )
@@ -147,6 +163,15 @@ def _counts(last: Snapshot | None, findings: tuple[Finding, ...]) -> dict[str, i
     }
 
 
+def _action(difference: Difference) -> str:
+    """The usual one for its kind, unless the source knows better what an apply will do."""
+    if difference.kind == "out_of_record" and difference.in_scope:
+        return "apply or adopt"
+    if difference.kind in ("manual_change", "missing_item") and difference.in_scope is False:
+        return "adopt, or undo by hand"
+    return ACTIONS[difference.kind]
+
+
 def _finding(style: Style, episode: Episode, now: int) -> Finding:
     difference = episode.difference
     return Finding(
@@ -160,7 +185,7 @@ def _finding(style: Style, episode: Episode, now: int) -> Finding:
         actual=difference.actual,
         sensitive=difference.sensitive,
         age_seconds=episode.age(now),
-        action=ACTIONS[difference.kind],
+        action=_action(difference),
         born_after=_optional_time(episode.born_after),
         born_at=to_datetime(episode.born_at),
         detected_at=to_datetime(episode.detected_at),

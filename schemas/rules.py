@@ -1,6 +1,6 @@
 """A target's ignore patterns and rules, compiled."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from driftline.schemas.config import Preset, Rule, Settings, Target
@@ -25,8 +25,9 @@ class Match(NamedTuple):
 class Rules:
     """Later entries win, and the target's own come after its preset's."""
 
-    def __init__(self, style: Style, target: Target, preset: Preset | None = None) -> None:
-        origins = [(f"preset {target.preset}", preset or Preset()), ("config", Preset(target.ignore, target.rule))]
+    def __init__(self, style: Style, target: Target, presets: Mapping[str, Preset]) -> None:
+        origins = [(f"preset {name}", preset) for name, preset in presets.items()]
+        origins.append(("config", Preset(target.ignore, target.rule)))
         self._ignores = [
             Ignore(Pattern(style, text.removeprefix("!")), text.startswith("!"), origin)
             for origin, source in origins

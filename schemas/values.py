@@ -4,9 +4,10 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterator
+from hashlib import sha256
 from typing import Any, TypeAlias
 
-from driftline.schemas.keys import Path, named, printable
+from driftline.schemas.keys import Path, named, printable, selector
 
 #: A parsed document. Scalars keep their source text, so 1.10 and 0640 stay as typed.
 Node: TypeAlias = "str | list[Node] | dict[str, Node] | None"
@@ -118,3 +119,20 @@ def leaves(node: Node, path: Path = ()) -> Iterator[tuple[Path, str]]:
             yield from leaves(member, (*path, named(name)))
     else:
         yield path, encode(node)
+
+
+def label(value: str) -> str:
+    """A value as it may stand in a key."""
+    fit = len(value) <= 60 and not holds_secret(value) and isinstance(decode(value), str)
+    return value if fit else sha256(value.encode()).hexdigest()[:10]
+
+
+def by_key(elements: list[Node], list_key: str | tuple[str, ...]) -> dict[str, Node] | None:
+    """A list's elements by the segments that name them, or None if some lack the key or share it."""
+    fields = (list_key,) if isinstance(list_key, str) else list_key
+    keyed: dict[str, Node] = {
+        selector("+".join(fields), "+".join(label(encode(element.get(f, ""))) for f in fields)): element
+        for element in elements
+        if isinstance(element, dict) and fields[0] in element
+    }
+    return keyed if len(keyed) == len(elements) else None

@@ -331,7 +331,7 @@ def disturb(rng):
         pass  # The move was impossible, such as a folder into itself.
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 2))))
+@pytest.mark.parametrize("seed", range(5, 5 + int(os.environ.get("SEEDS", 2))))
 @pytest.mark.parametrize("layout", ["attributes", "files"])
 def test_after_any_changes_the_daemon_agrees_with_check_and_remembers_every_state(estate, watch, layout, seed):
     shutil.copytree("actual", "golden")
@@ -343,8 +343,9 @@ def test_after_any_changes_the_daemon_agrees_with_check_and_remembers_every_stat
         expected = ask("check", *target).values
         fresh = ("--state-dir", f"fresh-{number}")
         run("scan", *target, *fresh)
-        state = sql("SELECT key, value FROM current_state ORDER BY key", *fresh)
-        wait_for(lambda: sql("SELECT key, value FROM current_state ORDER BY key") == state, lambda: daemon.log)  # noqa: B023
+        query = "SELECT key, value FROM current_state ORDER BY key"
+        state = sql(query, *fresh)
+        wait_for(lambda: sql(query) == state, lambda: f"{state}, not {sql(query)}")  # noqa: B023
         assert ask("status").values == expected
         states.append((ask("status").target["last_snapshot_at"], state))
     for when, state in states:

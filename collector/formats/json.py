@@ -12,9 +12,17 @@ class _RepeatedKey(Exception):
     pass
 
 
-def load(text: str) -> Node:
+class Integer(str):
+    """For a reader that must tell 0 from "0"."""
+
+    __slots__ = ()
+
+
+def load(text: str, integer: type[str] = str) -> Node:
     try:
-        return to_node(json.loads(text, parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=_unique))
+        return to_node(
+            json.loads(text, parse_int=integer, parse_float=str, parse_constant=str, object_pairs_hook=_unique)
+        )
     except json.JSONDecodeError as error:
         raise ParseError(f"not valid JSON: {_cause(error)}", error.lineno) from None
     except RecursionError:

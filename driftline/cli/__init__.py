@@ -18,7 +18,7 @@ from driftline.schemas.version import VERSION
 #: Each command, with the module that holds it. Only that module is imported.
 COMMANDS = {
     "Start": {"demo": "demo", "init": "init", "baseline": "collect"},
-    "Collect": {"check": "collect", "scan": "collect", "watch": "collect"},
+    "Collect": {"check": "collect", "scan": "collect", "watch": "collect", "ingest": "collect"},
     "Look": {
         "status": "look",
         "explain": "explain",

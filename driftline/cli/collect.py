@@ -1,4 +1,4 @@
-"""The commands that read a target: check, scan, baseline and watch."""
+"""The commands that read a target: check, scan, baseline, ingest and watch."""
 
 import click
 from msgspec.structs import replace
@@ -9,16 +9,19 @@ from driftline.cli.options import (
     PATH,
     Checked,
     baseline_options,
+    ingest_options,
     result_options,
     target_options,
 )
 from driftline.cli.output import actor, progress_bar
-from driftline.cli.where import Where
+from driftline.cli.where import DEFAULT_TARGET, Where
+from driftline.collector.fetch import read_handed_in
+from driftline.collector.sources import can_take_baseline
 from driftline.schemas.config import DEFAULT_LISTEN, Severity, parse_address
-from driftline.schemas.errors import DriftlineError
-from driftline.schemas.results import TargetResult
+from driftline.schemas.errors import DriftlineError, Unreadable
+from driftline.schemas.results import TargetResult, failed
 from driftline.service import client, once
-from driftline.service.requests import Baseline, Scan
+from driftline.service.requests import Baseline, Ingest, Scan
 
 
 @click.command()
@@ -63,13 +66,38 @@ def baseline(where: Where, path: str | None, form: str, output: str | None, fail
 
     def produce() -> tuple[TargetResult, ...]:
         chosen = where._replace(actual=path).to_compare()
-        targets = {name: target for name, target in chosen.targets.items() if target.record is None or where.names}
+        targets = {
+            name: target for name, target in chosen.targets.items() if path or where.names or can_take_baseline(target)
+        }
         if not targets:
             raise DriftlineError("every target has a record of its own: give the PATH to take a baseline of")
         origins = {name: origin for name, origin in chosen.definitions.origins.items() if name in targets}
         definitions = replace(chosen.definitions, targets=targets, origins=origins, all_of=None)
         with progress_bar() as progress:
             return client.call(chosen.state, Baseline(definitions, actor()), progress).targets
+
+    show_result(produce, form, output, fail_on)
+
+
+@click.command()
+@click.argument("file", type=click.Path(readable=False, allow_dash=True))
+@ingest_options
+@click.option("--baseline", "as_baseline", is_flag=True, help="Make this input the record.")
+@result_options
+def ingest(where: Where, file: str, as_baseline: bool, form: str, output: str | None, fail_on: Severity) -> None:
+    """Add a plan, a state, a kubectl dump, an Ansible run or rows to the history.
+
+    FILE may be gzipped, and `-` reads stdin. The target is created on first use. The input itself is never stored.
+    """
+
+    def produce() -> tuple[TargetResult, ...]:
+        data = read_handed_in(file)
+        try:
+            chosen = where.to_feed(data)
+        except Unreadable as error:
+            return (failed(next(iter(where.names), DEFAULT_TARGET), error),)
+        message = Baseline(chosen.definitions, actor(), data) if as_baseline else Ingest(chosen.definitions, data)
+        return client.call(chosen.state, message).targets
 
     show_result(produce, form, output, fail_on)
 

@@ -87,6 +87,12 @@ def summary(target: TargetResult, fail_on: Severity) -> str:
     return line
 
 
+def _caveats(result: Result) -> Iterator[str]:
+    for target in result.targets:
+        yield from (f"{target.name}: {note}" for note in target.notes)
+        yield from (f"{target.name}: not audited: {what}" for what in target.not_audited[:_MOST_DETAILS])
+
+
 def _details(result: Result) -> Iterator[tuple[Finding, list[str]]]:
     detailed = [finding for _, finding in _by_urgency(result) if finding.note or finding.diff]
     for finding in detailed[:_MOST_DETAILS]:
@@ -100,13 +106,14 @@ def table(result: Result, styled: bool | None = None) -> str:
         blocks.append("\n    ".join([finding.key + (f": {printable(finding.note)}" if finding.note else ""), *lines]))
     spots = [[target.name, spot.scope, spot.reason] for target in result.targets for spot in target.blind_spots]
     blocks += [as_table(("TARGET", "BLIND AT", "REASON"), spots, styled)] if spots else []
-    blocks.append("\n".join(summary(target, result.fail_on) for target in result.targets))
+    blocks.append("\n".join([*(summary(target, result.fail_on) for target in result.targets), *_caveats(result)]))
     return "\n\n".join(blocks)
 
 
 def _markdown(result: Result) -> str:
     headers, rows = _columns(result)
     lines = [summary(target, result.fail_on) for target in result.targets]
+    lines += _caveats(result)
     lines += filter(None, [result.error, *(target.error for target in result.targets)])
     lines += [f"{t.name}: blind at {spot.scope}: {spot.reason}" for t in result.targets for spot in t.blind_spots]
     blocks = [f"## Driftline: {result.status}", "\n".join(f"- {markdown_text(line)}" for line in lines)]
@@ -140,6 +147,7 @@ def _junit(result: Result) -> str:
 def _cases(target: TargetResult, fail_on: Severity) -> Iterator[tuple[str, str | None, str]]:
     yield "comparison", "error" if target.error else None, target.error or ""
     yield from ((spot.scope, "error", f"blind: {spot.reason}") for spot in target.blind_spots)
+    yield from ((what, "skipped", "not audited") for what in target.not_audited)
     for finding in target.findings:
         message = f"{finding.severity} {finding.kind}: {change_text(finding, 200)}"
         yield finding.key, "failure" if finding.fails(fail_on) else "skipped", message
@@ -149,7 +157,7 @@ def _prometheus(result: Result) -> str:
     from driftline.exporter import metrics
     from driftline.schemas.results import failed
 
-    targets = result.targets or (failed("default", result.error or "nothing was compared"),)
+    targets = result.targets or (failed("default", DriftlineError(result.error)),)
     return metrics.render([gauges_of(target) for target in targets], now()).decode()
 
 

@@ -46,10 +46,8 @@ _STATE: list[Decorator] = [
 _TARGET: list[Decorator] = [
     click.option("--target", "-t", "names", multiple=True, metavar="NAME", help="Only this target. May be repeated."),
 ]
-_SOURCE: list[Decorator] = [
-    click.option("--record", type=PATH, help="What it should be. Without one, the baseline."),
-    click.option("--actual", type=PATH, help="What it is."),
-]
+_RECORD = click.option("--record", type=PATH, help="What it should be. Without one, the baseline or the input itself.")
+_ACTUAL = click.option("--actual", type=PATH, help="What it is: a folder, or a file that a tool wrote.")
 _COMPARISON: list[Decorator] = [
     click.option("--defaults", type=PATH, help="The list of items that the provider creates by itself."),
     click.option("--layout", type=click.Choice(list(LAYOUTS)), help="How to read it. Guessed where there is no doubt."),
@@ -59,6 +57,10 @@ _COMPARISON: list[Decorator] = [
     click.option(
         "--undeclared", type=click.Choice(["report", "ignore"]), help="What to do with undeclared attributes."
     ),
+    click.option("--namespace", help="For kubernetes: the namespace of manifests that name none."),
+    click.option("--key", metavar="COLUMN[,COLUMN]", help="For rows: the columns that name a row."),
+    click.option("--handler", "handlers", multiple=True, metavar="NAME", help="For ansible: a task that is a handler."),
+    click.option("--stale-after", type=DURATION, help="Count the target as blind once it has been quiet this long."),
 ]
 
 
@@ -80,7 +82,8 @@ def _where(options: list[Decorator]) -> Decorator:
 
 state_options = _where(_STATE)
 stored_options = _where(_STATE + _TARGET)
-target_options = _where(_SOURCE + _COMPARISON + _STATE + _TARGET)
+target_options = _where([_RECORD, _ACTUAL, *_COMPARISON, *_STATE, *_TARGET])
+ingest_options = _where([_RECORD, *_COMPARISON, *_STATE, *_TARGET])
 baseline_options = _where(_COMPARISON + _STATE + _TARGET)
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from driftline.collector.sources import layout_of_document
 from driftline.config import DEFAULT_CONFIG, check_target_name, load_config
 from driftline.schemas.config import Config, Target
 from driftline.schemas.errors import DriftlineError, nearest
@@ -40,6 +41,10 @@ class Where(NamedTuple):
     ignore: tuple[str, ...] = ()
     no_default_ignores: bool = False
     undeclared: str | None = None
+    namespace: str | None = None
+    key: str | None = None
+    handlers: tuple[str, ...] = ()
+    stale_after: str | None = None
 
     def _config_path(self) -> str | None:
         if self.config is not None:
@@ -66,7 +71,7 @@ class Where(NamedTuple):
         settings = Definitions(has_settings=path is not None, publish_to=config.publish_to, keep=config.keep)
         if self.actual is not None:
             return Chosen(state, config, replace(settings, targets=self._by_flags(self.actual, config, known)))
-        listed = config.target or known.targets
+        listed = config.target or _recalled(known)
         if not listed:
             advice = f"{path} lists no [target.NAME]" if path else f"there is no {DEFAULT_CONFIG} here"
             raise DriftlineError(
@@ -86,6 +91,18 @@ class Where(NamedTuple):
         )
         return Chosen(state, config, definitions)
 
+    def to_feed(self, data: bytes) -> Chosen:
+        """The one target that a document is for. It is made on first use, and keeps the options that it is given."""
+        path, config, state = self._settings()
+        if len(self.names) > 1:
+            raise DriftlineError("a document feeds one target, so give --target once")
+        name = check_target_name(next(iter(self.names), DEFAULT_TARGET))
+        target = self._adjusted(config.target.get(name) or _recalled(load_known(state)).get(name) or Target())
+        if target.layout is None and target.actual is None:
+            target = replace(target, layout=layout_of_document(target, data).name)
+        origins = {name: path} if path and name in config.target else {}
+        return Chosen(state, config, Definitions({name: target}, origins))
+
     def _by_flags(self, actual: str, config: Config, known: Definitions) -> dict[str, Target]:
         if len(self.names) > 1:
             raise DriftlineError("--actual describes one target, so give --target once")
@@ -93,7 +110,7 @@ class Where(NamedTuple):
         # A baseline is only comparable under the ignore patterns with which it was taken, so they carry over.
         same = {
             name: target
-            for name, target in (known.targets | config.target).items()
+            for name, target in (_recalled(known) | config.target).items()
             if (target.actual, target.record, self.record) == (actual, None, None) and name in (self.names or (name,))
         }
         name = check_target_name(next(iter(self.names or same), DEFAULT_TARGET))
@@ -106,6 +123,10 @@ class Where(NamedTuple):
             "layout": self.layout,
             "preset": self.preset,
             "undeclared": self.undeclared,
+            "namespace": self.namespace,
+            "key": self.key,
+            "handlers": self.handlers or None,
+            "stale_after": self.stale_after,
             "ignore": target.ignore + tuple(pattern for pattern in self.ignore if pattern not in target.ignore),
             "default_ignores": target.default_ignores and not self.no_default_ignores,
         }
@@ -125,3 +146,16 @@ class Where(NamedTuple):
                 listing = nearest(name, available) or f": there is {', '.join(available) or 'none'}"
                 raise DriftlineError(f"no target is named {name!r}{listing}")
         return list(dict.fromkeys(self.names)) or available
+
+
+def _recalled(known: Definitions) -> dict[str, Target]:
+    """The known targets. The state directory keeps no command's arguments, so those come from their config."""
+    targets = dict(known.targets)
+    for name, target in known.targets.items():
+        if target.command and (origin := known.origins.get(name)):
+            if name not in (configured := load_config(origin).target):
+                raise DriftlineError(
+                    f"{origin} no longer lists the target {name!r}: run `driftline scan` with that config"
+                )
+            targets[name] = configured[name]
+    return targets

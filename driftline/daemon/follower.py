@@ -1,173 +1,100 @@
-"""Keep a tree's history up with the disk: by events, and by sweeps on a timer or on any doubt about the watch."""
+"""What following any target takes, and the follower of a source that is a document."""
 
 import logging
 import time
-from collections import deque
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from driftline.collector.hints import MAX_HINTS, Hints
+from driftline.collector.feeds import FeedSource
+from driftline.collector.hints import Hints
+from driftline.collector.inputs import Input
 from driftline.collector.source import Request
-from driftline.collector.trees import TreeSource
-from driftline.collector.watch import Watch
 from driftline.cycle import Occasion, Tracker
 from driftline.daemon.journal import log_commit
 from driftline.schemas.history import Commit
-from driftline.schemas.keys import Path
-from driftline.schemas.times import seconds, show_duration
+from driftline.schemas.times import seconds
 
 log = logging.getLogger(__name__)
 
-#: How often the roots, the record and the defaults are looked at. That is a few stat calls.
-_POLL = 0.25
-#: A record that is being saved is read once it has been still for a moment, or at the latest after the second time.
-_RECORD_QUIET, _RECORD_PATIENCE = 0.1, 2.0
-#: A new root may still be filling.
-_ROOT_QUIET, _ROOT_PATIENCE = 0.25, 5.0
-_RETRY_BLIND = 5.0
-#: How long a sweep may run before due events are read.
-_SLICE = 0.001
-_BATCH = 2000
+#: How often roots and single files are looked at. That is a few stat calls.
+POLL = 0.25
+#: A file that is being saved is read once it has been still for a moment, or at the latest after the second time.
+_QUIET, _PATIENCE = 0.1, 2.0
 
 
-class TreeFollower:
+class Follower(ABC):
     def __init__(self, tracker: Tracker, hints: Hints, rescan_every: str, interrupt: Callable[[int], None]) -> None:
-        assert isinstance(tracker.source, TreeSource)
+        """`interrupt` is called during long work, and raises if the daemon is stopping."""
         self.tracker = tracker
-        self._source = tracker.source
         self._hints = hints
-        self._interrupt = interrupt
-        self._watches: list[Watch] = []
-        self._failure: str | None = None
-        self._sweeps: deque[Iterator[list[Path]]] = deque()
-        #: When the sweep of the whole tree began that is now running.
-        self._swept_from: int | None = None
-        self._started = False
-        self._polled_at = self._retried_at = self._rescanned_at = self._reread_at = time.monotonic()
         self._rescan_every = seconds(rescan_every)
-        self._reread_every = seconds(tracker.setup.target.reread_every)
+        self._interrupt = interrupt
+        self._started = False
 
+    @abstractmethod
     def step(self) -> float:
         """Do what is due, and return how long there is nothing to do but wait for hints."""
-        if not self._started:
-            self._start(Occasion("start"))
-        now = time.monotonic()
-        if now - self._polled_at >= _POLL:
-            self._polled_at = now
-            self._poll(now)
-        self._sweep_a_little()
-        if paths := self._hints.take(_BATCH):
-            self._read(paths)
-        if self._swept_from is not None and not self._sweeps and not self._hints.owes_sweep():
-            self._cycle(Request(()), Occasion("rescan", swept_from=self._swept_from))
-            self._swept_from, self._rescanned_at = None, time.monotonic()
-        return 0 if self._sweeps and len(self._hints) < _BATCH else _POLL
 
+    @abstractmethod
     def scan(self, occasion: Occasion, full: bool) -> None:
-        """A scan that a command waits for. It takes what it finds at once, settled or not."""
-        if not self._started:
-            self._start(occasion)
-            return
-        began = self.tracker.clock()
-        stale = [()] if full else [path for paths in self._source.sweep((), reread=False) for path in paths]
-        self._cycle(Request(stale), occasion._replace(swept_from=began))
+        """A scan that a command waits for."""
 
-    def stop(self) -> None:
-        for watch in self._watches:
-            watch.stop()
-        self._watches = []
+    @abstractmethod
+    def stop(self) -> None: ...
 
-    def _start(self, occasion: Occasion) -> None:
-        self._watch()  # First, so that nothing falls between the scan and the events.
-        self._cycle(Request(progress=self._interrupt), occasion)
-        self.tracker.ledger.actual.index()
-        self._started, self._rescanned_at = True, time.monotonic()
-        for warning in self.tracker.board.warnings:
-            log.warning("%s", warning, extra={"target": self.tracker.setup.name})
-
-    def _watch(self) -> None:
-        self.stop()
-        excluded = self._source.selection.excluded_below
-        self._watches = [Watch(walker.root, self._hints.add, excluded(walker.root)) for walker in self._source.walkers]
-        self._report_watch()
-
-    def _report_watch(self) -> None:
-        failure = next((watch.failure for watch in self._watches if watch.failure), None)
-        if failure and failure != self._failure:
-            message = "cannot watch for events (%s): changes are found only by the rescan, every %s"
-            log.warning(message, failure, show_duration(self._rescan_every), extra={"target": self.tracker.setup.name})
-        self._failure = failure
-        self.tracker.board.watching = failure is None
-
-    def _poll(self, now: float) -> None:
-        rescan_due = self._swept_from is None and now - self._rescanned_at >= self._rescan_every
-        if self._hints.take_overflow() | any(watch.in_doubt() for watch in self._watches):
-            self._renew()
-        elif rescan_due:
-            if self._failure:
-                self._watch()
-            reread = now - self._reread_at >= self._reread_every
-            self._reread_at = now if reread else self._reread_at
-            self._sweep_all(reread)
-        self._report_watch()
-        if self._inputs_changed():
-            self._cycle(Request(()), Occasion("record", always=False))
-        if now - self._retried_at >= _RETRY_BLIND:
-            self._retried_at = now
-            for _, scope in list(self.tracker.ledger.sight.blind)[: MAX_HINTS // 100]:
-                self._hints.add(scope)
-
-    def _renew(self) -> None:
-        self._watch()
-        if not all(walker.is_known_folder(()) for walker in self._source.walkers):
-            self._hints.wait_for_quiet(_ROOT_QUIET, _ROOT_PATIENCE)
-        self._sweep_all(reread=False)
-
-    def _sweep_all(self, reread: bool) -> None:
-        self._sweeps = deque([self._source.sweep((), reread)])
-        self._swept_from = self.tracker.clock()
-
-    def _sweep_a_little(self) -> None:
-        until = time.monotonic() + _SLICE
-        while self._sweeps and len(self._hints) < _BATCH and time.monotonic() < until:
-            stale = next(self._sweeps[0], None)
-            if stale is None:
-                self._sweeps.popleft()
-            elif stale:
-                self._hints.add_swept(stale, announced=self._swept_from is None)
-
-    def _read(self, paths: list[Path]) -> None:
-        walkers = self._source.walkers
-        to_read = self._source.actual.aliases(paths)
-        for path in paths:
-            if all(walker.is_known_folder(path) for walker in walkers):
-                self._sweeps.appendleft(self._source.sweep(path, reread=False))
-            else:
-                to_read.append(path)
-        if to_read:
-            self._inputs_changed()  # A deploy must be judged by the record that was saved just before it.
-            unannounced = self._hints.unannounced()
-            occasion = Occasion("rescan" if unannounced else "event", unannounced=unannounced, always=False)
-            commit = self._cycle(Request(to_read, self._hints.accept, self._interrupt), occasion)
-            if commit and any(spot.ended_at and spot.scope for spot in commit.blindness):
-                self._renew()  # A folder that could not be read could not be watched either.
-        self._hints.done()
-
-    def _inputs_changed(self) -> bool:
+    def _inputs_changed(self, inputs: Sequence[Input[Any]] | None = None) -> bool:
         """Whether the record or the defaults changed. If so, waits until they have been saved in full."""
-        seen = [source.changed() for source in self._source.inputs]
+        inputs = self.tracker.source.inputs if inputs is None else inputs
+        seen = [source.changed() for source in inputs]
         if all(signature is None for signature in seen):
             return False
-        deadline = time.monotonic() + _RECORD_PATIENCE
+        deadline = time.monotonic() + _PATIENCE
         while time.monotonic() < deadline:
-            time.sleep(_RECORD_QUIET)
-            seen, before = [source.changed() for source in self._source.inputs], seen
+            time.sleep(_QUIET)
+            seen, before = [source.changed() for source in inputs], seen
             if seen == before:
                 break
         return True
 
     def _cycle(self, request: Request, occasion: Occasion) -> Commit | None:
-        error_before = self.tracker.ledger.last.error if self._started else None
+        error_before, warned = (
+            (self.tracker.ledger.last.error, self.tracker.board.warnings) if self._started else (None, ())
+        )
         commit = self.tracker.cycle(request, occasion)
         if commit is not None:
             log_commit(self.tracker.setup, commit, error_before)
+        for warning in self.tracker.board.warnings:
+            if warning not in warned:
+                log.warning("%s", warning, extra={"target": self.tracker.setup.name})
         return commit
+
+
+class FeedFollower(Follower):
+    """Reads a file when it changes, runs a command on its timer, and notices when either has gone quiet."""
+
+    _run_at = 0.0
+
+    def step(self) -> float:
+        source, target, board = self.tracker.source, self.tracker.setup.target, self.tracker.board
+        assert isinstance(source, FeedSource)
+        everything = Request(progress=self._interrupt)
+        if not self._started:
+            self.scan(Occasion("start"), full=True)
+            self._started = board.ready = board.watching = True
+        elif target.command and time.monotonic() >= self._run_at:
+            self.scan(Occasion("command"), full=True)
+        elif source.file is not None and self._inputs_changed([source.file]):
+            self._cycle(everything, Occasion("event"))
+        elif self._inputs_changed():
+            self._cycle(everything if source.file else Request(()), Occasion("record", always=False))
+        elif source.silence() and ("actual", ()) not in self.tracker.ledger.sight.blind:
+            self._cycle(Request(()), Occasion("stale"))
+        return POLL
+
+    def scan(self, occasion: Occasion, full: bool) -> None:
+        self._run_at = time.monotonic() + seconds(self.tracker.setup.target.every)
+        self._cycle(Request(progress=self._interrupt), occasion)
+
+    def stop(self) -> None:
+        """Nothing runs between steps."""

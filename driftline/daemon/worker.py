@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 from driftline.collector.hints import Hints
 from driftline.collector.source import Request
 from driftline.cycle import Occasion, Tracker
-from driftline.daemon.follower import TreeFollower
+from driftline.daemon.follower import FeedFollower, Follower
+from driftline.daemon.tree_follower import TreeFollower
 from driftline.schemas.board import Board
 from driftline.schemas.config import Target
 from driftline.schemas.errors import DriftlineError, StoreError
@@ -40,7 +41,7 @@ class Worker(Runner):
         self.board.watching = bool(self.board.watching)
         self._hints = Hints()
         self._jobs: queue.SimpleQueue[tuple[Callable[[Tracker], Any], Future[Any]]] = queue.SimpleQueue()
-        self._follower: TreeFollower | None = None
+        self._follower: Follower | None = None
         self._stopping = False
         self._accepting = threading.Lock()
         self._retry = _FIRST_RETRY
@@ -73,10 +74,11 @@ class Worker(Runner):
         if self._stopping:
             raise _Stopping
 
-    def _follow(self, tracker: Tracker) -> TreeFollower:
+    def _follow(self, tracker: Tracker) -> Follower:
         if self._follower is None or self._follower.tracker is not tracker:
             self._unfollow()
-            self._follower = TreeFollower(tracker, self._hints, self._rescan_every, self._check_stopping)
+            follow = TreeFollower if tracker.setup.layout.is_tree else FeedFollower
+            self._follower = follow(tracker, self._hints, self._rescan_every, self._check_stopping)
         return self._follower
 
     def _unfollow(self) -> None:

@@ -32,7 +32,7 @@ def changes_between(
     known, changes = load_known(state).targets, []
     sources = {
         name: open_source(
-            Setup(name, known.get(name, Target(actual="")), history.layouts[name], state, reader_key(state))
+            Setup(name, known.get(name, Target(actual=state.path)), history.layouts[name], state, reader_key(state))
         )
         for name in names
     }

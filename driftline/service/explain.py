@@ -169,7 +169,7 @@ def _explain(tracker: Tracker, key: Key, findings: Mapping[str, Finding]) -> Exp
             MatchedDefault(
                 entry.pattern.text,
                 HIDDEN if hidden and entry.value else entry.value,
-                printable(target.defaults or ""),
+                "the preset" if entry.is_preset else printable(target.defaults or ""),
                 entry.line,
                 applies=declared is None and present is not None and judge.accepts(entry, key, present),
             )
@@ -182,6 +182,12 @@ def _explain(tracker: Tracker, key: Key, findings: Mapping[str, Finding]) -> Exp
 
 
 def _why_finding(tracker: Tracker, key: Key, finding: Finding) -> Iterator[str]:
+    if finding.kind in ("manual_change", "missing_item") and not finding.in_scope:
+        closes = (
+            "the input does not say whether an apply closes it" if finding.in_scope is None else "no apply closes it"
+        )
+        yield f"{finding.kind}: it changed outside its tool, and {closes}"
+        return
     added = finding.kind == "manual_change" and finding.record is None
     yield f"{finding.kind}: " + (
         "it was added to something that the record declares whole" if added else _KINDS[finding.kind]

@@ -5,9 +5,11 @@ import json
 import os
 
 import msgspec
+from msgspec.structs import replace
 
 from driftline.collector.disk import storing, write_atomically
 from driftline.collector.seal import KEY_BYTES, load_key
+from driftline.schemas.config import Target
 from driftline.schemas.errors import StoreError, reason
 from driftline.schemas.keys import printable
 from driftline.schemas.state import StateDir
@@ -81,3 +83,8 @@ def load_known(state: StateDir) -> Definitions:
 def save_known(state: StateDir, known: Definitions) -> None:
     with storing(state.targets):
         write_atomically(state.targets, json.dumps(msgspec.to_builtins(known), indent=1).encode())
+
+
+def rememberable(target: Target) -> Target:
+    """A target without the arguments of its commands, which may hold secrets. They stay in the config file."""
+    return replace(target, command=target.command[:1])

@@ -22,4 +22,4 @@ def check(state: StateDir, name: str, target: Target, progress: Callable[[int], 
     try:
         return look_once(state, name, target, progress).result()
     except DriftlineError as error:
-        return failed(name, str(error))
+        return failed(name, error)

@@ -32,6 +32,13 @@ class Scan(Struct, frozen=True, tag=True):
 class Baseline(Struct, frozen=True, tag=True):
     definitions: Definitions
     actor: str
+    #: A document to take instead of reading the target's source.
+    data: bytes | None = None
+
+
+class Ingest(Struct, frozen=True, tag=True):
+    definitions: Definitions
+    data: bytes
 
 
 class Status(Struct, frozen=True, tag=True):
@@ -42,7 +49,7 @@ class Publish(Struct, frozen=True, tag=True):
     """Bring history.duckdb up to date."""
 
 
-Message: TypeAlias = Scan | Baseline | Status | Publish
+Message: TypeAlias = Scan | Baseline | Ingest | Status | Publish
 
 
 class Reply(Struct, frozen=True, omit_defaults=True):

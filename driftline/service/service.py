@@ -14,12 +14,12 @@ from driftline.schemas.board import Board
 from driftline.schemas.config import Target
 from driftline.schemas.errors import DriftlineError, StoreError
 from driftline.schemas.history import AuditEvent
-from driftline.schemas.results import TargetResult
+from driftline.schemas.results import TargetResult, failed
 from driftline.schemas.state import StateDir
 from driftline.schemas.times import DAY, micros
-from driftline.service.home import load_known, save_known, writer_key
-from driftline.service.requests import Baseline, Definitions, Message, Publish, Reply, Scan, Status
-from driftline.service.runner import Context, Runner
+from driftline.service.home import load_known, rememberable, save_known, writer_key
+from driftline.service.requests import Baseline, Definitions, Ingest, Message, Publish, Reply, Scan, Status
+from driftline.service.runner import Context, Refusal, Runner
 from driftline.store.writer import Store
 
 log = logging.getLogger(__name__)
@@ -61,6 +61,8 @@ class Service:
                 return self._each(message.definitions, partial(self._scan, message))
             case Baseline():
                 return self._each(message.definitions, partial(self._baseline, message))
+            case Ingest():
+                return self._each(message.definitions, partial(self._ingest, message))
             case Status():
                 return Reply(tuple(runner.board.result(self._timing.clock()) for runner in list(self.runners.values())))
             case Publish():
@@ -79,7 +81,9 @@ class Service:
                     self._retire(name)
             runners = [self._runner(name, target) for name, target in given.targets.items()]
             self.known = replace(
-                self.known, targets=self.known.targets | given.targets, origins=self.known.origins | given.origins
+                self.known,
+                targets=self.known.targets | {name: rememberable(t) for name, t in given.targets.items()},
+                origins=self.known.origins | given.origins,
             )
             if self.known != before:
                 save_known(self.state, self.known)
@@ -97,8 +101,8 @@ class Service:
         log.info("no longer in the config: its open episodes end as unmanaged", extra={"target": name})
         if runner := self.runners.pop(name, None):
             runner.stop()
-        if layout := self.store.layouts().get(name):
-            Runner(self._context(), name, Target(actual="", layout=layout.name)).run(Tracker.retire)
+        if name in self.store.layouts():
+            Runner(self._context(), name, self.known.targets[name]).run(Tracker.retire)
         self._forget(name)
 
     def _forget(self, name: str) -> None:
@@ -108,7 +112,7 @@ class Service:
 
     def _each(self, definitions: Definitions, job: Callable[[Runner], None]) -> Reply:
         """One failing target never stops the others."""
-        earlier = self.known.targets
+        earlier = self.known.targets | {name: runner.target for name, runner in self.runners.items()}
         results: list[TargetResult] = []
         for runner in self.define(definitions):
             error = None
@@ -117,11 +121,11 @@ class Service:
             except StoreError:
                 raise
             except DriftlineError as failure:
-                error = str(failure)
+                error = failure
                 if runner.name not in definitions.origins:
                     self._take_back(runner.name, earlier.get(runner.name))
             result = runner.board.result(self._timing.clock())
-            results.append(replace(result, error=error, blind_spots=()) if error else result)
+            results.append(failed(runner.name, error) if error else result)
         self.prune()
         return Reply(tuple(results))
 
@@ -139,12 +143,20 @@ class Service:
         events = [AuditEvent(self._timing.clock(), "record.applied", message.actor, [])] * message.applied
         runner.scan(Request(progress=self._progress), Occasion(applied=message.applied, events=events), message.full)
 
+    def _ingest(self, message: Ingest, runner: Runner) -> None:
+        def take(tracker: Tracker) -> None:
+            if tracker.setup.layout.is_tree:
+                raise Refusal(f"it is in the {tracker.setup.layout.name} layout, which reads a folder, not a document")
+            tracker.cycle(Request(data=message.data), Occasion("ingest"))
+
+        runner.run(take)
+
     def _baseline(self, message: Baseline, runner: Runner) -> None:
         if runner.target.record is not None:
             raise DriftlineError(f"it has a record, {runner.target.record}: name another --target for a baseline")
 
         def capture(tracker: Tracker) -> None:
-            request = Request(progress=self._progress)
+            request = Request(progress=self._progress, data=message.data)
             baseline.save(self.state.baseline(runner.name), tracker.setup.layout, tracker.source.capture(request))
             event = AuditEvent(tracker.clock(), "baseline", message.actor, [], None)
             tracker.cycle(request, Occasion("baseline", applied=True, events=[event]))

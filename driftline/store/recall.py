@@ -54,7 +54,9 @@ class Recall(NamedTuple):
         return Standing(
             last=rows.snapshot_of(last[0]) if last else None,
             blindness=list(map(rows.blindness_of, spots)),
-            last_success=self._value(f"SELECT max(taken_at) FROM {snapshots} AND NOT failed", until=until),
+            last_success=self._value(
+                f"SELECT max(coalesce(heard_at, taken_at)) FROM {snapshots} AND NOT failed", until=until
+            ),
             episodes=self._episodes("store.open_at($until) WHERE target = $target", until=until),
         )
 

@@ -27,4 +27,4 @@ FROM exported_episodes e JOIN latest USING (host, target, store_id);
 INSERT INTO store.changes BY NAME
 SELECT DISTINCT name AS target, 0 AS snapshot_id, 0 AS taken_at, 'actual' AS side, resource, '' AS suffix
 FROM exported_changes JOIN latest USING (host, target, store_id)
-WHERE resource IN (SELECT resource FROM store.open_episodes);
+WHERE store.last_segment(resource) IN (SELECT store.last_segment(resource) FROM store.open_episodes);

@@ -6,6 +6,8 @@ CREATE OR REPLACE MACRO store.key_of(resource, suffix) AS
 
 CREATE OR REPLACE MACRO store.attribute_of(suffix) AS nullif(ltrim(suffix, '.:'), '');
 
+CREATE OR REPLACE MACRO store.last_segment(resource) AS split_part(resource, '/', -1);
+
 CREATE OR REPLACE MACRO store.is_secret(value) AS
     coalesce(starts_with(value, chr(0) || 'secret:') OR contains(value, '\u0000secret:'), false);
 
@@ -81,7 +83,7 @@ SELECT
     target,             -- The target's name.
     snapshot_id,        -- The snapshot's number, rising across all targets.
     make_timestamptz(taken_at) AS taken_at,   -- When it was taken. Never runs backwards within a target.
-    trigger,            -- What caused it: scan, start, event, rescan, record, baseline or retire.
+    trigger,            -- What caused it: scan, start, event, rescan, record, baseline, ingest, command, stale or retire.
     complete_from IS NOT NULL AS complete,    -- Whether it covered the whole target.
     changes,            -- The number of actual items that changed.
     duration AS duration_seconds,             -- How long the look took.

@@ -27,7 +27,11 @@ CREATE TABLE store.snapshots (
     union_items INTEGER NOT NULL,
     blind_spots INTEGER NOT NULL,
     error VARCHAR,
-    failed BOOLEAN NOT NULL
+    failed BOOLEAN NOT NULL,
+    source_time BIGINT,
+    heard_at BIGINT,
+    notes VARCHAR,
+    not_audited VARCHAR
 );
 
 CREATE TABLE store.changes (

@@ -1,0 +1,201 @@
+"""The `terraform` layout: a plan against itself and its history, or a state against an earlier one."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import NamedTuple
+
+from driftline.collector.feeds import Feed, FeedSource, Prior, Text, as_map, as_maps, as_text, dig, only, own_time
+from driftline.collector.layouts import terraform_documents as documents
+from driftline.collector.layouts.terraform_documents import Folder, Instance, Values
+from driftline.schemas.errors import ParseError
+from driftline.schemas.history import Episode
+from driftline.schemas.keys import BRACKET, Path, within
+from driftline.schemas.observation import Reading, Resources, Verdict
+from driftline.schemas.values import Items, canonical
+
+_NOTE = "a plan or a state cannot see unmanaged resources: only what Terraform tracks was compared"
+
+
+class _Evidence(NamedTuple):
+    """All that is known of one resource. Each side is sealed, and has no items where it is absent."""
+
+    actual: Items
+    #: What an apply would leave. None if the plan has no `resource_changes`.
+    planned: Items | None
+    #: The state before the refresh, where `resource_drift` lists the resource.
+    refreshed_from: Items | None
+    #: What the configuration says outright.
+    configured: Items
+    last_record: Items
+    last_actual: Items
+    open: Mapping[Path, Episode]
+
+
+class TerraformSource(FeedSource):
+    brings_record = True
+
+    def _parse_record(self, texts: list[Text]) -> Reading:
+        return only(texts).parse(lambda text: _state_reading(documents.load(text)))
+
+    def _parse(self, texts: list[Text], prior: Prior) -> Feed:
+        return only(texts).parse(lambda text: self._parse_document(documents.load(text), prior))
+
+    def _parse_document(self, document: Values, prior: Prior) -> Feed:
+        time = own_time(document.get("timestamp"))
+        if documents.is_plan(document) and not self._has_record:
+            record, actual = self._read_plan(document, prior)
+            return Feed(actual, record, time, [_NOTE])
+        if not self._has_record:
+            raise ParseError(
+                "a state holds no record: give an earlier one with --record, take a baseline, or use a plan"
+            )
+        actual = _state_reading(document)
+        actual.verdicts = dict.fromkeys((*actual.resources, *prior.sides.record), lambda _: Verdict(None))
+        return Feed(actual, None, time, [_NOTE])
+
+    def _read_plan(self, plan: Values, prior: Prior) -> tuple[Reading, Reading]:
+        changes, drift = _listed(plan, "resource_changes"), _listed(plan, "resource_drift")
+        present = {each.resource: each for each in documents.state_instances(as_map(plan.get("prior_state")))}
+        for resource, change in changes.items():
+            if before := documents.changed_instance(change, "before"):
+                present.setdefault(resource, before)
+        if not (present or changes or drift):
+            raise ParseError("the plan is empty: it lists no resource")
+        sides = [
+            documents.changed_instance(c, side)
+            for c in (*changes.values(), *drift.values())
+            for side in ("before", "after")
+        ]
+        instances = [*present.values(), *filter(None, sides)]
+        self.sealer.mark(key for instance in instances for key in documents.marks_of(instance))
+        folder, configuration = Folder(instances), dict(_configured(plan))
+
+        # A plan made with -target carries the whole state, but has looked only at what it lists.
+        partial_run = plan.get("complete") == "false" or (bool(changes) and bool(present.keys() - changes.keys()))
+        looked_at = {*changes, *drift} if partial_run else {*changes, *drift, *present, *prior.sides.record}
+        record, actual = (Reading(scopes=sorted(looked_at) if partial_run else [()]) for _ in range(2))
+        for resource in looked_at:
+            now = folder.fold(present[resource]) if resource in present else None
+            earlier = documents.changed_instance(drift[resource], "before") if resource in drift else None
+            plain = [now, _planned(changes.get(resource), now, folder), earlier and folder.fold(earlier)]
+            plain.append(configuration.get(tuple(name for name in resource if not name.startswith(BRACKET))) or None)
+            seen, planned, refreshed_from, configured = self._sealed(resource, plain)
+            evidence = _Evidence(
+                seen,
+                planned if changes else None,
+                refreshed_from if earlier else None,
+                configured,
+                self.reseal(resource, prior.sides.record.get(resource, {})),
+                self.reseal(resource, prior.sides.actual.get(resource, {})),
+                prior.request.open.get(resource, {}),
+            )
+            _put(actual.resources, resource, seen)
+            _put(record.resources, resource, _record_of(evidence))
+            actual.verdicts[resource] = partial(_verdict, evidence)
+        return record, actual
+
+    def _sealed(self, resource: Path, sides: list[Values | None]) -> list[Items]:
+        """Sealed before they are weighed against the history, which holds only digests."""
+        inspected = [
+            {} if values is None else self.sealer.inspect(resource, documents.items_of(values)) for values in sides
+        ]
+        return [self.sealer.seal(resource, items) for items in inspected]
+
+
+def _put(resources: Resources, resource: Path, items: Items) -> None:
+    if items:
+        resources[resource] = items
+
+
+def _state_reading(document: Values) -> Reading:
+    instances = documents.state_instances(
+        as_map(document.get("prior_state")) if documents.is_plan(document) else document
+    )
+    if not instances:
+        raise ParseError("the state is empty: it holds no resource")
+    folder = Folder(instances)
+    return Reading(
+        scopes=[()],
+        resources={each.resource: documents.items_of(folder.fold(each)) for each in instances},
+        marked={key for each in instances for key in documents.marks_of(each)},
+    )
+
+
+def _listed(plan: Values, section: str) -> dict[Path, Values]:
+    entries = as_maps(plan.get(section))
+    return {
+        documents.address(e.get("address")): e for e in entries if e.get("mode") == "managed" and not e.get("deposed")
+    }
+
+
+def _planned(change: Values | None, now: Values | None, folder: Folder) -> Values | None:
+    if change is None or dig(change, "change", "actions") in (["no-op"], ["read"], ["forget"]):
+        return now
+    after: Instance | None = documents.changed_instance(change, "after")
+    if after is None:
+        return None
+    unknown = dig(change, "change", "after_unknown")
+    # The id links echoes to their owners, and is unknown when a resource is replaced.
+    after = after._replace(values={"id": dig(now, "id")} | after.values)
+    return as_map(documents.fill_unknown(folder.fold(after), unknown, now))
+
+
+def _configured(plan: Values) -> Iterator[tuple[Path, Values]]:
+    """The attributes that the configuration sets to a constant, or straight to a variable of the root module."""
+    stack: list[tuple[Path, Values]] = [((), as_map(dig(plan, "configuration", "root_module")))]
+    while stack:
+        prefix, module = stack.pop()
+        stack += (
+            ((*prefix, "module", name), as_map(dig(call, "module")))
+            for name, call in as_map(module.get("module_calls")).items()
+        )
+        for resource in as_maps(module.get("resources")):
+            values: Values = {}
+            for name, expression in as_map(resource.get("expressions")).items():
+                references = dig(expression, "references")
+                variable = as_text(references[0]) if isinstance(references, list) and len(references) == 1 else ""
+                if variable.startswith("var.") and not prefix:
+                    values[name] = dig(plan, "variables", variable.removeprefix("var."), "value")
+                else:
+                    values[name] = dig(expression, "constant_value")
+            if resource.get("mode") == "managed":
+                yield (*prefix, as_text(resource.get("type")), as_text(resource.get("name"))), values
+
+
+def _same(one: str | None, other: str | None) -> bool:
+    return one == other or (one is not None and other is not None and canonical(one) == canonical(other))
+
+
+def _record_of(evidence: _Evidence) -> Items:
+    actual, planned = evidence.actual, evidence.planned
+    if not actual:
+        was = evidence.refreshed_from or (evidence.last_record if () in evidence.open else {})
+        return was if planned is None else planned and (was or evidence.last_record or planned)
+    if planned == {} or (planned is None and () in evidence.open and not evidence.last_record):
+        return {}
+    attributes = {*actual, *(planned or ()), *(evidence.refreshed_from or ()), *evidence.last_record}
+    record = {attribute: _wanted(evidence, attribute) for attribute in sorted(attributes)}
+    return {attribute: value for attribute, value in record.items() if value is not None}
+
+
+def _wanted(evidence: _Evidence, attribute: Path) -> str | None:
+    """What one attribute should be. A refresh hides drift from a plan, so the history has a say."""
+    now = evidence.actual.get(attribute)
+    if evidence.planned is not None and not _same(planned := evidence.planned.get(attribute), now):
+        return planned
+    if now is not None and _same(evidence.configured.get(attribute), now):
+        return now
+    if episodes := [e for path, e in evidence.open.items() if path and within(path, attribute)]:
+        # An apply would have closed it, and now would not touch it: the configuration has come to the value.
+        adopted = evidence.planned is not None and all(e.difference.in_scope for e in episodes)
+        return now if adopted else evidence.last_record.get(attribute)
+    unchanged = bool(evidence.last_actual) and _same(evidence.last_actual.get(attribute), now)
+    return now if unchanged or evidence.refreshed_from is None else evidence.refreshed_from.get(attribute)
+
+
+def _verdict(evidence: _Evidence, attribute: Path) -> Verdict:
+    planned, actual = evidence.planned, evidence.actual
+    if planned is None:
+        return Verdict(None)
+    related = (name for name in planned | actual if within(attribute, name) or within(name, attribute))
+    return Verdict(any(not _same(planned.get(name), actual.get(name)) for name in related))

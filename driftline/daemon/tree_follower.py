@@ -1,0 +1,142 @@
+"""Keep a tree's history up with the disk: by events, and by sweeps on a timer or on any doubt about the watch."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+
+from driftline.collector.hints import MAX_HINTS, Hints
+from driftline.collector.source import Request
+from driftline.collector.trees import TreeSource
+from driftline.collector.watch import Watch
+from driftline.cycle import Occasion, Tracker
+from driftline.daemon.follower import POLL, Follower
+from driftline.schemas.keys import Path
+from driftline.schemas.times import seconds, show_duration
+
+log = logging.getLogger(__name__)
+
+#: A new root may still be filling.
+_ROOT_QUIET, _ROOT_PATIENCE = 0.25, 5.0
+_RETRY_BLIND = 5.0
+#: How long a sweep may run before due events are read.
+_SLICE = 0.001
+_BATCH = 2000
+
+
+class TreeFollower(Follower):
+    def __init__(self, tracker: Tracker, hints: Hints, rescan_every: str, interrupt: Callable[[int], None]) -> None:
+        assert isinstance(tracker.source, TreeSource)
+        super().__init__(tracker, hints, rescan_every, interrupt)
+        self._source = tracker.source
+        self._watches: list[Watch] = []
+        self._failure: str | None = None
+        self._sweeps: deque[Iterator[list[Path]]] = deque()
+        #: When the sweep of the whole tree began that is now running.
+        self._swept_from: int | None = None
+        self._polled_at = self._retried_at = self._rescanned_at = self._reread_at = time.monotonic()
+        self._reread_every = seconds(tracker.setup.target.reread_every)
+
+    def step(self) -> float:
+        """Do what is due, and return how long there is nothing to do but wait for hints."""
+        if not self._started:
+            self._start(Occasion("start"))
+        now = time.monotonic()
+        if now - self._polled_at >= POLL:
+            self._polled_at = now
+            self._poll(now)
+        self._sweep_a_little()
+        if paths := self._hints.take(_BATCH):
+            self._read(paths)
+        if self._swept_from is not None and not self._sweeps and not self._hints.owes_sweep():
+            self._cycle(Request(()), Occasion("rescan", swept_from=self._swept_from))
+            self._swept_from, self._rescanned_at = None, time.monotonic()
+        return 0 if self._sweeps and len(self._hints) < _BATCH else POLL
+
+    def scan(self, occasion: Occasion, full: bool) -> None:
+        """A scan that a command waits for. It takes what it finds at once, settled or not."""
+        if not self._started:
+            self._start(occasion)
+            return
+        began = self.tracker.clock()
+        stale = [()] if full else [path for paths in self._source.sweep((), reread=False) for path in paths]
+        self._cycle(Request(stale), occasion._replace(swept_from=began))
+
+    def stop(self) -> None:
+        for watch in self._watches:
+            watch.stop()
+        self._watches = []
+
+    def _start(self, occasion: Occasion) -> None:
+        self._watch()  # First, so that nothing falls between the scan and the events.
+        self._cycle(Request(progress=self._interrupt), occasion)
+        self.tracker.ledger.actual.index()
+        self._started, self._rescanned_at = True, time.monotonic()
+
+    def _watch(self) -> None:
+        self.stop()
+        excluded = self._source.selection.excluded_below
+        self._watches = [Watch(walker.root, self._hints.add, excluded(walker.root)) for walker in self._source.walkers]
+        self._report_watch()
+
+    def _report_watch(self) -> None:
+        failure = next((watch.failure for watch in self._watches if watch.failure), None)
+        if failure and failure != self._failure:
+            message = "cannot watch for events (%s): changes are found only by the rescan, every %s"
+            log.warning(message, failure, show_duration(self._rescan_every), extra={"target": self.tracker.setup.name})
+        self._failure = failure
+        self.tracker.board.watching = failure is None
+
+    def _poll(self, now: float) -> None:
+        rescan_due = self._swept_from is None and now - self._rescanned_at >= self._rescan_every
+        if self._hints.take_overflow() | any(watch.in_doubt() for watch in self._watches):
+            self._renew()
+        elif rescan_due:
+            if self._failure:
+                self._watch()
+            reread = now - self._reread_at >= self._reread_every
+            self._reread_at = now if reread else self._reread_at
+            self._sweep_all(reread)
+        self._report_watch()
+        if self._inputs_changed():
+            self._cycle(Request(()), Occasion("record", always=False))
+        if now - self._retried_at >= _RETRY_BLIND:
+            self._retried_at = now
+            for _, scope in list(self.tracker.ledger.sight.blind)[: MAX_HINTS // 100]:
+                self._hints.add(scope)
+
+    def _renew(self) -> None:
+        self._watch()
+        if not all(walker.is_known_folder(()) for walker in self._source.walkers):
+            self._hints.wait_for_quiet(_ROOT_QUIET, _ROOT_PATIENCE)
+        self._sweep_all(reread=False)
+
+    def _sweep_all(self, reread: bool) -> None:
+        self._sweeps = deque([self._source.sweep((), reread)])
+        self._swept_from = self.tracker.clock()
+
+    def _sweep_a_little(self) -> None:
+        until = time.monotonic() + _SLICE
+        while self._sweeps and len(self._hints) < _BATCH and time.monotonic() < until:
+            stale = next(self._sweeps[0], None)
+            if stale is None:
+                self._sweeps.popleft()
+            elif stale:
+                self._hints.add_swept(stale, announced=self._swept_from is None)
+
+    def _read(self, paths: list[Path]) -> None:
+        walkers = self._source.walkers
+        to_read = self._source.actual.aliases(paths)
+        for path in paths:
+            if all(walker.is_known_folder(path) for walker in walkers):
+                self._sweeps.appendleft(self._source.sweep(path, reread=False))
+            else:
+                to_read.append(path)
+        if to_read:
+            self._inputs_changed()  # A deploy must be judged by the record that was saved just before it.
+            unannounced = self._hints.unannounced()
+            occasion = Occasion("rescan" if unannounced else "event", unannounced=unannounced, always=False)
+            commit = self._cycle(Request(to_read, self._hints.accept, self._interrupt), occasion)
+            if commit and any(spot.ended_at and spot.scope for spot in commit.blindness):
+                self._renew()  # A folder that could not be read could not be watched either.
+        self._hints.done()
