@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from driftline.collector import formats
 from driftline.collector.formats.toml import parse_plain
 from driftline.collector.text import load
-from driftline.schemas.config import Config, Target, parse_address
+from driftline.schemas.config import Config, Target, Webhook, check_url, parse_address
 from driftline.schemas.errors import ParseError, nearest
 from driftline.schemas.keys import Path, Style
 from driftline.schemas.layouts import LAYOUTS
@@ -32,6 +32,8 @@ _DURATIONS = (
     "return_window",
     "timeout",
     "stale_after",
+    "delay_objective",
+    "batch",
 )
 _TYPE_WORDS = {
     "`str`": "text in quotes",
@@ -121,6 +123,11 @@ def _in_words(message: str, kind: inspect.Type, value: Any) -> str:
 def _checks(config: Config) -> Iterator[tuple[Path, Callable[[str], object], str]]:
     yield ("listen",), parse_address, config.listen
     tables: dict[Path, object] = {(): config, ("export",): config.export}
+    for name, webhook in config.webhook.items():
+        tables["webhook", name] = webhook
+        yield ("webhook", name), partial(_check_webhook, webhook), name
+        if webhook.url is not None:
+            yield ("webhook", name, "url"), check_url, webhook.url
     for name, target in config.target.items():
         path: Path = ("target", name)
         tables[path] = target
@@ -134,6 +141,13 @@ def _checks(config: Config) -> Iterator[tuple[Path, Callable[[str], object], str
         yield from (
             ((*path, key), check_duration, v) for key in _DURATIONS if (v := getattr(table, key, None)) is not None
         )
+
+
+def _check_webhook(webhook: Webhook, name: str) -> None:
+    if not _TARGET_NAME.fullmatch(name):
+        raise ParseError(f"{name!r} cannot name a webhook: use letters, digits and _ . @ -")
+    if (webhook.url is None) == (webhook.url_env is None):
+        raise ParseError(f"[webhook.{name}] needs either `url` or `url_env`")
 
 
 def _check_source(target: Target, name: str) -> None:
@@ -171,6 +185,7 @@ def _anchored(config: Config, folder: str) -> Config:
         config,
         state_dir=absolute(config.state_dir),
         publish_to=absolute(config.publish_to),
+        token_file=absolute(config.token_file),
         export=config.export and replace(config.export, to=absolute(config.export.to)),
         target={
             name: replace(

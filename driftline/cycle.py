@@ -13,6 +13,7 @@ from driftline.collector.marks import append_marks
 from driftline.collector.source import Request, Setup, Tidings
 from driftline.collector.sources import open_source
 from driftline.collector.unmatched import unmatched_patterns
+from driftline.differ.events import events_of
 from driftline.differ.judge import Judge
 from driftline.differ.ledger import ChangeTimes, Ledger, Terms
 from driftline.schemas.board import Board
@@ -114,7 +115,7 @@ class Tracker:
             self._skipped = actual.skipped
         self._uncounted_reads += record.files_read + actual.files_read
 
-        now, error_before = self.clock(), self.ledger.last.error
+        now, before = self.clock(), self.ledger.last
         whole = began if () in actual.scopes else occasion.swept_from if compared else None
         snapshot = Snapshot(
             taken_at=now,
@@ -141,12 +142,13 @@ class Tracker:
         if (
             commit.is_empty
             and not ((occasion.always and not self.source.remark) or marks or exposed)
-            and snapshot.error == error_before
+            and snapshot.error == before.error
         ):
             return None
 
         commit = replace(commit, snapshot=replace(commit.snapshot, missed_changes=self._missed(commit, occasion)))
-        self._commit(commit, occasion.events, marks, exposed)
+        events = chain(occasion.events, events_of(self.setup.layout.style, before, commit))
+        self._commit(commit, events, marks, exposed)
         if revised and not commit.snapshot.failed:
             self._warnings = tuple(unmatched_patterns(self.source, self.ledger.sides, self._skipped))
             self.board.warnings += self._warnings
@@ -180,7 +182,7 @@ class Tracker:
         }
         return len(changed.intersection(occasion.unannounced))
 
-    def _commit(self, commit: Commit, events: Sequence[AuditEvent], marks: list[Key], exposed: set[Path]) -> None:
+    def _commit(self, commit: Commit, events: Iterable[AuditEvent], marks: list[Key], exposed: set[Path]) -> None:
         setup, source = self.setup, self.source
         if self._store is not None:
             from driftline.store.writer import Scrub

@@ -1,6 +1,6 @@
-"""Prometheus metrics. Labels never hold a key or a value, and every known series starts at zero."""
+"""Prometheus metrics. Labels never hold a value, nor a key unless asked to, and every known series starts at zero."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, product
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from driftline.schemas.board import Gauges
 from driftline.schemas.config import SEVERITIES
 from driftline.schemas.history import DRIFT_KINDS, RESOLUTIONS
+from driftline.schemas.results import Finding
 from driftline.schemas.tally import Histogram, Tally
 from driftline.schemas.times import SECOND
 from driftline.schemas.version import VERSION
@@ -30,6 +31,8 @@ GAUGES: dict[str, tuple[Sequence[str], str]] = {
     "target_up": ((), "1 if the last look succeeded, with a good record."),
     "watcher_up": ((), "1 if changes are seen as they happen, 0 if only by rescans."),
     "last_success_timestamp_seconds": ((), "When the target was last looked at with success."),
+    "stale_after_seconds": ((), "How long the target may go without a successful look."),
+    "detection_delay_objective_seconds": ((), "The mean detection delay that the target is held to."),
 }
 COUNTERS: dict[str, tuple[Sequence[str], str]] = {
     "drift_opened": (("kind",), "Drift episodes opened."),
@@ -53,13 +56,23 @@ class Vitals(NamedTuple):
     alive: bool
     store_up: bool
     config_up: bool
+    #: For each webhook, the events that it has still to go through, and its failed attempts.
+    webhooks: Mapping[str, tuple[int, int]]
+
+
+class Items(NamedTuple):
+    """The findings that get a series of their own, each with its target, and the number that the cap left out."""
+
+    shown: Sequence[tuple[str, Finding]]
+    dropped: int
 
 
 _Sample = tuple[str, Sequence[str], float]
 
 
-def render(targets: Sequence[Gauges], now: int, vitals: Vitals | None = None) -> bytes:
-    return generate_latest(_Families(list(_families(targets, now, vitals))))
+def render(targets: Sequence[Gauges], now: int, vitals: Vitals | None = None, items: Items | None = None) -> bytes:
+    families = [*_families(targets, now), *(_of_daemon(vitals) if vitals else ()), *(_of_items(items) if items else ())]
+    return generate_latest(_Families([family for family in families if family.samples]))
 
 
 class _Families(NamedTuple):
@@ -69,7 +82,7 @@ class _Families(NamedTuple):
         return self.families
 
 
-def _families(targets: Sequence[Gauges], now: int, vitals: Vitals | None) -> Iterator[Metric]:
+def _families(targets: Sequence[Gauges], now: int) -> Iterator[Metric]:
     gauges = {n: GaugeMetricFamily(f"driftline_{n}", h, labels=("target", *ls)) for n, (ls, h) in GAUGES.items()}
     counters = {n: CounterMetricFamily(f"driftline_{n}", h, labels=("target", *ls)) for n, (ls, h) in COUNTERS.items()}
     histograms = {n: HistogramMetricFamily(f"driftline_{n}", h, labels=("target",)) for n, h in HISTOGRAMS.items()}
@@ -85,13 +98,30 @@ def _families(targets: Sequence[Gauges], now: int, vitals: Vitals | None) -> Ite
                 family.add_metric(
                     (target.name,), list(zip(bounds, accumulate(histogram.counts), strict=True)), histogram.total
                 )
-    yield from (family for family in (*gauges.values(), *counters.values(), *histograms.values()) if family.samples)
+    yield from (*gauges.values(), *counters.values(), *histograms.values())
     build = GaugeMetricFamily("driftline_build_info", "The release that is running.", labels=("version",))
     build.add_metric((VERSION,), 1)
     yield build
-    if vitals is not None:
-        yield GaugeMetricFamily("driftline_store_up", "1 if the history can be written.", vitals.store_up)
-        yield GaugeMetricFamily("driftline_config_up", "0 if the last reload was refused.", vitals.config_up)
+
+
+def _of_daemon(vitals: Vitals) -> Iterator[Metric]:
+    yield GaugeMetricFamily("driftline_store_up", "1 if the history can be written.", vitals.store_up)
+    yield GaugeMetricFamily("driftline_config_up", "0 if the last reload was refused.", vitals.config_up)
+    backlog = GaugeMetricFamily("driftline_webhook_backlog", "Events that wait in the outbox.", labels=("webhook",))
+    failures = CounterMetricFamily("driftline_webhook_failures", "Failed attempts to deliver.", labels=("webhook",))
+    for name, (waiting, failed) in vitals.webhooks.items():
+        backlog.add_metric((name,), waiting)
+        failures.add_metric((name,), failed)
+    yield from (backlog, failures)
+
+
+def _of_items(items: Items) -> Iterator[Metric]:
+    labels = ("target", "key", *_DRIFT_LABELS)
+    ages = GaugeMetricFamily("driftline_item_age_seconds", "Age of one open drift finding.", labels=labels)
+    for target, found in items.shown:
+        ages.add_metric((target, found.key, found.kind, found.severity, _word(found.acknowledged)), found.age_seconds)
+    yield ages
+    yield GaugeMetricFamily("driftline_item_series_dropped", "Findings beyond the item_series cap.", items.dropped)
 
 
 def _word(flag: bool | None) -> str:
@@ -129,6 +159,8 @@ def _gauges(target: Gauges, now: int) -> Iterator[_Sample]:
     yield "blind_spots", (), target.blind_spots
     if target.last_success is not None:
         yield "last_success_timestamp_seconds", (), target.last_success / SECOND
+    limits = zip(("stale_after_seconds", "detection_delay_objective_seconds"), target.expectations or (), strict=False)
+    yield from ((name, (), limit) for name, limit in limits if limit is not None)
 
 
 def _counters(tally: Tally) -> Iterator[_Sample]:

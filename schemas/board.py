@@ -22,7 +22,14 @@ class Group(NamedTuple):
     in_scope: bool | None
     returned: bool
     flapping: bool
-    acknowledged: bool = False
+    acknowledged: bool
+
+
+class Expectations(NamedTuple):
+    """The limits that alerts hold a target to, in seconds. None where it has no rhythm of its own."""
+
+    stale_after: float | None
+    detection_delay: float | None
 
 
 class Gauges(Struct, frozen=True, kw_only=True):
@@ -38,6 +45,7 @@ class Gauges(Struct, frozen=True, kw_only=True):
     last_success: int | None
     watching: bool | None = None
     tally: Tally | None = None
+    expectations: Expectations | None = None
 
 
 class Board:
@@ -52,17 +60,23 @@ class Board:
         self.warnings: tuple[str, ...] = ()
         #: Whether this process has committed a snapshot.
         self.ready = False
+        self.expectations: Expectations | None = None
+        #: Rises whenever the open findings change.
+        self.version = 0
         self._lock = threading.Lock()
         self.restore(Style.DOTTED, Standing(), None)
 
     def restore(self, style: Style, standing: Standing, tally: Tally | None) -> None:
         """Until the history is read there is no tally: counters that dipped to zero would pass for a reset."""
         with self._lock:
-            self._style, self._tally = style, tally
+            self.style, self._tally = style, tally
             self._last, self._last_success = standing.last, standing.last_success
             self._blindness = {(spot.side, spot.scope): spot for spot in standing.blindness}
+            self.version += 1
             self._open: dict[int, Episode] = {}
             self._births: dict[Group, dict[int, int]] = {}
+            #: These are few, and are grouped anew for each reader, because an acknowledgement lapses by itself.
+            self._acknowledged: dict[int, Episode] = {}
             self._place(standing.episodes)
 
     def post(self, commit: Commit) -> None:
@@ -83,29 +97,42 @@ class Board:
 
     def _place(self, episodes: Iterable[Episode]) -> None:
         for episode in episodes:
-            if earlier := self._open.pop(episode.id, None):
-                del self._births[_group(earlier)][episode.id]
-            if episode.closed_at is None:
-                self._open[episode.id] = episode
-                self._births.setdefault(_group(episode), {})[episode.id] = episode.born_at
+            self.version += 1
+            earlier = self._open.pop(episode.id, None)
+            if earlier and not self._acknowledged.pop(episode.id, None):
+                del self._births[_group(earlier, False)][episode.id]
+            if episode.closed_at is not None:
+                continue
+            self._open[episode.id] = episode
+            if episode.acknowledged_until is None:
+                self._births.setdefault(_group(episode, False), {})[episode.id] = episode.born_at
+            else:
+                self._acknowledged[episode.id] = episode
 
-    def result(self, now: int) -> TargetResult:
+    def standing(self, with_episodes: bool = True) -> Standing:
         with self._lock:
-            standing = Standing(
+            return Standing(
                 last=self._last,
                 last_success=self._last_success,
-                episodes=list(self._open.values()),
+                episodes=list(self._open.values()) if with_episodes else (),
                 blindness=list(self._blindness.values()),
             )
-        result = describe(self.name, self._style, standing, now)
+
+    def result(self, now: int, with_findings: bool = True) -> TargetResult:
+        result = describe(self.name, self.style, self.standing(with_findings), now)
         return replace(result, error=self.trouble or result.error, warnings=self.warnings)
 
-    def gauges(self) -> Gauges:
+    def gauges(self, now: int) -> Gauges:
         with self._lock:
             last = self._last
+            groups = {group: (len(born), min(born.values())) for group, born in self._births.items() if born}
+            for episode in self._acknowledged.values():
+                group = _group(episode, episode.is_acknowledged(now))
+                count, oldest = groups.get(group, (0, episode.born_at))
+                groups[group] = count + 1, min(oldest, episode.born_at)
             return Gauges(
                 name=self.name,
-                groups={group: (len(born), min(born.values())) for group, born in self._births.items() if born},
+                groups=groups,
                 record_items=last.record_items if last else 0,
                 actual_items=last.actual_items if last else 0,
                 blind_spots=len({scope for _, scope in self._blindness}),
@@ -113,12 +140,20 @@ class Board:
                 last_success=self._last_success,
                 watching=self.watching,
                 tally=deepcopy(self._tally),
+                expectations=self.expectations,
             )
 
 
-def _group(episode: Episode) -> Group:
+def _group(episode: Episode, acknowledged: bool) -> Group:
     found = episode.difference
-    return Group(found.kind, found.severity, found.in_scope, episode.returns > 0, episode.returns >= FLAPPING_RETURNS)
+    return Group(
+        found.kind,
+        found.severity,
+        found.in_scope,
+        episode.returns > 0,
+        episode.returns >= FLAPPING_RETURNS,
+        acknowledged,
+    )
 
 
 def gauges_of(result: TargetResult) -> Gauges:

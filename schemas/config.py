@@ -1,6 +1,9 @@
 """The schema of driftline.toml."""
 
-from typing import Annotated, Literal
+import re
+from contextlib import suppress
+from typing import Annotated, Literal, get_args
+from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct, field
 
@@ -12,6 +15,11 @@ Compare = Literal["default", "exact", "number", "boolean", "caseless", "set", "q
 Format = Literal[
     "json", "yaml", "toml", "ini", "systemd", "env", "properties", "sysctl", "keywords",
     "xml", "passwd", "group", "text"
+]  # fmt: skip
+
+EventName = Literal[
+    "drift.detected", "drift.closed", "drift.returned", "drift.corrected", "drift.immutable",
+    "target.blind", "target.recovered",
 ]  # fmt: skip
 
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
@@ -59,6 +67,7 @@ class Target(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     timeout: str = "5m"
     max_output_mb: Annotated[int, Meta(ge=1, le=4096)] = 256
     stale_after: str | None = None
+    delay_objective: str | None = None
     namespace: str | None = None
     key: str | tuple[str, ...] = ()
     handlers: tuple[str, ...] = ()
@@ -81,6 +90,19 @@ class Export(Struct, frozen=True, forbid_unknown_fields=True):
     host: str | None = None
 
 
+class Webhook(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    url: str | None = None
+    url_env: str | None = None
+    #: The key with which each body is signed.
+    secret: str | None = None
+    secret_env: str | None = None
+    format: Literal["json", "slack"] = "json"
+    min_severity: Severity = "warning"
+    events: tuple[EventName, ...] = get_args(EventName)
+    #: How long it must be quiet before a burst counts as over.
+    batch: str = "2s"
+
+
 class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     listen: str = DEFAULT_LISTEN
     state_dir: str | None = None
@@ -89,6 +111,12 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     keep: str | None = None
     log_format: Literal["plain", "json"] = "plain"
     export: Export | None = None
+    #: The most series to export for single findings.
+    item_series: Annotated[int, Meta(ge=0, le=10_000)] = 0
+    token_env: str | None = None
+    token_file: str | None = None
+    allowed_hosts: tuple[str, ...] = ()
+    webhook: dict[str, Webhook] = field(default_factory=dict)
     target: dict[str, Target] = field(default_factory=dict)
 
 
@@ -98,3 +126,12 @@ def parse_address(text: str) -> tuple[str, int]:
     if not (port.isascii() and port.isdigit() and int(port) < 65536):
         raise ParseError(f"{text!r} is not an address: write HOST:PORT, such as {DEFAULT_LISTEN}")
     return host.strip("[]") or "127.0.0.1", int(port)
+
+
+def check_url(text: str) -> str:
+    """A webhook's URL is itself a secret, so the error does not repeat it."""
+    with suppress(ValueError):
+        url = urlsplit(text)
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and re.fullmatch("[!-~]+", text):
+            return text
+    raise ParseError("the webhook's URL is not valid: write http:// or https://, then a host, with no spaces")

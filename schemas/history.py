@@ -14,7 +14,21 @@ from driftline.schemas.values import Items
 Kind = Literal["manual_change", "missing_item", "out_of_record", "provider_default", "pending"]
 Resolution = Literal["reverted", "adopted", "unmanaged"]
 DelayBasis = Literal["change_time", "last_clean"]
-Trigger = Literal["scan", "start", "event", "rescan", "record", "baseline", "ingest", "command", "stale", "retire"]
+Trigger = Literal[
+    "scan",
+    "start",
+    "event",
+    "rescan",
+    "record",
+    "baseline",
+    "ingest",
+    "command",
+    "stale",
+    "ack",
+    "apply",
+    "adopt",
+    "retire",
+]
 Side = Literal["record", "actual"]
 
 DRIFT_KINDS: tuple[Kind, ...] = ("manual_change", "missing_item", "out_of_record", "provider_default")
@@ -31,6 +45,7 @@ class Difference(Struct, frozen=True, kw_only=True):
     record: str | None
     actual: str | None
     sensitive: bool = False
+    immutable: bool = False
     note: str | None = None
     diff: str | None = None
     #: Keyed digests that tell whether a side has changed, also where it is hidden.
@@ -53,6 +68,14 @@ class Episode(Struct, frozen=True, kw_only=True):
     #: The reverted episode that this one repeats, and how many times it has come back in a row.
     returned_from: int | None = None
     returns: int = 0
+    #: The daemon itself reverted it.
+    corrected: bool = False
+    acknowledged_until: int | None = None
+    acknowledged_by: str | None = None
+    acknowledged_for: str | None = None
+
+    def is_acknowledged(self, now: int) -> bool:
+        return self.acknowledged_until is not None and now < self.acknowledged_until
 
     @property
     def is_drift(self) -> bool:
@@ -139,6 +162,7 @@ class AuditEvent(NamedTuple):
     actor: str | None
     keys: list[str]
     detail: str | None = None
+    severity: Severity | None = None
 
 
 class Standing(Struct, frozen=True, kw_only=True):

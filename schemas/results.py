@@ -47,7 +47,11 @@ class Finding(Struct, frozen=True, kw_only=True):
     actual: str | None
     sensitive: bool
     age_seconds: float
-    acknowledged: bool = False
+    acknowledged: bool
+    acknowledged_until: datetime | None
+    acknowledged_by: str | None
+    acknowledged_reason: str | None
+    immutable: bool
     action: str
     born_after: datetime | None
     born_at: datetime
@@ -128,7 +132,7 @@ def silence(stale_after: str | None, heard_at: int | None, now: int) -> str | No
 
 def describe(name: str, style: Style, standing: Standing, now: int) -> TargetResult:
     last = standing.last
-    findings = tuple(sorted((_finding(style, episode, now) for episode in standing.episodes), key=lambda f: f.key))
+    findings = tuple(sorted((finding_of(style, episode, now) for episode in standing.episodes), key=lambda f: f.key))
     by_scope = {spot.scope: spot for spot in sorted(standing.blindness, key=lambda s: (s.scope, s.side == "actual"))}
     blind_spots = [BlindSpot(show_path(s.scope), s.reason, to_datetime(s.since)) for s in by_scope.values()]
     return TargetResult(
@@ -165,6 +169,8 @@ def _counts(last: Snapshot | None, findings: tuple[Finding, ...]) -> dict[str, i
 
 def _action(difference: Difference) -> str:
     """The usual one for its kind, unless the source knows better what an apply will do."""
+    if difference.immutable:
+        return "needs a person"
     if difference.kind == "out_of_record" and difference.in_scope:
         return "apply or adopt"
     if difference.kind in ("manual_change", "missing_item") and difference.in_scope is False:
@@ -172,8 +178,8 @@ def _action(difference: Difference) -> str:
     return ACTIONS[difference.kind]
 
 
-def _finding(style: Style, episode: Episode, now: int) -> Finding:
-    difference = episode.difference
+def finding_of(style: Style, episode: Episode, now: int) -> Finding:
+    difference, acknowledged = episode.difference, episode.is_acknowledged(now)
     return Finding(
         key=show_key(style, episode.key),
         resource=show_resource(style, episode.key.resource),
@@ -185,6 +191,11 @@ def _finding(style: Style, episode: Episode, now: int) -> Finding:
         actual=difference.actual,
         sensitive=difference.sensitive,
         age_seconds=episode.age(now),
+        acknowledged=acknowledged,
+        acknowledged_until=_optional_time(episode.acknowledged_until if acknowledged else None),
+        acknowledged_by=episode.acknowledged_by if acknowledged else None,
+        acknowledged_reason=episode.acknowledged_for if acknowledged else None,
+        immutable=difference.immutable,
         action=_action(difference),
         born_after=_optional_time(episode.born_after),
         born_at=to_datetime(episode.born_at),

@@ -336,7 +336,7 @@ def disturb(rng):
 def test_after_any_changes_the_daemon_agrees_with_check_and_remembers_every_state(estate, watch, layout, seed):
     shutil.copytree("actual", "golden")
     target, rng, states = PLAIN if layout == "attributes" else TREES, random.Random(seed), []
-    daemon = watch(*target, "--rescan-every", "1h")
+    watch(*target, "--rescan-every", "1h")
     for number in range(6):
         for _ in range(rng.randint(1, 14)):
             disturb(rng)

@@ -13,20 +13,20 @@ _MOST = 20
 
 
 @click.command()
-@click.argument("key")
+@click.argument("pattern", metavar="KEY")
 @target_options
 @format_option("table", "json")
-def explain(where: Where, key: str, form: str) -> None:
+def explain(where: Where, pattern: str, form: str) -> None:
     """Say why a key is, or is not, a finding.
 
     KEY may be a pattern. Both sides are read afresh.
     """
     chosen = where.to_compare()
-    found, warnings = explain_keys(chosen.state, chosen.targets, key, _MOST + 1)
+    found, warnings = explain_keys(chosen.state, chosen.targets, pattern, _MOST + 1)
     for warning in warnings:
         warn(f"warning: {warning}")
     if not found:
-        raise DriftlineError(f"no key matches {key!r}")
+        raise DriftlineError(f"no key matches {pattern!r}")
     if len(found) > _MOST:
         warn(f"only the first {_MOST} keys are explained")
     emit(as_json(found[:_MOST]) if form == "json" else "\n\n".join(map(_text, found[:_MOST])))

@@ -11,16 +11,18 @@ from driftline.cli.options import PATH, format_option
 from driftline.cli.output import as_json, emit
 from driftline.collector.disk import explain_failure
 from driftline.config import DEFAULT_CONFIG, check_target_name
+from driftline.exporter.report_page import asset
 from driftline.schemas.config import DEFAULT_LISTEN
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import printable
 from driftline.schemas.layouts import LAYOUTS
 from driftline.schemas.state import DEFAULT_STATE_DIR
 
+_MONITORING = ("prometheus.yml", "driftline.rules.yml", "dashboard.json", "driftline.service")
 _HEAD = f"""\
 # Driftline's config. Paths are relative to this file. After an edit, send the daemon SIGHUP.
 
-listen = "{DEFAULT_LISTEN}"   # serves /metrics, /healthz and /readyz
+listen = "{DEFAULT_LISTEN}"   # serves the page, /metrics, /healthz and /readyz
 state_dir = "{DEFAULT_STATE_DIR}"     # private to its owner; holds all that is stored
 # keep = "400d"              # prune older history; by default all is kept
 # publish_to = "/var/lib/driftline-history"   # a group-readable copy of the history
@@ -31,7 +33,7 @@ ignore = []                  # such as ["**.updated_at", "!audit.**"]; * stays i
 
 # [[target.{name}.rule]]   # later rules win
 # match = "{example}"
-# severity = "critical"      # a rule can also set compare, list_key, sensitive or format
+# severity = "critical"      # a rule can also set compare, list_key, sensitive, format, immutable or policy
 """
 
 
@@ -44,6 +46,9 @@ ignore = []                  # such as ["**.updated_at", "!audit.**"]; * stays i
 @click.option("--preset", type=click.Choice(["linux"]), help="Ready-made ignore patterns and rules.")
 @click.option("--target", "-t", "name", metavar="NAME", help="The target's name.")
 @click.option("--config", "-c", type=PATH, default=DEFAULT_CONFIG, show_default=True, help="The file to write.")
+@click.option(
+    "--monitoring", type=PATH, metavar="DIR", help="Write alert rules, a scrape config, a dashboard and a systemd unit."
+)
 @click.option("--force", is_flag=True, help="Overwrite files that exist.")
 @format_option("table", "json")
 def init(
@@ -55,6 +60,7 @@ def init(
     preset: str | None,
     name: str | None,
     config: str,
+    monitoring: str | None,
     force: bool,
     form: str,
 ) -> None:
@@ -63,12 +69,14 @@ def init(
     Each PATH becomes a target.
     """
     paths += (actual,) if actual else ()
-    if not paths:
+    if not paths and not monitoring:
         raise click.UsageError("Give a PATH to watch, such as `driftline init /etc`, or --record and --actual.")
     if len(paths) > 1 and (record or defaults or name):
         raise click.UsageError("--record, --defaults and --target go with one PATH.")
-    if os.path.lexists(config) and not force:
-        raise DriftlineError(f"{printable(config)} exists: edit it, or overwrite it with --force")
+    contents = {os.path.join(monitoring, file): asset(file) for file in _MONITORING} if monitoring else {}
+    for file in [config] * bool(paths) + list(contents):
+        if os.path.lexists(file) and not force:
+            raise DriftlineError(f"{printable(file)} exists: edit it, or overwrite it with --force")
     folder = os.path.dirname(os.path.abspath(config))
     tables: dict[str, str] = {}
     for path in paths:
@@ -78,14 +86,20 @@ def init(
         settings |= {key: value for key, value in (("layout", layout), ("preset", preset or offered)) if value}
         target = check_target_name(name or ("default" if actual else _unused_name(path, tables)))
         tables[target] = _table(target, settings, suggest_preset=_looks_like_etc(path))
-    emit("\n".join((_HEAD, *tables.values())), config)
-
+    if tables:
+        contents = {config: "\n".join((_HEAD, *tables.values()))} | contents
+    if monitoring:
+        os.makedirs(monitoring, exist_ok=True)
+    for file, text in contents.items():
+        emit(text, file)
+    written = list(map(printable, contents))
     flag = "" if config == DEFAULT_CONFIG else f" --config {printable(config)}"
-    steps = [f"driftline {'check' if record else 'baseline'}{flag}", f"driftline watch{flag}"]
+    steps = [f"driftline {'check' if record else 'baseline'}{flag}", f"driftline watch{flag}"] * bool(tables)
+    steps += [f"prometheus --config.file={file}" for file in written if file.endswith("prometheus.yml")]
     if form == "json":
-        emit(as_json({"written": [printable(config)], "targets": list(tables), "next": steps}))
+        emit(as_json({"written": written, "targets": list(tables), "next": steps}))
     else:
-        emit("\n    ".join((f"Wrote {printable(config)}. Next:", *steps)))
+        emit("\n    ".join((f"Wrote {', '.join(written)}. Next:", *steps)))
 
 
 def _relative(path: str, folder: str) -> str:

@@ -4,17 +4,20 @@ import logging
 import os
 import queue
 import signal
+import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
 from driftline.daemon.chores import Chores
 from driftline.daemon.control import Control
+from driftline.daemon.systemd import notify
 from driftline.daemon.worker import Worker
 from driftline.exporter.metrics import Vitals
 from driftline.exporter.server import Server
+from driftline.exporter.webhooks import Couriers, receivers_of
 from driftline.schemas.board import Board
 from driftline.schemas.config import Config
 from driftline.schemas.errors import DriftlineError
@@ -23,10 +26,13 @@ from driftline.schemas.state import StateDir
 from driftline.service.home import Lock
 from driftline.service.requests import Definitions
 from driftline.service.service import Service
+from driftline.store.reader import History, open_history
 
 log = logging.getLogger(__name__)
 
 _LOCK_PATIENCE = 600
+#: A checkpoint holds up commits for a moment, so pages may ask for one only this often.
+_PAGE_FRESHNESS = 5.0
 
 
 class Orders(NamedTuple):
@@ -44,7 +50,12 @@ class Daemon:
         self._orders = read_orders()
         self._signals: queue.SimpleQueue[int] = queue.SimpleQueue()
         self._config_valid = True
+        self._announced = False
+        self._reading = threading.Lock()
+        self._published_at = -_PAGE_FRESHNESS
         self._service: Service
+        self._server: Server
+        self._couriers: Couriers
 
     def run(self) -> None:
         os.umask(0o027)
@@ -52,9 +63,12 @@ class Daemon:
             signal.signal(number, lambda received, _: self._signals.put(received))
         with ExitStack() as stack:
             self._take(stack.enter_context(closing(Lock(self._state))))
-            server = Server(self._orders.config, self)
+            receivers = receivers_of(self._orders.config)
+            self._server = server = Server(self._orders.config, self)
             make_worker = partial(Worker, rescan_every=self._orders.rescan_every)
             self._service = stack.enter_context(closing(Service(self._state, make_worker)))
+            self._couriers = stack.enter_context(closing(Couriers(self._service.store)))
+            self._couriers.configure(receivers)  # First, so that a new webhook hears of the first scan.
             self._service.define(self._orders.definitions)
             chores = stack.enter_context(closing(Chores(self._service, lambda: self._orders.config)))
             stack.enter_context(closing(Control(self._state, self._service.handle)))
@@ -63,11 +77,15 @@ class Daemon:
             log.info("watching %d target(s); listening on %s", len(self._service.runners), server.url)
             while self._next_signal() == signal.SIGHUP:
                 self._reload()
+            notify("STOPPING=1")
             log.info("stopping")
 
     def _next_signal(self) -> int:
         # The kernel may hand a signal to any thread, and Python runs its handler only when this one wakes.
         while True:
+            if not self._announced and all(board.ready for board in self.boards()):
+                notify("READY=1")
+                self._announced = True
             with suppress(queue.Empty):
                 return self._signals.get(timeout=0.5)
 
@@ -87,6 +105,9 @@ class Daemon:
     def _reload(self) -> None:
         try:
             orders = self._read_orders()
+            receivers = receivers_of(orders.config)
+            self._server.configure(orders.config)
+            self._couriers.configure(receivers)
             self._service.define(orders.definitions)
         except DriftlineError as error:
             log.error("not reloaded, the last good config stays in force: %s", error)
@@ -106,4 +127,18 @@ class Daemon:
             alive=all(worker.alive for worker in workers),
             store_up=self._service.store.database.failure is None,
             config_up=self._config_valid,
+            webhooks=self._couriers.progress(),
         )
+
+    @contextmanager
+    def history(self) -> Iterator[History]:
+        """One reader at a time: DuckDB would hand a second one the first one's copy, however old."""
+        with self._reading:
+            if time.monotonic() - self._published_at > _PAGE_FRESHNESS:
+                self._service.store.database.publish()
+                self._published_at = time.monotonic()
+            with open_history(self._state.history) as history:
+                yield history
+
+    def command_options(self) -> list[str]:
+        return ["--state-dir", printable(self._state.path)]

@@ -14,9 +14,10 @@ from driftline.collector.source import Request
 from driftline.cycle import Occasion, Tracker
 from driftline.daemon.follower import FeedFollower, Follower
 from driftline.daemon.tree_follower import TreeFollower
-from driftline.schemas.board import Board
+from driftline.schemas.board import Board, Expectations
 from driftline.schemas.config import Target
 from driftline.schemas.errors import DriftlineError, StoreError
+from driftline.schemas.times import seconds
 from driftline.service.runner import Context, Runner
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,19 @@ _FIRST_RETRY, _LONGEST_RETRY = 0.5, 10.0
 
 class _Stopping(Exception):
     """Abandons a long scan. Nothing of it was committed."""
+
+
+def _expectations(target: Target, is_tree: bool, rescan_every: str) -> Expectations:
+    """Unless the config says otherwise: stale after three missed looks, and late after a minute or two runs."""
+    stale_after = delay = None
+    if target.command:
+        stale_after, delay = 3 * seconds(target.every) + seconds(target.timeout), 2 * seconds(target.every)
+    elif is_tree:
+        stale_after, delay = 3 * seconds(rescan_every) + 60, 60.0
+    return Expectations(
+        seconds(target.stale_after) if target.stale_after else stale_after,
+        seconds(target.delay_objective) if target.delay_objective else delay,
+    )
 
 
 class Worker(Runner):
@@ -78,6 +92,7 @@ class Worker(Runner):
         if self._follower is None or self._follower.tracker is not tracker:
             self._unfollow()
             follow = TreeFollower if tracker.setup.layout.is_tree else FeedFollower
+            self.board.expectations = _expectations(self.target, tracker.setup.layout.is_tree, self._rescan_every)
             self._follower = follow(tracker, self._hints, self._rescan_every, self._check_stopping)
         return self._follower
 

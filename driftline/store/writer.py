@@ -32,14 +32,17 @@ class Store:
         self.database = Database(state)
         self._loaded_for = 0
         self._last_snapshot_id = 0
+        #: The number of the last audit event.
+        self.last_event_id = 0
         self._layouts: dict[str, Layout] = {}
 
     def _catch_up(self, connection: Connection) -> None:
         """After a failure there is no knowing what was committed, so ask again."""
         if self._loaded_for != self.database.opened:
-            self._last_snapshot_id = (
-                connection.execute("SELECT max(snapshot_id) FROM store.snapshots").fetchall()[0][0] or 0
-            )
+            self._last_snapshot_id, self.last_event_id = connection.execute(
+                "SELECT coalesce(max(snapshot_id), 0), (SELECT coalesce(max(id), 0) FROM store.audit) "
+                "FROM store.snapshots"
+            ).fetchall()[0]
             self._layouts = recall.layouts(connection)
             self._loaded_for = self.database.opened
 
@@ -66,7 +69,7 @@ class Store:
         history.connection.execute("INSERT INTO store.tallies VALUES (?, ?, ?, ?)", row)
 
     def append(
-        self, target: str, layout: Layout, commit: Commit, events: Sequence[AuditEvent] = (), scrub: Scrub | None = None
+        self, target: str, layout: Layout, commit: Commit, events: Iterable[AuditEvent] = (), scrub: Scrub | None = None
     ) -> None:
         """Store one cycle in one transaction."""
         style, snapshot = layout.style, commit.snapshot
@@ -94,7 +97,10 @@ class Store:
                     ("number", "hash", "items"),
                     [(version.number, version.hash, snapshot.record_items)],
                 )
-            rows.insert(connection, "audit", {"target": target}, AuditEvent._fields, events)
+            numbered = ((number, *event) for number, event in enumerate(events, self.last_event_id + 1))
+            self.last_event_id += rows.insert(
+                connection, "audit", {"target": target}, ("id", *AuditEvent._fields), numbered
+            )
             if scrub is not None:
                 _scrub(connection, target, style, scrub)
 

@@ -42,4 +42,8 @@ WHERE taken_at <= horizon() AND snapshot_id NOT IN (
     SELECT max(snapshot_id) FROM store.snapshots WHERE NOT failed GROUP BY target
 );
 
-DELETE FROM store.audit WHERE happened_at < horizon();
+-- What a webhook still has to deliver stays, and so does the last event, whose number the next one follows.
+DELETE FROM store.audit
+WHERE happened_at < horizon()
+    AND id < (SELECT max(id) FROM store.audit)
+    AND id <= (SELECT coalesce(min(delivered), store.forever()) FROM store.cursors);

@@ -74,16 +74,20 @@ SELECT
     resolution,         -- reverted, adopted or unmanaged; NULL while open.
     returned_from,      -- The episode_id of the reverted episode that this one repeats.
     returns,            -- How many times in a row it has come back after a revert.
+    coalesce(e.acknowledged_until > epoch_us(now()), false) AS acknowledged,   -- Whether it is acknowledged now.
+    make_timestamptz(e.acknowledged_until) AS acknowledged_until,              -- When its acknowledgement expires.
+    acknowledged_for AS acknowledged_reason,        -- The reason that was given for it.
+    corrected,          -- Whether the daemon reverted it, under the correct policy.
     returns > 0 AS live_fix,   -- It came back after a revert, so rolling it back probably breaks something.
     returns >= 3 AS flapping   -- It came back three times or more: two writers are fighting.
-FROM query_table(source);
+FROM query_table(source) e;
 
 CREATE OR REPLACE VIEW snapshots AS
 SELECT
     target,             -- The target's name.
     snapshot_id,        -- The snapshot's number, rising across all targets.
     make_timestamptz(taken_at) AS taken_at,   -- When it was taken. Never runs backwards within a target.
-    trigger,            -- What caused it: scan, start, event, rescan, record, baseline, ingest, command, stale or retire.
+    trigger,            -- What caused it: a command's name, or start, event, rescan, record, command, stale or retire.
     complete_from IS NOT NULL AS complete,    -- Whether it covered the whole target.
     changes,            -- The number of actual items that changed.
     duration AS duration_seconds,             -- How long the look took.
@@ -204,9 +208,11 @@ GROUP BY target, side, scope, b.since;
 CREATE OR REPLACE VIEW audit_events AS
 SELECT
     target,             -- The target's name.
+    id AS event_id,     -- The event's number, rising across all targets.
     make_timestamptz(happened_at) AS happened_at,   -- When it happened.
     event,              -- What happened.
     actor,              -- The user who asked for it; NULL for what Driftline did or saw by itself.
     keys,               -- The keys concerned.
+    severity,           -- For an event that webhooks carry, its severity.
     detail              -- The reason given, or what else there is to say.
 FROM store.audit;

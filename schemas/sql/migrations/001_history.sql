@@ -67,6 +67,7 @@ CREATE TABLE store.episodes (
     record VARCHAR,
     actual VARCHAR,
     sensitive BOOLEAN NOT NULL,
+    immutable BOOLEAN NOT NULL DEFAULT false,
     note VARCHAR,
     diff VARCHAR,
     record_token VARCHAR NOT NULL,
@@ -79,7 +80,11 @@ CREATE TABLE store.episodes (
     closed_at BIGINT,
     resolution VARCHAR,
     returned_from BIGINT,
-    returns INTEGER NOT NULL
+    returns INTEGER NOT NULL,
+    corrected BOOLEAN NOT NULL DEFAULT false,
+    acknowledged_until BIGINT,
+    acknowledged_by VARCHAR,
+    acknowledged_for VARCHAR
 );
 
 -- One row when a blind spot begins, and one when it ends.
@@ -116,11 +121,16 @@ CREATE TABLE store.tallies (
 -- History before `horizon` has been pruned.
 CREATE TABLE store.prunings (horizon BIGINT NOT NULL);
 
+-- The audit trail is also the webhooks' outbox: each has a cursor into it.
 CREATE TABLE store.audit (
     target VARCHAR NOT NULL,
+    id BIGINT NOT NULL,
     happened_at BIGINT NOT NULL,
     event VARCHAR NOT NULL,
     actor VARCHAR,
     keys VARCHAR[] NOT NULL,
-    detail VARCHAR
+    detail VARCHAR,
+    severity VARCHAR
 );
+
+CREATE TABLE store.cursors (webhook VARCHAR NOT NULL, delivered BIGINT NOT NULL);

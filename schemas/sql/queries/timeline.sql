@@ -19,7 +19,8 @@ WITH chosen AS (
         CASE
             WHEN kind = 'pending' THEN if(closed_at IS NULL, 'pending', 'settled')
             WHEN closed_at IS NOT NULL THEN 'closed'
-            ELSE if(detected_at = taken_at, 'opened', 'updated')
+            WHEN detected_at = taken_at THEN 'opened'
+            ELSE if(acknowledged_until IS NULL, 'updated', 'acknowledged')
         END AS event,
         id, kind, record, actual, resolution, returns,
         (taken_at - born_at) / 1e6 AS age_seconds,

@@ -1,0 +1,32 @@
+"""The events that a commit amounts to. They carry names, never values."""
+
+from collections.abc import Iterator
+
+from driftline.schemas.history import AuditEvent, Commit, Snapshot
+from driftline.schemas.keys import Style, show_key, show_path
+
+_MOST_SCOPES = 20
+
+
+def _is_blind(snapshot: Snapshot) -> bool:
+    return snapshot.failed or snapshot.blind_spots > 0
+
+
+def events_of(style: Style, before: Snapshot, commit: Commit) -> Iterator[AuditEvent]:
+    now = commit.snapshot.taken_at
+    if _is_blind(commit.snapshot) and not _is_blind(before):
+        scopes = [show_path(spot.scope) for spot in commit.blindness if spot.ended_at is None]
+        cause = "a part cannot be read" if scopes else "its record or its defaults cannot be used"
+        yield AuditEvent(now, "target.blind", None, scopes[:_MOST_SCOPES], cause, "critical")
+    elif _is_blind(before) and not _is_blind(commit.snapshot):
+        yield AuditEvent(now, "target.recovered", None, [], None, "critical")
+    for episode in commit.episodes:
+        found, names = episode.difference, []
+        if episode.resolution is not None:
+            names = ["drift.corrected" if episode.corrected else "drift.closed"]
+        elif episode.is_drift and episode.detected_at == now:
+            names = ["drift.returned" if episode.returns else "drift.detected"] + ["drift.immutable"] * found.immutable
+        for name in names:
+            yield AuditEvent(
+                now, name, None, [show_key(style, episode.key)], episode.resolution or found.kind, found.severity
+            )

@@ -1,0 +1,121 @@
+"""The open findings of all targets, most urgent first, for the page and the API."""
+
+import heapq
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
+from itertools import islice
+from typing import NamedTuple, Protocol
+
+from msgspec import Struct
+
+from driftline.exporter.metrics import Items, Vitals
+from driftline.schemas.board import Board
+from driftline.schemas.config import SEVERITIES, Severity
+from driftline.schemas.history import Episode, Kind
+from driftline.schemas.keys import show_key
+from driftline.schemas.results import Finding, finding_of
+from driftline.store.reader import History
+
+
+class Served(Protocol):
+    """What the server needs of the daemon."""
+
+    def boards(self) -> list[Board]: ...
+
+    def vitals(self) -> Vitals: ...
+
+    def history(self) -> AbstractContextManager[History]: ...
+
+    def command_options(self) -> list[str]:
+        """The options with which a pasted command reaches this daemon."""
+
+
+class Filter(Struct, frozen=True):
+    target: str | None = None
+    kind: Kind | None = None
+    severity: Severity | None = None
+    acknowledged: bool | None = None
+    #: Text that the key must hold, in any case.
+    q: str | None = None
+
+
+class _Entry(NamedTuple):
+    """Sorts by urgency: severity, then what came back, then age."""
+
+    urgency: tuple[int, bool, int]
+    key: str
+    target: str
+    episode: Episode
+
+
+class Findings:
+    """Sorting is kept from one request to the next, and only the findings of one page are described."""
+
+    def __init__(self, served: Served) -> None:
+        self._served = served
+        self._lock = threading.Lock()
+        self._sorted: dict[str, tuple[Board, int, list[_Entry]]] = {}
+
+    def _entries(self, boards: Mapping[str, Board]) -> dict[str, list[_Entry]]:
+        with self._lock:
+            self._sorted = {name: self._refreshed(board) for name, board in boards.items()}
+            return {name: entries for name, (_, _, entries) in self._sorted.items()}
+
+    def _refreshed(self, board: Board) -> tuple[Board, int, list[_Entry]]:
+        last_board, last_version, entries = self._sorted.get(board.name, (None, 0, []))
+        version = board.version
+        if last_board is not board or last_version != version:
+            current = {episode.id: episode for episode in board.standing().episodes}
+            entries = [entry for entry in entries if current.get(entry.episode.id) is entry.episode]
+            for entry in entries:
+                del current[entry.episode.id]
+            for episode in current.values():
+                urgency = (-SEVERITIES.index(episode.difference.severity), not episode.returns, episode.born_at)
+                entries.append(_Entry(urgency, show_key(board.style, episode.key), board.name, episode))
+            entries.sort()
+        return board, version, entries
+
+    def page(self, wanted: Filter, offset: int, limit: int, now: int) -> tuple[int, list[tuple[str, Finding]]]:
+        """The number of findings that match, and some of them. Acknowledged ones come last."""
+        boards = {board.name: board for board in self._served.boards()}
+        lists = [
+            _matching(entries, wanted)
+            for name, entries in self._entries(boards).items()
+            if wanted.target in (None, name)
+        ]
+
+        def ordered(acknowledged: bool) -> Iterator[_Entry]:
+            return (entry for entry in heapq.merge(*lists) if entry.episode.is_acknowledged(now) is acknowledged)
+
+        total = sum(map(len, lists))
+        known = sum(
+            e.episode.is_acknowledged(now) for entries in lists for e in entries if e.episode.acknowledged_until
+        )
+        total = {None: total, True: known, False: total - known}[wanted.acknowledged]
+        entries = (entry for flag in (False, True) if wanted.acknowledged in (None, flag) for entry in ordered(flag))
+        chosen = islice(entries, min(offset, total), min(offset + limit, total))
+        return total, [(entry.target, finding_of(boards[entry.target].style, entry.episode, now)) for entry in chosen]
+
+    def one(self, target: str, key: str, now: int) -> Finding | None:
+        boards = {board.name: board for board in self._served.boards()}
+        found = (entry for entry in self._entries(boards).get(target, ()) if entry.key == key)
+        return next((finding_of(boards[target].style, entry.episode, now) for entry in found), None)
+
+    def most_urgent(self, limit: int, now: int) -> Items:
+        boards = {board.name: board for board in self._served.boards()}
+        drift = [[entry for entry in entries if entry.episode.is_drift] for entries in self._entries(boards).values()]
+        shown = [
+            (e.target, finding_of(boards[e.target].style, e.episode, now)) for e in islice(heapq.merge(*drift), limit)
+        ]
+        return Items(shown, sum(map(len, drift)) - len(shown))
+
+
+def _matching(entries: list[_Entry], wanted: Filter) -> list[_Entry]:
+    if wanted.kind:
+        entries = [entry for entry in entries if entry.episode.difference.kind == wanted.kind]
+    if wanted.severity:
+        entries = [entry for entry in entries if entry.episode.difference.severity == wanted.severity]
+    if text := (wanted.q or "").casefold():
+        entries = [entry for entry in entries if text in entry.key.casefold()]
+    return entries

@@ -1,0 +1,106 @@
+"""The data behind each page, which is also what the JSON API returns."""
+
+import shlex
+from datetime import datetime
+
+from msgspec import Struct
+
+from driftline.schemas.board import Board
+from driftline.schemas.history import DRIFT_KINDS
+from driftline.schemas.layouts import Layout
+from driftline.schemas.results import BlindSpot, Finding, Status
+from driftline.store.timeline import Event
+
+_MOST_BLIND_SPOTS = 100
+
+
+class TargetSummary(Struct, frozen=True):
+    name: str
+    status: Status
+    counts: dict[str, int]
+    blind_spots: tuple[BlindSpot, ...]
+    error: str | None
+    warnings: tuple[str, ...]
+    notes: tuple[str, ...]
+    not_audited: tuple[str, ...]
+    watching: bool | None
+    last_success_at: datetime | None
+
+
+class Overview(Struct, frozen=True):
+    status: Status
+    targets: list[TargetSummary]
+
+
+class FindingsPage(Struct, frozen=True):
+    total: int
+    offset: int
+    limit: int
+    #: Each with its target's name.
+    findings: list[tuple[str, Finding]]
+
+
+class Command(Struct, frozen=True):
+    purpose: str
+    command: str
+
+
+class Detail(Struct, frozen=True):
+    target: str
+    key: str
+    #: None once it has closed.
+    finding: Finding | None
+    commands: list[Command]
+    timeline: list[Event]
+
+
+def summarise(board: Board, now: int) -> TargetSummary:
+    """From the board's gauges, so that its cost does not grow with the number of findings."""
+    result, groups = board.result(now, with_findings=False), board.gauges(now).groups
+    drift = {group: count for group, (count, _) in groups.items() if group.kind != "pending"}
+    failing = {group: count for group, count in drift.items() if group.severity != "info" and not group.acknowledged}
+    kinds = {str(k): sum(n for group, (n, _) in groups.items() if group.kind == k) for k in (*DRIFT_KINDS, "pending")}
+    counts = {
+        **result.counts,
+        **kinds,
+        "drift": sum(drift.values()),
+        "in_scope": sum(count for group, count in drift.items() if group.in_scope),
+        "out_of_scope": sum(count for group, count in drift.items() if group.in_scope is False),
+        "acknowledged": sum(count for group, count in drift.items() if group.acknowledged),
+        "critical": sum(count for group, count in failing.items() if group.severity == "critical"),
+        "blind_spots": len(result.blind_spots),
+    }
+    status = result.status("warning")
+    return TargetSummary(
+        board.name,
+        "drift" if status == "clean" and failing else status,
+        counts,
+        result.blind_spots[:_MOST_BLIND_SPOTS],
+        result.error,
+        result.warnings,
+        result.notes,
+        result.not_audited,
+        board.watching,
+        result.last_success_at,
+    )
+
+
+def commands_for(target: str, layout: Layout, finding: Finding, options: list[str]) -> list[Command]:
+    """Quoted for a POSIX shell, so that no key can run as a command when pasted."""
+
+    def command(purpose: str, verb: str, *flags: str) -> Command:
+        key = ["--", finding.key] if finding.key.startswith("-") else [finding.key]
+        return Command(purpose, shlex.join(["driftline", verb, *options, "--target", target, *flags, *key]))
+
+    commands = []
+    if not layout.is_tree:
+        commands.append(command("See what to run in the tool that owns it", "plan"))
+    elif finding.in_scope and not finding.immutable:
+        commands.append(command("Put the record's value back", "apply"))
+    elif finding.kind == "out_of_record":
+        commands.append(command("Delete it", "apply", "--prune"))
+    if layout.is_tree and finding.kind != "pending":
+        commands.append(command("Accept it into the record", "adopt"))
+    if finding.kind != "pending":
+        commands.append(command("Silence it for a week", "ack", "--for", "7d", "--reason", "WHY"))
+    return [*commands, command("See why it is a finding", "explain")]
