@@ -166,14 +166,17 @@ class FilesSource(TreeSource):
                 self.sealer.mark([Key(path)])
             settled = known.record if self.documents.persistent else present
             if settled.get(path, {}).get(CONTENT) not in (content, self.sealer.seal_value(path, content)):
-                data = self.record_content(path)
+                data = self._record_content(path)
                 if data is not None and checksum(data) == content:
                     self.documents.add(path, content, data)
 
-    def record_content(self, path: Path) -> bytes | None:
+    def declared_content(self, path: Path) -> bytes | None:
+        return self._declared_contents.get(path)
+
+    def _record_content(self, path: Path) -> bytes | None:
         """The bytes that a golden directory or a declaration holds for a file, unless it is large."""
         if self._golden is None:
-            return self._declared_contents.get(path)
+            return self.declared_content(path)
         return self._bytes_at(self._golden.root, path)
 
     def _bytes_at(self, root: str, path: Path) -> bytes | None:
@@ -184,7 +187,7 @@ class FilesSource(TreeSource):
 
     def document(self, resource: Path, content: str) -> Document | None:
         if self.documents.get(resource, content) is None:
-            for data in (self.record_content(resource), self._bytes_at(self.actual.root, resource)):
+            for data in (self._record_content(resource), self._bytes_at(self.actual.root, resource)):
                 if data is not None:
                     self.documents.add(resource, checksum(data), data)
         return self.documents.get(resource, content)

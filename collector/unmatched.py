@@ -16,13 +16,13 @@ _MAX_FILES_PARSED = 200
 
 def unmatched_patterns(source: Source, sides: Sides, skipped: list[Path]) -> Iterator[str]:
     for what, pattern in source.rules.own_patterns():
-        if not _matches_anything(source, pattern, sides, skipped):
+        if not matches_anything(source, pattern, sides, skipped):
             names = {resource[0] for resource in chain(*sides) if resource}
             hint = nearest(pattern.stem[0], names) if pattern.stem and pattern.stem[0] not in names else ""
             yield f"the {what} {pattern.text!r} matches nothing{hint}"
 
 
-def _matches_anything(source: Source, pattern: Pattern, sides: Sides, skipped: list[Path]) -> bool:
+def matches_anything(source: Source, pattern: Pattern, sides: Sides, skipped: list[Path]) -> bool:
     if any(pattern.matches(Key(path)) or within(pattern.stem, path) for path in skipped):
         return True
     files: list[tuple[Path, str]] = []

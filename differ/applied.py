@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from msgspec.structs import replace
 
 from driftline.schemas.history import Difference
-from driftline.schemas.keys import Key, Path
+from driftline.schemas.keys import CONTENT, TYPE, Key, Path, within
 
 Differences = Mapping[Path, Difference]
 
@@ -41,11 +41,18 @@ class Applied:
         if not tokens:
             del self._tokens[resource]
         return {
-            attribute: replace(difference, kind="pending", severity="info", in_scope=True)
+            attribute: replace(difference, kind="pending", severity="info", in_scope=not difference.immutable)
             if tokens.get(attribute) == difference.actual_token
             else difference
             for attribute, difference in found.items()
         }
+
+    def awaits(self, key: Key) -> bool:
+        """Whether putting the record's value at a key would deploy an edit of the record."""
+        moved = self._tokens.get(key.resource, {})
+        if key.attribute in (TYPE, CONTENT):
+            return bool(moved)
+        return any(within(key.attribute, other) or within(other, key.attribute) for other in moved)
 
     def mark_all(self) -> list[Path]:
         """Count the whole record as applied. Returns the resources that this concerns."""

@@ -1,6 +1,6 @@
 """Open, update and close episodes, and recognise drift that comes back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -14,12 +14,12 @@ class Episodes:
         self.open: dict[Path, dict[Path, Episode]] = {}
         self._reverted = {episode.key: episode for episode in memory.reverted}
         for episode in memory.standing.episodes:
-            self._keep(episode)
+            self.keep(episode)
 
     def of(self, resource: Path) -> Mapping[Path, Episode]:
         return self.open.get(resource, {})
 
-    def _keep(self, episode: Episode) -> Episode:
+    def keep(self, episode: Episode) -> Episode:
         self.open.setdefault(episode.key.resource, {})[episode.key.attribute] = episode
         return episode
 
@@ -33,9 +33,9 @@ class Episodes:
             basis = "last_clean" if changed_at is None else "change_time"
         born_at = now if changed_at is None else min(max(changed_at, born_after or 0), now)
         earlier = self._reverted.pop(key, None) if difference.kind != "pending" else None
-        if earlier and (
-            earlier.difference.actual_token != difference.actual_token or born_at - (earlier.closed_at or 0) > window
-        ):
+        # After a correction any value counts, or a writer that never repeats itself would be fought for ever.
+        repeats = earlier and (earlier.corrected or earlier.difference.actual_token == difference.actual_token)
+        if earlier and (not repeats or born_at - (earlier.closed_at or 0) > window):
             earlier = None
         self._last_id += 1
         episode = Episode(
@@ -49,20 +49,30 @@ class Episodes:
             returned_from=earlier.id if earlier else None,
             returns=earlier.returns + 1 if earlier else 0,
         )
-        return self._keep(episode)
+        return self.keep(episode)
 
     def update(self, episode: Episode, difference: Difference) -> Episode:
-        return self._keep(replace(episode, difference=difference))
+        if difference.actual_token != episode.difference.actual_token:
+            episode = episode.acknowledged(None, None, None)
+        return self.keep(replace(episode, difference=difference))
 
-    def end(self, episode: Episode, now: int, resolution: Resolution) -> Episode:
+    def end(self, episode: Episode, now: int, resolution: Resolution, corrected: bool = False) -> Episode:
         resource, attribute = episode.key
         del self.open[resource][attribute]
         if not self.open[resource]:
             del self.open[resource]
         closed = replace(episode, closed_at=now, resolution=resolution if episode.is_drift else None)
         if closed.resolution == "reverted":
-            self._reverted[closed.key] = closed
+            self._reverted[closed.key] = closed = replace(closed, corrected=corrected)
         return closed
+
+    def pardon(self, keys: Iterable[Key]) -> None:
+        """What comes back because its revert is undone is no sign of a live fix."""
+        for key in keys:
+            self._reverted.pop(key, None)
+
+    def all(self) -> Iterator[Episode]:
+        return (episode for of_resource in self.open.values() for episode in of_resource.values())
 
     def forget_reverts(self, before: int) -> None:
         self._reverted = {key: e for key, e in self._reverted.items() if (e.closed_at or 0) >= before}

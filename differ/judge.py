@@ -113,10 +113,12 @@ class Judge(Struct, frozen=True, kw_only=True):
     def _classify(self, key: Key, gap: Gap, record_token: str, actual_token: str) -> Difference:
         verdict = self.verdicts(key)
         kind = self._kind(key, gap, verdict and verdict.by_provider)
-        by_kind = kind in ("manual_change", "missing_item")
+        settings = self.rules.settings(key)
         # A broad `critical` rule must not page anyone for a comment or for what the provider does by itself.
         harmless = gap.cosmetic or kind == "provider_default"
-        severity: Severity = "info" if harmless else self.rules.settings(key).severity or "warning"
+        immutable = bool(settings.immutable) and not harmless
+        severity: Severity = "info" if harmless else "critical" if immutable else settings.severity or "warning"
+        by_kind = kind in ("manual_change", "missing_item") and not immutable
         hidden = is_sealed(gap.record) or is_sealed(gap.actual)
         record, actual = (HIDDEN if hidden and value is not None else show(value) for value in (gap.record, gap.actual))
         return Difference(
@@ -126,6 +128,7 @@ class Judge(Struct, frozen=True, kw_only=True):
             record=record,
             actual=actual,
             sensitive=holds_secret(gap.record) or holds_secret(gap.actual),
+            immutable=immutable,
             note=gap.note,
             diff=gap.diff,
             record_token=record_token,

@@ -1,7 +1,7 @@
 """One target's state, advanced by observations. Only the resources that changed are compared."""
 
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from driftline.differ.episodes import Episodes
 from driftline.differ.estate import Estate
 from driftline.differ.judge import Judge, Record
 from driftline.differ.sight import Sight
-from driftline.schemas.history import Change, Commit, Episode, Memory, RecordVersion, Resolution, Snapshot
+from driftline.schemas.history import Change, Commit, Episode, Memory, RecordVersion, Resolution, Snapshot, Trigger
 from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, TYPE, Key, Path, prefixes
 from driftline.schemas.layouts import Layout
 from driftline.schemas.observation import Observation, Sides
@@ -35,6 +35,8 @@ class Terms(NamedTuple):
     revised: bool = False
     #: A deploy has just finished: the whole record counts as applied.
     applied: bool = False
+    #: The keys that the daemon has just written.
+    corrected: Container[Key] = ()
 
 
 class _Step(NamedTuple):
@@ -56,7 +58,7 @@ class Ledger:
         self.sight = Sight(layout, memory.looked, memory.standing.blindness)
         self.version = memory.version
         self.last = memory.standing.last or Snapshot(taken_at=0, trigger="scan")
-        self._applied = Applied(memory.applied)
+        self.applied = Applied(memory.applied)
 
     @property
     def sides(self) -> Sides:
@@ -77,7 +79,7 @@ class Ledger:
         if not self.layout.whole_resources:
             scopes += (resource for resource in record if len(resource) < 2)  # These may hold a null over others.
         due = {*record, *actual, *(observation.actual.verdicts.keys() & self.episodes.open.keys())}
-        due |= {*self._reached_by(scopes), *(self._applied.mark_all() if terms.applied else ())}
+        due |= {*self._reached_by(scopes), *(self.applied.mark_all() if terms.applied else ())}
         episodes = [episode for resource in sorted(due) for episode in self._reconcile(resource, step)]
 
         self.sight.note(observation.actual.scopes, min(observation.looked_at, now))
@@ -97,7 +99,7 @@ class Ledger:
             version=self.version if record else None,
             episodes=episodes,
             blindness=blindness,
-            applied=self._applied.take_unsaved(),
+            applied=self.applied.take_unsaved(),
         )
 
     def _reached_by(self, scopes: Iterable[Path]) -> Iterator[Path]:
@@ -121,8 +123,9 @@ class Ledger:
             before_actual_moved = judge.differences(resource, self.record.resources, earlier)
             if not step.terms.applied and self.layout.sees_record_move:
                 under_old = judge.differences(resource, _without_empty(step.old_record, resource), earlier)
-                self._applied.record_moved(resource, under_old, before_actual_moved)
-        found = self._applied.judge(resource, found, self.sight.hides)
+                self.applied.record_moved(resource, under_old, before_actual_moved)
+        seen = found
+        found = self.applied.judge(resource, seen, lambda k: self.sight.hides(k) or _superseded(k.attribute, seen))
 
         for attribute in sorted(known.keys() | found.keys()):
             key, episode, difference = Key(resource, attribute), known.get(attribute), found.get(attribute)
@@ -133,7 +136,8 @@ class Ledger:
                     yield self.episodes.update(episode, difference)
                 continue
             if episode:
-                yield self.episodes.end(episode, step.now, self._resolution(episode, found, before_actual_moved, step))
+                resolution = self._resolution(episode, found, before_actual_moved, step)
+                yield self.episodes.end(episode, step.now, resolution, key in step.terms.corrected)
             if difference:
                 born_after, changed_at = self._birth(key, difference.kind == "pending", episode, step)
                 yield self.episodes.begin(key, difference, step.now, born_after, changed_at, step.terms.return_window)
@@ -187,10 +191,16 @@ class Ledger:
             union_items=union,
         )
 
+    def amend(self, episodes: Sequence[Episode], trigger: Trigger, now: int) -> Commit:
+        """Replace open episodes, without a look at the source."""
+        unread = replace(self.last, complete_from=None, duration=0.0, files_read=0, missed_changes=0)
+        self.last = replace(unread, taken_at=max(now, self.last.taken_at + 1), trigger=trigger)
+        return Commit(snapshot=self.last, episodes=list(map(self.episodes.keep, episodes)))
+
     def retire(self, now: int) -> Commit:
         """End all that is open, because the target is no longer watched."""
         now = max(now, self.last.taken_at + 1)
-        episodes = [episode for of_resource in self.episodes.open.values() for episode in of_resource.values()]
+        episodes = list(self.episodes.all())
         sizes = {name: getattr(self.last, name) for name in ("record_items", "actual_items", "union_items")}
         self.last = Snapshot(taken_at=now, trigger="retire", **sizes)
         return Commit(

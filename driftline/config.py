@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from driftline.collector import formats
 from driftline.collector.formats.toml import parse_plain
 from driftline.collector.text import load
-from driftline.schemas.config import Config, Target, Webhook, check_url, parse_address
+from driftline.schemas.config import Config, Target, Webhook, check_url, in_order, listed, parse_address
 from driftline.schemas.errors import ParseError, nearest
 from driftline.schemas.keys import Path, Style
 from driftline.schemas.layouts import LAYOUTS
@@ -137,6 +137,10 @@ def _checks(config: Config) -> Iterator[tuple[Path, Callable[[str], object], str
         yield from (((*path, "ignore"), check, text.removeprefix("!")) for text in target.ignore)
         for index, rule in enumerate(target.rule):
             yield from (((*path, "rule", str(index), "match"), check, text) for text in rule.patterns)
+        for index, hook in enumerate(target.trigger):
+            yield from (((*path, "trigger", str(index), "match"), check, text) for text in listed(hook.match))
+        yield (*path, "trigger"), partial(_check_triggers, target), name
+        yield (*path, "grace"), seconds, target.grace
     for path, table in tables.items():
         yield from (
             ((*path, key), check_duration, v) for key in _DURATIONS if (v := getattr(table, key, None)) is not None
@@ -160,6 +164,12 @@ def _check_source(target: Target, name: str) -> None:
             else "`actual`, `command` or, to be fed by `driftline ingest`, a `layout`"
         )
         raise ParseError(f"[target.{name}] needs {needed}")
+    if target.may_correct and (target.key or not LAYOUTS[target.layout or "files"].is_tree):
+        raise ParseError(f"[target.{name}] cannot be corrected: only the attributes and files layouts are written to")
+
+
+def _check_triggers(target: Target, name: str) -> None:
+    in_order(target.trigger)
 
 
 def _pattern_check(target: Target) -> Callable[[str], object]:
@@ -193,7 +203,7 @@ def _anchored(config: Config, folder: str) -> Config:
                 actual=absolute(t.actual),
                 record=absolute(t.record),
                 defaults=absolute(t.defaults),
-                cwd=absolute(t.cwd or ".") if t.command else None,
+                cwd=absolute(t.cwd or ".") if t.runs_commands else None,
             )
             for name, t in config.target.items()
         },

@@ -17,7 +17,7 @@ from driftline.differ.events import events_of
 from driftline.differ.judge import Judge
 from driftline.differ.ledger import ChangeTimes, Ledger, Terms
 from driftline.schemas.board import Board
-from driftline.schemas.history import AuditEvent, Commit, Memory, Snapshot, Trigger
+from driftline.schemas.history import AuditEvent, Commit, Episode, Memory, Snapshot, Trigger
 from driftline.schemas.keys import Key, Path, prefixes
 from driftline.schemas.observation import Observation, Reading, Verdict, Verdicts
 from driftline.schemas.results import TargetResult
@@ -49,12 +49,15 @@ class Occasion(NamedTuple):
     events: Sequence[AuditEvent] = ()
     #: Store a snapshot even if nothing changed.
     always: bool = True
+    #: The keys that the daemon has just written.
+    corrected: Collection[Key] = ()
 
 
 class Tracker:
     """One target. If a cycle raises, its memory may be ahead of the store: drop it and make another."""
 
-    def __init__(self, setup: Setup, store: "Store | None", board: Board, timing: Timing) -> None:
+    def __init__(self, setup: Setup, store: "Store | None", board: Board, timing: Timing, memory: Memory) -> None:
+        """`memory` is where a tracker without a store starts from."""
         self.setup = setup
         self.board = board
         self.clock = timing.clock
@@ -62,7 +65,7 @@ class Tracker:
         self._window = micros(setup.target.return_window)
         self.source = open_source(setup)
         self._change_times = timing.change_times or self.source.change_time
-        memory, tally = Memory(), Tally()
+        tally = Tally()
         if store is not None:
             memory, tally = store.recall(setup.name, setup.layout, self.clock() - self._window)
         self.ledger = Ledger(setup.layout, memory)
@@ -134,6 +137,7 @@ class Tracker:
             self._window,
             revised,
             occasion.applied and not snapshot.error,
+            occasion.corrected,
         )
         commit = self.ledger.advance(Observation(began, actual, record), snapshot, terms)
         self._revised &= not revised
@@ -197,6 +201,9 @@ class Tracker:
             append_marks(setup.state.marks(setup.name), setup.layout.style, marks)
         self._uncounted_reads = 0
         self.board.post(commit)
+
+    def amend(self, episodes: Sequence[Episode], trigger: Trigger, events: Sequence[AuditEvent]) -> None:
+        self._commit(self.ledger.amend(episodes, trigger, self.clock()), events, [], set())
 
     def retire(self) -> None:
         self._commit(self.ledger.retire(self.clock()), (), [], set())

@@ -15,12 +15,13 @@ from driftline.schemas.config import Target
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.history import Kind
 from driftline.schemas.keys import printable
+from driftline.schemas.plans import Wish
 from driftline.schemas.report import Report
 from driftline.schemas.results import TargetResult
 from driftline.schemas.state import StateDir
 from driftline.schemas.times import DAY, SECOND
 from driftline.service.home import Lock
-from driftline.service.requests import Definitions, Scan
+from driftline.service.requests import Apply, Definitions, Scan
 from driftline.service.service import Service
 from driftline.store.reader import open_history
 from driftline.store.report import build_report
@@ -151,10 +152,8 @@ class _Run(NamedTuple):
                 world.write(item, _DRIFTED)
             found = scan().findings if day % self.scan_every == 0 else ()
             reverted = [tuple(f.key.split(".")) for f in found if f.in_scope and day in self.apply_days]
-            for item in reverted:
-                world.write(item, _DECLARED)
             if reverted:
-                scan()
+                service.handle(Apply(definitions, Wish(force=True, actor="simulate")))
             returning = [item for item in reverted if self.fixes_return and world.items[item].live_fix]
 
 

@@ -1,13 +1,15 @@
 """The schema of driftline.toml."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Literal, get_args
 from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct, field
 
-from driftline.schemas.errors import ParseError
+from driftline.schemas.errors import ParseError, nearest
 from driftline.schemas.layouts import LayoutName
 
 Severity = Literal["info", "warning", "critical"]
@@ -17,6 +19,7 @@ Format = Literal[
     "xml", "passwd", "group", "text"
 ]  # fmt: skip
 
+Policy = Literal["detect-only", "correct"]
 EventName = Literal[
     "drift.detected", "drift.closed", "drift.returned", "drift.corrected", "drift.immutable",
     "target.blind", "target.recovered",
@@ -34,6 +37,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
     list_key: str | tuple[str, ...] | None = None
     sensitive: bool | None = None
     format: Format | None = None
+    immutable: bool | None = None
+    policy: Policy | None = None
 
 
 class Rule(Settings, frozen=True, kw_only=True):
@@ -41,7 +46,42 @@ class Rule(Settings, frozen=True, kw_only=True):
 
     @property
     def patterns(self) -> tuple[str, ...]:
-        return (self.match,) if isinstance(self.match, str) else self.match
+        return listed(self.match)
+
+
+class Hook(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A `trigger` of the config: a command that runs once after an apply has changed something that it matches."""
+
+    match: str | tuple[str, ...]
+    command: Annotated[tuple[str, ...], Meta(min_length=1)]
+    name: str | None = None
+    after: str | tuple[str, ...] = ()
+
+    @property
+    def title(self) -> str:
+        return self.name or self.command[0].rpartition("/")[2]
+
+
+def listed(given: str | tuple[str, ...]) -> tuple[str, ...]:
+    """A setting that may be one text or a list of them."""
+    return (given,) if isinstance(given, str) else given
+
+
+def in_order(hooks: Sequence[Hook]) -> list[Hook]:
+    """Each after those that it names, and otherwise as written."""
+    by_title = {hook.title: hook for hook in hooks}
+    for hook in hooks:
+        if by_title[hook.title] is not hook:
+            raise ParseError(f"two triggers are called {hook.title!r}: give each a `name` of its own")
+        for title in set(listed(hook.after)) - by_title.keys():
+            raise ParseError(f"`after` names no trigger: {title!r}{nearest(title, by_title)}")
+    sorter = TopologicalSorter(dict.fromkeys(by_title, ()))
+    for hook in hooks:
+        sorter.add(hook.title, *listed(hook.after))
+    try:
+        return [by_title[title] for title in sorter.static_order()]
+    except CycleError as error:
+        raise ParseError(f"triggers wait for each other in a cycle: {' -> '.join(error.args[1])}") from None
 
 
 class Preset(Struct, frozen=True):
@@ -61,7 +101,7 @@ class Target(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
 
     actual: str | None = None
     command: tuple[str, ...] = ()
-    #: Where the command runs.
+    #: Where the command and the triggers run.
     cwd: str | None = None
     every: str = "5m"
     timeout: str = "5m"
@@ -81,7 +121,19 @@ class Target(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     rescan_every: str = "5m"
     reread_every: str = "24h"
     return_window: str = "7d"
+    policy: Policy = "detect-only"
+    #: How long drift may stand before it is corrected.
+    grace: str = "1m"
     rule: tuple[Rule, ...] = ()
+    trigger: tuple[Hook, ...] = ()
+
+    @property
+    def may_correct(self) -> bool:
+        return "correct" in (self.policy, *(rule.policy for rule in self.rule))
+
+    @property
+    def runs_commands(self) -> bool:
+        return bool(self.command or self.trigger)
 
 
 class Export(Struct, frozen=True, forbid_unknown_fields=True):

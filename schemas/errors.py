@@ -28,6 +28,10 @@ class StoreError(DriftlineError):
     """The state directory cannot be read or written."""
 
 
+class Refusal(DriftlineError):
+    """A job declined before it changed anything."""
+
+
 def nearest(word: str, choices: Iterable[str]) -> str:
     """The tail of a message that offers the closest valid spelling, or nothing."""
     from difflib import get_close_matches

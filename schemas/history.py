@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from driftline.schemas.config import Severity
 from driftline.schemas.keys import Key, Path
@@ -26,6 +27,8 @@ Trigger = Literal[
     "stale",
     "ack",
     "apply",
+    "correct",
+    "undo",
     "adopt",
     "retire",
 ]
@@ -73,6 +76,9 @@ class Episode(Struct, frozen=True, kw_only=True):
     acknowledged_until: int | None = None
     acknowledged_by: str | None = None
     acknowledged_for: str | None = None
+
+    def acknowledged(self, until: int | None, by: str | None, reason: str | None) -> "Episode":
+        return replace(self, acknowledged_until=until, acknowledged_by=by, acknowledged_for=reason)
 
     def is_acknowledged(self, now: int) -> bool:
         return self.acknowledged_until is not None and now < self.acknowledged_until

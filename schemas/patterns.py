@@ -53,9 +53,10 @@ class Pattern:
         return self.matches_subject(subject(key))
 
     def may_match_fields_of(self, resource: Path) -> bool:
-        if self._resource is None:
-            return "**." in self.text
-        return re.fullmatch(self._resource, subject(Key(resource)), re.DOTALL) is not None
+        return "**." in self.text if self._resource is None else self.names_fields_of(resource)
+
+    def names_fields_of(self, resource: Path) -> bool:
+        return bool(self._resource and re.fullmatch(self._resource, subject(Key(resource)), re.DOTALL))
 
 
 def any_of(patterns: Iterable[Pattern]) -> re.Pattern[str]:

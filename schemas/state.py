@@ -38,6 +38,14 @@ class StateDir(NamedTuple):
     def targets(self) -> str:
         return self.file("targets.json")
 
+    @property
+    def acknowledged(self) -> str:
+        """Exists once anything was acknowledged. Until then `check` has no need of the history."""
+        return self.file("acknowledged")
+
+    def backups(self, target: str) -> str:
+        return self.file("backups", target)
+
     def baseline(self, target: str) -> str:
         return self.file("baselines", f"{target}.json")
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from hashlib import sha256
 from typing import Any, TypeAlias
 
+from driftline.schemas.config import listed
 from driftline.schemas.keys import Path, named, printable, selector
 
 #: A parsed document. Scalars keep their source text, so 1.10 and 0640 stay as typed.
@@ -23,7 +24,7 @@ MAX_DEPTH = 100
 
 _SEALED_INSIDE = re.compile(r"\\u0000secret:[0-9a-f]*")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
-_JSON_LITERAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?|true|false")
+JSON_LITERAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?|true|false")
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 
 
@@ -59,7 +60,7 @@ def _json(node: Node) -> str:
     if node is None:
         return "null"
     if isinstance(node, str):
-        return node if _JSON_LITERAL.fullmatch(node) else json.dumps(node, ensure_ascii=False)
+        return node if JSON_LITERAL.fullmatch(node) else json.dumps(node, ensure_ascii=False)
     if isinstance(node, list):
         return "[" + ", ".join(map(_json, node)) + "]"
     return "{" + ", ".join(f"{json.dumps(k, ensure_ascii=False)}: {_json(v)}" for k, v in node.items()) + "}"
@@ -129,10 +130,15 @@ def label(value: str) -> str:
 
 def by_key(elements: list[Node], list_key: str | tuple[str, ...]) -> dict[str, Node] | None:
     """A list's elements by the segments that name them, or None if some lack the key or share it."""
-    fields = (list_key,) if isinstance(list_key, str) else list_key
+    fields = listed(list_key)
     keyed: dict[str, Node] = {
         selector("+".join(fields), "+".join(label(encode(element.get(f, ""))) for f in fields)): element
         for element in elements
         if isinstance(element, dict) and fields[0] in element
     }
     return keyed if len(keyed) == len(elements) else None
+
+
+def declared_value(value: str) -> str:
+    """A written record's value as an attribute file would give it: null is unmanaged, and final line ends go."""
+    return UNMANAGED if value == NULL else value.rstrip("\r\n")

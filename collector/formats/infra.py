@@ -9,7 +9,7 @@ from driftline.collector.text import line_at
 from driftline.schemas.errors import ParseError, nearest
 from driftline.schemas.keys import Path, show_attribute, unquote
 from driftline.schemas.observation import Resources
-from driftline.schemas.values import MAX_DEPTH, NULL, UNMANAGED, Items, Node, leaves, storable
+from driftline.schemas.values import MAX_DEPTH, Items, Node, declared_value, leaves, storable
 
 _SKIP = re.compile(r"(?:[\s\ufeff\u200b]+|(?:#|//)[^\n]*)*+")
 _QUOTED = re.compile(r""""(?:[^"\\\n]|\\.)*+"|'[^'\n]*+\'""")
@@ -25,6 +25,13 @@ _PLAIN_RESOURCE = re.compile(r'resource (\w+) "([\w-]+)" \{((?:\s*+\w++ *+= *+"[
 
 def parse(text: str) -> Resources:
     return _Parser(text, None).record()
+
+
+def load(text: str) -> Node:
+    """As a tree of types, names and attributes."""
+    parser = _Parser(text, {})
+    parser.record()
+    return dict(parser.tree)
 
 
 def locate(text: str) -> Spots:
@@ -43,6 +50,8 @@ class _Parser:
         self._text = text
         self._spots = spots
         self._at = 0
+        #: Filled only while spots are noted.
+        self.tree: dict[str, dict[str, Node]] = {}
         self._counted = (0, 1)
 
     def record(self) -> Resources:
@@ -82,7 +91,8 @@ class _Parser:
         body = self._map(name)
         if self._spots is not None:
             self._spots[name] = Spot(line, start, body_start, self._at)
-        return name, {path: UNMANAGED if value == NULL else value for path, value in leaves(body) if path}
+            self.tree.setdefault(name[0], {})[name[1]] = body
+        return name, {path: declared_value(value) for path, value in leaves(body) if path}
 
     def _map(self, path: Path) -> dict[str, Node]:
         opened = self._at
@@ -137,7 +147,10 @@ class _Parser:
             if character == ",":
                 self._at += 1
             else:
-                elements.append(self._value((*path, str(len(elements))), _BARE_ELEMENT, self._at))
+                inner, start, line = (*path, str(len(elements))), self._at, self._line()
+                elements.append(self._value(inner, _BARE_ELEMENT, start))
+                if self._spots is not None:
+                    self._spots[inner] = Spot(line, start, start, self._at)
         self._at += 1
         return elements
 

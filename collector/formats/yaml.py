@@ -105,7 +105,17 @@ class _Builder:
             self._end = event.end_mark
 
     def _list(self, path: Path) -> list[Node]:
-        return [self._node(event, (*path, str(index))) for index, event in enumerate(self._children())]
+        elements = []
+        for index, event in enumerate(self._children()):
+            elements.append(self._node(event, (*path, str(index))))
+            self._note((*path, str(index)), event, event)
+        return elements
+
+    def _note(self, path: Path, key_event: Any, value_event: Any) -> None:
+        if self._spots is not None:
+            marks, starts = (key_event.start_mark, value_event.start_mark, self._end), self._line_starts
+            offsets = (min(starts[min(m.line, len(starts) - 1)] + m.column, len(self._text)) for m in marks)
+            self._spots[path] = Spot(key_event.start_mark.line + 1, *offsets)
 
     def _map(self, path: Path) -> dict[str, Node]:
         members: dict[str, Node] = {}
@@ -125,9 +135,5 @@ class _Builder:
             if name in members:
                 raise ParseError(f"duplicate key {name!r}: it is already on line {lines[name]}", line)
             members[name], lines[name] = value, line
-            if self._spots is not None:
-                marks = (event.start_mark, value_event.start_mark, self._end)
-                starts = self._line_starts
-                offsets = (min(starts[min(m.line, len(starts) - 1)] + m.column, len(self._text)) for m in marks)
-                self._spots[(*path, name)] = Spot(line, *offsets)
+            self._note((*path, name), event, value_event)
         return merged | members

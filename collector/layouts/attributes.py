@@ -11,7 +11,7 @@ from driftline.collector.text import MAX_TEXT_BYTES, as_text, load
 from driftline.schemas.errors import ParseError, reason
 from driftline.schemas.keys import Path, attribute_key
 from driftline.schemas.observation import Reading, Resources
-from driftline.schemas.values import NULL, UNMANAGED, Items, leaves, plain_text
+from driftline.schemas.values import Items, declared_value, leaves, plain_text
 
 _FIRST_READ = 4096
 
@@ -30,7 +30,7 @@ class AttributesReader:
                 descriptor = os.open(on_disk, OPEN_FILE, dir_fd=folder)
                 try:
                     data = os.read(descriptor, _FIRST_READ)
-                    value = _value(data) if len(data) < _FIRST_READ else _long_value(descriptor, data)
+                    value = value_of(data) if len(data) < _FIRST_READ else _long_value(descriptor, data)
                 finally:
                     os.close(descriptor)
             except FileNotFoundError:
@@ -55,7 +55,7 @@ def _attribute(inner: Path, name: str) -> Path:
     return (*inner, name)
 
 
-def _value(data: bytes) -> str:
+def value_of(data: bytes) -> str:
     """A file's text without its final line ends, or the checksum of what is not UTF-8 or UTF-16 text."""
     if data.isascii() and b"\0" not in data:
         return data.decode().rstrip("\r\n")
@@ -69,7 +69,7 @@ def _long_value(descriptor: int, start: bytes) -> str:
     with open(descriptor, "rb", closefd=False) as file:
         data = start + file.read(MAX_TEXT_BYTES)
         if len(data) <= MAX_TEXT_BYTES:
-            return _value(data)
+            return value_of(data)
         return "sha256:" + hashlib.file_digest(file, lambda: hashlib.sha256(data)).hexdigest()
 
 
@@ -87,5 +87,5 @@ def _nested(format_name: str, text: str) -> Resources:
     resources: Resources = {}
     for path, value in leaves(tree):
         resource, attribute = attribute_key(path)
-        resources.setdefault(resource, {})[attribute] = UNMANAGED if value == NULL else value
+        resources.setdefault(resource, {})[attribute] = declared_value(value)
     return resources

@@ -87,13 +87,14 @@ def _declaration(path: Path, entry: Node, contents: dict[Path, bytes]) -> Items:
     return items or {TYPE: UNMANAGED}
 
 
-def _fields(path: Path, fields: dict[str, Node]) -> Items:
+def declared_field(path: Path, spelled: Path) -> Path:
     """In formats whose names are dotted, `net.ipv4.ip_forward: 0` may be written flat."""
     dotted = formats.guess(path, "") in ("sysctl", "properties")
-    return {
-        tuple(".".join(name).split(".")) if dotted else formats.field_path(name): UNMANAGED if value == NULL else value
-        for name, value in leaves(fields)
-    }
+    return tuple(".".join(spelled).split(".")) if dotted else formats.field_path(spelled)
+
+
+def _fields(path: Path, fields: dict[str, Node]) -> Items:
+    return {declared_field(path, name): UNMANAGED if value == NULL else value for name, value in leaves(fields)}
 
 
 def _scalar(name: str, value: str) -> str:

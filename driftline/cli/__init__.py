@@ -29,6 +29,7 @@ COMMANDS = {
         "export": "report",
         "simulate": "report",
     },
+    "Act": {"ack": "act", "plan": "act", "apply": "act", "adopt": "act"},
 }
 _MODULES = {name: module for section in COMMANDS.values() for name, module in section.items()}
 

@@ -152,7 +152,7 @@ def _recalled(known: Definitions) -> dict[str, Target]:
     """The known targets. The state directory keeps no command's arguments, so those come from their config."""
     targets = dict(known.targets)
     for name, target in known.targets.items():
-        if target.command and (origin := known.origins.get(name)):
+        if target.runs_commands and (origin := known.origins.get(name)):
             if name not in (configured := load_config(origin).target):
                 raise DriftlineError(
                     f"{origin} no longer lists the target {name!r}: run `driftline scan` with that config"

@@ -10,6 +10,7 @@ from driftline.collector.source import Request
 from driftline.collector.trees import TreeSource
 from driftline.collector.watch import Watch
 from driftline.cycle import Occasion, Tracker
+from driftline.daemon.corrector import Corrector
 from driftline.daemon.follower import POLL, Follower
 from driftline.schemas.keys import Path
 from driftline.schemas.times import seconds, show_duration
@@ -30,6 +31,7 @@ class TreeFollower(Follower):
         super().__init__(tracker, hints, rescan_every, interrupt)
         self._source = tracker.source
         self._watches: list[Watch] = []
+        self._corrector = Corrector(tracker) if tracker.setup.target.may_correct else None
         self._failure: str | None = None
         self._sweeps: deque[Iterator[list[Path]]] = deque()
         #: When the sweep of the whole tree began that is now running.
@@ -100,6 +102,8 @@ class TreeFollower(Follower):
         self._report_watch()
         if self._inputs_changed():
             self._cycle(Request(()), Occasion("record", always=False))
+        if self._corrector is not None:
+            self._corrector.step()
         if now - self._retried_at >= _RETRY_BLIND:
             self._retried_at = now
             for _, scope in list(self.tracker.ledger.sight.blind)[: MAX_HINTS // 100]:

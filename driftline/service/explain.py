@@ -1,6 +1,5 @@
 """Why a key is, or is not, a finding."""
 
-import os
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
@@ -19,9 +18,7 @@ from driftline.schemas.patterns import Pattern
 from driftline.schemas.results import Finding
 from driftline.schemas.state import StateDir
 from driftline.schemas.values import HIDDEN, UNMANAGED, Items, is_sealed, show
-from driftline.service import client
-from driftline.service.home import load_known
-from driftline.service.once import look_once
+from driftline.service.once import rehearse
 
 _KINDS: dict[Kind, str] = {
     "manual_change": "the record declares it and the actual value differs, so an apply closes it",
@@ -76,7 +73,7 @@ def explain_keys(
     found: list[Explanation] = []
     warnings: list[str] = []
     for name, target in targets.items():
-        tracker = look_once(state, name, target)
+        tracker = rehearse(state, name, target)
         result = tracker.result()
         if result.error and len(targets) == 1:
             raise DriftlineError(result.error)
@@ -87,20 +84,9 @@ def explain_keys(
             if len(targets) == 1:
                 raise
             continue
-        findings = {finding.key: finding for finding in result.findings} | _pending(
-            state, name, target, result.findings
-        )
+        findings = {finding.key: finding for finding in result.findings}
         found += (_explain(tracker, key, findings) for key in islice(_matching(tracker, pattern), limit))
     return found[:limit], warnings
-
-
-def _pending(state: StateDir, name: str, target: Target, fresh: tuple[Finding, ...]) -> dict[str, Finding]:
-    """Only the history can tell that the record moved."""
-    if load_known(state).targets.get(name) != target or not os.path.exists(state.database):
-        return {}
-    seen = {(finding.key, finding.record, finding.actual) for finding in fresh}
-    stored = client.status(state, [name])[0].findings
-    return {f.key: f for f in stored if f.kind == "pending" and (f.key, f.record, f.actual) in seen}
 
 
 def _with_fields(tracker: Tracker, resource: Path, items: Items) -> Items:
@@ -182,7 +168,7 @@ def _explain(tracker: Tracker, key: Key, findings: Mapping[str, Finding]) -> Exp
 
 
 def _why_finding(tracker: Tracker, key: Key, finding: Finding) -> Iterator[str]:
-    if finding.kind in ("manual_change", "missing_item") and not finding.in_scope:
+    if finding.kind in ("manual_change", "missing_item") and not finding.in_scope and not finding.immutable:
         closes = (
             "the input does not say whether an apply closes it" if finding.in_scope is None else "no apply closes it"
         )
@@ -194,7 +180,9 @@ def _why_finding(tracker: Tracker, key: Key, finding: Finding) -> Iterator[str]:
     )
     yield from filter(None, [finding.note])
     deciding = [match for match in tracker.source.rules.matching(key) if match.rule.severity]
-    if deciding and deciding[-1].rule.severity == finding.severity:
+    if finding.immutable and finding.severity == "critical":
+        yield "critical: a rule says that it is immutable, so it needs a person"
+    elif deciding and deciding[-1].rule.severity == finding.severity:
         yield f"{finding.severity}: set by the last rule that matches, {deciding[-1].pattern.text}"
     elif finding.severity == "info":
         yield "info: it changes no meaning or needs no action, and no rule raises that"

@@ -1,25 +1,68 @@
-"""Compare once and store nothing. This needs neither DuckDB nor the state directory's lock."""
+"""Compare once and store nothing. This never takes the state directory's lock, and mostly needs no DuckDB."""
 
+import os
 from collections.abc import Callable
 
-from driftline.collector.source import Request
+from driftline.collector.disk import now
+from driftline.collector.source import Request, Setup
 from driftline.cycle import Occasion, Tracker
 from driftline.schemas.config import Target
 from driftline.schemas.errors import DriftlineError
+from driftline.schemas.history import Memory
 from driftline.schemas.results import TargetResult, failed
 from driftline.schemas.state import StateDir
-from driftline.service.home import reader_key
+from driftline.schemas.times import micros
+from driftline.service.client import fresh_history
+from driftline.service.home import load_known, reader_key
 from driftline.service.runner import Context, Runner
 
+Progress = Callable[[int], None] | None
 
-def look_once(state: StateDir, name: str, target: Target, progress: Callable[[int], None] | None = None) -> Tracker:
-    runner = Runner(Context(state, reader_key(state)), name, target)
-    runner.scan(Request(progress=progress), Occasion(), full=True)
+
+def _look(context: Context, name: str, target: Target, request: Request) -> Tracker:
+    runner = Runner(context, name, target)
+    runner.scan(request, Occasion(), full=True)
     return runner.run(lambda tracker: tracker)
 
 
-def check(state: StateDir, name: str, target: Target, progress: Callable[[int], None] | None = None) -> TargetResult:
+def _has_history(setup: Setup) -> bool:
+    """A target of the same name in another place is another target."""
+    known = load_known(setup.state).targets.get(setup.name)
+    return known is not None and known.actual == setup.target.actual and os.path.exists(setup.state.database)
+
+
+def _recall(setup: Setup) -> Memory:
+    if _has_history(setup):
+        with fresh_history(setup.state) as history:
+            if history.layouts.get(setup.name) == setup.layout:
+                return history.of(setup.name).memory(now() - micros(setup.target.return_window))
+    return Memory()
+
+
+def rehearse(state: StateDir, name: str, target: Target, progress: Progress = None) -> Tracker:
+    """What a `scan` would find: with the pending changes, returns and acknowledgements of the history."""
+    is_fed = target.actual is None and not target.command
+    request = Request(() if is_fed else ((),), progress=progress)
+    return _look(Context(state, reader_key(state), recall=_recall), name, target, request)
+
+
+def check(state: StateDir, name: str, target: Target, progress: Progress = None) -> TargetResult:
     try:
-        return look_once(state, name, target, progress).result()
+        tracker = _look(Context(state, reader_key(state)), name, target, Request(progress=progress))
+        if os.path.exists(state.acknowledged) and tracker.ledger.episodes.open and _has_history(tracker.setup):
+            _honour_acknowledgements(tracker)
+        return tracker.result()
     except DriftlineError as error:
         return failed(name, error)
+
+
+def _honour_acknowledgements(tracker: Tracker) -> None:
+    with fresh_history(tracker.setup.state) as history:
+        stored = history.of(tracker.setup.name).standing().episodes if tracker.setup.name in history.layouts else ()
+    still = [
+        fresh.acknowledged(old.acknowledged_until, old.acknowledged_by, old.acknowledged_for)
+        for old in stored
+        if (fresh := tracker.ledger.episodes.of(old.key.resource).get(old.key.attribute))
+        and fresh.difference.actual_token == old.difference.actual_token
+    ]
+    tracker.amend(still, "ack", ())

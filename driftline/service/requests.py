@@ -5,6 +5,7 @@ from typing import TypeAlias
 from msgspec import Struct, field
 
 from driftline.schemas.config import Target
+from driftline.schemas.plans import Outcome, Wish
 from driftline.schemas.results import TargetResult
 
 
@@ -41,6 +42,26 @@ class Ingest(Struct, frozen=True, tag=True):
     data: bytes
 
 
+class Act(Struct, frozen=True, tag=True):
+    definitions: Definitions
+    wish: Wish
+
+
+class Apply(Act, frozen=True):
+    undo: bool = False
+    #: The tokens of the steps that a person agreed to. None agrees to all.
+    approved: frozenset[str] | None = None
+
+
+class Adopt(Act, frozen=True):
+    as_default: bool = False
+
+
+class Ack(Act, frozen=True):
+    #: None clears.
+    duration: str | None = None
+
+
 class Status(Struct, frozen=True, tag=True):
     """The targets that are held in memory."""
 
@@ -49,9 +70,10 @@ class Publish(Struct, frozen=True, tag=True):
     """Bring history.duckdb up to date."""
 
 
-Message: TypeAlias = Scan | Baseline | Ingest | Status | Publish
+Message: TypeAlias = Scan | Baseline | Ingest | Apply | Adopt | Ack | Status | Publish
 
 
 class Reply(Struct, frozen=True, omit_defaults=True):
     targets: tuple[TargetResult, ...] = ()
+    outcomes: tuple[Outcome, ...] = ()
     error: str | None = None

@@ -8,7 +8,8 @@ from driftline.collector.sources import layout_of
 from driftline.cycle import Occasion, Timing, Tracker
 from driftline.schemas.board import Board
 from driftline.schemas.config import Target
-from driftline.schemas.errors import DriftlineError
+from driftline.schemas.errors import DriftlineError, Refusal
+from driftline.schemas.history import Memory
 from driftline.schemas.layouts import Layout
 from driftline.schemas.state import StateDir
 
@@ -26,6 +27,8 @@ class Context(NamedTuple):
     store: "Store | None" = None
     timing: Timing = Timing()
     own_files: tuple[str, ...] = ()
+    #: Without a store: what the history holds of a target, for a look that adds nothing to it.
+    recall: Callable[[Setup], Memory] = lambda setup: Memory()
 
 
 class Runner:
@@ -58,9 +61,9 @@ class Runner:
         self._tracker = None
 
     def _new_tracker(self) -> Tracker:
-        state, key, store, timing, own_files = self.context
+        state, key, store, timing, own_files, recall = self.context
         setup = Setup(self.name, self.target, self._layout(), state, key, store is not None, self.watches, own_files)
-        return Tracker(setup, store, self.board, timing)
+        return Tracker(setup, store, self.board, timing, recall(setup))
 
     def _layout(self) -> Layout:
         stored = self.context.store.layouts().get(self.name) if self.context.store else None
@@ -71,7 +74,3 @@ class Runner:
                 "give this target another name, or another --state-dir"
             )
         return layout
-
-
-class Refusal(DriftlineError):
-    """A job declined before it changed anything, so the tracker is still good."""

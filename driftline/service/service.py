@@ -12,14 +12,15 @@ from driftline.collector.source import Request
 from driftline.cycle import Occasion, Timing, Tracker
 from driftline.schemas.board import Board
 from driftline.schemas.config import Target
-from driftline.schemas.errors import DriftlineError, StoreError
+from driftline.schemas.errors import DriftlineError, Refusal, StoreError
 from driftline.schemas.history import AuditEvent
+from driftline.schemas.plans import Outcome
 from driftline.schemas.results import TargetResult, failed
 from driftline.schemas.state import StateDir
 from driftline.schemas.times import DAY, micros
 from driftline.service.home import load_known, rememberable, save_known, writer_key
-from driftline.service.requests import Baseline, Definitions, Ingest, Message, Publish, Reply, Scan, Status
-from driftline.service.runner import Context, Refusal, Runner
+from driftline.service.requests import Act, Baseline, Definitions, Ingest, Message, Publish, Reply, Scan, Status
+from driftline.service.runner import Context, Runner
 from driftline.store.writer import Store
 
 log = logging.getLogger(__name__)
@@ -63,6 +64,8 @@ class Service:
                 return self._each(message.definitions, partial(self._baseline, message))
             case Ingest():
                 return self._each(message.definitions, partial(self._ingest, message))
+            case Act():
+                return Reply(outcomes=tuple(self._act(message)))
             case Status():
                 return Reply(tuple(runner.board.result(self._timing.clock()) for runner in list(self.runners.values())))
             case Publish():
@@ -112,7 +115,7 @@ class Service:
 
     def _each(self, definitions: Definitions, job: Callable[[Runner], None]) -> Reply:
         """One failing target never stops the others."""
-        earlier = self.known.targets | {name: runner.target for name, runner in self.runners.items()}
+        earlier = self._in_force()
         results: list[TargetResult] = []
         for runner in self.define(definitions):
             error = None
@@ -128,6 +131,21 @@ class Service:
             results.append(failed(runner.name, error) if error else result)
         self.prune()
         return Reply(tuple(results))
+
+    def _act(self, message: Act) -> list[Outcome]:
+        from driftline.service.acts import carry_out
+
+        earlier = self._in_force()
+        try:
+            return carry_out(message, self.define(message.definitions))
+        except DriftlineError:
+            for name in message.definitions.targets.keys() - message.definitions.origins.keys():
+                if name in earlier or name not in self.store.layouts():
+                    self._take_back(name, earlier.get(name))
+            raise
+
+    def _in_force(self) -> dict[str, Target]:
+        return self.known.targets | {name: runner.target for name, runner in self.runners.items()}
 
     def _take_back(self, name: str, earlier: Target | None) -> None:
         """A mistyped flag must not replace the definition that worked."""
@@ -173,9 +191,12 @@ class Service:
             log.info("pruned the history older than %s", self.known.keep)
 
     def close(self) -> None:
+        """A copy that cannot be published is no reason to lose a result: the next reader asks for one."""
         for runner in self.runners.values():
             runner.stop()
         try:
             self.store.database.publish()
+        except StoreError as error:
+            log.error("%s", error)
         finally:
             self.store.database.close()

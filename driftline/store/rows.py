@@ -56,7 +56,7 @@ def insert(
     return count
 
 
-def key_row(style: Style, key: Key) -> Row:
+def key_row(style: Style, key: Key) -> tuple[str, str]:
     return show_resource(style, key.resource), show_suffix(style, key.attribute)
 
 

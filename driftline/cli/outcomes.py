@@ -1,0 +1,70 @@
+"""Show what `plan`, `apply`, `adopt` and `ack` did, or would do."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NoReturn
+
+import click
+
+from driftline.cli.output import as_json, as_table, emit, value_text, warn
+from driftline.schemas.keys import printable
+from driftline.schemas.plans import Operation, Outcome, Subject, TriggerRun
+
+
+def finish(outcomes: Sequence[Outcome], form: str | None, verb: str | None = None) -> NoReturn:
+    """With a verb, the command is about findings, and one that it had to leave makes it incomplete."""
+    status = max(max(each.exit_status, bool(verb and each.left_alone)) for each in outcomes)
+    for each in outcomes:
+        spots = (f"blind at {spot.scope}: {spot.reason}" for spot in each.blind_spots)
+        for message in (*filter(None, [each.error]), *spots, *(f"warning: {text}" for text in each.warnings)):
+            warn(f"{each.name}: {message}")
+    if form == "json":
+        emit(as_json({"status": ("done", "incomplete", "error")[status], "targets": outcomes}))
+    elif any(each.patch is not None for each in outcomes):
+        click.echo(as_text(outcomes, verb), err=True)
+        patch = "".join(each.patch or "" for each in outcomes)
+        emit("\n".join(printable(line.expandtabs(4)) for line in patch.split("\n")) if sys.stdout.isatty() else patch)
+    elif form is not None:
+        emit(as_text(outcomes, verb))
+    click.get_current_context().exit(status)
+
+
+def as_text(outcomes: Sequence[Outcome], verb: str | None = None) -> str:
+    return "\n\n".join(block for outcome in outcomes for block in _blocks(outcome, verb))
+
+
+def _change(finding: Subject, to_record: bool) -> str:
+    sides = (finding.actual, finding.record) if to_record else (finding.record, finding.actual)
+    return " -> ".join(value_text(side[:15] if side and side.startswith("sha256:") else side, 32) for side in sides)
+
+
+def _result(done: Operation | TriggerRun) -> str:
+    return done.result + (f": {done.error}" if done.error else "")
+
+
+def _operation_rows(operation: Operation) -> Iterator[list[str]]:
+    changes = [[finding.key, _change(finding, to_record=True)] for finding in operation.findings]
+    for index, change in enumerate(changes or [[operation.path, ""]]):
+        yield ["" if index else operation.action, *change, "" if index else _result(operation)]
+
+
+def _blocks(outcome: Outcome, verb: str | None) -> Iterator[str]:
+    tables: dict[Sequence[str], list[list[str]]] = {
+        ("KEY", "RECORD -> ACTUAL"): [[found.key, _change(found, to_record=False)] for found in outcome.findings],
+        ("ACTION", "KEY", "NOW -> AFTER", "RESULT"): [
+            row for done in outcome.operations if not verb or done.error for row in _operation_rows(done)
+        ],
+        ("TRIGGER", "RESULT"): [[run.name, _result(run)] for run in outcome.triggers],
+        ("KEY", "NOW -> RECORD", "TO DO", "COMMAND"): [
+            [each.key, _change(each, to_record=True), each.advice, each.command or ""] for each in outcome.advice
+        ],
+        ("LEFT ALONE", "WHY"): [[left.key, left.reason] for left in outcome.left_alone],
+    }
+    yield from (as_table(headers, rows) for headers, rows in tables.items() if rows)
+    results = Counter(operation.result for operation in outcome.operations)
+    parts = [f"{len(outcome.findings):,} {verb}"] if verb else [f"{n:,} {result}" for result, n in results.items()]
+    parts += [f"{len(outcome.advice):,} for the tool that owns it"] * bool(outcome.advice)
+    parts = parts or ["error" if outcome.error else "nothing to write"]
+    parts += [f"{len(outcome.left_alone):,} left alone"] * bool(outcome.left_alone)
+    yield f"{outcome.name}: {', '.join(parts)}."

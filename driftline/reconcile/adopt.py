@@ -1,0 +1,92 @@
+"""Bring the record forward to the actual state."""
+
+import os
+from collections.abc import Sequence
+
+from driftline.collector import baseline
+from driftline.collector.source import Request
+from driftline.cycle import Occasion, Tracker
+from driftline.reconcile.adopt_copies import Golden, into_baseline
+from driftline.reconcile.adopt_texts import into_attributes, into_declarations, into_defaults
+from driftline.reconcile.adoption import Adoption
+from driftline.reconcile.apply import write_steps
+from driftline.reconcile.choice import chosen, leave, subject_of
+from driftline.reconcile.patches import patch_of
+from driftline.reconcile.tree import Tree
+from driftline.schemas.history import AuditEvent, Episode
+from driftline.schemas.keys import CONTENT, Key, printable
+from driftline.schemas.layouts import ATTRIBUTES
+from driftline.schemas.plans import Operation, Outcome, Wish
+
+
+def _prepare(tracker: Tracker, wish: Wish, as_default: bool) -> Adoption:
+    adoption, setup, episodes = Adoption(tracker), tracker.setup, list[Episode]()
+    if adoption.outcome.error:
+        return adoption
+    for episode in chosen(tracker, wish.patterns):
+        if tracker.ledger.sight.hides(episode.key):
+            leave(tracker, adoption.outcome, [episode], "it lies in a blind spot")
+        elif not (episode.is_drift or wish.force):
+            leave(tracker, adoption.outcome, [episode], "that would undo an edit of the record (--force overrides)")
+        else:
+            episodes.append(episode)
+    if as_default:
+        into_defaults(adoption, episodes)
+    else:
+        _adopt_into_record(adoption, setup.target.record, episodes)
+    adoption.outcome.findings = [subject_of(tracker, e) for e in sorted(adoption.adopted, key=lambda e: e.key)]
+    return adoption
+
+
+def _adopt_into_record(adoption: Adoption, record: str | None, episodes: Sequence[Episode]) -> None:
+    setup = adoption.tracker.setup
+    if record is None and os.path.exists(setup.state.baseline(setup.name)):
+        into_baseline(adoption, episodes)
+    elif record is None or not setup.layout.is_tree:
+        cause = f"Driftline does not edit a {setup.layout.name} record: change it by hand, or use --as-default"
+        leave(adoption.tracker, adoption.outcome, episodes, cause)
+    elif setup.layout == ATTRIBUTES:
+        into_attributes(adoption, record, episodes)
+    elif adoption.source.partial:
+        into_declarations(adoption, record, episodes)
+    else:
+        Golden(adoption, record).adopt(episodes)
+
+
+def preview(tracker: Tracker, wish: Wish, as_default: bool) -> Outcome:
+    adoption = _prepare(tracker, wish, as_default)
+    outcome = adoption.outcome
+    outcome.patch = patch_of(adoption.edits, os.getcwd(), outcome.warnings)
+    outcome.warnings += ["a baseline is not a text file, so there is no patch"] * bool(adoption.baseline)
+    return outcome
+
+
+def adopt(tracker: Tracker, wish: Wish, as_default: bool) -> Outcome:
+    adoption = _prepare(tracker, wish, as_default)
+    outcome, edits = adoption.outcome, [edit for edit in adoption.edits if edit.step.before != edit.step.after]
+    if not adoption.adopted:
+        return outcome
+    if edits:
+        names = (printable(os.path.join(edit.root, *edit.step.path)) for edit in edits)
+        outcome.operations = [Operation(edit.step.action, name, []) for edit, name in zip(edits, names, strict=True)]
+        write_steps(Tree(edits[0].root), [edit.step for edit in edits], outcome.operations)
+    if adoption.baseline:
+        _save_baseline(adoption)
+    places = [episode.key.resource for episode in adoption.adopted] if tracker.setup.layout.is_tree else []
+    if any(operation.result != "done" for operation in outcome.operations):
+        tracker.cycle(Request(places), Occasion("adopt"))
+        still = {subject_of(tracker, episode) for episode in tracker.ledger.episodes.all()}
+        outcome.findings = [finding for finding in outcome.findings if finding not in still]
+    detail = " ".join(filter(None, (wish.reason, "--as-default" * as_default))) or None
+    event = AuditEvent(tracker.clock(), "adopt", wish.actor, [finding.key for finding in outcome.findings], detail)
+    tracker.cycle(Request(places), Occasion("adopt", events=[event]))
+    return outcome
+
+
+def _save_baseline(adoption: Adoption) -> None:
+    setup = adoption.tracker.setup
+    record = baseline.load(path := setup.state.baseline(setup.name), setup.layout)
+    record.resources = {resource: items for resource, items in (record.resources | adoption.baseline).items() if items}
+    keys = (Key(resource, attribute) for resource in adoption.baseline for attribute in ((), CONTENT))
+    record.marked.update(filter(adoption.source.sealer.is_marked, keys))
+    baseline.save(path, setup.layout, record)

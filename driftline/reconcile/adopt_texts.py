@@ -1,0 +1,187 @@
+"""Adopt into a file that a person wrote: a record of attributes, declarations, or the list of defaults."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from driftline.collector import formats
+from driftline.collector.layouts import attributes, declarations
+from driftline.collector.layouts.files import checksum
+from driftline.collector.text import written_text
+from driftline.differ.files import ABSENT as DECLARED_ABSENT
+from driftline.reconcile import splice
+from driftline.reconcile.adoption import SECRET, Adoption, by_resource, file_edit
+from driftline.reconcile.fields import Editor
+from driftline.reconcile.nodes import ABSENT, Held, Part, item_over, part_at, place
+from driftline.reconcile.patches import Edit
+from driftline.reconcile.plan_files import METADATA
+from driftline.reconcile.spelling import editable, saved_like
+from driftline.schemas.errors import ParseError, Refusal
+from driftline.schemas.history import Episode
+from driftline.schemas.keys import CONTENT, LINK, TYPE, Key, Path, bare_name, quote, show_key
+from driftline.schemas.observation import Resources
+from driftline.schemas.values import Node, decode, encode, holds_secret, leaves
+
+Map = dict[str, Node]
+#: Makes a record's tree agree with some findings.
+Amendment = tuple[Sequence[Episode], Callable[[Map], None]]
+
+
+def _holding(edit: Edit, data: bytes) -> Edit:
+    return edit._replace(step=edit.step._replace(after=edit.step.before and edit.step.before.holding(data)))
+
+
+def _rewritten(format_name: str, data: bytes, amendments: Sequence[Amendment]) -> bytes:
+    text = written_text(data)
+    tree: Any = splice.tree_of(format_name, text)
+    for _, amend in amendments:
+        amend(tree)
+    if not tree:
+        raise Held("the record would be left with nothing to compare")
+    if format_name == "infra" and not all(isinstance(part, dict) for part in _top_levels(tree)):
+        raise Held("a .infra record can hold only TYPE.NAME.attribute")
+    try:
+        new = saved_like(data, splice.rewrite(format_name, text, tree))
+        if splice.tree_of(format_name, written_text(new)) == tree:
+            return new
+    except (ParseError, UnicodeError):
+        pass
+    raise Held("the record cannot be edited here without changing more: edit it by hand")
+
+
+def _top_levels(tree: Map) -> list[Node]:
+    return [*tree.values(), *(body for kind in tree.values() if isinstance(kind, dict) for body in kind.values())]
+
+
+def _amend(adoption: Adoption, path: str, amendments: Sequence[Amendment], unsealed: Resources) -> None:
+    """All at once if that works. If not, by halves, so that one refusal costs only its own findings."""
+    edit, format_name = file_edit(path), formats.of_record(path)
+
+    def attempt(data: bytes, some: Sequence[Amendment]) -> bytes:
+        if len(some) > 1:
+            try:
+                data = _rewritten(format_name, data, some)
+            except Held:
+                return attempt(attempt(data, some[: len(some) // 2]), some[len(some) // 2 :])
+            adoption.adopted += (episode for episodes, _ in some for episode in episodes)
+            return data
+        with adoption.taking(some[0][0]):
+            return _rewritten(format_name, data, some)
+        return data
+
+    if amendments and edit.step.before:
+        secrets = [
+            value
+            for resource, items in unsealed.items()
+            for name, value in items.items()
+            if holds_secret(adoption.record.get(resource, {}).get(name))
+        ]
+        # A declaration's secret content is there as text, and here only as a checksum.
+        unknown = any(value.startswith("sha256:") for value in secrets)
+        new = attempt(edit.step.before.data, amendments)
+        adoption.edits.append(_holding(edit, new)._replace(secrets=None if unknown else secrets))
+
+
+def _node_at(tree: Map, path: Path) -> Part:
+    part: Part = tree
+    for name in path:
+        part = part.get(bare_name(name), ABSENT) if isinstance(part, dict) else ABSENT
+    return part
+
+
+def _set(tree: Map, path: Path, part: Part) -> None:
+    if part is not ABSENT and holds_secret(encode(part)):
+        raise Held(SECRET)
+    place(tree, path, part)
+
+
+def into_attributes(adoption: Adoption, path: str, episodes: Sequence[Episode]) -> None:
+    items: dict[Key, list[Episode]] = {}
+    for episode in episodes:
+        resource, attribute = episode.key
+        item = item_over(adoption.record.get(resource, {}), attribute) or attribute
+        items.setdefault(Key(resource, item), []).append(episode)
+
+    def amend(key: Key, group: list[Episode], tree: Map) -> None:
+        where, present = key.resource + key.attribute, adoption.actual.get(key.resource, {})
+        old, new = _node_at(tree, where), part_at(present, key.attribute)
+        if group[0].key != key:
+            new = adoption.graft(group).merge(key.attribute, old, new)
+            new = encode(new) if isinstance(old, str) and new is not ABSENT else new
+        elif not isinstance(old, list) and key.attribute in present:
+            new = present[key.attribute]
+        _set(tree, where, new)
+
+    # What goes comes first: it may stand where something new needs a map.
+    ordered = sorted(items.items(), key=lambda item: item[1][0].difference.actual is not None)
+    _amend(
+        adoption, path, [(group, partial(amend, key, group)) for key, group in ordered], attributes.load_record(path)
+    )
+
+
+def into_declarations(adoption: Adoption, path: str, episodes: Sequence[Episode]) -> None:
+    amendments: list[Amendment] = []
+    for _, group in by_resource(episodes):
+        simple = [episode for episode in group if episode.key.attribute in ((), TYPE, *METADATA)]
+        parts = [*([episode] for episode in simple), adoption.without_secrets([e for e in group if e not in simple])]
+        amendments += ((part, partial(_amend_declaration, adoption, part)) for part in parts if part)
+    _amend(adoption, path, amendments, declarations.load_declarations(path).resources)
+
+
+def _amend_declaration(adoption: Adoption, episodes: Sequence[Episode], tree: Map) -> None:
+    path, attribute = episodes[0].key
+    name = next(name for name in tree if declarations.declared_path(name) == path)
+    present = adoption.actual.get(path, {TYPE: DECLARED_ABSENT})
+    if attribute in ((), TYPE):
+        tree[name] = {word[0][1:]: present[word] for word in (TYPE, LINK) if word in present}
+    elif attribute in METADATA:
+        _set(tree, (name, attribute[0][1:]), present.get(attribute, ABSENT))
+    elif isinstance(content := _node_at(tree, (name, "content")), str):
+        data = adoption.present(path).data
+        if adoption.has_secret(path) or not set(METADATA).issuperset(adoption.graft(episodes).keep):
+            data = adoption.with_actual_fields(path, content.encode(), episodes)
+        if data.decode(errors="replace").encode() != data or b"\0" in data:
+            raise Held("it is not UTF-8 text")
+        _set(tree, (name, "content"), data.decode())
+    elif CONTENT in adoption.record[path]:
+        if adoption.has_secret(path):
+            raise Held(SECRET)
+        _set(tree, (name, "sha256"), checksum(adoption.present(path).data).removeprefix("sha256:"))
+    else:
+        _amend_fields(adoption, episodes, tree, name)
+
+
+def _amend_fields(adoption: Adoption, episodes: Sequence[Episode], tree: Map, name: str) -> None:
+    path, declared = episodes[0].key.resource, _node_at(tree, (name, "fields"))
+    if episodes[0].key.attribute == CONTENT or declared is ABSENT:
+        raise Held("its fields cannot be read")
+    present = Editor.of(path, adoption.source.rules, editable(adoption.present(path).data)).wanted
+    for spelled, value in list(leaves(declared)):
+        field = declarations.declared_field(path, spelled)
+        merged = adoption.graft(episodes).merge(field, decode(value), part_at(present, field))
+        if merged != decode(value):
+            sealed = {} if merged is ABSENT else adoption.source.reseal(path, {field: encode(merged)})
+            if holds_secret(sealed.get(field)):
+                raise Held(SECRET)
+            _set(tree, (name, "fields", *spelled), merged)
+
+
+def into_defaults(adoption: Adoption, episodes: Sequence[Episode]) -> None:
+    if (path := adoption.tracker.setup.target.defaults) is None:
+        raise Refusal("--as-default needs a list to add to: give the target a `defaults` file")
+    edit, lines = file_edit(path), []
+    for episode in episodes:
+        with adoption.taking([episode]):
+            found = episode.difference
+            if found.record is not None or found.actual is None:
+                raise Held("the record declares it, so it cannot be a default")
+            if found.kind == "provider_default":
+                raise Held("it is a default already")
+            if found.sensitive:
+                raise Held(SECRET)
+            value = found.actual if found.actual.replace("-", "").replace(".", "").isalnum() else quote(found.actual)
+            lines.append(f"{show_key(adoption.source.layout.style, episode.key)} = {value}\n")
+    if lines and edit.step.before:
+        text = written_text(data := edit.step.before.data)
+        text += "\n" * (bool(text) and not text.endswith("\n"))
+        adoption.edits.append(_holding(edit, saved_like(data, text + "".join(lines))))

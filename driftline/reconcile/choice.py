@@ -1,0 +1,61 @@
+"""The findings that a command's patterns pick."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from driftline.collector.unmatched import matches_anything
+from driftline.cycle import Tracker
+from driftline.schemas.errors import ParseError, Refusal
+from driftline.schemas.history import Episode
+from driftline.schemas.keys import Style, show_key
+from driftline.schemas.patterns import Pattern, any_of, subject
+from driftline.schemas.plans import LeftAlone, Outcome, Subject
+
+
+def compiled(style: Style, texts: Iterable[str]) -> list[Pattern]:
+    """One that is not valid in this style may be meant for another target."""
+    patterns = []
+    for text in texts:
+        with suppress(ParseError):
+            patterns.append(Pattern(style, text))
+    return patterns
+
+
+def chosen(tracker: Tracker, texts: Sequence[str]) -> list[Episode]:
+    matches = any_of(compiled(tracker.setup.layout.style, texts)).fullmatch
+    return sorted(
+        (e for e in tracker.ledger.episodes.all() if not texts or matches(subject(e.key))), key=lambda e: e.key
+    )
+
+
+def matched(tracker: Tracker, texts: Sequence[str], findings_only: bool) -> set[str]:
+    """The patterns that match something. In a target that cannot be seen, any of them might."""
+    if tracker.ledger.last.failed:
+        return set(texts)
+    return {
+        pattern.text
+        for pattern in compiled(tracker.setup.layout.style, texts)
+        if any(pattern.matches(episode.key) for episode in tracker.ledger.episodes.all())
+        or (not findings_only and matches_anything(tracker.source, pattern, tracker.ledger.sides, []))
+    }
+
+
+def require_matches(texts: Sequence[str], found: set[str], findings_only: bool) -> None:
+    for text in texts:
+        if text not in found:
+            raise Refusal(f"no {'finding' if findings_only else 'key'} matches {text!r}, so nothing was done")
+
+
+def subject_of(tracker: Tracker, episode: Episode) -> Subject:
+    found = episode.difference
+    return Subject(show_key(tracker.setup.layout.style, episode.key), found.kind, found.record, found.actual)
+
+
+def leave(tracker: Tracker, outcome: Outcome, episodes: Iterable[Episode], reason: str) -> None:
+    for found in (subject_of(tracker, episode) for episode in episodes):
+        outcome.left_alone.append(LeftAlone(found.key, found.kind, found.record, found.actual, reason))
+
+
+def outcome_of(tracker: Tracker) -> Outcome:
+    result = tracker.board.result(tracker.clock(), with_findings=False)
+    return Outcome(name=result.name, blind_spots=result.blind_spots, error=result.error)

@@ -1,0 +1,138 @@
+"""Change some fields of a config file and no others. Each edit is a guess, kept only if parsing bears it out."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from difflib import SequenceMatcher
+from itertools import islice
+from typing import NamedTuple
+
+from driftline.collector import formats
+from driftline.differ.items import item_gaps, nest
+from driftline.differ.structure import Gap, Structure
+from driftline.reconcile import splice
+from driftline.reconcile.nodes import ABSENT, Graft, Held
+from driftline.reconcile.spelling import editable, saved_like
+from driftline.schemas.errors import ParseError
+from driftline.schemas.keys import Key, Path, bare_name
+from driftline.schemas.rules import Rules
+from driftline.schemas.values import Items, decode
+
+_MOST_GUESSES = 300
+_SEPARATORS = {"env": "=", "properties": "=", "systemd": "=", "keywords": " "}
+_UNEDITABLE = "it cannot be changed without touching the rest of the file"
+
+
+class Editor(NamedTuple):
+    """For one file. `wanted` holds the fields to move towards: all of the file's if `whole`, else a few."""
+
+    path: Path
+    rules: Rules
+    format: str
+    wanted: Items
+    whole: bool
+    #: Whether `wanted` is the record's side. That decides how the elements of a list are named.
+    to_record: bool = True
+
+    @classmethod
+    def of(cls, path: Path, rules: Rules, text: str, wanted: Items | None = None) -> "Editor":
+        """Without `wanted`, the fields to move towards are those of the text."""
+        name = rules.settings(Key(path)).format or formats.guess(path, text)
+        return cls(path, rules, name, (fields_of(name, text) or {}) if wanted is None else wanted, wanted is None)
+
+    def gaps(self, text: str) -> dict[Path, Gap] | None:
+        """Each gap has the wanted value as its `record`. None if the text does not parse."""
+        fields = {} if not text and self.format != "text" else fields_of(self.format, text)
+        if fields is None:
+            return None
+        structure = Structure(self.path, self.rules, strict=self.whole)
+        if not self.to_record:
+            found = item_gaps(structure, fields, self.wanted, self.whole)
+            return {gap.attribute: gap._replace(record=gap.actual, actual=gap.record) for gap in found}
+        found = item_gaps(structure, self.wanted, fields, self.whole)
+        return {gap.attribute: gap for gap in found if gap.record is not None or gap.enclosed}
+
+    def take(self, data: bytes, chosen: Callable[[Path], bool], donor: str | None = None) -> bytes:
+        """Close the chosen gaps, if possible with the lines of a donor text."""
+        text = editable(data)
+        gaps = self.gaps(text)
+        if gaps is None:
+            raise Held("its fields cannot be read")
+        while left := [gap for attribute, gap in gaps.items() if chosen(attribute)]:
+            for guess in self._guesses(text, donor, left, gaps):
+                after = self.gaps(guess)
+                if after is not None and _is_progress(gaps, after, chosen):
+                    text, gaps = guess, after
+                    break
+            else:
+                raise Held(_UNEDITABLE)
+        return saved_like(data, text)
+
+    def _guesses(self, text: str, donor: str | None, left: list[Gap], gaps: dict[Path, Gap]) -> Iterator[str]:
+        if donor is not None:
+            yield from islice(_with_donor_lines(text, donor), _MOST_GUESSES)
+        if self.format not in ("json", "yaml", "toml"):
+            yield from islice(_line_edits(self.format, text, left[0]), _MOST_GUESSES)
+            return
+        take = {tuple(map(bare_name, gap.attribute)) for gap in left}
+        graft = Graft(self.path, self.rules, take, gaps.keys() - {gap.attribute for gap in left})
+        with suppress(ParseError):
+            text = text or "{}" * (self.format == "json")
+            tree = graft.merge((), splice.tree_of(self.format, text), nest(self.wanted, 0))
+            if tree is not ABSENT:
+                yield splice.rewrite(self.format, text, tree)
+
+
+def fields_of(format_name: str, text: str) -> Items | None:
+    try:
+        parsed = formats.parse(format_name, text)
+    except ParseError:
+        return None
+    return None if parsed is None else dict(parsed.fields)
+
+
+def _is_progress(before: dict[Path, Gap], after: dict[Path, Gap], chosen: Callable[[Path], bool]) -> bool:
+    untouched = all(before.get(attribute) == gap for attribute, gap in after.items())
+    return untouched and len(after) < len(before) and all(map(chosen, before.keys() - after.keys()))
+
+
+def _with_donor_lines(text: str, donor: str) -> Iterator[str]:
+    """The text with one hunk of the donor, or else with one line of it."""
+    old, new = text.split("\n"), donor.split("\n")
+    hunks = [op[1:] for op in SequenceMatcher(None, old, new, autojunk=False).get_opcodes() if op[0] != "equal"]
+    for a, b, c, d in hunks:
+        pairs = sorted(((i, j) for i in range(a, b) for j in range(c, d)), key=lambda p: abs(p[0] - a - p[1] + c))
+        edits = [(i, i + 1, new[j : j + 1]) for i, j in pairs[:50]]
+        edits += [(i, i + 1, []) for i in range(a, b)] + [(b, b, new[j : j + 1]) for j in range(c, d)]
+        yield from ("\n".join(old[:start] + lines + old[end:]) for start, end, lines in (*edits, (a, b, new[c:d])))
+
+
+def _line_edits(format_name: str, text: str, gap: Gap) -> Iterator[str]:
+    lines = text.split("\n") if text.endswith("\n") or not text else [*text.split("\n"), ""]
+    names = [name for name in map(bare_name, gap.attribute) if not name.startswith("\0")]
+    named = [i for i, line in enumerate(lines) if any(name.lstrip("@").lower() in line.lower() for name in names)]
+
+    def edited(start: int, end: int, *new: str) -> str:
+        return "\n".join([*lines[:start], *new, *lines[end:]])
+
+    if gap.record is None:
+        yield from (edited(i, i + 1) for i in named)
+        return
+    wanted = decode(gap.record)
+    values = [each for each in wanted if isinstance(each, str)] if isinstance(wanted, list) else [gap.record]
+    spellings = [values, [f'"{value}"' for value in values]]
+    if format_name == "env" and re.search(r"[\s#;&|<>()]", gap.record):
+        spellings.reverse()  # A shell would read only the first word.
+    for i in named if gap.actual is not None and len(values) == 1 else ():
+        for match in reversed(list(re.finditer(re.escape(gap.actual or "") or "$", lines[i]))):
+            yield from (edited(i, i + 1, lines[i][: match.start()] + v + lines[i][match.end() :]) for (v,) in spellings)
+    name = ".".join(names) if format_name in ("sysctl", "properties") else names[-1]
+    header = {"ini": "[{}]", "systemd": "[{}]", "keywords": "{} {}"}.get(format_name, "")
+    end = len(lines) - 1
+    for spelled in spellings:
+        new = [name + _SEPARATORS.get(format_name, " = ") + value for value in spelled]
+        yield from (edited(i, i + 1, *new) for i in named if not lines[i].lstrip().startswith(("#", ";")))
+        blocks = [i for i, line in enumerate(lines) if re.match(r"\s*(?:\[|Match\s|Host\s)", line)]
+        yield from (edited(at, at, *new) for at in (end, *blocks, *(i + 1 for i in named), 0))
+        if header and header.count("{}") == len(names) - 1:
+            yield edited(end, end, header.format(*names), *new)

@@ -1,0 +1,106 @@
+"""Carry chosen parts of one value over into another."""
+
+from collections.abc import Collection
+from enum import Enum
+from typing import NamedTuple, TypeAlias
+
+from driftline.differ.items import nest
+from driftline.schemas.keys import Key, Path, bare_name, named, position, within
+from driftline.schemas.rules import Rules
+from driftline.schemas.values import UNMANAGED, Items, Node, by_key, decode
+
+
+class Held(Exception):
+    """Says why a finding is left alone."""
+
+
+class Absent(Enum):
+    ABSENT = "absent"
+
+
+ABSENT = Absent.ABSENT
+Part: TypeAlias = "Node | Absent"
+
+
+def item_over(items: Items, attribute: Path) -> Path | None:
+    """The item whose value holds an attribute."""
+    return next((attribute[:n] for n in range(len(attribute), -1, -1) if attribute[:n] in items), None)
+
+
+def part_at(items: Items, path: Path) -> Part:
+    """What items hold at a path, whether that is an item, lies inside one, or gathers several."""
+    if (item := item_over(items, path)) is None:
+        below = {attribute: value for attribute, value in items.items() if within(attribute, path)}
+        return nest(below, len(path)) if below else ABSENT
+    part: Part = decode(items[item])
+    for segment in path[len(item) :]:
+        part = part.get(bare_name(segment), ABSENT) if isinstance(part, dict) else ABSENT
+    return part
+
+
+def place(tree: dict[str, Node], path: Path, part: Part) -> None:
+    """Set or remove a part of a tree. A map that this empties goes too."""
+    name = bare_name(path[0])
+    if len(path) > 1:
+        inner = tree.get(name, {})
+        if not isinstance(inner, dict):
+            raise Held("the record holds a value where this needs a map")
+        inner = dict(inner)  # An alias may share it.
+        place(inner, path[1:], part)
+        part = inner or ABSENT
+    if part is ABSENT:
+        tree.pop(name, None)
+    else:
+        tree[name] = part
+
+
+class Graft(NamedTuple):
+    """The attributes of one resource that are to be taken from the donor, and those that must stay as they are."""
+
+    resource: Path
+    rules: Rules
+    take: Collection[Path]
+    keep: Collection[Path]
+
+    def merge(self, path: Path, base: Part, donor: Part, taken: bool = False) -> Part:
+        key = Key(self.resource, path)
+        if UNMANAGED in (base, donor) or (taken and self.rules.ignores(key)):
+            return base
+        taken = taken or path in self.take
+        if not taken and not any(within(attribute, path) for attribute in self.take):
+            return base
+        base, donor = (decode(side) if isinstance(side, str) and not taken else side for side in (base, donor))
+        if isinstance(donor, dict):
+            members = base if isinstance(base, dict) else {}
+            return self._members(path, members, donor, taken, is_map=True)
+        if isinstance(base, list) and isinstance(donor, list) and not taken:
+            return self._elements(path, base, donor)
+        if isinstance(donor, list):
+            parts = (self.merge((*path, position(i)), ABSENT, each, True) for i, each in enumerate(donor))
+            return [None if part is ABSENT else part for part in parts]
+        return self._members(path, base, {}, False, is_map=True) if isinstance(base, dict) and not taken else donor
+
+    def _members(
+        self, path: Path, base: dict[str, Node], donor: dict[str, Node], taken: bool, is_map: bool
+    ) -> dict[str, Node]:
+        merged = {
+            name: self.merge(
+                (*path, named(name) if is_map else name), base.get(name, ABSENT), donor.get(name, ABSENT), taken
+            )
+            for name in base | donor
+        }
+        return {name: part for name, part in merged.items() if part is not ABSENT}
+
+    def _elements(self, path: Path, base: list[Node], donor: list[Node]) -> Part:
+        settings = self.rules.settings(Key(self.resource, path))
+        if settings.list_key:
+            old, new = by_key(base, settings.list_key), by_key(donor, settings.list_key)
+            if old is not None and new is not None:
+                return list(self._members(path, old, new, False, is_map=False).values())
+        inside = [attribute for attribute in self.take if within(attribute, path)]
+        if len(base) == len(donor) and settings.compare != "set" and all(len(a) > len(path) + 1 for a in inside):
+            old, new = ({position(i): each for i, each in enumerate(side)} for side in (base, donor))
+            return list(self._members(path, old, new, False, is_map=False).values())
+        if any(within(attribute, path) for attribute in self.keep):
+            raise Held("its list has another difference, which must stay")
+        return self.merge(path, base, donor, taken=True)

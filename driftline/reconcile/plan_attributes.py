@@ -1,0 +1,65 @@
+"""Plan the writes for the `attributes` layout."""
+
+import re
+from functools import cached_property
+
+from driftline.collector.layouts.attributes import load_record, value_of
+from driftline.reconcile.nodes import ABSENT, Graft, Held, item_over, part_at
+from driftline.reconcile.planner import DIGEST_ONLY, Planner, Step
+from driftline.reconcile.tree import Entry
+from driftline.schemas.history import Episode
+from driftline.schemas.keys import Key, Path, bare_name
+from driftline.schemas.observation import Resources
+from driftline.schemas.values import UNMANAGED, decode, encode, holds_secret
+
+_CHECKSUM = re.compile("sha256:[0-9a-f]{64}")
+
+
+class AttributesPlanner(Planner):
+    @cached_property
+    def _record(self) -> Resources:
+        """With its secrets, which the history has only as digests."""
+        path = self.tracker.setup.target.record
+        return load_record(path) if path else self.tracker.ledger.record.resources
+
+    def _file_of(self, episode: Episode) -> Path:
+        resource, attribute = episode.key
+        item = item_over(self.tracker.ledger.actual.resources.get(resource, {}), attribute)
+        if item is None and any(segment.startswith("\0") for segment in attribute):
+            item = item_over(self.tracker.ledger.record.resources.get(resource, {}), attribute)
+        return resource + tuple(map(bare_name, item or attribute))
+
+    def _declares(self, path: Path) -> bool:
+        resource, attribute = self.source.layout.key_at(path)
+        return self._record.get(resource, {}).get(attribute, UNMANAGED) != UNMANAGED and not any(
+            other[: len(attribute)] == attribute != other for other in self.tracker.ledger.episodes.of(resource)
+        )
+
+    def _step(self, path: Path, before: Entry | None, episodes: list[Episode]) -> Step:
+        if before and before.type not in ("file", "directory"):
+            raise Held(f"it is a {before.type}, and nothing is written through it")
+        file = before if before and before.type == "file" else None
+        key = self.source.layout.key_at(path)
+        value = self._value(key, file and value_of(file.data), episodes)
+        if value is None:
+            return Step(path, before, None, episodes)
+        if holds_secret(value) or (_CHECKSUM.fullmatch(value) and not (file and file.data.startswith(b"sha256:"))):
+            raise Held(DIGEST_ONLY)
+        if file is None:
+            private = any(episode.difference.sensitive for episode in episodes)
+            return Step(path, before, Entry("file", 0o600 if private else 0o644, f"{value}\n".encode()), episodes)
+        ending = file.data[len(file.data.rstrip(b"\r\n")) :] if file.data else b"\n"
+        return Step(path, before, file.holding(value.encode() + ending), episodes)
+
+    def _value(self, key: Key, present: str | None, episodes: list[Episode]) -> str | None:
+        """The record's value, but for the parts of it that are unmanaged, ignored or left alone."""
+        declared = self._record.get(key.resource, {})
+        take = {episode.key.attribute for episode in episodes}
+        graft = Graft(
+            key.resource, self.source.rules, take, self.tracker.ledger.episodes.of(key.resource).keys() - take
+        )
+        donor = part_at(declared, key.attribute)
+        merged = graft.merge(key.attribute, ABSENT if present is None else decode(present), donor)
+        if merged is ABSENT or (merged == {} and donor is ABSENT):
+            return None
+        return declared[key.attribute] if merged == donor and key.attribute in declared else encode(merged)

@@ -1,0 +1,177 @@
+"""From findings to the fewest writes that close them, for what both tree layouts share. Nothing is written here."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from hashlib import sha256
+from typing import NamedTuple
+
+from driftline.collector.trees import TreeSource
+from driftline.cycle import Tracker
+from driftline.reconcile.choice import leave, outcome_of
+from driftline.reconcile.nodes import Held
+from driftline.reconcile.tree import Entry, Tree, fingerprint, is_name
+from driftline.schemas.errors import reason
+from driftline.schemas.history import Difference, Episode
+from driftline.schemas.keys import Path, prefixes, show_path, within
+from driftline.schemas.plans import Action, Wish
+from driftline.schemas.times import iso
+
+DIGEST_ONLY = "the record holds only a digest of it: restore it by hand, or adopt it"
+UNDECLARED = "the record does not declare it: adopt it, or delete it with --prune"
+
+
+class Step(NamedTuple):
+    path: Path
+    before: Entry | None
+    after: Entry | None
+    episodes: Sequence[Episode] = ()
+
+    @property
+    def action(self) -> Action:
+        if self.before is None or self.after is None:
+            return "delete" if self.after is None else "create"
+        if self.before.type != self.after.type:
+            return "replace"
+        return "metadata" if self.before.data == self.after.data else "write"
+
+    @property
+    def token(self) -> str:
+        """The same in two plans only if neither side has changed between them."""
+        sides = [(fingerprint(entry), entry and (entry.uid, entry.gid)) for entry in (self.before, self.after)]
+        return sha256(ascii((self.path, sides)).encode()).hexdigest()
+
+
+def in_write_order(steps: Sequence[Step]) -> list[Step]:
+    """Deletions from the bottom up, then all else with parents first."""
+    by_path = sorted(steps, key=lambda step: step.path)
+    return [step for step in reversed(by_path) if step.after is None] + [step for step in by_path if step.after]
+
+
+class Planner(ABC):
+    def __init__(self, tracker: Tracker, wish: Wish) -> None:
+        assert isinstance(tracker.source, TreeSource)
+        self.tracker, self.source, self.wish = tracker, tracker.source, wish
+        self.tree = Tree(self.source.actual.root)
+        self.outcome = outcome_of(tracker)
+        self.steps: dict[Path, Step] = {}
+        self._approved: dict[Path, list[Episode]] = {}
+        self._judged: dict[Path, dict[Path, Difference]] = {}
+        self._with_findings = {self._file_of(episode) for episode in tracker.ledger.episodes.all()}
+        top, target = os.path.realpath(self.tree.root), tracker.setup.target
+        inputs = (os.path.relpath(os.path.realpath(p), top) for p in (target.record, target.defaults) if p)
+        self._own = self.source.selection.excluded_below(top) | {tuple(path.split("/")) for path in inputs}
+
+    @abstractmethod
+    def _file_of(self, episode: Episode) -> Path: ...
+
+    @abstractmethod
+    def _step(self, path: Path, before: Entry | None, episodes: list[Episode]) -> Step:
+        """Raises Held."""
+
+    @abstractmethod
+    def _declares(self, path: Path) -> bool: ...
+
+    def plan(self, episodes: Sequence[Episode]) -> list[Step]:
+        if self.outcome.error:
+            return []  # The record in force may be an old one.
+        for episode in episodes:
+            with self.holding([episode]):
+                self._check(episode)
+                self._approved.setdefault(self._file_of(episode), []).append(episode)
+        for path, approved in sorted(self._approved.items()):
+            if path not in self.steps:
+                with self.holding(approved):
+                    self._add(path, approved)
+        self.outcome.left_alone.sort(key=lambda left: left.key)
+        return in_write_order(list(self.steps.values()))
+
+    @contextmanager
+    def holding(self, episodes: Sequence[Episode]) -> Iterator[None]:
+        try:
+            yield
+        except Held as held:
+            leave(self.tracker, self.outcome, episodes, str(held))
+        except OSError as error:
+            leave(self.tracker, self.outcome, episodes, f"it cannot be read: {reason(error)}")
+
+    def protection(self, episode: Episode) -> str | None:
+        """Why someone wants a finding to stay."""
+        if self.wish.force:
+            return None
+        if episode.acknowledged_until and episode.is_acknowledged(self.tracker.clock()):
+            return f"acknowledged until {iso(episode.acknowledged_until)[:16]}Z (--force overrides)"
+        return (
+            "it came back after a revert, so it is likely a live fix (--force overrides)" if episode.returns else None
+        )
+
+    def _check(self, episode: Episode) -> None:
+        kind, (resource, attribute), ledger = episode.difference.kind, episode.key, self.tracker.ledger
+        if kind == "pending":  # It may be the removal of what the record no longer declares.
+            if resource not in self._judged:
+                present = ledger.actual.resources.get(resource, {})
+                self._judged[resource] = self.tracker.judge().differences(resource, ledger.record.resources, present)
+            kind = self._judged[resource].get(attribute, episode.difference).kind
+        if ledger.sight.hides(episode.key):
+            raise Held("it lies in a blind spot")
+        if kind == "provider_default":
+            raise Held("it is a provider default")
+        if episode.difference.immutable:
+            raise Held("it is immutable, so it needs a person")
+        if protection := self.protection(episode):
+            raise Held(protection)
+        if kind == "out_of_record" and not self.wish.prune:
+            raise Held(UNDECLARED)
+
+    def _add(self, path: Path, episodes: list[Episode]) -> None:
+        self._check_place(path)
+        step = self._step(path, self.tree.read(path), episodes)
+        if step.before == step.after:
+            if step.episodes:
+                raise Held("no write would close it")
+            return
+        steps = [step, *self._way_to(path)] if step.after else [step]
+        if step.before and step.before.type == "directory" and step.action in ("delete", "replace"):
+            steps += self._emptying(path)
+        self.steps |= {each.path: each for each in steps}
+
+    def _check_place(self, path: Path) -> None:
+        if not all(map(is_name, path)):
+            raise Held("its name would lead out of the target's root")
+        if not self._own.isdisjoint(prefixes(path)):
+            raise Held("it is one of Driftline's own files")
+        if any(map(self.source.selection.is_unlisted, path)):
+            raise Held("its name is one that is never read")
+
+    def _way_to(self, path: Path) -> Iterator[Step]:
+        """The folders above a path that nothing declares and that it needs."""
+        for folder in list(prefixes(path))[1:-1]:
+            planned = self.steps.get(folder)
+            entry = planned.after if planned else self.tree.read(folder)
+            if entry is None and not self._declares(folder):
+                yield (planned or Step(folder, None, None))._replace(after=Entry("directory", 0o755))
+            elif entry is None:
+                raise Held(f"its folder {show_path(folder)} is missing, and is left alone")
+            elif entry.type != "directory":
+                raise Held(f"{show_path(folder)} is a {entry.type}, and nothing is written through it")
+
+    def _emptying(self, top: Path) -> Iterator[Step]:
+        folders = [top]
+        while folders:
+            folder = folders.pop()
+            for path in ((*folder, name) for name in self.tree.names(folder)):
+                if (entry := self.tree.read(path)) is not None:
+                    self._check_removable(path, entry)
+                    yield Step(path, entry, None, self._approved.get(path, ()))
+                    folders += [path] * (entry.type == "directory")
+
+    def _check_removable(self, path: Path, entry: Entry) -> None:
+        selection, is_folder = self.source.selection, entry.type == "directory"
+        if path in self._approved and not any(within(own, path) for own in self._own):
+            return
+        unread = selection.is_unlisted(path[-1]) or selection.is_ignored(path, is_folder)
+        if unread or path in self._with_findings or path in self._own or self._declares(path):
+            raise Held(f"it holds {show_path(path)}, which is left alone")
+        if not (self.wish.prune or is_folder):
+            raise Held(f"it holds {show_path(path)}, which the record does not declare (--prune deletes it)")

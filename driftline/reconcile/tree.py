@@ -1,0 +1,164 @@
+"""Read and write single entries below a root. No link is ever followed, so no write can leave the root."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from hashlib import sha256
+from typing import NamedTuple
+
+from driftline.collector.disk import OPEN_FILE, OPEN_FOLDER, TEMPORARY_PREFIX, closing, open_below
+from driftline.collector.layouts.files import TYPES
+from driftline.schemas.keys import Path
+
+MAX_BYTES = 256 << 20
+WRITABLE_TYPES = ("file", "directory", "link", "fifo")
+_NO_WAY = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+#: These vouch for the old content, so a new one must not inherit them.
+_BOUND_TO_CONTENT = ("security.capability", "security.ima", "security.evm")
+
+
+class Entry(NamedTuple):
+    type: str
+    mode: int
+    #: A file's content, or a link's target.
+    data: bytes = b""
+    #: -1 leaves it to the system, or for root, to the folder.
+    uid: int = -1
+    gid: int = -1
+    xattrs: tuple[tuple[str, bytes], ...] = ()
+
+    def holding(self, data: bytes) -> "Entry":
+        kept = tuple(xattr for xattr in self.xattrs if data == self.data or xattr[0] not in _BOUND_TO_CONTENT)
+        return self._replace(data=data, xattrs=kept)
+
+
+def fingerprint(entry: Entry | None) -> str:
+    return "" if entry is None else f"{entry.type} {entry.mode:o} {sha256(entry.data).hexdigest()}"
+
+
+def is_name(segment: str) -> bool:
+    return segment not in ("", ".", "..") and "/" not in segment and "\0" not in segment
+
+
+class Tree(NamedTuple):
+    root: str
+
+    @contextmanager
+    def _parent(self, path: Path) -> Iterator[tuple[int, str]]:
+        if not all(map(is_name, path)):
+            raise OSError(errno.EINVAL, "not a path below the root")
+        with closing(os.open(self.root, os.O_RDONLY | os.O_DIRECTORY)) as root:
+            folder = open_below(root, path[:-1])
+        with closing(folder):
+            yield folder, path[-1] if path else "."
+
+    def read(self, path: Path) -> Entry | None:
+        try:
+            with self._parent(path) as (folder, name):
+                return _read(folder, name)
+        except OSError as error:
+            if error.errno in _NO_WAY:
+                return None
+            raise
+
+    def names(self, path: Path) -> list[str]:
+        with self._parent(path) as (folder, name), closing(os.open(name, OPEN_FOLDER, dir_fd=folder)) as inside:
+            return sorted(os.listdir(inside))
+
+    def put(self, path: Path, before: Entry | None, after: Entry | None) -> None:
+        """A file is replaced atomically. A folder that goes must be empty."""
+        with self._parent(path) as (folder, name):
+            if after is None:
+                _remove(folder, name)
+            elif not (before and _restyled(folder, name, before, after)):
+                _replace(folder, name, before, after)
+            os.fsync(folder)
+
+
+def _read(folder: int, name: str) -> Entry:
+    info = os.lstat(name, dir_fd=folder)
+    data, xattrs = b"", tuple[tuple[str, bytes], ...]()
+    if stat.S_ISLNK(info.st_mode):
+        data = os.readlink(os.fsencode(name), dir_fd=folder)
+    elif stat.S_ISREG(info.st_mode):
+        with open(os.open(name, OPEN_FILE, dir_fd=folder), "rb") as file:
+            info = os.fstat(file.fileno())
+            if info.st_size > MAX_BYTES:
+                raise OSError(errno.EFBIG, f"larger than {MAX_BYTES >> 20} MiB")
+            data = file.read(MAX_BYTES) if stat.S_ISREG(info.st_mode) else b""
+            with suppress(OSError):  # The file system has none.
+                xattrs = tuple((key, os.getxattr(file.fileno(), key)) for key in os.listxattr(file.fileno()))
+    kind = TYPES.get(stat.S_IFMT(info.st_mode), "other")
+    return Entry(kind, stat.S_IMODE(info.st_mode), data, info.st_uid, info.st_gid, xattrs)
+
+
+def _remove(folder: int, name: str) -> None:
+    try:
+        os.unlink(name, dir_fd=folder)
+    except IsADirectoryError:
+        os.rmdir(name, dir_fd=folder)
+
+
+def _restyled(folder: int, name: str, before: Entry, after: Entry) -> bool:
+    """Change owner and mode in place, unless a hard link would carry that out of the tree."""
+    if (before.type, before.data) != (after.type, after.data) or after.type not in ("file", "directory"):
+        return False
+    with closing(os.open(name, OPEN_FILE, dir_fd=folder)) as descriptor:
+        if after.type == "file" and os.fstat(descriptor).st_nlink > 1:
+            return False
+        _style(descriptor, after)
+    return True
+
+
+def _style(descriptor: int, entry: Entry) -> None:
+    """In this order, because a new owner clears the setuid bit and an ACL sets the mode."""
+    info = os.fstat(descriptor)
+    if entry.uid not in (-1, info.st_uid) or entry.gid not in (-1, info.st_gid):
+        os.fchown(descriptor, entry.uid, entry.gid)
+    for key, value in entry.xattrs:
+        if key not in os.listxattr(descriptor) or os.getxattr(descriptor, key) != value:
+            os.setxattr(descriptor, key, value)
+    os.fchmod(descriptor, entry.mode)
+
+
+def _replace(folder: int, name: str, before: Entry | None, after: Entry) -> None:
+    # The same name each time, so that the next apply clears what a kill left.
+    temporary = TEMPORARY_PREFIX + sha256(os.fsencode(name)).hexdigest()[:12]
+    if os.geteuid() == 0:
+        above = os.fstat(folder)
+        after = after._replace(
+            uid=above.st_uid if after.uid < 0 else after.uid, gid=above.st_gid if after.gid < 0 else after.gid
+        )
+    try:
+        with suppress(FileNotFoundError):
+            _remove(folder, temporary)
+        _create(folder, temporary, after)
+        if before and "directory" in (before.type, after.type):
+            _remove(folder, name)
+        os.rename(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
+    except BaseException:
+        with suppress(OSError):
+            _remove(folder, temporary)
+        raise
+
+
+def _create(folder: int, name: str, entry: Entry) -> None:
+    if entry.type == "link":
+        os.symlink(entry.data, name, dir_fd=folder)
+        os.chown(name, entry.uid, entry.gid, dir_fd=folder, follow_symlinks=False)
+        return
+    flags = OPEN_FILE
+    if entry.type == "directory":
+        os.mkdir(name, 0o700, dir_fd=folder)
+    elif entry.type == "fifo":
+        os.mkfifo(name, 0o600, dir_fd=folder)
+    else:
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    with closing(os.open(name, flags, 0o600, dir_fd=folder)) as descriptor:
+        if entry.type == "file":
+            with open(descriptor, "wb", closefd=False) as file:
+                file.write(entry.data)
+            os.fsync(descriptor)
+        _style(descriptor, entry)

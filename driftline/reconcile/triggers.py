@@ -1,0 +1,68 @@
+"""Reloads and restarts. One that is due stays owed, on disk, until it has succeeded."""
+
+import os
+from collections.abc import Collection, Iterable
+
+from msgspec.structs import replace
+
+from driftline.collector.disk import storing, write_atomically
+from driftline.collector.fetch import run_command
+from driftline.collector.source import Setup
+from driftline.reconcile.choice import compiled
+from driftline.schemas.config import Hook, in_order, listed
+from driftline.schemas.errors import Unreadable
+from driftline.schemas.keys import CONTENT, TYPE, Key
+from driftline.schemas.plans import TriggerRun
+
+
+class Triggers:
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
+        self._hooks = in_order(setup.target.trigger)
+        self._file = os.path.join(setup.state.backups(setup.name), "owed")
+        self._saved = self._from_before = self._load() & {hook.title for hook in self._hooks}
+
+    def _load(self) -> set[str]:
+        if not os.path.exists(self._file):
+            return set()
+        with open(self._file, encoding="utf-8") as file:
+            return set(file.read().split("\0"))
+
+    def _fires(self, hook: Hook, keys: Collection[Key]) -> bool:
+        """A file that is written whole has changed in each of its fields."""
+        return any(
+            pattern.matches(key) or (key.attribute in ((), TYPE, CONTENT) and pattern.names_fields_of(key.resource))
+            for pattern in compiled(self._setup.layout.style, listed(hook.match))
+            for key in keys
+        )
+
+    def due(self, keys: Collection[Key]) -> list[Hook]:
+        return [hook for hook in self._hooks if hook.title in self._from_before or self._fires(hook, keys)]
+
+    def owe(self, hooks: Iterable[Hook]) -> None:
+        if (titles := {hook.title for hook in hooks}) != self._saved:
+            with storing(self._file):
+                write_atomically(self._file, "\0".join(sorted(titles)).encode())
+            self._saved = titles
+
+    def run(self, keys: Collection[Key]) -> list[TriggerRun]:
+        owed, runs, stuck = self.due(keys), [], set[str]()
+        self.owe(owed)
+        for hook in self._hooks:
+            if waits := stuck.intersection(listed(hook.after)):
+                stuck.add(hook.title)
+                runs += [TriggerRun(hook.title, "skipped", f"it waits for {min(waits)}")] * (hook in owed)
+            elif hook in owed and (failure := self._failure_of(hook)):
+                stuck.add(hook.title)
+                runs.append(TriggerRun(hook.title, "failed", failure))
+            elif hook in owed:
+                owed.remove(hook)
+                self.owe(owed)
+                runs.append(TriggerRun(hook.title, "done"))
+        return runs
+
+    def _failure_of(self, hook: Hook) -> str | None:
+        try:
+            return run_command(replace(self._setup.target, command=hook.command), None).failure
+        except Unreadable as error:
+            return str(error)

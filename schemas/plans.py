@@ -1,0 +1,80 @@
+"""What `plan`, `apply`, `adopt` and `ack` are asked, and what they report, in the shape of their JSON."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+from driftline.schemas.history import Kind
+from driftline.schemas.results import BlindSpot
+
+Action = Literal["create", "write", "metadata", "replace", "delete"]
+Progress = Literal["planned", "done", "skipped", "failed"]
+
+
+class Wish(Struct, frozen=True, kw_only=True):
+    #: None of them means everything.
+    patterns: tuple[str, ...] = ()
+    force: bool = False
+    prune: bool = False
+    actor: str | None = None
+    reason: str | None = None
+
+
+class Subject(Struct, frozen=True):
+    """A finding that a command concerns. Its values are as shown."""
+
+    key: str
+    kind: Kind
+    record: str | None
+    actual: str | None
+
+
+class LeftAlone(Subject, frozen=True):
+    reason: str
+
+
+class Advice(Subject, frozen=True):
+    """For a target that another tool writes."""
+
+    advice: str
+    command: str | None
+
+
+class Operation(Struct):
+    """All that happens to one path."""
+
+    action: Action
+    path: str
+    findings: list[Subject]
+    result: Progress = "planned"
+    error: str | None = None
+
+
+class TriggerRun(Struct):
+    name: str
+    result: Progress = "planned"
+    error: str | None = None
+
+
+class Outcome(Struct, kw_only=True):
+    """What a command did, or would do, in one target."""
+
+    name: str
+    operations: list[Operation] = field(default_factory=list)
+    triggers: list[TriggerRun] = field(default_factory=list)
+    left_alone: list[LeftAlone] = field(default_factory=list)
+    advice: list[Advice] = field(default_factory=list)
+    #: The findings that were adopted or acknowledged.
+    findings: list[Subject] = field(default_factory=list)
+    patch: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    blind_spots: tuple[BlindSpot, ...] = ()
+    error: str | None = None
+
+    @property
+    def exit_status(self) -> int:
+        """1 while something is left that the command was meant to do."""
+        results = {each.result for each in self.operations} | {each.result for each in self.triggers}
+        if self.error or self.blind_spots or "failed" in results:
+            return 2
+        return int(bool(results - {"done"} or self.advice))
