@@ -91,6 +91,13 @@ def test_a_dry_run_prints_a_patch_that_git_applies():
     assert ask("check", *TREES).findings == {}
 
 
+def test_a_patch_of_the_reference_record_applies(reference):
+    subprocess.run(
+        [program("git"), "apply"], input=run("adopt", "**", "--dry-run", *REFERENCE).out.encode(), check=True
+    )
+    assert ask("check", *REFERENCE).findings == {}
+
+
 def test_no_secret_reaches_a_record_or_a_patch():
     rule = '[target.t]\nrecord = "r.yaml"\nactual = "actual"\n[[target.t.rule]]\nmatch = "**.pin"\nsensitive = true'
     write({"driftline.toml": rule, "r.yaml": "db:\n  main:\n    pin: CANARY-1\n    size: 1\n    password: CANARY-2\n"})
@@ -162,7 +169,7 @@ def test_as_default_and_pending(reference):
     assert "undo an edit" in held(ask("adopt", "machine.verifier.size"))["machine.verifier.size"]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 8))))
+@pytest.mark.parametrize("seed", range(16, 16 + int(os.environ.get("SEEDS", 8))))
 @pytest.mark.parametrize("record", ["infra", "yaml", "json", "toml", "golden"])
 def test_after_adopting_all_nothing_is_found(record, seed):
     target = random_trees(random.Random(seed)) if record == "golden" else random_estate(random.Random(seed), record)

@@ -73,13 +73,13 @@ def adopt(tracker: Tracker, wish: Wish, as_default: bool) -> Outcome:
     if adoption.baseline:
         _save_baseline(adoption)
     places = [episode.key.resource for episode in adoption.adopted] if tracker.setup.layout.is_tree else []
-    if any(operation.result != "done" for operation in outcome.operations):
-        tracker.cycle(Request(places), Occasion("adopt"))
-        still = {subject_of(tracker, episode) for episode in tracker.ledger.episodes.all()}
-        outcome.findings = [finding for finding in outcome.findings if finding not in still]
+    tracker.cycle(Request(places), Occasion("adopt"))
+    still = {subject_of(tracker, episode): episode for episode in tracker.ledger.episodes.all()}
+    leave(tracker, outcome, (still[found] for found in outcome.findings if found in still), "it still differs")
+    outcome.findings = [found for found in outcome.findings if found not in still]
     detail = " ".join(filter(None, (wish.reason, "--as-default" * as_default))) or None
     event = AuditEvent(tracker.clock(), "adopt", wish.actor, [finding.key for finding in outcome.findings], detail)
-    tracker.cycle(Request(places), Occasion("adopt", events=[event]))
+    tracker.amend([], "adopt", [event])
     return outcome
 
 

@@ -79,7 +79,9 @@ def _amend(adoption: Adoption, path: str, amendments: Sequence[Amendment], unsea
         # A declaration's secret content is there as text, and here only as a checksum.
         unknown = any(value.startswith("sha256:") for value in secrets)
         new = attempt(edit.step.before.data, amendments)
-        adoption.edits.append(_holding(edit, new)._replace(secrets=None if unknown else secrets))
+        adoption.edits.append(
+            _holding(edit, new)._replace(secrets=None if unknown else secrets, judged=not adoption.source.partial)
+        )
 
 
 def _node_at(tree: Map, path: Path) -> Part:

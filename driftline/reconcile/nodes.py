@@ -34,6 +34,7 @@ def part_at(items: Items, path: Path) -> Part:
         return nest(below, len(path)) if below else ABSENT
     part: Part = decode(items[item])
     for segment in path[len(item) :]:
+        part = decode(part) if isinstance(part, str) else part
         part = part.get(bare_name(segment), ABSENT) if isinstance(part, dict) else ABSENT
     return part
 

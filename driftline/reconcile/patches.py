@@ -17,6 +17,8 @@ class Edit(NamedTuple):
     step: Step
     #: Values that must not be shown. None if nothing of the file may be.
     secrets: Collection[str] | None = ()
+    #: Every value in the file has been judged, so only its comments can hold a secret that is not known.
+    judged: bool = False
 
 
 def patch_of(edits: list[Edit], folder: str, warnings: list[str]) -> str:
@@ -28,7 +30,7 @@ def patch_of(edits: list[Edit], folder: str, warnings: list[str]) -> str:
         pairs = [(before, None), (None, after)] if before and after and before.type != after.type else [(before, after)]
         for old, new in pairs:
             if (old and (_mode(old), old.data)) != (new and (_mode(new), new.data)):
-                parts += _file_patch(name, old, new, edit.secrets, warnings)
+                parts += _file_patch(name, old, new, edit, warnings)
     return "".join(parts)
 
 
@@ -42,9 +44,7 @@ def _quoted(name: str) -> str:
     return '"' + "".join(chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:03o}" for b in os.fsencode(name)) + '"'
 
 
-def _file_patch(
-    name: str, old: Entry | None, new: Entry | None, secrets: Collection[str] | None, warnings: list[str]
-) -> Iterator[str]:
+def _file_patch(name: str, old: Entry | None, new: Entry | None, edit: Edit, warnings: list[str]) -> Iterator[str]:
     a, b = _quoted(f"a/{name}"), _quoted(f"b/{name}")
     yield f"diff --git {a} {b}\n"
     if old and new:
@@ -55,12 +55,12 @@ def _file_patch(
     if sides[0] == sides[1]:
         return
     texts = [side.decode(errors="replace") for side in sides]
-    if secrets is None or any("\0" in text or "\ufffd" in text or holds_private_key(text) for text in texts):
+    if edit.secrets is None or any("\0" in text or "\ufffd" in text or holds_private_key(text) for text in texts):
         warnings.append(f"{a[2:]} is binary or sensitive, so the patch lacks its content")
         yield f"Binary files {a} and {b} differ\n"
         return
     lines = [re.findall(r".*\n|.+", text) for text in texts]
-    hidden = {line for text in texts for line in _secret_lines(text, secrets)}
+    hidden = {line for text in texts for line in _secret_lines(text, edit.secrets, edit.judged)}
     for context in (3, 1, 0):
         head = (a if old else "/dev/null", b if new else "/dev/null")
         diff = list(unified_diff(lines[0], lines[1], *head, n=context))
@@ -77,8 +77,10 @@ def _file_patch(
             yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
 
 
-def _secret_lines(text: str, secrets: Collection[str]) -> Iterator[str]:
+def _secret_lines(text: str, secrets: Collection[str], judged: bool) -> Iterator[str]:
     pieces = {piece for secret in secrets for piece in re.findall(r"[^\s\"'\\,\[\]{}]+", secret)}
-    for line, redacted in zip(text.split("\n"), redact(text, lambda _: HIDDEN).split("\n"), strict=True):
-        if line != redacted or any(piece in line for piece in pieces):
+    unjudged = re.sub(r"(?m)^(?:(?!#|//).)*", "", text) if judged else text
+    redacted = redact(unjudged, lambda _: HIDDEN)
+    for line, plain, hidden in zip(*(each.split("\n") for each in (text, unjudged, redacted)), strict=True):
+        if plain != hidden or any(piece in line for piece in pieces):
             yield line

@@ -1,0 +1,1 @@
+"""`make bench`: Driftline beside the tools that people already have."""

@@ -1,0 +1,118 @@
+"""Time whole processes side by side, and drive a daemon."""
+
+import json
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import Any, NamedTuple
+
+DRIFTLINE = [str(Path(sys.executable).with_name("driftline"))]
+Command = Sequence[str | Path]
+
+
+class Figure(NamedTuple):
+    measure: str
+    measured: str
+    #: What is held to the limit: a ratio or an amount.
+    value: float | None = None
+    limit: float | None = None
+
+    def row(self) -> str:
+        if self.value is None or self.limit is None:
+            return f"| {self.measure} | {self.measured} | | | |"
+        verdict = "met" if self.value <= self.limit else "**short**"
+        return f"| {self.measure} | {self.measured} | {self.value:.3g} | {self.limit:g} | {verdict} |"
+
+
+def shown(seconds: float) -> str:
+    return f"{seconds * 1000:.1f} ms" if seconds < 0.1 else f"{seconds:.2f} s"
+
+
+def ratio(measure: str, ours: float, other: str, theirs: float, limit: float) -> Figure:
+    return Figure(measure, f"{shown(ours)}; {other} {shown(theirs)}", ours / theirs, limit)
+
+
+def output(command: Command, statuses: Sequence[int] = (0,)) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    if done.returncode not in statuses:
+        raise SystemExit(f"{command} exited {done.returncode}: {done.stderr}{done.stdout[-1000:]}")
+    return done.stdout
+
+
+def ask(*arguments: str | Path) -> Any:
+    return json.loads(output([*DRIFTLINE, *arguments, "--format=json"], (0, 1)))
+
+
+def timed(command: Command, statuses: Sequence[int] = (0,), before: Callable[[], object] = list) -> Callable[[], float]:
+    def once() -> float:
+        before()
+        began = time.perf_counter()
+        done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+        if done.returncode not in statuses:
+            raise SystemExit(f"{command} exited {done.returncode}: {done.stderr!r}")
+        return time.perf_counter() - began
+
+    return once
+
+
+def medians(contenders: Mapping[str, Callable[[], float]], runs: int) -> dict[str, float]:
+    """They take turns, so that a slow minute hits all alike. A first round warms the caches and is not counted."""
+    rounds = [{name: once() for name, once in contenders.items()} for _ in range(runs + 1)][1:]
+    return {name: statistics.median(each[name] for each in rounds) for name in contenders}
+
+
+def emptied(folder: Path) -> Path:
+    shutil.rmtree(folder, ignore_errors=True)
+    return folder
+
+
+class Daemon:
+    def __init__(self, process: subprocess.Popen[bytes], port: int, state: Path) -> None:
+        self.process, self.state = process, state
+        self._http = HTTPConnection("127.0.0.1", port, timeout=120)
+
+    def get(self, path: str) -> tuple[int, str]:
+        self._http.request("GET", path)
+        response = self._http.getresponse()
+        return response.status, response.read().decode()
+
+    def total(self, name: str) -> float:
+        return sum(map(float, re.findall(rf"^driftline_{name}\b.* (\S+)$", self.get("/metrics")[1], re.MULTILINE)))
+
+    def megabytes(self, field: str = "VmRSS") -> float:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
+
+    def cpu_seconds(self) -> float:
+        tasks = Path(f"/proc/{self.process.pid}/task").iterdir()
+        return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+
+    def sql(self, query: str) -> Any:
+        return ask("sql", query, "--state-dir", self.state)
+
+
+@contextmanager
+def daemon(state: Path, *arguments: str) -> Iterator[Daemon]:
+    log = state.with_suffix(".log")
+    command = [*DRIFTLINE, "watch", "--listen=127.0.0.1:0", f"--state-dir={state}", *arguments]
+    with log.open("w") as stream, subprocess.Popen(command, stderr=stream) as process:
+        try:
+            while not (found := re.search(r"listening on http://[\d.]+:(\d+)", log.read_text())):
+                if process.poll() is not None:
+                    raise SystemExit(log.read_text())
+                time.sleep(0.05)
+            running = Daemon(process, int(found[1]), state)
+            while running.get("/readyz")[0] != 200:
+                time.sleep(0.2)
+            os.sync()
+            yield running
+        finally:
+            process.terminate()

@@ -1,0 +1,188 @@
+"""Each function takes the folder to work in, and yields its figures."""
+
+import random
+import re
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from benchmarks.estates import Estate, estate
+from benchmarks.harness import DRIFTLINE, Daemon, Figure, ask, daemon, emptied, medians, output, ratio, shown, timed
+from driftline.cli.demo import build_estate
+
+SMALL, MEDIUM, LARGE = 1000, 100_000, 1_000_000
+EDITS = 200
+
+
+def _verify(made: Estate, result: dict[str, list[dict[str, list[dict[str, str]]]]]) -> None:
+    if {finding["key"]: finding["kind"] for finding in result["targets"][0]["findings"]} != made.truth:
+        raise SystemExit(f"the findings in {made.folder} are not those of its truth.json")
+
+
+def _mtree(home: Path, tree: Path) -> Callable[[], float]:
+    (spec := home / "mtree.spec").write_text(output(["mtree", "-c", "-K", "sha256", "-p", tree]))
+    return timed(["mtree", "-f", spec, "-p", tree])
+
+
+def _aide(home: Path, tree: Path) -> Callable[[], float]:
+    rules = f"database_in=file:{home}/aide.db\ndatabase_out=file:{home}/aide.new\n{tree} p+u+g+ftype+l+sha256\n"
+    (config := home / "aide.conf").write_text(rules)
+    output(["aide", "--config", config, "--init"])
+    (home / "aide.new").replace(home / "aide.db")
+    return timed(["aide", "--config", config, "--check"])
+
+
+def _find(made: Estate) -> Callable[[], float]:
+    return timed(["find", made.actual, "-printf", r"%p %i %s %T@ %C@\n"])
+
+
+def _check(home: Path, made: Estate) -> Callable[[], float]:
+    arguments = ["check", *made.options, f"--state-dir={home}/none"]
+    _verify(made, ask(*arguments))
+    return timed([*DRIFTLINE, *arguments], [1])
+
+
+def check(home: Path) -> Iterator[Figure]:
+    made = estate(home, MEDIUM)
+    others = {"mtree": _mtree(home, made.actual), "find": _find(made), "git": timed(made.git("status", "-s"))}
+    times = medians({"check": _check(home, made), **others}, runs=9)
+    yield ratio("`check`, 100,000 items, every file read", times["check"], "mtree", times["mtree"], 1.0)
+    aide = medians({"aide": _aide(home, made.actual)}, runs=3)["aide"]
+    yield Figure("The same tree", f"aide {shown(aide)}; find {shown(times['find'])}; git status {shown(times['git'])}")
+
+
+def real_tree(home: Path) -> Iterator[Figure]:
+    tree, state = Path("/usr/share"), f"--state-dir={emptied(home / 'share')}"
+    ask("baseline", tree, state)
+    times = medians({"scan": timed([*DRIFTLINE, "scan", state]), "mtree": _mtree(home, tree)}, runs=5)
+    (read,) = ask("sql", "SELECT arg_max(files_read, snapshot_id) AS files FROM snapshots", state)
+    yield ratio(f"`scan` of /usr/share, {read['files']:,} files hashed", times["scan"], "mtree", times["mtree"], 0.6)
+    yield Figure("The same tree", f"aide {shown(medians({'aide': _aide(home, tree)}, runs=1)['aide'])}")
+
+
+def scaling(home: Path) -> Iterator[Figure]:
+    medium, large, state = estate(home, MEDIUM), estate(home, LARGE), home / "first"
+
+    def first_scan(made: Estate) -> Callable[[], float]:
+        return timed([*DRIFTLINE, "scan", *made.options, f"--state-dir={state}"], [1], partial(emptied, state))
+
+    for name, contender in (("`check`", partial(_check, home)), ("The first `scan`", first_scan)):
+        times = medians({"medium": contender(medium), "large": contender(large)}, runs=3)
+        yield ratio(f"{name}, 1,000,000 items", times["large"], "at 100,000", times["medium"], 12)
+    _verify(large, ask("status", f"--state-dir={state}"))
+
+
+def rescan(home: Path) -> Iterator[Figure]:
+    made = estate(home, MEDIUM)
+    with daemon(emptied(home / "rescan"), *made.options, "--rescan-every=3s") as running:
+        reads = running.total("files_read_total")
+
+        def next_rescan() -> float:
+            count, total = (running.total(f"scan_duration_seconds_{part}") for part in ("count", "sum"))
+            while running.total("scan_duration_seconds_count") == count:
+                time.sleep(0.25)
+            return running.total("scan_duration_seconds_sum") - total
+
+        times = medians({"rescan": next_rescan, "find": _find(made)}, runs=7)
+        opened = running.total("files_read_total") - reads
+    yield ratio("The daemon's rescan, 100,000 unchanged items", times["rescan"], "find", times["find"], 1.5)
+    yield Figure("Files opened by 8 such rescans", f"{opened:.0f}", opened, 0)
+
+
+def _delays(running: Daemon, made: Estate) -> list[float]:
+    """From a write until a scrape shows it. The metrics change only after the commit."""
+    files, rng, delays = made.clean_files(EDITS), random.Random(3), []
+    contents = {file: file.read_bytes() for file in files}
+    drifted = running.total("drift_items")
+    try:
+        for number, file in enumerate(files, 1):
+            time.sleep(rng.uniform(0.02, 0.06))
+            began = time.perf_counter()
+            file.write_text("edited\n")
+            while running.total("drift_items") < drifted + number:
+                time.sleep(0.001)
+            delays.append(time.perf_counter() - began)
+    finally:
+        for file, content in contents.items():
+            file.write_bytes(content)
+    while running.total("drift_items") > drifted:
+        time.sleep(0.1)
+    _verify(made, ask("status", f"--state-dir={running.state}"))
+    return sorted(delays)
+
+
+def latency(home: Path) -> Iterator[Figure]:
+    made, state, edit = estate(home, MEDIUM), home / "latency", "Write to `/metrics`"
+    git = medians({"git": timed(made.git("status", "-s"))}, runs=9)["git"]
+    with daemon(emptied(state), *made.options) as running:
+        delays = _delays(running, made)
+        yield ratio(f"{edit}, 100,000 items, median", statistics.median(delays), "git status", git, 0.2)
+        yield ratio(f"{edit}, 100,000 items, p99", delays[EDITS * 99 // 100 - 1], "git status", git, 0.5)
+        time.sleep(35)  # Past the publishing of those edits.
+        before = running.cpu_seconds()
+        time.sleep(30)
+        idle = (running.cpu_seconds() - before) / 30 * 100
+        yield Figure("Idle, 100,000 items, % of a core", f"{idle:.2f}% over 30 s", idle, 0.5)
+    with daemon(emptied(state), *estate(home, SMALL).options) as running:
+        small = statistics.median(_delays(running, estate(home, SMALL)))
+    made = estate(home, LARGE)
+    for label, every in (("", "1h"), (", during rescans", "1ms")):
+        with daemon(state if label else emptied(state), *made.options, f"--rescan-every={every}") as running:
+            yield ratio(
+                f"{edit}, 1,000,000 items{label}", statistics.median(_delays(running, made)), "at 1,000", small, 1.5
+            )
+
+
+def memory(home: Path) -> Iterator[Figure]:
+    for items, limit in ((MEDIUM, 250), (LARGE, 1000)):
+        made, state = estate(home, items), emptied(home / "memory")
+        for start in ("first start", "restart"):
+            with daemon(state, *made.options) as running:
+                _delays(running, made)
+                ask("scan", f"--state-dir={state}")
+                running.sql("SELECT 1")
+                resident, peak = running.megabytes(), running.megabytes("VmHWM")
+            yield Figure(f"Resident MB, {items:,} items, {start}", f"{resident:.0f} (peak {peak:.0f})", resident, limit)
+
+
+def history(home: Path) -> Iterator[Figure]:
+    from benchmarks.histories import churned, with_empty_snapshots
+
+    (reference := emptied(home / "reference")).mkdir()
+    build_estate(reference)
+    small = reference / "state"
+    ask("scan", *Estate(reference, 26).options, f"--state-dir={small}")
+    large, changes, grown = churned(reference, emptied(home / "churned"), LARGE)
+    yield Figure("Bytes a change, with its episode and events", f"over {changes:,} changes", grown / changes, 100)
+    snapshots = 20_000
+    grown = with_empty_snapshots(reference, emptied(home / "quiet"), snapshots)
+    yield Figure("Bytes a snapshot with no change", f"over {snapshots:,} snapshots", grown / snapshots, 100)
+
+    def compared(measure: str, contender: Callable[[Path], Callable[[], float]], runs: int) -> Figure:
+        times = medians({"large": contender(large), "small": contender(small)}, runs)
+        return ratio(f"{measure}, 1,000,000 changes", times["large"], "reference estate", times["small"], 3)
+
+    yield compared("`status`", lambda state: timed([*DRIFTLINE, "status", f"--state-dir={state}"], [1]), 7)
+    page = (Path(__file__).parent.parent / "docs/sql.md").read_text().partition("## Cookbook")[2]
+    queries = sorted(
+        (
+            compared("The query", lambda state: timed([*DRIFTLINE, "sql", query, f"--state-dir={state}"]), 3)  # noqa: B023
+            for query in re.findall(r"```sql\n(.*?)```", page, re.DOTALL)
+        ),
+        key=lambda figure: figure.value or 0,
+    )
+    yield queries[len(queries) // 2]._replace(measure="The median cookbook query, 1,000,000 changes")
+    yield queries[-1]._replace(measure="The slowest cookbook query, 1,000,000 changes")
+    with daemon(large) as on_large, daemon(small) as on_small:
+
+        def scrape(running: Daemon) -> float:
+            began = time.perf_counter()
+            running.get("/metrics")
+            return time.perf_counter() - began
+
+        yield compared("A scrape", lambda state: partial(scrape, on_large if state == large else on_small), 200)
+
+
+ALL = (check, real_tree, rescan, latency, scaling, memory, history)
