@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-spark lint format wheel
+.PHONY: bench torture demo test test-spark lint format wheel
 
 demo: .venv/.run
 	$(BIN)/driftline demo
@@ -12,6 +12,14 @@ test: .venv/.test
 test-spark: .venv/.test
 	$(BIN)/pip install --quiet --disable-pip-version-check pyspark
 	$(BIN)/pytest -m spark
+
+torture: .venv/.test
+	TORTURE=1 $(BIN)/pytest tests/test_faults.py tests/test_watch_faults.py --durations=0 -s $(ARGS)
+
+# An installed wheel starts from compiled bytecode, so the checkout must too.
+bench: .venv/.run
+	$(BIN)/python -m compileall -q collector differ driftline exporter schemas
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m benchmarks $(ARGS)
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

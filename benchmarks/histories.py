@@ -33,9 +33,9 @@ def _scanning(folder: Path) -> Iterator[tuple[Callable[[], object], Callable[[],
 
 
 def churned(reference: Path, folder: Path, changes: int) -> tuple[Path, int, int]:
-    """The reference estate, with items that drift to random values and come back. Each change opens or closes an episode.
+    """The reference estate, with items that drift to random values and come back.
 
-    Returns the state directory, the number of changes, and the bytes that they took.
+    Each change opens or closes an episode. Returns the state directory, the changes and the bytes that they took.
     """
     shutil.copytree(reference, folder, ignore=shutil.ignore_patterns("state"))
     files, rng = [folder / f"actual/churn/r{n:04}/size" for n in range(_CHURNING)], random.Random(4)

@@ -39,6 +39,8 @@ _COMMENT = re.compile(r"\s*(?:#|;|//|/?\*|<!--)")
 _SECRET_FILE = re.compile(
     r".*\.(?:key|p12|pfx|jks|keytab)|\.?(?:netrc|pgpass|htpasswd|opasswd|g?shadow-?)|id_[a-z0-9]+"
 )
+#: A name without one of these is neither a secret's name nor that of a secret file.
+_SECRET_FILE_HINT = re.compile("pass|secret|token|key|cred|pw|psk|auth|p12|pfx|jks|netrc|shadow|id_")
 
 
 @lru_cache(maxsize=65536)
@@ -56,7 +58,7 @@ def is_secret_name(name: str, last: bool = True) -> bool:
 
 def is_secret_file(path: tuple[str, ...]) -> bool:
     name = path[-1]
-    if name in ("passwd", "passwd-") or "pam.d" in path:
+    if not _SECRET_FILE_HINT.search(name.lower()) or name in ("passwd", "passwd-") or "pam.d" in path:
         return False
     return bool(_SECRET_FILE.fullmatch(name)) or is_secret_name(name, last=False) or name.endswith(("_key", "-key"))
 
@@ -68,8 +70,7 @@ def is_trivial(value: str) -> bool:
 
 def may_hold_secret(text: str) -> bool:
     """A quick test that is never wrong when it says no."""
-    lowered = text.lower()
-    return any(hint in lowered for hint in _HINTS)
+    return any(map(text.lower().__contains__, _HINTS))
 
 
 def holds_private_key(text: str) -> bool:

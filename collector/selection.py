@@ -4,6 +4,7 @@ import os
 import re
 import stat
 from collections.abc import Iterable
+from functools import lru_cache
 
 from driftline.schemas.keys import Path, prefixes
 from driftline.schemas.layouts import Layout
@@ -25,7 +26,7 @@ class Selection:
         self._never = list(never)
         unlisted = [_OUR_TEMPORARIES, *[_DROPPINGS] * default_ignores]
         unlisted += [_VOLUME_INTERNALS] * (not layout.whole_resources)
-        self.is_unlisted = re.compile("|".join(unlisted), re.DOTALL).fullmatch
+        self.is_unlisted = lru_cache(maxsize=1024)(re.compile("|".join(unlisted), re.DOTALL).fullmatch)
         self._only: set[Path] | None = None
 
     def restrict(self, resources: Iterable[Path] | None) -> None:

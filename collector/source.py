@@ -112,13 +112,18 @@ class Source(ABC):
         return record, actual
 
     def _seal(self, readings: Sequence[Reading]) -> None:
+        """A resource that is the same on both sides is inspected once, and held in memory once."""
+        first, last = readings[0].resources, readings[-1].resources
+        same = (
+            {resource for resource, items in last.items() if first.get(resource) == items} if first is not last else ()
+        )
         for reading in readings:
             self.sealer.mark(reading.marked)
-            for resource, items in reading.resources.items():
-                reading.resources[resource] = self._inspect(resource, items)
-        for reading in readings:
-            for resource, items in reading.resources.items():
-                reading.resources[resource] = self.sealer.seal(resource, items)
+        for step in (self._inspect, self.sealer.seal):
+            for resources in (reading.resources for reading in readings):
+                for resource, items in resources.items():
+                    is_done = resources is last and resource in same
+                    resources[resource] = first[resource] if is_done else step(resource, items)
 
     def reseal(self, resource: Path, items: Items) -> Items:
         """Seal items that were read before all their secrets were known."""

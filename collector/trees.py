@@ -89,6 +89,7 @@ class FilesSource(TreeSource):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup, FilesReader(self._on_actual_content))
+        self.actual.may_share = False  # Without a record to compare with, the bytes of every file are needed.
         self._record: Mapping[Path, Items] = {}
         self._declared_contents: dict[Path, bytes] = {}
         self._golden: Walker | None = None
@@ -121,8 +122,9 @@ class FilesSource(TreeSource):
         if self.partial and (record.scopes or request.everything):
             self.selection.restrict(self._record)
             request = request._replace(paths=[()])
+        self.actual.may_share = not self.setup.watches
         actual = self._read_all(request)
-        self._record = {}
+        self._record, self.actual.may_share = {}, False
         self.sealer.mark(actual.marked)
         if self.setup.target.record is not None:
             self._keep_record_documents(record, actual, known)
@@ -144,13 +146,18 @@ class FilesSource(TreeSource):
         return Reading() if self._golden_error else record, request._replace(paths=paths)
 
     def _on_actual_content(self, path: Path, content: str, data: bytes | None, private: bool) -> None:
-        if private or (self.rules.decides_secrets and self._is_ruled_sensitive(path)):
+        is_ruled = self.rules.decides_secrets and self._is_ruled_sensitive(path)
+        if private or is_ruled:
             self.sealer.mark([Key(path)])
         declared = self._record.get(path)
         wanted = declared and declared.get(CONTENT)
-        if data is None or wanted == (self.sealer.seal_value(path, content) if is_sealed(wanted or "") else content):
-            return
-        if declared or self.documents.persistent:
+        differs = wanted != content and not (
+            is_sealed(wanted or "") and wanted == self.sealer.seal_value(path, content)
+        )
+        to_keep = data is not None and differs and (bool(declared) or self.documents.persistent)
+        if self.actual.again is not None:
+            self.actual.again += [path] * (to_keep or is_ruled)
+        elif to_keep and data is not None:
             self.documents.add(path, content, data)
 
     def _is_ruled_sensitive(self, path: Path) -> bool:

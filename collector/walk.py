@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple, Protocol
 
 from driftline.collector.disk import (
@@ -15,14 +16,18 @@ from driftline.collector.disk import (
     explain_failure,
     open_below,
     signature,
+    signatures_in,
     trusted_signature,
 )
 from driftline.collector.selection import Selection
+from driftline.collector.sharing import can_share, share
 from driftline.schemas.errors import reason
 from driftline.schemas.keys import Path, prefixes, within
 from driftline.schemas.observation import Reading
 
 _MAX_NESTED_LINKS = 8
+#: With this many folders waiting, a second process pays.
+_WORTH_SHARING = 500
 _GONE = (errno.ENOENT, errno.ENOTDIR)
 
 
@@ -75,6 +80,10 @@ class Walker:
         self._links: dict[Path, Path | None] = {}
         self._excluded: set[Path] = set()
         self.progress: Callable[[int], None] = lambda count: None
+        #: Whether a second process may read a part. A stat cache would not see what it read.
+        self.may_share = not remember
+        #: In that process: the paths that the first must read again, because it needs their bytes.
+        self.again: list[Path] | None = None
 
     def look(self, paths: Iterable[Path], accept: Accept | None = None) -> Reading:
         """Read each path with all that lies below it."""
@@ -105,7 +114,7 @@ class Walker:
     def _look(self, out: Reading, root: int, path: Path, accept: Accept | None) -> Path | None:
         if not path:
             self._forget(())
-            self._descend(out, root, [Folder((), ())])
+            self._read_everything(out, root)
             return ()
         try:
             parent, private = self._open_parent(root, path)
@@ -154,15 +163,43 @@ class Walker:
             folder = stack.pop()
             stack.extend(child for name in self._known.pop(folder, ()) if (child := (*folder, name)) in self._known)
 
+    def _read_everything(self, out: Reading, root: int) -> None:
+        waiting = [Folder((), ())]
+        # Level by level, so that the folders that are shared out are of like size.
+        while self.may_share and 0 < len(waiting) < _WORTH_SHARING and can_share():
+            level, waiting = waiting, []
+            for folder in level:
+                self._enter(out, root, folder, waiting)
+        if len(waiting) < _WORTH_SHARING:
+            self._descend(out, root, waiting)
+            return
+        for found, again in share(waiting, partial(self._descend, out, root), partial(self._help, root), keep=root):
+            for path in again:
+                del found.resources[path]
+                self._look(found, root, path, None)
+            out.add(found)
+            self.progress(found.files_read)
+
+    def _help(self, root: int, folders: list[Folder]) -> tuple[Reading, list[Path]]:
+        self.again, self.progress = [], lambda count: None
+        self._descend(found := Reading(), root, folders)
+        found.files_read -= len(self.again)
+        return found, self.again
+
     def _descend(self, out: Reading, root: int, stack: list[Folder]) -> None:
         while stack:
-            folder = stack.pop()
+            self._enter(out, root, stack.pop(), stack)
+
+    def _enter(self, out: Reading, root: int, folder: Folder, below: list[Folder]) -> None:
+        try:
+            descriptor = open_below(root, folder.real)
             try:
-                with closing(open_below(root, folder.real)) as descriptor:
-                    self._list(out, root, descriptor, folder, stack)
-            except OSError as error:
-                if error.errno not in _GONE or not folder.path:
-                    out.blind[folder.path] = reason(error)
+                self._list(out, root, descriptor, folder, below)
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            if error.errno not in _GONE or not folder.path:
+                out.blind[folder.path] = reason(error)
 
     def _list(self, out: Reading, root: int, descriptor: int, folder: Folder, stack: list[Folder]) -> None:
         info = os.fstat(descriptor)
@@ -172,7 +209,7 @@ class Walker:
         elif not info.st_mode & stat.S_IXOTH:
             folder = folder._replace(private=True)
         with os.scandir(descriptor) as listing:
-            entries = [(entry.name, _file_type(entry)) for entry in listing]
+            entries = [(e.name, stat.S_IFREG if e.is_file(follow_symlinks=False) else _other_type(e)) for e in listing]
         if entries:
             os.lstat(".", dir_fd=descriptor)  # Fails in a folder that can be listed but not entered.
         signatures: dict[str, int] = {}
@@ -285,16 +322,8 @@ class Walker:
         known = self._known.get(folder)
         if known is None:
             return [folder]
-        current, folders = {}, set()
         try:
-            with closing(open_below(root, folder)) as descriptor, os.scandir(descriptor) as listing:
-                for entry in listing:
-                    try:
-                        current[entry.name] = signature(entry.stat(follow_symlinks=False))
-                    except FileNotFoundError:
-                        continue
-                    if entry.is_dir(follow_symlinks=False):
-                        folders.add(entry.name)
+            current, folders = signatures_in(root, folder)
         except OSError:
             return [folder]
         stack.extend((*folder, name) for name in folders if current[name] == known.get(name))
@@ -319,7 +348,5 @@ class Walker:
         return None
 
 
-def _file_type(entry: os.DirEntry[str]) -> int:
-    if entry.is_file(follow_symlinks=False):
-        return stat.S_IFREG
+def _other_type(entry: os.DirEntry[str]) -> int:
     return stat.S_IFDIR if entry.is_dir(follow_symlinks=False) else 0

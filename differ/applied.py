@@ -19,6 +19,9 @@ class Applied:
         for key, token in tokens.items():
             self._tokens.setdefault(key.resource, {})[key.attribute] = token
 
+    def __contains__(self, resource: Path) -> bool:
+        return resource in self._tokens
+
     def record_moved(self, resource: Path, under_old: Differences, under_new: Differences) -> None:
         """Note an edit of the record, from how the old and the new one differ from the same earlier actual state."""
         for attribute, new in under_new.items():

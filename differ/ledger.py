@@ -80,7 +80,7 @@ class Ledger:
             scopes += (resource for resource in record if len(resource) < 2)  # These may hold a null over others.
         due = {*record, *actual, *(observation.actual.verdicts.keys() & self.episodes.open.keys())}
         due |= {*self._reached_by(scopes), *(self.applied.mark_all() if terms.applied else ())}
-        episodes = [episode for resource in sorted(due) for episode in self._reconcile(resource, step)]
+        episodes = [episode for r in sorted(filter(self._may_differ, due)) for episode in self._reconcile(r, step)]
 
         self.sight.note(observation.actual.scopes, min(observation.looked_at, now))
         if snapshot.complete_from is not None:
@@ -108,6 +108,12 @@ class Ledger:
             yield from self.actual.reached_by(scope)
             if not scope:
                 yield from self.episodes.open
+
+    def _may_differ(self, resource: Path) -> bool:
+        if resource in self.episodes.open or resource in self.applied:
+            return True
+        record, actual = self.record.resources.get(resource), self.actual.resources.get(resource)
+        return record is not actual and record != actual
 
     def _reconcile(self, resource: Path, step: _Step) -> Iterator[Episode]:
         judge = step.terms.judge
@@ -183,7 +189,7 @@ class Ledger:
             declared, present = self.record.resources.get(resource, {}), self.actual.resources.get(resource, {})
             was_declared = record[resource].before if resource in record else declared
             was_present = actual[resource].before if resource in actual else present
-            union += len(declared | present) - len(was_declared | was_present)
+            union += _united(declared, present) - _united(was_declared, was_present)
         return replace(
             snapshot,
             record_items=self.last.record_items + _growth(record),
@@ -223,13 +229,21 @@ def _superseded(attribute: Path, found: Differences) -> bool:
     return bool(attribute) and attribute not in FILE_ATTRIBUTES and content is not None and content.severity != "info"
 
 
+def _united(record: Items, actual: Items) -> int:
+    return len(record or actual) if record is actual or not (record and actual) else len(record | actual)
+
+
 def _growth(changes: dict[Path, Change]) -> int:
     return sum(len(change.after) - len(change.before) for change in changes.values())
 
 
 def _fingerprint(resource: Path, items: Items) -> int:
-    digest = blake2b(ascii((resource, sorted(items.items()))).encode(), digest_size=16).digest()
-    return int.from_bytes(digest) if items else 0
+    if not items:
+        return 0
+    # The separators are lone surrogates, which no name and no value holds.
+    lines = sorted(map("\ud802".join, zip(map("\ud801".join, items), items.values(), strict=True)))
+    text = "\ud803".join(("\ud801".join(resource), *lines))
+    return int.from_bytes(blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).digest())
 
 
 def _next_version(version: RecordVersion | None, changes: dict[Path, Change]) -> RecordVersion:

@@ -41,7 +41,7 @@ class Reading(Struct):
     def add(self, other: "Reading") -> None:
         self.scopes += other.scopes
         for resource, items in other.resources.items():
-            self.resources[resource] = self.resources.get(resource, {}) | items
+            self.resources[resource] = self.resources[resource] | items if resource in self.resources else items
         self.blind |= other.blind
         self.marked |= other.marked
         self.skipped += other.skipped

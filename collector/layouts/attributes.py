@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Callable
 from functools import lru_cache
 
 from driftline.collector import formats
@@ -24,7 +25,7 @@ class AttributesReader:
 
     def files(self, out: Reading, folder: int, parent: Path, names: dict[str, str], private: bool) -> bool:
         items: Items = {}
-        empty, inner = False, parent[2:]
+        empty, attributes = False, _attributes_below(parent[2:])
         for name, on_disk in names.items():
             try:
                 descriptor = os.open(on_disk, OPEN_FILE, dir_fd=folder)
@@ -38,7 +39,7 @@ class AttributesReader:
             except OSError as error:
                 out.blind[(*parent, name)] = reason(error)
                 continue
-            items[_attribute(inner, name)] = value
+            items[attributes(name)] = value
             empty = empty or not data
         if items:
             out.resources.setdefault(parent[:2], {}).update(items)
@@ -49,10 +50,10 @@ class AttributesReader:
         out.blind[path] = "not a regular file"
 
 
-@lru_cache(maxsize=8192)
-def _attribute(inner: Path, name: str) -> Path:
+@lru_cache(maxsize=64)
+def _attributes_below(inner: Path) -> Callable[[str], Path]:
     """Resources mostly repeat their attributes' names, so they share the tuples."""
-    return (*inner, name)
+    return lru_cache(maxsize=1024)(lambda name: (*inner, name))
 
 
 def value_of(data: bytes) -> str:
