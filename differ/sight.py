@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from driftline.schemas.history import Blindness, Side
-from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, Key, Path, prefixes
+from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, Key, Path, prefixes, within
 from driftline.schemas.layouts import Layout
 from driftline.schemas.observation import Reading
 
@@ -24,7 +24,8 @@ class Sight:
         if spots := list(self._spots_over(place)):
             times = [spot.last_seen for spot in spots if spot.last_seen is not None]
             return min(times) if len(times) == len(spots) else None
-        return max((self._looked[scope] for scope in prefixes(place) if scope in self._looked), default=None)
+        scopes = (s for s in self._looked if within(place, s)) if len(self._looked) < len(place) else prefixes(place)
+        return max((self._looked[scope] for scope in scopes if scope in self._looked), default=None)
 
     def hides(self, key: Key) -> bool:
         """Whether a key lies in a blind spot. The mode of a file that cannot be opened does not."""

@@ -21,9 +21,10 @@ class Defaults:
         self._by_stem: dict[Path, list[Default]] = {}
         for entry in entries:
             self._by_stem.setdefault(entry.pattern.stem, []).append(entry)
+        self._longest = max(map(len, self._by_stem), default=0)
 
     def matching(self, key: Key) -> Iterator[Default]:
-        for stem in prefixes(tuple(map(bare_name, key.resource + key.attribute))):
+        for stem in prefixes(tuple(map(bare_name, (key.resource + key.attribute)[: self._longest]))):
             for entry in self._by_stem.get(stem, ()):
                 if entry.pattern.is_literal or entry.pattern.matches(key):
                     yield entry

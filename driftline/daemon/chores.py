@@ -31,7 +31,7 @@ class Chores:
         self._thread.start()
 
     def _loop(self) -> None:
-        while not self._stopping.wait(_TICK):
+        while not self._stopping.wait(min(_TICK, seconds(self._config().publish_every))):
             config = self._config()
             if not any(runner.board.ready for runner in list(self._service.runners.values())):
                 continue
