@@ -71,7 +71,7 @@ def test_a_watch_whose_thread_died_is_in_doubt():
 def test_a_move_out_of_the_tree_holds_later_events_only_for_a_moment():
     estate(1)
     watch = Watch("actual", lambda path: None, ())
-    delays = {emitter._inotify._move_event_grouper._queue.delay_sec for emitter in watch._observer.emitters}
+    delays = {emitter._inotify._move_event_grouper._queue.delay for emitter in watch._observer.emitters}
     watch.stop()
     assert delays == {0.01}
 
