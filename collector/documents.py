@@ -4,6 +4,7 @@ import glob
 import os
 import re
 import zlib
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
@@ -63,6 +64,14 @@ class Documents:
             for name in glob.glob(self._prefix(resource) + "*", root_dir=self._folder):
                 if (document := self._load(name)) and (sealed := self._sealed(resource, document)) != document:
                     self._save(name, sealed)
+
+    def prune(self, wanted: Iterable[tuple[Path, str]], saved_before: int) -> None:
+        """Remove the versions that are not wanted. A recent one may belong to a cycle that is still running."""
+        kept = {self._name(resource, content) for resource, content in wanted}
+        for name in set(glob.glob("*/*", root_dir=self._folder)) - kept if self._folder else ():
+            with suppress(OSError):
+                if os.stat(path := f"{self._folder}/{name}").st_mtime_ns // 1000 < saved_before:
+                    os.unlink(path)
 
     def _parsed(self, resource: Path, document: Document) -> Document:
         if not document.verbatim or document.text is None or document.format is not None:

@@ -10,7 +10,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 
-from driftline.collector.walk import Shape
+from driftline.collector.looks import Shape
 from driftline.schemas.keys import Path
 
 SETTLE = 0.003

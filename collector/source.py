@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from driftline.collector.defaults import load_defaults, parse_defaults
 from driftline.collector.documents import Documents
 from driftline.collector.inputs import Input
+from driftline.collector.looks import Accept
 from driftline.collector.marks import load_marks
 from driftline.collector.presets import presets_of
 from driftline.collector.seal import Sealer
-from driftline.collector.walk import Accept
 from driftline.schemas.config import Target
 from driftline.schemas.defaults import Default, Defaults
 from driftline.schemas.errors import Unreadable

@@ -56,7 +56,10 @@ def line_at(text: str, offset: int) -> int:
 
 def load(path: str, parse: Callable[[str], T]) -> T:
     """Parse a file that a person wrote. An error names the file and the line."""
+    text = ""
     try:
-        return parse(written_text(read_bytes(path, MAX_RECORD_BYTES)))
+        return parse(text := written_text(read_bytes(path, MAX_RECORD_BYTES)))
     except ParseError as error:
-        raise error.in_file(printable(path)) from None
+        near = text.split("\n")[max(0, error.line - 2) : error.line] if error.line else []
+        unseen = "; there is a no-break space here, as text pasted from a page has" * ("\xa0" in "".join(near))
+        raise ParseError(error.cause + unseen, error.line).in_file(printable(path)) from None

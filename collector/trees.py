@@ -10,9 +10,10 @@ from driftline.collector.inputs import Input
 from driftline.collector.layouts import attributes
 from driftline.collector.layouts.declarations import load_declarations
 from driftline.collector.layouts.files import FilesReader, checksum
+from driftline.collector.looks import Reader, Shape
 from driftline.collector.selection import Selection
 from driftline.collector.source import Request, Setup, Source
-from driftline.collector.walk import Reader, Shape, Walker
+from driftline.collector.walk import Walker
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import CONTENT, MODE, TYPE, Key, Path, prefixes, printable
 from driftline.schemas.observation import Document, Reading, Sides

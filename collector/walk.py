@@ -6,9 +6,8 @@ import stat
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from enum import Enum, auto
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from driftline.collector.disk import (
     UNTRUSTED,
@@ -19,6 +18,7 @@ from driftline.collector.disk import (
     signatures_in,
     trusted_signature,
 )
+from driftline.collector.looks import Accept, Reader, Shape
 from driftline.collector.selection import Selection
 from driftline.collector.sharing import can_share, share
 from driftline.schemas.errors import reason
@@ -29,32 +29,6 @@ _MAX_NESTED_LINKS = 8
 #: With this many folders waiting, a second process pays.
 _WORTH_SHARING = 500
 _GONE = (errno.ENOENT, errno.ENOTDIR)
-
-
-class Shape(Enum):
-    """What a look found. Some shapes are typical of an edit that is not finished."""
-
-    CHANGED = auto()
-    NEW = auto()
-    EMPTY = auto()
-    GONE = auto()
-
-
-#: Decides whether what a look found at a path is taken now. If not, it is as if the look had not been made.
-Accept = Callable[[Path, Shape], bool]
-
-
-class Reader(Protocol):
-    """A layout's way to turn entries into items."""
-
-    follows_links: bool
-
-    def folder(self, out: Reading, path: Path, info: os.stat_result) -> None: ...
-
-    def files(self, out: Reading, folder: int, parent: Path, names: dict[str, str], private: bool) -> bool:
-        """Read regular files, given as {name shown: name on disk}. Returns whether one was empty."""
-
-    def special(self, out: Reading, folder: int, path: Path, info: os.stat_result) -> None: ...
 
 
 class Folder(NamedTuple):

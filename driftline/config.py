@@ -35,6 +35,7 @@ _DURATIONS = (
     "delay_objective",
     "batch",
 )
+_PATHS = ("actual", "record", "defaults", "state_dir", "publish_to", "token_file", "to")
 _TYPE_WORDS = {
     "`str`": "text in quotes",
     "`array`": "a list",
@@ -142,9 +143,15 @@ def _checks(config: Config) -> Iterator[tuple[Path, Callable[[str], object], str
         yield (*path, "trigger"), partial(_check_triggers, target), name
         yield (*path, "grace"), seconds, target.grace
     for path, table in tables.items():
+        yield from (((*path, key), _check_path, v) for key in _PATHS if (v := getattr(table, key, None)) is not None)
         yield from (
             ((*path, key), check_duration, v) for key in _DURATIONS if (v := getattr(table, key, None)) is not None
         )
+
+
+def _check_path(text: str) -> None:
+    if not text.strip():
+        raise ParseError('a path cannot be empty: write "." for the config\'s own folder')
 
 
 def _check_webhook(webhook: Webhook, name: str) -> None:

@@ -1,6 +1,7 @@
 """Files as people really save them, and errors that name their cause."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -168,3 +169,19 @@ def test_one_bad_target_does_not_hide_another(reference):
         ran = ask(command)
         assert ran.code == 2
         assert [(t["counts"]["drift"], bool(t["error"])) for t in ran.json["targets"]] == [(12, False), (0, True)]
+
+
+def test_json_is_utf8_in_any_locale():
+    write({"r.yaml": "vm: {a: {name: Zoë}}", "actual/vm/a/name": "x"})
+    plain = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    assert spawn("check", "--record", "r.yaml", "--actual", "actual", "-f", "json", env=plain).values == {
+        "vm.a.name": ("Zoë", "x")
+    }
+
+
+@pytest.mark.parametrize(
+    ("line", "message"), [('actual = ""', "a path cannot be empty"), ('actual =\xa0"a"', "no-break space")]
+)
+def test_faults_that_are_hard_to_see_are_named(line, message):
+    write({"driftline.toml": f"[target.t]\n{line}\n"})
+    assert message in run("check").err

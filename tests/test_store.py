@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 from driftline.store import schema
-from tests.support import REFERENCE, ask, run, sql
+from tests.support import REFERENCE, ask, run, sql, stored_bytes
 
 DATABASE = Path(".driftline/driftline.duckdb")
 VIEWS = "snapshots changes current_state drift_episodes open_drift pending_changes drift_daily record_versions blind_spots audit_events"
@@ -76,3 +76,16 @@ def test_a_lost_database_is_restored_from_the_copy():
 def test_a_target_cannot_change_its_layout():
     assert "its history is in the attributes layout" in run("scan", "--record", "actual", "--actual", "actual").err
     assert len(ask("scan").kinds) == 12
+
+
+def test_pruning_drops_the_texts_that_no_snapshot_needs():
+    write({"driftline.toml": '[target.t]\nactual = "etc"\n', "etc/motd": "first\n"})
+    run("baseline")
+    for text in ("between", "last"):
+        write({"etc/motd": f"{text}\n"})
+        run("scan")
+    assert b"between" in stored_bytes(".driftline/documents")
+    write({"driftline.toml": 'keep = "1ms"\n[target.t]\nactual = "etc"\n'})
+    run("scan")
+    assert b"between" not in stored_bytes(".driftline/documents")
+    assert ask("check").findings["motd:@content"]["diff"].endswith("-first\n+last")

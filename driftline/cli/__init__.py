@@ -77,7 +77,7 @@ def main() -> NoReturn:
     logging.basicConfig(format="driftline: %(message)s")
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # JSON and XML are, in any locale.
     status = run(None)
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError):

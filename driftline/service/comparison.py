@@ -4,14 +4,11 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from driftline.collector.source import Setup
-from driftline.collector.sources import open_source
 from driftline.differ.files import line_diff
-from driftline.schemas.config import Target
 from driftline.schemas.keys import CONTENT, show_key
 from driftline.schemas.state import StateDir
 from driftline.schemas.values import holds_secret, show
-from driftline.service.home import load_known, reader_key
+from driftline.service.home import documents_of
 from driftline.store.reader import History
 from driftline.store.timeline import net_changes
 
@@ -29,17 +26,11 @@ class Changed(Struct, frozen=True):
 def changes_between(
     state: StateDir, history: History, names: Sequence[str], pattern: str | None, start: int, end: int
 ) -> list[Changed]:
-    known, changes = load_known(state).targets, []
-    sources = {
-        name: open_source(
-            Setup(name, known.get(name, Target(actual=state.path)), history.layouts[name], state, reader_key(state))
-        )
-        for name in names
-    }
+    documents, changes = {name: documents_of(state, name, history.layouts[name]) for name in names}, []
     for name, key, before, after in net_changes(history, names, pattern, start, end):
         diff = None
         if key.attribute == CONTENT and before and after:
-            old, new = (sources[name].documents.get(key.resource, content) for content in (before, after))
+            old, new = (documents[name].get(key.resource, content) for content in (before, after))
             diff = line_diff(old.text, new.text) if old and new else None
         change = "added" if before is None else "removed" if after is None else "changed"
         shown, sensitive = show_key(history.layouts[name].style, key), holds_secret(before) or holds_secret(after)

@@ -8,10 +8,14 @@ import msgspec
 from msgspec.structs import replace
 
 from driftline.collector.disk import storing, write_atomically
+from driftline.collector.documents import Documents
 from driftline.collector.seal import KEY_BYTES, load_key
+from driftline.collector.source import Setup
+from driftline.collector.sources import open_source
 from driftline.schemas.config import Target
 from driftline.schemas.errors import StoreError, reason
 from driftline.schemas.keys import printable
+from driftline.schemas.layouts import Layout
 from driftline.schemas.state import StateDir
 from driftline.service.requests import Definitions
 
@@ -89,3 +93,9 @@ def rememberable(target: Target) -> Target:
     """A target without the arguments of its commands, which may hold secrets. They stay in the config file."""
     hooks = tuple(replace(hook, command=hook.command[:1]) for hook in target.trigger)
     return replace(target, command=target.command[:1], trigger=hooks)
+
+
+def documents_of(state: StateDir, name: str, layout: Layout) -> Documents:
+    """A target's kept texts, for a reader. It may be one that is no longer watched."""
+    target = load_known(state).targets.get(name, Target(actual=state.path))
+    return open_source(Setup(name, target, layout, state, reader_key(state))).documents

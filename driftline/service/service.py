@@ -1,6 +1,7 @@
 """Carry out requests on a state directory whose lock the caller holds."""
 
 import logging
+import os
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -18,7 +19,7 @@ from driftline.schemas.plans import Outcome
 from driftline.schemas.results import TargetResult, failed
 from driftline.schemas.state import StateDir
 from driftline.schemas.times import DAY, micros
-from driftline.service.home import load_known, rememberable, save_known, writer_key
+from driftline.service.home import documents_of, load_known, rememberable, save_known, writer_key
 from driftline.service.requests import Act, Baseline, Definitions, Ingest, Message, Publish, Reply, Scan, Status
 from driftline.service.runner import Context, Runner
 from driftline.store.writer import Store
@@ -188,6 +189,9 @@ class Service:
         keep = micros(self.known.keep)
         horizon = self._timing.clock() - keep
         if horizon - self.store.pruned_until() > min(DAY, keep // 10) and self.store.prune(horizon):
+            for name, layout in self.store.layouts().items():
+                if os.path.isdir(self.state.documents(name)):
+                    documents_of(self.state, name, layout).prune(self.store.contents(name), horizon)
             log.info("pruned the history older than %s", self.known.keep)
 
     def close(self) -> None:

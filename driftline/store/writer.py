@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from driftline.schemas.history import AuditEvent, Commit, Memory
-from driftline.schemas.keys import Key, Path, Style, show_resource
+from driftline.schemas.keys import Key, Path, Style, parse_path, show_resource
 from driftline.schemas.layouts import Layout
 from driftline.schemas.state import StateDir
 from driftline.schemas.tally import Tally
@@ -120,6 +120,14 @@ class Store:
                 connection.execute("INSERT INTO store.prunings VALUES (?)", [horizon])
                 connection.execute(schema.sql("prune"))
             return True
+
+    def contents(self, target: str) -> list[tuple[Path, str]]:
+        """Each version of a file that the history still speaks of."""
+        query = "SELECT DISTINCT resource, value FROM store.changes WHERE target = ? AND suffix = ':@content'"
+        with self.database.reading() as connection:
+            return [
+                (parse_path(path), value) for path, value in connection.execute(query, [target]).fetchall() if value
+            ]
 
     def pruned_until(self) -> int:
         with self.database.reading() as connection:
