@@ -5,7 +5,7 @@ import stat
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
 
-from driftline.collector import baseline, formats
+from driftline.collector import baseline, formats, secrets
 from driftline.collector.inputs import Input
 from driftline.collector.layouts import attributes
 from driftline.collector.layouts.declarations import load_declarations
@@ -15,7 +15,7 @@ from driftline.collector.selection import Selection
 from driftline.collector.source import Request, Setup, Source
 from driftline.collector.walk import Walker
 from driftline.schemas.errors import DriftlineError
-from driftline.schemas.keys import CONTENT, MODE, TYPE, Key, Path, prefixes, printable
+from driftline.schemas.keys import CONTENT, LINK, MODE, TYPE, Key, Path, prefixes, printable
 from driftline.schemas.observation import Document, Reading, Sides
 from driftline.schemas.values import Items, is_sealed
 
@@ -202,6 +202,8 @@ class FilesSource(TreeSource):
 
     def _inspect(self, resource: Path, items: Items) -> Items:
         """Only declarations hold fields. Those of other files are inspected with their documents."""
+        if LINK in items and secrets.looks_secret(items[LINK]):
+            items = items | {LINK: self.sealer.seal_value(resource, items[LINK])}
         return super()._inspect(resource, items) if self.partial else items
 
 

@@ -15,6 +15,8 @@ _MAX_FILES_PARSED = 200
 
 
 def unmatched_patterns(source: Source, sides: Sides, skipped: list[Path]) -> Iterator[str]:
+    if skipped and not any(sides.actual):
+        yield "all that is there is ignored, so nothing of it is compared"
     for what, pattern in source.rules.own_patterns():
         if not matches_anything(source, pattern, sides, skipped):
             names = {resource[0] for resource in chain(*sides) if resource}

@@ -67,9 +67,10 @@ class Episodes:
         return closed
 
     def pardon(self, keys: Iterable[Key]) -> None:
-        """What comes back because its revert is undone is no sign of a live fix."""
+        """What comes back because its revert is undone is no sign of a live fix. A correction must still stop."""
         for key in keys:
-            self._reverted.pop(key, None)
+            if key in self._reverted and not self._reverted[key].corrected:
+                del self._reverted[key]
 
     def all(self) -> Iterator[Episode]:
         return (episode for of_resource in self.open.values() for episode in of_resource.values())

@@ -16,9 +16,12 @@ from driftline.schemas.values import HIDDEN, UNMANAGED, Items, plain_text
 Documents = Callable[[Path, str], Document | None]
 
 ABSENT = "absent"
+UNPARSED = "no longer parses"
 _MAX_DIFF_LINES = 200
 _MAX_DIFF_WIDTH = 500
 _MAX_DIFFED_PAIRS = 25_000_000
+#: What has a meaning, and is no field.
+_DIRECTIVE = re.compile(r"\A#(?:!|cloud-config|include).*|^[ \t]*export[ \t]+\w+(?==)", re.MULTILINE)
 _SEALED_TAIL = re.compile("\0secret:[0-9a-f]*")
 
 
@@ -43,12 +46,12 @@ def _content_gaps(structure: Structure, whole: Gap, documents: Documents) -> Ite
         return
     exact = structure.rules.settings(Key(structure.resource, CONTENT)).compare == "exact"
     if record.digest == actual.digest:
-        if exact:
+        if exact or (record.text or "").startswith("#!"):  # A script does not run with a BOM or a CR.
             yield whole._replace(note="only line endings or the encoding changed")
         return
     if record.fields is None or actual.fields is None or record.format != actual.format:
         broken = record.fields is not None and actual.error is not None
-        note = f"no longer parses as {actual.format}: {actual.error}" if broken else None
+        note = f"{UNPARSED} as {actual.format}: {actual.error}" if broken else None
         yield whole._replace(note=note, diff=line_diff(record.text, actual.text))
         return
     before, after = dict(record.fields), dict(actual.fields)
@@ -56,6 +59,9 @@ def _content_gaps(structure: Structure, whole: Gap, documents: Documents) -> Ite
     yield from found
     if _reordered(record.order, actual.order):
         yield whole._replace(note="the order of its entries changed", diff=line_diff(record.text, actual.text))
+    elif before == after and record.text and actual.text and _directives(record.text) != _directives(actual.text):
+        note = "an `export`, or a comment that is a directive, changed"
+        yield whole._replace(note=note, diff=line_diff(record.text, actual.text))
     elif before == after or (exact and not found):
         note = "only comments, spacing or layout changed"
         yield whole._replace(note=note, diff=line_diff(record.text, actual.text), cosmetic=not exact)
@@ -79,6 +85,10 @@ def with_line_diff(resource: Path, gap: Gap, documents: Documents) -> Gap:
         return gap
     record, actual = (documents(resource, content) if content else None for content in (gap.record, gap.actual))
     return gap._replace(diff=line_diff(record.text, actual.text)) if record and actual else gap
+
+
+def _directives(text: str) -> set[str]:
+    return {" ".join(found.split()) for found in _DIRECTIVE.findall(plain_text(text))}
 
 
 def _reordered(record: tuple[Path, ...], actual: tuple[Path, ...]) -> bool:

@@ -33,17 +33,16 @@ def _fold(items: Items, other: Items) -> Items:
             inside = {attribute: value for attribute, value in items.items() if within(attribute, parent)}
             if other[parent] != "{}" and inside:
                 items = {attribute: value for attribute, value in items.items() if attribute not in inside}
-                items[parent] = encode(nest(inside, len(parent)))
+                items[parent] = encode(_nest(inside, len(parent)))
             elif inside:
                 items = items | {parent: "{}"}  # An empty map that gained members has not gone missing.
     return items
 
 
-def nest(items: Items, depth: int) -> Node:
-    """The tree that items make below the segments that they share."""
+def _nest(items: Items, depth: int) -> Node:
     groups: dict[str, Items] = {}
     for attribute, value in items.items():
         if len(attribute) == depth:
             return decode(value)
         groups.setdefault(bare_name(attribute[depth]), {})[attribute] = value
-    return {name: nest(group, depth + 1) for name, group in groups.items()}
+    return {name: _nest(group, depth + 1) for name, group in groups.items()}

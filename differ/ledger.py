@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from driftline.differ.applied import Applied, Differences
 from driftline.differ.episodes import Episodes
 from driftline.differ.estate import Estate
+from driftline.differ.files import UNPARSED
 from driftline.differ.judge import Judge, Record
 from driftline.differ.sight import Sight
 from driftline.schemas.history import Change, Commit, Episode, Memory, RecordVersion, Resolution, Snapshot, Trigger
@@ -135,7 +136,7 @@ class Ledger:
 
         for attribute in sorted(known.keys() | found.keys()):
             key, episode, difference = Key(resource, attribute), known.get(attribute), found.get(attribute)
-            if self.sight.hides(key):
+            if self.sight.hides(key) or (episode and _is_obscured(episode, found, step.now)):
                 continue
             if episode and difference and episode.is_drift == (difference.kind != "pending"):
                 if episode.difference != difference:
@@ -231,6 +232,14 @@ def _superseded(attribute: Path, found: Differences) -> bool:
 
 def _united(record: Items, actual: Items) -> int:
     return len(record or actual) if record is actual or not (record and actual) else len(record | actual)
+
+
+def _is_obscured(episode: Episode, found: Differences, now: int) -> bool:
+    """A field that someone wants kept stays open while its file does not parse, or a typo would end its protection."""
+    attribute = episode.key.attribute
+    if not (episode.returns or episode.is_acknowledged(now)) or attribute in found or CONTENT not in found:
+        return False
+    return attribute not in ((), *FILE_ATTRIBUTES) and (found[CONTENT].note or "").startswith(UNPARSED)
 
 
 def _growth(changes: dict[Path, Change]) -> int:

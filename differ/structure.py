@@ -82,6 +82,9 @@ class Structure(NamedTuple):
             left, right = by_key(record, settings.list_key), by_key(actual, settings.list_key)
             if left is not None and right is not None:
                 yield from self._pairs(path, left, right)
+                orders = [", ".join(n[1:] for n in side if n in left and n in right) for side in (left, right)]
+                if settings.ordered and orders[0] != orders[1]:
+                    yield Gap(path, orders[0], orders[1], enclosed=True, note="the order changed")
                 return
         before, after = ([self._identity(path, element) for element in side] for side in (record, actual))
         if settings.compare == "set":

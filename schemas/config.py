@@ -35,6 +35,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
     severity: Severity | None = None
     compare: Compare | None = None
     list_key: str | tuple[str, ...] | None = None
+    #: For a list with a `list_key`: whether its order counts all the same.
+    ordered: bool | None = None
     sensitive: bool | None = None
     format: Format | None = None
     immutable: bool | None = None

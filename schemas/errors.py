@@ -32,6 +32,10 @@ class Refusal(DriftlineError):
     """A job declined before it changed anything."""
 
 
+class Held(Exception):
+    """Says why a finding is left alone."""
+
+
 def nearest(word: str, choices: Iterable[str]) -> str:
     """The tail of a message that offers the closest valid spelling, or nothing."""
     from difflib import get_close_matches

@@ -16,6 +16,8 @@ class Wish(Struct, frozen=True, kw_only=True):
     patterns: tuple[str, ...] = ()
     force: bool = False
     prune: bool = False
+    #: The daemon asks, for what the `correct` policy covers.
+    by_policy: bool = False
     actor: str | None = None
     reason: str | None = None
 
@@ -67,6 +69,8 @@ class Outcome(Struct, kw_only=True):
     #: The findings that were adopted or acknowledged.
     findings: list[Subject] = field(default_factory=list)
     patch: str | None = None
+    #: The files for which the patch cannot be applied, because it hides their content.
+    not_in_patch: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     blind_spots: tuple[BlindSpot, ...] = ()
     error: str | None = None
@@ -77,4 +81,4 @@ class Outcome(Struct, kw_only=True):
         results = {each.result for each in self.operations} | {each.result for each in self.triggers}
         if self.error or self.blind_spots or "failed" in results:
             return 2
-        return int(bool(results - {"done"} or self.advice))
+        return int(bool(results - {"done"} or self.advice or self.not_in_patch))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import REFERENCE, TREES, ask, program, random_estate, random_trees, run, sql, write
+from tests.support import REFERENCE, TREES, ask, program, random_estate, random_trees, run, sql, stored_bytes, write
 
 
 def held(ran):
@@ -175,3 +175,26 @@ def test_after_adopting_all_nothing_is_found(record, seed):
     target = random_trees(random.Random(seed)) if record == "golden" else random_estate(random.Random(seed), record)
     ran = ask("adopt", "**", *target)
     assert (ran.code, ask("check").findings) == (0, {}), json.dumps(held(ran))
+
+
+def test_json_in_a_string_keeps_its_other_members_as_they_are():
+    write({"r.yaml": """m: {c: {v: '{"id":"1","n":1}'}}""", "actual/m/c/v": '{"n": "2", "id": 1}'})
+    assert run("adopt", "m.c.v.n", "--record", "r.yaml", "--actual", "actual").code == 0
+    assert Path("r.yaml").read_text() == """m: {c: {v: '{"id":"1","n":"2"}'}}"""
+
+
+def test_a_credential_in_a_links_target_is_a_secret():
+    write({"golden/a": "", "actual/a": ""})
+    os.symlink("https://me:CANARY@host/", "actual/link")
+    outputs = [run("adopt", "link", "--dry-run", *TREES), ran := ask("adopt", "link", *TREES)]
+    assert (list(held(ran)), "CANARY" in str(outputs), b"CANARY" in stored_bytes(".driftline")) == (
+        ["link"],
+        False,
+        False,
+    )
+
+
+def test_a_secret_declaration_does_not_block_the_patch_of_another():
+    write({"r.yaml": 'key:\n  content: "CANARY\\n"\n  mode: 0600\nmotd:\n  content: "hi\\n"\n', "actual/motd": "ho\n"})
+    ran = run("adopt", "motd", "--dry-run", "--record", "r.yaml", "--actual", "actual")
+    assert (ran.code, "CANARY" in ran.out, '+  content: "ho' in ran.out) == (0, False, True)

@@ -396,3 +396,58 @@ def test_a_fight_ends_in_one_alert(watch, values, pause):
             writer.join()
     assert (receiver.events, daemon.metric("drift_returned_items")) == ([("drift.returned", "vm.a.x")], 1)
     assert len(sql("FROM audit_events WHERE event = 'correct' AND list_contains(keys, 'vm.a.x')")) <= 1
+
+
+def test_a_typo_does_not_end_a_fields_protection():
+    write({"golden/a.yaml": "id: x\nn: 1\n", "actual/a.yaml": "id: x\nn: 5\n", "driftline.toml": GOLDEN})
+    run("ack", "a.yaml:n", "--reason", "incident")
+    write({"actual/a.yaml": (broken := "id: y\nn: 5\nz: [\n")})
+    assert "would undo" in held(ask("apply", "--yes"))["a.yaml:@content"]
+    run("ack", "--clear")
+    write({"driftline.toml": f'{GOLDEN}[[target.t.rule]]\nmatch = "a.yaml:id"\nimmutable = true'})
+    assert ("does not parse" in held(ask("apply", "--yes"))["a.yaml:@content"], Path("actual/a.yaml").read_text()) == (
+        True,
+        broken,
+    )
+    assert (run("apply", "--yes", "--force").code, ask("status").findings) == (0, {})
+
+
+@pytest.mark.parametrize(
+    ("record", "files", "pattern", "expected"),
+    [
+        (
+            {"r.json": json.dumps({"m": {"c": {"v": '{"id": "1", "n": 1, "s": "2"}'}}})},
+            {"m/c/v": '{"id":"1","n":2,"z":"9"}'},
+            ["m.c.v.n", "m.c.v.s"],
+            '{"id":"1","n":1,"z":"9", "s": "2"}',
+        ),
+        ({"r.yaml": 'm: {c: {v: ["1", "true", 2]}}'}, {"m/c/v": "x"}, [], '["1", "true", 2]'),
+        ({"r.toml": '[m.c]\nv = ["1", 2]'}, {"m/c/v": "[]"}, [], '["1", 2]'),
+        (
+            {"r.yaml": 'v.yaml: {fields: {country: "no", n: 2}}'},
+            {"v.yaml": "country: se\nn: 1\n"},
+            [],
+            'country: "no"\nn: 2\n',
+        ),
+        ({"r.yaml": 'v.toml: {fields: {name: "123"}}'}, {"v.toml": "n = 1\n"}, [], 'n = 1\nname = "123"\n'),
+        ({"r/v.json": '{"acct":"123","n":1}'}, {"v.json": '{"n":1}'}, ["v.json:acct"], '{"acct":"123","n":1}'),
+        ({"r/v.yaml": "a: 1\n"}, {"v.yaml": "# mine\na: 5\n"}, ["v.yaml:a"], "# mine\na: 1\n"),
+    ],
+)
+def test_quotes_and_all_that_was_not_asked_for_stay(record, files, pattern, expected):
+    write(record)
+    write(files, "actual")
+    assert (
+        run("apply", "--yes", *pattern, "--record", next(iter(record)).partition("/")[0], "--actual", "actual").code
+        == 0
+    )
+    assert Path("actual", *files).read_text() == expected
+
+
+def test_a_forced_undo_keeps_what_it_overwrites(reference):
+    run("apply", "--yes", "machine.collector.count", *REFERENCE)
+    COUNT.write_text("hotfix")
+    skipped = run("apply", "--undo", "--yes")
+    assert (skipped.code, "3 -> 5" in skipped.out, COUNT.read_text()) == (1, True, "hotfix")
+    assert (run("apply", "--undo", "--yes", "--force").code, COUNT.read_text()) == (0, "5\n")
+    assert (run("apply", "--undo", "--yes").code, COUNT.read_text()) == (0, "hotfix")

@@ -122,3 +122,21 @@ def test_a_bad_dump_is_blind(text, cause):
     ran = ask("ingest", "bad")
     assert (ran.json["status"], ran.kinds, cause in ran.err) == ("blind", before.kinds, True)
     assert run("ingest", "live.json").code == 0
+
+
+def test_init_containers_have_an_order_and_an_empty_variable_has_no_value():
+    def pod(order, env):
+        containers = [{"name": name, "env": env} for name in order]
+        return json.dumps(
+            {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": {"initContainers": containers}}
+        )
+
+    write(
+        {
+            "m.json": pod("ab", [{"name": "E", "value": ""}, {"name": "F"}]),
+            "l.json": pod("ba", [{"name": "F"}, {"name": "E"}]),
+        }
+    )
+    assert ask("check", "--record", "m.json", "--actual", "l.json").values == {
+        "Pod/default/p:spec.initContainers": ("name=a, name=b", "name=b, name=a")
+    }

@@ -338,3 +338,23 @@ def test_explain_finds_a_fields_line_in_a_golden_file():
     write({"golden/sshd_config": text.format("no"), "actual/sshd_config": text.format("no")})
     (found,) = ask("explain", "sshd_config:Port", *TREES).json
     assert (found["kind"], found["record"]["raw"], found["record"]["line"]) == (None, "22", 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "record", "actual"),
+    [
+        ("a.env", "export A=1\n", "A=1\n"),
+        ("a.yaml", "#cloud-config\na: 1\n", "a: 1\n"),
+        ("run", "#!/bin/sh\n", "#!/bin/sh\r\n"),
+    ],
+)
+def test_a_meaning_outside_the_fields_is_not_lost(name, record, actual):
+    write({f"golden/{name}": record, f"actual/{name}": actual})
+    assert ask("check", *TREES).findings[f"{name}:@content"]["severity"] == "warning"
+
+
+def test_ignoring_everything_gets_a_warning(reference):
+    assert (
+        "all that is there is ignored"
+        in run("check", "--record", "record.infra", "--actual", "actual", "--ignore", "**").err
+    )

@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 from driftline.store import schema
-from tests.support import REFERENCE, ask, run, sql, stored_bytes
+from tests.support import REFERENCE, ask, run, sql, stored_bytes, write
 
 DATABASE = Path(".driftline/driftline.duckdb")
 VIEWS = "snapshots changes current_state drift_episodes open_drift pending_changes drift_daily record_versions blind_spots audit_events"

@@ -172,3 +172,42 @@ def test_a_watched_plan_and_stdin_through_the_daemon(watch):
         assert spawn("ingest", "--target", "piped", "-", stdin=stdin).code == 1
     assert daemon.metric("drift_items", target="piped") == 11
     assert "CANARY" not in daemon.log
+
+
+def small_plan(minute, changes):
+    listed = [
+        {"address": f"x.{name}", "mode": "managed", "type": "x", "name": name, "change": change}
+        for name, change in changes.items()
+    ]
+    configuration = {"root_module": {"resources": [{"mode": "managed", "type": "x", "name": name} for name in "ab"]}}
+    plan = {"format_version": "1.2", "terraform_version": "1.11.5", "timestamp": f"2026-03-01T09:{minute}:00Z"}
+    write({"plan.json": json.dumps(plan | {"resource_changes": listed, "configuration": configuration})})
+    return ask("ingest", "plan.json")
+
+
+def test_a_targeted_plan_leaves_open_a_resource_that_the_state_has_lost():
+    same, lost = (
+        {"actions": ["no-op"], "before": {"n": 1}, "after": {"n": 1}},
+        {"actions": ["create"], "before": None, "after": {"n": 1}},
+    )
+    small_plan(10, {"a": same, "b": same})
+    assert small_plan(11, {"a": same, "b": lost}).kinds == {"x.b": "missing_item"}
+    targeted = small_plan(12, {"a": same})
+    assert (targeted.kinds, "whole configuration" in targeted.target["notes"][-1]) == ({"x.b": "missing_item"}, True)
+
+
+def test_an_unmarked_copy_of_a_sensitive_value_is_sensitive():
+    values, marks = {"input": "CANARY-1", "output": "is CANARY-1"}, {"input": True}
+    change = {
+        "actions": ["no-op"],
+        "before": values,
+        "after": values,
+        "before_sensitive": marks,
+        "after_sensitive": marks,
+    }
+    assert small_plan(10, {"a": change, "b": change}).code == 0
+    assert b"CANARY" not in stored_bytes(".driftline")
+
+
+def test_an_unknown_scope_is_not_shown_as_none():
+    assert "13 drifted (the input does not say" in run("check", "--actual", case("drift.refresh-plan.json")).out

@@ -28,7 +28,7 @@ _BY_PATH = {
     "group": r"(?:|.*/?etc/)group-?",
 }
 _MODULES = {"systemd": "ini", "passwd": "accounts", "group": "accounts"}
-_TREES = ("json", "yaml", "toml")
+TREES = ("json", "yaml", "toml")
 _MATCH_PATH = re.compile("|".join(f"(?P<{name}>{paths})" for name, paths in _BY_PATH.items()), re.DOTALL).fullmatch
 _FIRST_STATEMENT = re.compile(r"^[ \t]*([^\s#;].*)", re.MULTILINE)
 
@@ -60,7 +60,7 @@ def parse(format_name: str, text: str) -> Fields | None:
     """A file's fields; None for plain text."""
     if format_name == "text":
         return None
-    if format_name in _TREES:
+    if format_name in TREES:
         return from_tree(load_tree(format_name, text))
     fields = _function(format_name, f"parse_{format_name}")(text)
     assert isinstance(fields, Fields)
@@ -73,7 +73,7 @@ def of_record(path: str) -> str:
 
 
 def load_tree(format_name: str, text: str) -> Node:
-    if format_name not in _TREES:
+    if format_name not in TREES:
         raise ParseError("this record must be a .yaml, .json or .toml file")
     tree: Node = _function(format_name, "load")(text)  # type: ignore[assignment]
     return tree

@@ -147,6 +147,8 @@ def _completed(node: Node, name: str, is_service: bool) -> Node:
     if not isinstance(node, dict):
         return node
     members = {key: _completed(member, key, is_service) for key, member in node.items() if member is not None}
+    if name == "env" and members.get("value") == "":
+        del members["value"]  # The server leaves it out.
     if name == "ports" and members.keys() & {"port", "containerPort"}:
         members.setdefault("protocol", "TCP")
         if is_service:

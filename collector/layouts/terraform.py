@@ -11,8 +11,9 @@ from driftline.schemas.errors import ParseError
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import BRACKET, Path, within
 from driftline.schemas.observation import Reading, Resources, Verdict
-from driftline.schemas.values import Items, canonical
+from driftline.schemas.values import Items, Node, canonical
 
+_PARTIAL = "this plan does not cover the whole configuration, so what it leaves out is as it last was"
 _NOTE = "a plan or a state cannot see unmanaged resources: only what Terraform tracks was compared"
 
 
@@ -44,7 +45,7 @@ class TerraformSource(FeedSource):
         time = own_time(document.get("timestamp"))
         if documents.is_plan(document) and not self._has_record:
             record, actual = self._read_plan(document, prior)
-            return Feed(actual, record, time, [_NOTE])
+            return Feed(actual, record, time, [_NOTE, *[_PARTIAL] * (() not in actual.scopes)])
         if not self._has_record:
             raise ParseError(
                 "a state holds no record: give an earlier one with --record, take a baseline, or use a plan"
@@ -71,8 +72,10 @@ class TerraformSource(FeedSource):
         folder, configuration = Folder(instances), dict(_configured(plan))
 
         # A plan made with -target carries the whole state, but has looked only at what it lists.
-        partial_run = plan.get("complete") == "false" or (bool(changes) and bool(present.keys() - changes.keys()))
-        looked_at = {*changes, *drift} if partial_run else {*changes, *drift, *present, *prior.sides.record}
+        is_targeted = plan.get("complete") == "false" or (bool(changes) and bool(present.keys() - changes.keys()))
+        listed = {*changes, *drift, *(() if is_targeted else present)}
+        partial_run = is_targeted or not listed.issuperset(_single_resources(plan))
+        looked_at = listed if partial_run else {*listed, *prior.sides.record}
         record, actual = (Reading(scopes=sorted(looked_at) if partial_run else [()]) for _ in range(2))
         for resource in looked_at:
             now = folder.fold(present[resource]) if resource in present else None
@@ -160,6 +163,22 @@ def _configured(plan: Values) -> Iterator[tuple[Path, Values]]:
                     values[name] = dig(expression, "constant_value")
             if resource.get("mode") == "managed":
                 yield (*prefix, as_text(resource.get("type")), as_text(resource.get("name"))), values
+
+
+def _single_resources(plan: Values) -> Iterator[Path]:
+    """Those that no count and no for_each can configure away, so that a whole plan must list them."""
+
+    def is_single(block: Node) -> bool:
+        return not as_map(block).keys() & {"count_expression", "for_each_expression"}
+
+    def inside(module: Node, prefix: Path) -> Iterator[Path]:
+        for resource in filter(is_single, as_maps(dig(module, "resources"))):
+            if resource.get("mode") == "managed":
+                yield *prefix, as_text(resource.get("type")), as_text(resource.get("name"))
+        for name, call in as_map(dig(module, "module_calls")).items():
+            yield from inside(dig(call, "module"), (*prefix, "module", name)) if is_single(call) else ()
+
+    return inside(dig(plan, "configuration", "root_module"), ())
 
 
 def _same(one: str | None, other: str | None) -> bool:

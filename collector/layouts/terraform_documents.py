@@ -8,8 +8,9 @@ import msgspec
 from driftline.collector.feeds import as_map, as_maps, as_text, dig
 from driftline.collector.formats import json
 from driftline.collector.presets import preset_data
+from driftline.collector.secrets import is_trivial
 from driftline.schemas.errors import ParseError
-from driftline.schemas.keys import Key, Path, bracketed, named, parse_attribute, position, quote
+from driftline.schemas.keys import Key, Path, bracketed, named, parse_attribute, position, quote, within
 from driftline.schemas.values import Items, Node, leaves
 
 Values = dict[str, Node]
@@ -175,7 +176,12 @@ def items_of(values: Node) -> Items:
 
 
 def marks_of(instance: Instance) -> set[Key]:
-    return {Key(instance.resource, path) for path in instance.sensitive}
+    """A provider may copy a sensitive value into an attribute that nothing marks."""
+    items = items_of(instance.values) if instance.sensitive else {}
+    marked = {value for name, value in items.items() if any(within(name, path) for path in instance.sensitive)}
+    secrets = {value for value in marked if not is_trivial(value)}
+    copies = (name for name, value in items.items() if any(s == value or (len(s) > 7 and s in value) for s in secrets))
+    return {Key(instance.resource, path) for path in (*instance.sensitive, *copies)}
 
 
 class Folder:

@@ -76,9 +76,10 @@ def summary(target: TargetResult, fail_on: Severity) -> str:
     counts, status = target.counts, target.status(fail_on)
     if target.error and not counts["union"]:
         return f"{target.name}: error. Nothing was compared."
-    parts = [
-        f"{counts['drift']:,} drifted" + (f" ({counts['in_scope']:,} in scope of an apply)" * bool(counts["drift"]))
-    ]
+    unknown = counts["drift"] - counts["in_scope"] - counts["out_of_scope"]
+    scope = f"{counts['in_scope']:,} in scope of an apply" + f", {unknown:,} unknown" * bool(unknown)
+    scope = "the input does not say what an apply closes" if unknown == counts["drift"] else scope
+    parts = [f"{counts['drift']:,} drifted" + f" ({scope})" * bool(counts["drift"])]
     parts += [f"{counts['pending']:,} pending"] * bool(counts["pending"])
     parts += [f"{len(target.blind_spots):,} blind"] * bool(target.blind_spots)
     line = f"{target.name}: {status}. {counts['union']:,} items, {', '.join(parts)}."

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from driftline.cycle import Tracker
 from driftline.reconcile.apply import CHANGED, STILL_DIFFERS, apply
+from driftline.reconcile.choice import is_corrected
 from driftline.schemas.history import AuditEvent, Episode
 from driftline.schemas.keys import show_key
 from driftline.schemas.plans import Outcome, Wish
@@ -14,7 +15,7 @@ from driftline.schemas.times import SECOND, micros
 
 log = logging.getLogger(__name__)
 
-_WISH = Wish(reason="policy = correct")
+_WISH = Wish(by_policy=True, reason="policy = correct")
 _RETRY = 60 * SECOND
 #: An item that changes under this many plans in a row has another writer.
 _MOST_SKIPS = 3
@@ -33,7 +34,7 @@ class Corrector:
         tracker, found = self._tracker, episode.difference
         if not (episode.is_drift and found.in_scope) or episode.returns or tracker.ledger.applied.awaits(episode.key):
             return None
-        if (tracker.source.rules.settings(episode.key).policy or tracker.setup.target.policy) != "correct":
+        if not is_corrected(tracker, episode.key):
             return None
         retry_at = self._put_off.get(episode.id, (0, ""))[0]
         return max(episode.detected_at + self._grace, episode.acknowledged_until or 0, retry_at)

@@ -20,7 +20,7 @@ from driftline.schemas.plans import Operation, Outcome, Wish
 
 
 def _prepare(tracker: Tracker, wish: Wish, as_default: bool) -> Adoption:
-    adoption, setup, episodes = Adoption(tracker), tracker.setup, list[Episode]()
+    adoption, setup, episodes = Adoption(tracker, wish), tracker.setup, list[Episode]()
     if adoption.outcome.error:
         return adoption
     for episode in chosen(tracker, wish.patterns):
@@ -56,7 +56,7 @@ def _adopt_into_record(adoption: Adoption, record: str | None, episodes: Sequenc
 def preview(tracker: Tracker, wish: Wish, as_default: bool) -> Outcome:
     adoption = _prepare(tracker, wish, as_default)
     outcome = adoption.outcome
-    outcome.patch = patch_of(adoption.edits, os.getcwd(), outcome.warnings)
+    outcome.patch = patch_of(adoption.edits, os.getcwd(), outcome)
     outcome.warnings += ["a baseline is not a text file, so there is no patch"] * bool(adoption.baseline)
     return outcome
 

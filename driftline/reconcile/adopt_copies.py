@@ -4,17 +4,19 @@ from collections.abc import Sequence
 
 from driftline.collector.layouts.files import checksum
 from driftline.reconcile.adoption import SECRET, Adoption, by_resource
+from driftline.reconcile.choice import covers
 from driftline.reconcile.fields import Editor
-from driftline.reconcile.nodes import ABSENT, Held, item_over, part_at
+from driftline.reconcile.nodes import ABSENT, item_over, part_at
 from driftline.reconcile.patches import Edit
 from driftline.reconcile.plan_files import METADATA, recorded_bytes
 from driftline.reconcile.planner import Step, in_write_order
 from driftline.reconcile.spelling import editable
 from driftline.reconcile.tree import WRITABLE_TYPES, Entry, Tree
+from driftline.schemas.errors import Held
 from driftline.schemas.history import Episode
-from driftline.schemas.keys import CONTENT, MODE, TYPE, Key, Path, prefixes, show_path, within
+from driftline.schemas.keys import CONTENT, LINK, MODE, TYPE, Key, Path, prefixes, show_path, within
 from driftline.schemas.layouts import FILES
-from driftline.schemas.values import Items, encode, holds_secret
+from driftline.schemas.values import Items, encode, holds_secret, is_sealed
 
 
 def _is_whole(episodes: Sequence[Episode]) -> bool:
@@ -87,17 +89,20 @@ class Golden:
 
     def _content(self, path: Path, episodes: Sequence[Episode]) -> bytes:
         adoption, present = self._adoption, self._adoption.present(path)
-        if _is_all_content(adoption, episodes) and not self._holds_secret(path, present):
+        is_asked = covers(adoption.tracker, adoption.wish, Key(path, CONTENT))
+        if is_asked and _is_all_content(adoption, episodes) and not self._holds_secret(path, present):
             return present.data
         return adoption.with_actual_fields(path, self._recorded(path).data, episodes)
 
     def _secrets(self, step: Step) -> list[str] | None:
         source, old = self._adoption.source, step.before
+        if old and is_sealed(self._adoption.record.get(step.path, {}).get(LINK)):
+            return None
         if not (old and self._adoption.has_secret(step.path)):
             return []
         if source.sealer.is_marked(Key(step.path)) or step.after is None or step.after.type != "file":
             return None
-        fields = Editor.of(step.path, source.rules, editable(old.data)).wanted
+        fields = Editor.towards(step.path, source.rules, editable(old.data)).wanted
         return [fields[name] for name, value in source.sealer.seal(step.path, fields).items() if holds_secret(value)]
 
 

@@ -12,13 +12,13 @@ from driftline.differ.files import ABSENT as DECLARED_ABSENT
 from driftline.reconcile import splice
 from driftline.reconcile.adoption import SECRET, Adoption, by_resource, file_edit
 from driftline.reconcile.fields import Editor
-from driftline.reconcile.nodes import ABSENT, Held, Part, item_over, part_at, place
+from driftline.reconcile.nodes import ABSENT, Part, item_over, node_at, part_at, place
 from driftline.reconcile.patches import Edit
 from driftline.reconcile.plan_files import METADATA
 from driftline.reconcile.spelling import editable, saved_like
-from driftline.schemas.errors import ParseError, Refusal
+from driftline.schemas.errors import Held, ParseError, Refusal
 from driftline.schemas.history import Episode
-from driftline.schemas.keys import CONTENT, LINK, TYPE, Key, Path, bare_name, quote, show_key
+from driftline.schemas.keys import CONTENT, LINK, TYPE, Key, Path, quote, show_key
 from driftline.schemas.observation import Resources
 from driftline.schemas.values import Node, decode, encode, holds_secret, leaves
 
@@ -53,7 +53,7 @@ def _top_levels(tree: Map) -> list[Node]:
     return [*tree.values(), *(body for kind in tree.values() if isinstance(kind, dict) for body in kind.values())]
 
 
-def _amend(adoption: Adoption, path: str, amendments: Sequence[Amendment], unsealed: Resources) -> None:
+def _amend(adoption: Adoption, path: str, amendments: Sequence[Amendment], secrets: list[str]) -> None:
     """All at once if that works. If not, by halves, so that one refusal costs only its own findings."""
     edit, format_name = file_edit(path), formats.of_record(path)
 
@@ -70,25 +70,17 @@ def _amend(adoption: Adoption, path: str, amendments: Sequence[Amendment], unsea
         return data
 
     if amendments and edit.step.before:
-        secrets = [
-            value
-            for resource, items in unsealed.items()
-            for name, value in items.items()
-            if holds_secret(adoption.record.get(resource, {}).get(name))
-        ]
-        # A declaration's secret content is there as text, and here only as a checksum.
-        unknown = any(value.startswith("sha256:") for value in secrets)
         new = attempt(edit.step.before.data, amendments)
-        adoption.edits.append(
-            _holding(edit, new)._replace(secrets=None if unknown else secrets, judged=not adoption.source.partial)
-        )
+        adoption.edits.append(_holding(edit, new)._replace(secrets=secrets, judged=not adoption.source.partial))
 
 
-def _node_at(tree: Map, path: Path) -> Part:
-    part: Part = tree
-    for name in path:
-        part = part.get(bare_name(name), ABSENT) if isinstance(part, dict) else ABSENT
-    return part
+def _secrets_in(adoption: Adoption, unsealed: Resources) -> list[str]:
+    return [
+        value
+        for resource, items in unsealed.items()
+        for name, value in items.items()
+        if holds_secret(adoption.record.get(resource, {}).get(name))
+    ]
 
 
 def _set(tree: Map, path: Path, part: Part) -> None:
@@ -106,18 +98,20 @@ def into_attributes(adoption: Adoption, path: str, episodes: Sequence[Episode]) 
 
     def amend(key: Key, group: list[Episode], tree: Map) -> None:
         where, present = key.resource + key.attribute, adoption.actual.get(key.resource, {})
-        old, new = _node_at(tree, where), part_at(present, key.attribute)
+        old, new = node_at(tree, where), part_at(present, key.attribute)
         if group[0].key != key:
             new = adoption.graft(group).merge(key.attribute, old, new)
-            new = encode(new) if isinstance(old, str) and new is not ABSENT else new
-        elif not isinstance(old, list) and key.attribute in present:
-            new = present[key.attribute]
+        elif isinstance(old, list) and isinstance(new, str):
+            new = splice.unpacked(new)
         _set(tree, where, new)
 
     # What goes comes first: it may stand where something new needs a map.
     ordered = sorted(items.items(), key=lambda item: item[1][0].difference.actual is not None)
     _amend(
-        adoption, path, [(group, partial(amend, key, group)) for key, group in ordered], attributes.load_record(path)
+        adoption,
+        path,
+        [(group, partial(amend, key, group)) for key, group in ordered],
+        _secrets_in(adoption, attributes.load_record(path)),
     )
 
 
@@ -127,7 +121,9 @@ def into_declarations(adoption: Adoption, path: str, episodes: Sequence[Episode]
         simple = [episode for episode in group if episode.key.attribute in ((), TYPE, *METADATA)]
         parts = [*([episode] for episode in simple), adoption.without_secrets([e for e in group if e not in simple])]
         amendments += ((part, partial(_amend_declaration, adoption, part)) for part in parts if part)
-    _amend(adoption, path, amendments, declarations.load_declarations(path).resources)
+    resources, contents = declarations.load_declarations(path)
+    unsealed = resources | {p: resources[p] | {CONTENT: data.decode()} for p, data in contents.items()}
+    _amend(adoption, path, amendments, [text.removeprefix("sha256:") for text in _secrets_in(adoption, unsealed)])
 
 
 def _amend_declaration(adoption: Adoption, episodes: Sequence[Episode], tree: Map) -> None:
@@ -135,10 +131,10 @@ def _amend_declaration(adoption: Adoption, episodes: Sequence[Episode], tree: Ma
     name = next(name for name in tree if declarations.declared_path(name) == path)
     present = adoption.actual.get(path, {TYPE: DECLARED_ABSENT})
     if attribute in ((), TYPE):
-        tree[name] = {word[0][1:]: present[word] for word in (TYPE, LINK) if word in present}
+        _set(tree, (name,), {word[0][1:]: present[word] for word in (TYPE, LINK) if word in present})
     elif attribute in METADATA:
         _set(tree, (name, attribute[0][1:]), present.get(attribute, ABSENT))
-    elif isinstance(content := _node_at(tree, (name, "content")), str):
+    elif isinstance(content := node_at(tree, (name, "content")), str):
         data = adoption.present(path).data
         if adoption.has_secret(path) or not set(METADATA).issuperset(adoption.graft(episodes).keep):
             data = adoption.with_actual_fields(path, content.encode(), episodes)
@@ -154,14 +150,15 @@ def _amend_declaration(adoption: Adoption, episodes: Sequence[Episode], tree: Ma
 
 
 def _amend_fields(adoption: Adoption, episodes: Sequence[Episode], tree: Map, name: str) -> None:
-    path, declared = episodes[0].key.resource, _node_at(tree, (name, "fields"))
+    path, declared = episodes[0].key.resource, node_at(tree, (name, "fields"))
     if episodes[0].key.attribute == CONTENT or declared is ABSENT:
         raise Held("its fields cannot be read")
-    present = Editor.of(path, adoption.source.rules, editable(adoption.present(path).data)).wanted
-    for spelled, value in list(leaves(declared)):
-        field = declarations.declared_field(path, spelled)
-        merged = adoption.graft(episodes).merge(field, decode(value), part_at(present, field))
-        if merged != decode(value):
+    editor = Editor.towards(path, adoption.source.rules, editable(adoption.present(path).data))
+    present = {name: decode(value) for name, value in editor.wanted.items()}
+    for spelled, _ in list(leaves(declared)):
+        field, old = declarations.declared_field(path, spelled), node_at(declared, spelled)
+        new = node_at(editor.tree, field) if editor.tree else present.get(field, ABSENT)
+        if (merged := adoption.graft(episodes).merge(field, old, new)) != old:
             sealed = {} if merged is ABSENT else adoption.source.reseal(path, {field: encode(merged)})
             if holds_secret(sealed.get(field)):
                 raise Held(SECRET)

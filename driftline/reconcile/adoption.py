@@ -9,15 +9,17 @@ from driftline.collector.layouts.files import checksum
 from driftline.cycle import Tracker
 from driftline.reconcile.choice import leave, outcome_of
 from driftline.reconcile.fields import Editor
-from driftline.reconcile.nodes import Graft, Held
+from driftline.reconcile.nodes import Graft
 from driftline.reconcile.patches import Edit
 from driftline.reconcile.planner import Step
 from driftline.reconcile.spelling import editable
 from driftline.reconcile.tree import Entry, Tree
-from driftline.schemas.errors import Refusal, reason
+from driftline.schemas.errors import Held, Refusal, reason
 from driftline.schemas.history import Episode
-from driftline.schemas.keys import CONTENT, Key, Path, printable
+from driftline.schemas.keys import CONTENT, LINK, Key, Path, printable
 from driftline.schemas.observation import Resources
+from driftline.schemas.plans import Wish
+from driftline.schemas.values import is_sealed
 
 SECRET = "it is sensitive, and a secret is never written into a record"
 
@@ -37,8 +39,8 @@ def file_edit(path: str) -> Edit:
 
 
 class Adoption:
-    def __init__(self, tracker: Tracker) -> None:
-        self.tracker, self.source = tracker, tracker.source
+    def __init__(self, tracker: Tracker, wish: Wish) -> None:
+        self.tracker, self.source, self.wish = tracker, tracker.source, wish
         self.record, self.actual = tracker.ledger.sides
         self.outcome = outcome_of(tracker)
         self.adopted: list[Episode] = []
@@ -66,6 +68,8 @@ class Adoption:
 
     def present(self, path: Path) -> Entry:
         """A path of the files layout, as it was when it was judged."""
+        if is_sealed(self.actual[path].get(LINK)):
+            raise Held(SECRET)
         entry, content = Tree(self.tracker.setup.target.actual or "").read(path), self.actual[path].get(CONTENT)
         seen = entry and checksum(entry.data)
         if entry is None or content not in (None, seen, self.source.sealer.seal_value(path, seen or "")):
@@ -81,6 +85,6 @@ class Adoption:
         if CONTENT in chosen or any(episode.difference.sensitive for episode in episodes):
             raise Held(SECRET if self.has_secret(path) else "adopt the whole file, or its fields first")
         text = editable(self.present(path).data)
-        editor = Editor.of(path, self.source.rules, text)._replace(to_record=False)
+        editor = Editor.towards(path, self.source.rules, text)._replace(to_record=False)
         # A donor's line may hold a secret beside the field, so with one around, only the value is carried over.
         return editor.take(recorded, chosen.__contains__, None if self.has_secret(path) else text)

@@ -4,6 +4,8 @@ import os
 import stat
 from collections.abc import Callable, Collection, Sequence
 
+from msgspec.structs import replace
+
 from driftline.collector.source import Request
 from driftline.cycle import Occasion, Tracker
 from driftline.reconcile import backups
@@ -75,7 +77,10 @@ def apply(
 
     def keep(number: int, step: Step) -> None:
         keys = [key_row(setup.layout.style, episode.key) for episode in step.episodes]
-        backup.save(number, Saved(os.fsencode(root), show_path(step.path), keys, step.before, fingerprint(step.after)))
+        done = outcome.operations[number]
+        backup.save(
+            number, Saved(os.fsencode(root), done.path, keys, done.findings, step.before, fingerprint(step.after))
+        )
 
     triggers.owe(triggers.due(_keys(steps)))
     write_steps(Tree(root), steps, outcome.operations, keep)
@@ -150,7 +155,8 @@ def plan_undo(tracker: Tracker, wish: Wish) -> tuple[Outcome, list[Step]]:
         steps += [Step(path, present, each.before)] * (present != each.before)
     steps = in_write_order(steps)
     for step in steps:
-        outcome.operations.append(operation := Operation(step.action, show_path(step.path), []))
+        backwards = [replace(found, record=found.actual, actual=found.record) for found in saved[step.path].findings]
+        outcome.operations.append(operation := Operation(step.action, show_path(step.path), backwards))
         if any(within(step.path, scope) for _, scope in tracker.ledger.sight.blind):
             operation.result, operation.error = "skipped", "it lies in a blind spot"
         elif fingerprint(step.before) != saved[step.path].after and not wish.force:
@@ -174,7 +180,14 @@ def undo(tracker: Tracker, wish: Wish, approved: Collection[str] | None) -> Outc
         return [key_of(setup.layout.style, *key) for each in saved.values() if each.path in paths for key in each.keys]
 
     triggers.owe(triggers.due(keys_at(["planned"])))
-    write_steps(Tree(setup.target.actual or ""), steps, outcome.operations)
+    by_path, redo = {each.path: each for each in saved.values()}, Backup.next(setup.state.backups(setup.name))
+
+    def keep(number: int, step: Step) -> None:
+        """What --force overwrites is in no backup yet, so this undo can itself be undone."""
+        if fingerprint(step.before) != (earlier := by_path[show_path(step.path)]).after:
+            redo.save(number, replace(earlier, findings=[], before=step.before, after=fingerprint(step.after)))
+
+    write_steps(Tree(setup.target.actual or ""), steps, outcome.operations, keep)
     left = {operation.path for operation in outcome.operations if operation.result != "done"}
     backup.drop(number for number, each in saved.items() if each.path not in left)
     restored = keys_at(["done"])

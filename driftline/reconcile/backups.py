@@ -12,6 +12,7 @@ from driftline.collector.disk import storing, write_atomically
 from driftline.reconcile.tree import Entry
 from driftline.schemas.errors import Refusal
 from driftline.schemas.keys import printable
+from driftline.schemas.plans import Subject
 
 KEPT = 20
 
@@ -23,6 +24,7 @@ class Saved(msgspec.Struct, frozen=True):
     #: As shown, as are the keys' resources and suffixes.
     path: str
     keys: list[tuple[str, str]]
+    findings: list[Subject]
     before: Entry | None
     #: The fingerprint of what took its place.
     after: str

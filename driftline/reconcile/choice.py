@@ -7,9 +7,9 @@ from driftline.collector.unmatched import matches_anything
 from driftline.cycle import Tracker
 from driftline.schemas.errors import ParseError, Refusal
 from driftline.schemas.history import Episode
-from driftline.schemas.keys import Style, show_key
+from driftline.schemas.keys import Key, Style, show_key
 from driftline.schemas.patterns import Pattern, any_of, subject
-from driftline.schemas.plans import LeftAlone, Outcome, Subject
+from driftline.schemas.plans import LeftAlone, Outcome, Subject, Wish
 
 
 def compiled(style: Style, texts: Iterable[str]) -> list[Pattern]:
@@ -26,6 +26,17 @@ def chosen(tracker: Tracker, texts: Sequence[str]) -> list[Episode]:
     return sorted(
         (e for e in tracker.ledger.episodes.all() if not texts or matches(subject(e.key))), key=lambda e: e.key
     )
+
+
+def is_corrected(tracker: Tracker, key: Key) -> bool:
+    return (tracker.source.rules.settings(key).policy or tracker.setup.target.policy) == "correct"
+
+
+def covers(tracker: Tracker, wish: Wish, key: Key) -> bool:
+    """Whether a wish reaches a key, be that a finding or not."""
+    if wish.by_policy:
+        return is_corrected(tracker, key)
+    return not wish.patterns or any(each.matches(key) for each in compiled(tracker.setup.layout.style, wish.patterns))
 
 
 def matched(tracker: Tracker, texts: Sequence[str], findings_only: bool) -> set[str]:

@@ -8,15 +8,16 @@ from itertools import islice
 from typing import NamedTuple
 
 from driftline.collector import formats
-from driftline.differ.items import item_gaps, nest
+from driftline.collector.formats import TREES
+from driftline.differ.items import item_gaps
 from driftline.differ.structure import Gap, Structure
 from driftline.reconcile import splice
-from driftline.reconcile.nodes import ABSENT, Graft, Held
+from driftline.reconcile.nodes import ABSENT, Graft
 from driftline.reconcile.spelling import editable, saved_like
-from driftline.schemas.errors import ParseError
+from driftline.schemas.errors import Held, ParseError
 from driftline.schemas.keys import Key, Path, bare_name
 from driftline.schemas.rules import Rules
-from driftline.schemas.values import Items, decode
+from driftline.schemas.values import Items, Node, decode
 
 _MOST_GUESSES = 300
 _SEPARATORS = {"env": "=", "properties": "=", "systemd": "=", "keywords": " "}
@@ -31,14 +32,22 @@ class Editor(NamedTuple):
     format: str
     wanted: Items
     whole: bool
+    #: The same fields as a tree, with their quotes, for the formats that are trees.
+    tree: Node
     #: Whether `wanted` is the record's side. That decides how the elements of a list are named.
     to_record: bool = True
 
     @classmethod
-    def of(cls, path: Path, rules: Rules, text: str, wanted: Items | None = None) -> "Editor":
-        """Without `wanted`, the fields to move towards are those of the text."""
-        name = rules.settings(Key(path)).format or formats.guess(path, text)
-        return cls(path, rules, name, (fields_of(name, text) or {}) if wanted is None else wanted, wanted is None)
+    def towards(cls, path: Path, rules: Rules, text: str) -> "Editor":
+        name = _format_of(path, rules, text)
+        fields = fields_of(name, text)
+        return cls(
+            path, rules, name, fields or {}, True, splice.tree_of(name, text) if fields and name in TREES else {}
+        )
+
+    @classmethod
+    def declared(cls, path: Path, rules: Rules, text: str, fields: Items, tree: Node) -> "Editor":
+        return cls(path, rules, _format_of(path, rules, text), fields, False, tree)
 
     def gaps(self, text: str) -> dict[Path, Gap] | None:
         """Each gap has the wanted value as its `record`. None if the text does not parse."""
@@ -71,16 +80,20 @@ class Editor(NamedTuple):
     def _guesses(self, text: str, donor: str | None, left: list[Gap], gaps: dict[Path, Gap]) -> Iterator[str]:
         if donor is not None:
             yield from islice(_with_donor_lines(text, donor), _MOST_GUESSES)
-        if self.format not in ("json", "yaml", "toml"):
+        if self.format not in TREES:
             yield from islice(_line_edits(self.format, text, left[0]), _MOST_GUESSES)
             return
         take = {tuple(map(bare_name, gap.attribute)) for gap in left}
         graft = Graft(self.path, self.rules, take, gaps.keys() - {gap.attribute for gap in left})
         with suppress(ParseError):
             text = text or "{}" * (self.format == "json")
-            tree = graft.merge((), splice.tree_of(self.format, text), nest(self.wanted, 0))
+            tree = graft.merge((), splice.tree_of(self.format, text), self.tree)
             if tree is not ABSENT:
                 yield splice.rewrite(self.format, text, tree)
+
+
+def _format_of(path: Path, rules: Rules, text: str) -> str:
+    return rules.settings(Key(path)).format or formats.guess(path, text)
 
 
 def fields_of(format_name: str, text: str) -> Items | None:

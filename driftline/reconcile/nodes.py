@@ -1,17 +1,15 @@
 """Carry chosen parts of one value over into another."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from enum import Enum
 from typing import NamedTuple, TypeAlias
 
-from driftline.differ.items import nest
+from driftline.reconcile.spelling import Quoted
+from driftline.reconcile.splice import packed, unpacked
+from driftline.schemas.errors import Held
 from driftline.schemas.keys import Key, Path, bare_name, named, position, within
 from driftline.schemas.rules import Rules
-from driftline.schemas.values import UNMANAGED, Items, Node, by_key, decode
-
-
-class Held(Exception):
-    """Says why a finding is left alone."""
+from driftline.schemas.values import UNMANAGED, Items, Node, by_key
 
 
 class Absent(Enum):
@@ -22,21 +20,26 @@ ABSENT = Absent.ABSENT
 Part: TypeAlias = "Node | Absent"
 
 
-def item_over(items: Items, attribute: Path) -> Path | None:
+def item_over(items: Mapping[Path, Node], attribute: Path) -> Path | None:
     """The item whose value holds an attribute."""
     return next((attribute[:n] for n in range(len(attribute), -1, -1) if attribute[:n] in items), None)
 
 
+def node_at(part: Part, path: Path) -> Part:
+    for name in path:
+        part = unpacked(part) if isinstance(part, str) else part
+        part = part.get(bare_name(name), ABSENT) if isinstance(part, dict) else ABSENT
+    return part
+
+
 def part_at(items: Items, path: Path) -> Part:
     """What items hold at a path, whether that is an item, lies inside one, or gathers several."""
-    if (item := item_over(items, path)) is None:
-        below = {attribute: value for attribute, value in items.items() if within(attribute, path)}
-        return nest(below, len(path)) if below else ABSENT
-    part: Part = decode(items[item])
-    for segment in path[len(item) :]:
-        part = decode(part) if isinstance(part, str) else part
-        part = part.get(bare_name(segment), ABSENT) if isinstance(part, dict) else ABSENT
-    return part
+    if (item := item_over(items, path)) is not None:
+        return node_at(items[item], path[len(item) :])
+    below: dict[str, Node] = {}
+    for attribute in (attribute for attribute in items if within(attribute, path)):
+        place(below, attribute[len(path) :], items[attribute])
+    return below or ABSENT
 
 
 def place(tree: dict[str, Node], path: Path, part: Part) -> None:
@@ -70,7 +73,10 @@ class Graft(NamedTuple):
         taken = taken or path in self.take
         if not taken and not any(within(attribute, path) for attribute in self.take):
             return base
-        base, donor = (decode(side) if isinstance(side, str) and not taken else side for side in (base, donor))
+        if not taken and isinstance(base, str) and isinstance(inside := unpacked(base), list | dict):
+            merged = self.merge(path, inside, donor)
+            return merged if merged is ABSENT else Quoted(packed(merged, like=base))
+        donor = unpacked(donor) if isinstance(donor, str) and not taken else donor
         if isinstance(donor, dict):
             members = base if isinstance(base, dict) else {}
             return self._members(path, members, donor, taken, is_map=True)

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from driftline.collector.secrets import holds_private_key, redact
 from driftline.reconcile.planner import Step
 from driftline.reconcile.tree import Entry
+from driftline.schemas.keys import printable
+from driftline.schemas.plans import Outcome
 from driftline.schemas.values import HIDDEN
 
 
@@ -21,7 +23,7 @@ class Edit(NamedTuple):
     judged: bool = False
 
 
-def patch_of(edits: list[Edit], folder: str, warnings: list[str]) -> str:
+def patch_of(edits: list[Edit], folder: str, outcome: Outcome) -> str:
     """Its paths start from the folder."""
     parts: list[str] = []
     for edit in edits:
@@ -30,7 +32,7 @@ def patch_of(edits: list[Edit], folder: str, warnings: list[str]) -> str:
         pairs = [(before, None), (None, after)] if before and after and before.type != after.type else [(before, after)]
         for old, new in pairs:
             if (old and (_mode(old), old.data)) != (new and (_mode(new), new.data)):
-                parts += _file_patch(name, old, new, edit, warnings)
+                parts += _file_patch(name, old, new, edit, outcome)
     return "".join(parts)
 
 
@@ -44,7 +46,7 @@ def _quoted(name: str) -> str:
     return '"' + "".join(chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:03o}" for b in os.fsencode(name)) + '"'
 
 
-def _file_patch(name: str, old: Entry | None, new: Entry | None, edit: Edit, warnings: list[str]) -> Iterator[str]:
+def _file_patch(name: str, old: Entry | None, new: Entry | None, edit: Edit, outcome: Outcome) -> Iterator[str]:
     a, b = _quoted(f"a/{name}"), _quoted(f"b/{name}")
     yield f"diff --git {a} {b}\n"
     if old and new:
@@ -56,7 +58,8 @@ def _file_patch(name: str, old: Entry | None, new: Entry | None, edit: Edit, war
         return
     texts = [side.decode(errors="replace") for side in sides]
     if edit.secrets is None or any("\0" in text or "\ufffd" in text or holds_private_key(text) for text in texts):
-        warnings.append(f"{a[2:]} is binary or sensitive, so the patch lacks its content")
+        outcome.warnings.append(f"{a[2:]} is binary or sensitive, so the patch lacks its content")
+        outcome.not_in_patch.append(printable(name))
         yield f"Binary files {a} and {b} differ\n"
         return
     lines = [re.findall(r".*\n|.+", text) for text in texts]
@@ -67,9 +70,12 @@ def _file_patch(name: str, old: Entry | None, new: Entry | None, edit: Edit, war
         if not (exposed := any(line[1:].rstrip("\n") in hidden for line in diff[2:])):
             break
     if exposed:
-        warnings.append(f"the patch of {a[2:]} hides a line that holds a secret, so it will not apply")
+        outcome.not_in_patch.append(printable(name))
+        outcome.warnings.append(f"the patch of {a[2:]} hides a line that holds a secret, so it will not apply")
     elif not context:
-        warnings.append(f"the patch of {a[2:]} has no context, as that holds a secret: use git apply --unidiff-zero")
+        outcome.warnings.append(
+            f"the patch of {a[2:]} has no context, as that holds a secret: use git apply --unidiff-zero"
+        )
     for line in diff:
         if line[1:].rstrip("\n") in hidden:
             yield f"{line[0]}{HIDDEN}\n"
@@ -82,5 +88,10 @@ def _secret_lines(text: str, secrets: Collection[str], judged: bool) -> Iterator
     unjudged = re.sub(r"(?m)^(?:(?!#|//).)*", "", text) if judged else text
     redacted = redact(unjudged, lambda _: HIDDEN)
     for line, plain, hidden in zip(*(each.split("\n") for each in (text, unjudged, redacted)), strict=True):
-        if plain != hidden or any(piece in line for piece in pieces):
+        if plain != hidden or any(_holds(line, piece) for piece in pieces):
             yield line
+
+
+def _holds(line: str, piece: str) -> bool:
+    """A very short piece counts only as a word of its own, or every line would."""
+    return piece in line and (len(piece) > 3 or piece in re.split(r"\\[nrt]|\W", line) or not piece.isalnum())

@@ -1,26 +1,34 @@
 """Plan the writes for the `attributes` layout."""
 
 import re
-from functools import cached_property
+from functools import cached_property, partial
 
-from driftline.collector.layouts.attributes import load_record, value_of
-from driftline.reconcile.nodes import ABSENT, Graft, Held, item_over, part_at
+from driftline.collector import formats
+from driftline.collector.layouts.attributes import value_of
+from driftline.collector.text import load
+from driftline.reconcile.nodes import ABSENT, Graft, Part, item_over, node_at, part_at
 from driftline.reconcile.planner import DIGEST_ONLY, Planner, Step
+from driftline.reconcile.splice import packed, tree_of
 from driftline.reconcile.tree import Entry
+from driftline.schemas.errors import Held
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import Key, Path, bare_name
-from driftline.schemas.observation import Resources
-from driftline.schemas.values import UNMANAGED, decode, encode, holds_secret
+from driftline.schemas.values import UNMANAGED, Node, holds_secret
 
 _CHECKSUM = re.compile("sha256:[0-9a-f]{64}")
 
 
 class AttributesPlanner(Planner):
     @cached_property
-    def _record(self) -> Resources:
-        """With its secrets, which the history has only as digests."""
-        path = self.tracker.setup.target.record
-        return load_record(path) if path else self.tracker.ledger.record.resources
+    def _written(self) -> Node:
+        """The record's file, with the secrets and the quotes that the history does not have."""
+        path = self.tracker.setup.target.record or ""
+        return _with_unmanaged(load(path, partial(tree_of, formats.of_record(path))))
+
+    def _declared(self, key: Key) -> Part:
+        if self.tracker.setup.target.record is None:
+            return part_at(self.tracker.ledger.record.resources.get(key.resource, {}), key.attribute)
+        return node_at(self._written, key.resource + key.attribute)
 
     def _file_of(self, episode: Episode) -> Path:
         resource, attribute = episode.key
@@ -31,7 +39,8 @@ class AttributesPlanner(Planner):
 
     def _declares(self, path: Path) -> bool:
         resource, attribute = self.source.layout.key_at(path)
-        return self._record.get(resource, {}).get(attribute, UNMANAGED) != UNMANAGED and not any(
+        declared = self.tracker.ledger.record.resources.get(resource, {})
+        return declared.get(attribute, UNMANAGED) != UNMANAGED and not any(
             other[: len(attribute)] == attribute != other for other in self.tracker.ledger.episodes.of(resource)
         )
 
@@ -53,13 +62,15 @@ class AttributesPlanner(Planner):
 
     def _value(self, key: Key, present: str | None, episodes: list[Episode]) -> str | None:
         """The record's value, but for the parts of it that are unmanaged, ignored or left alone."""
-        declared = self._record.get(key.resource, {})
         take = {episode.key.attribute for episode in episodes}
         graft = Graft(
             key.resource, self.source.rules, take, self.tracker.ledger.episodes.of(key.resource).keys() - take
         )
-        donor = part_at(declared, key.attribute)
-        merged = graft.merge(key.attribute, ABSENT if present is None else decode(present), donor)
-        if merged is ABSENT or (merged == {} and donor is ABSENT):
-            return None
-        return declared[key.attribute] if merged == donor and key.attribute in declared else encode(merged)
+        merged = graft.merge(key.attribute, ABSENT if present is None else present, self._declared(key))
+        return None if merged is ABSENT else packed(merged).rstrip("\r\n")
+
+
+def _with_unmanaged(node: Node) -> Node:
+    if isinstance(node, dict):
+        return {name: _with_unmanaged(member) for name, member in node.items()}
+    return UNMANAGED if node is None else node

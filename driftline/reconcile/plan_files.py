@@ -4,23 +4,27 @@ import grp
 import os
 import pwd
 import stat
-from functools import cached_property
+from functools import cached_property, partial
 
-from driftline.collector.layouts.declarations import load_declarations
+from driftline.collector import formats
+from driftline.collector.feeds import as_map
+from driftline.collector.layouts.declarations import declared_path, load_declarations
 from driftline.collector.layouts.files import checksum
-from driftline.collector.text import as_text
+from driftline.collector.text import as_text, load
 from driftline.collector.trees import FilesSource
 from driftline.cycle import Tracker
 from driftline.differ.files import ABSENT
+from driftline.reconcile.choice import covers
 from driftline.reconcile.fields import Editor, fields_of
-from driftline.reconcile.nodes import Held
 from driftline.reconcile.planner import DIGEST_ONLY, Planner, Step
 from driftline.reconcile.spelling import editable
+from driftline.reconcile.splice import tree_of
 from driftline.reconcile.tree import WRITABLE_TYPES, Entry, Tree
+from driftline.schemas.errors import Held
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, GROUP, LINK, MODE, OWNER, TYPE, Key, Path
 from driftline.schemas.observation import Resources
-from driftline.schemas.values import Items
+from driftline.schemas.values import Items, Node, is_sealed
 
 METADATA = (MODE, OWNER, GROUP, LINK)
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
@@ -49,6 +53,12 @@ class FilesPlanner(Planner):
     def _declarations(self) -> Resources:
         """With their secrets, which the history has only as digests."""
         return load_declarations(self.tracker.setup.target.record or "").resources
+
+    @cached_property
+    def _written_fields(self) -> dict[Path, Node]:
+        record = self.tracker.setup.target.record or ""
+        entries = as_map(load(record, partial(tree_of, formats.of_record(record))))
+        return {declared_path(name): as_map(entry).get("fields") for name, entry in entries.items()}
 
     def _file_of(self, episode: Episode) -> Path:
         return episode.key.resource
@@ -96,6 +106,8 @@ class FilesPlanner(Planner):
     def _with(self, path: Path, entry: Entry, attribute: Path, record: Items) -> Entry:
         value = record[attribute]
         if attribute == LINK:
+            if is_sealed(value):
+                raise Held("its target holds a secret: restore it by hand")
             return entry._replace(data=os.fsencode(value))
         if attribute == MODE:
             is_closed = entry.type == "directory" and not entry.mode & stat.S_IXOTH
@@ -115,8 +127,11 @@ class FilesPlanner(Planner):
         fields = {name: value for name, value in declared.items() if name not in FILE_ATTRIBUTES}
         if not fields:
             return data
-        editor = Editor.of(path, self.source.rules, editable(data), fields)
+        editor = Editor.declared(path, self.source.rules, editable(data), fields, self._written_fields[path])
         return editor.take(data, lambda attribute: chosen is None or attribute in chosen)
+
+    def _is_guarded(self, key: Key) -> bool:
+        return self.source.rules.ignores(key) or bool(self.source.rules.settings(key).immutable)
 
     def _content(self, path: Path, data: bytes, chosen: set[Path]) -> bytes:
         if CONTENT not in self.tracker.ledger.record.resources[path]:
@@ -128,15 +143,20 @@ class FilesPlanner(Planner):
         donor = recorded_bytes(self.tracker, path)
         if donor is None:
             raise Held(DIGEST_ONLY)
-        if as_text(donor) is None or as_text(data) is None:
+        editor = None if as_text(donor) is None else Editor.towards(path, self.source.rules, editable(donor))
+        if editor is None or fields_of(editor.format, editable(donor)) is None:
             return donor
-        editor = Editor.of(path, self.source.rules, editable(donor))
-        gaps = None if fields_of(editor.format, editable(donor)) is None else editor.gaps(editable(data))
-        keep = others | {attribute for attribute in gaps or () if self.source.rules.ignores(Key(path, attribute))}
-        if not keep:
+        gaps = None if as_text(data) is None else editor.gaps(editable(data))
+        if gaps is None:
+            guarded = any(self._is_guarded(Key(path, attribute)) for attribute in editor.wanted)
+            if guarded and not self.wish.force:
+                raise Held("it does not parse, so its immutable or ignored fields cannot be kept (--force overrides)")
+            return donor
+        keep = others | {attribute for attribute in gaps if self.source.rules.ignores(Key(path, attribute))}
+        if not keep and (CONTENT in chosen or covers(self.tracker, self.wish, Key(path, CONTENT))):
             return donor
         if CONTENT not in chosen:
             return editor.take(data, lambda attribute: attribute not in keep, editable(donor))
         # Only the record's own text has the right order, so what must stay is carried over into that.
-        back = Editor.of(path, self.source.rules, editable(data))._replace(to_record=False)
+        back = Editor.towards(path, self.source.rules, editable(data))._replace(to_record=False)
         return back.take(donor, keep.__contains__, editable(data))

@@ -10,9 +10,8 @@ from typing import NamedTuple
 from driftline.collector.trees import TreeSource
 from driftline.cycle import Tracker
 from driftline.reconcile.choice import leave, outcome_of
-from driftline.reconcile.nodes import Held
 from driftline.reconcile.tree import Entry, Tree, fingerprint, is_name
-from driftline.schemas.errors import reason
+from driftline.schemas.errors import Held, reason
 from driftline.schemas.history import Difference, Episode
 from driftline.schemas.keys import Path, prefixes, show_path, within
 from driftline.schemas.plans import Action, Wish

@@ -7,13 +7,19 @@ from typing import Any, NamedTuple
 import yaml
 
 from driftline.collector.text import as_text, encoding_of
-from driftline.reconcile.nodes import Held
+from driftline.schemas.errors import Held
 from driftline.schemas.keys import Path
 from driftline.schemas.values import JSON_LITERAL, Node, plain_text
 
 _BARE = re.compile(r"[\w/][\w./@+-]*(?::[\w./@+-]+)*|-[0-9][0-9.]*")
 _NAME = re.compile(r"\w[\w./@+-]*")
 _INFRA_ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
+
+
+class Quoted(str):
+    """Text that its source marks as text. Driftline takes "1" for 1, but the file's other readers may not."""
+
+    __slots__ = ()
 
 
 def editable(data: bytes) -> str:
@@ -46,7 +52,7 @@ class Speller(NamedTuple):
         if like.startswith("'") and "'" not in node and node.isprintable():
             return f"'{node}'"
         bare = (JSON_LITERAL if self.format == "json" else _BARE).fullmatch(node) and node.lower() != "null"
-        return node if bare and not like.startswith(('"', "'")) else self._quoted(node)
+        return node if bare and not like.startswith(('"', "'")) and not isinstance(node, Quoted) else self._quoted(node)
 
     def member(self, name: str | None, node: Node, indent: str | None, like: str = "") -> str:
         """With an indent, a YAML map is written as a block."""
@@ -66,7 +72,7 @@ class Speller(NamedTuple):
 
     def _quoted(self, text: str) -> str:
         if self.format == "yaml":
-            return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=1 << 30).rstrip("\n")
+            return yaml.safe_dump(str(text), default_style='"', allow_unicode=True, width=1 << 30).rstrip("\n")
         if self.format == "json":
             return json.dumps(text, ensure_ascii=False)
         return '"' + "".join(_INFRA_ESCAPES.get(c) or (c if c >= " " else f"\\u{ord(c):04x}") for c in text) + '"'
@@ -85,4 +91,5 @@ def toml_value(node: Node, like: object) -> Any:
         return [toml_value(element, None) for element in node]
     if node is None:
         raise Held("TOML has no null")
-    return tomlkit.value(node) if JSON_LITERAL.fullmatch(node) and not isinstance(like, str) else node
+    is_text = isinstance(like, str) or isinstance(node, Quoted)
+    return tomlkit.value(node) if JSON_LITERAL.fullmatch(node) and not is_text else str(node)

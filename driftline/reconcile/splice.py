@@ -5,6 +5,7 @@ This is a best effort: anchors and odd layouts can defeat it, so callers parse t
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -12,9 +13,11 @@ from typing import Any, NamedTuple
 from driftline.collector import formats
 from driftline.collector.formats import infra
 from driftline.collector.formats.fields import Spot
-from driftline.reconcile.spelling import Speller, toml_value
+from driftline.collector.formats.toml import parse_plain
+from driftline.reconcile.spelling import Quoted, Speller, toml_value
+from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import Path
-from driftline.schemas.values import Node, encode
+from driftline.schemas.values import Node, decode, encode
 
 #: Where a part of the text starts and ends, and what takes its place.
 _Splice = tuple[int, int, str]
@@ -34,7 +37,38 @@ class _Member(NamedTuple):
 
 
 def tree_of(format_name: str, text: str) -> Node:
-    return infra.load(text) if format_name == "infra" else formats.load_tree(format_name, text)
+    """With each scalar that stands in quotes marked so."""
+    tree = infra.load(text) if format_name == "infra" else formats.load_tree(format_name, text)
+    spots = {} if format_name == "toml" else formats.locate(format_name, text)
+
+    def marked(node: Node, path: Path, typed: Any) -> Node:
+        if isinstance(node, dict):
+            return {name: marked(each, (*path, name), typed and typed.get(name)) for name, each in node.items()}
+        if isinstance(node, list):
+            return [marked(each, (*path, str(i)), typed and typed[i]) for i, each in enumerate(node)]
+        in_quotes = path in spots and text.startswith(('"', "'"), spots[path].value_start)
+        return Quoted(node) if node is not None and (in_quotes or isinstance(typed, str)) else node
+
+    return marked(tree, (), parse_plain(text) if format_name == "toml" else None)
+
+
+def unpacked(node: Node) -> Node:
+    """The list or map inside a text of JSON; any other node as it is."""
+    if isinstance(node, str) and isinstance(inside := decode(node), list | dict):
+        with suppress(ParseError):
+            return typed if (typed := tree_of("json", node)) == inside else inside
+        return inside
+    return node
+
+
+def packed(node: Node, like: str | None = None) -> str:
+    """A node as one value. Given the JSON that it replaces, all that is the same stays as it is written."""
+    if isinstance(node, str):
+        return node
+    with suppress(ParseError):
+        if like is not None and decode(edited := rewrite("json", like, node).rstrip("\n")) == node:
+            return edited
+    return Speller("json").value(node, "")
 
 
 def rewrite(format_name: str, text: str, new: Node) -> str:
