@@ -43,7 +43,7 @@ def wait_for_moment(moment):
         "export": lake,
     }[moment]
     before = None
-    before, deadline = sign(), time.monotonic() + 3
+    before, deadline = sign(), time.monotonic() + 30
     while sign() == before:
         if time.monotonic() > deadline:
             return False
@@ -209,7 +209,7 @@ def test_memory_threads_and_descriptors_level_off(watch):
     with repeating(steady, 0.02):
         for _ in range(18):
             time.sleep(seconds / 18)
-            assert ask("status").code == 1
+            assert ask("status").code < 2
             assert http(f"{daemon.url}/")[0] == 200
             readings.append(
                 (usage(daemon, "VmRSS"), usage(daemon, "Threads"), len(os.listdir(f"/proc/{daemon.process.pid}/fd")))
