@@ -34,6 +34,8 @@ CASES = Path(__file__).parent / "cases"
 COMMAND = [sys.executable, "-m", "driftline"]
 REFERENCE = ["--record", "record.infra", "--actual", "actual", "--defaults", "defaults.txt"]
 TREES = ["--record", "golden", "--actual", "actual"]
+GOLDEN = '[target.t]\nrecord = "golden"\nactual = "actual"\n'
+INFRA = '[target.t]\nrecord = "record.infra"\nactual = "actual"\n'
 
 
 class Ran(NamedTuple):
@@ -53,6 +55,10 @@ class Ran(NamedTuple):
     @property
     def findings(self):
         return {finding["key"]: finding for finding in self.target["findings"]}
+
+    @property
+    def held(self):
+        return {left["key"]: left["reason"] for left in self.target["left_alone"]}
 
     @property
     def kinds(self):

@@ -9,10 +9,6 @@ import pytest
 from tests.support import REFERENCE, TREES, ask, program, random_estate, random_trees, run, sql, stored_bytes, write
 
 
-def held(ran):
-    return {left["key"]: left["reason"] for left in ran.target["left_alone"]}
-
-
 @pytest.mark.parametrize("with_daemon", [False, True])
 def test_one_value_changes_and_the_episode_is_adopted(reference, watch, with_daemon):
     if with_daemon:
@@ -78,7 +74,7 @@ def test_an_anchor_that_others_share_is_not_edited():
         }
     )
     ran = ask("adopt", "**", "--record", "r.yaml", "--actual", "actual")
-    assert (ran.code, list(held(ran)), list(ask("check").findings)) == (1, ["vm.a.x"], ["vm.a.x"])
+    assert (ran.code, list(ran.held), list(ask("check").findings)) == (1, ["vm.a.x"], ["vm.a.x"])
 
 
 def test_a_dry_run_prints_a_patch_that_git_applies():
@@ -113,7 +109,7 @@ def test_no_secret_reaches_a_record_or_a_patch():
         True,
         True,
     )
-    assert set(held(ask("adopt", "**"))) == {"db.main.password", "db.main.token"}
+    assert set(ask("adopt", "**").held) == {"db.main.password", "db.main.token"}
     assert "NEW" not in Path("r.yaml").read_text()
 
 
@@ -124,7 +120,7 @@ def test_a_golden_file_takes_fields_but_no_secret():
     assert "CANARY" not in str(run("adopt", "**", "--dry-run", *TREES))
     assert run("adopt", "a.env:A", *TREES).code == 0
     assert Path("golden/a.env").read_text() == "A=2\nB=1\nPASSWORD=old\n"
-    assert set(held(ask("adopt", "**"))) == {"a.env:PASSWORD", "new.env", "closed", "notes"}
+    assert set(ask("adopt", "**").held) == {"a.env:PASSWORD", "new.env", "closed", "notes"}
     assert (os.listdir("golden"), Path("golden/a.env").read_text()) == (["a.env"], "A=2\nB=2\nPASSWORD=old\n")
 
 
@@ -160,13 +156,13 @@ def test_declarations():
 def test_as_default_and_pending(reference):
     run("scan", *REFERENCE)
     ran = ask("adopt", "security", "machine.collector.count", "--as-default")
-    assert (list(held(ran)), Path("defaults.txt").read_text().splitlines()[-1]) == (
+    assert (list(ran.held), Path("defaults.txt").read_text().splitlines()[-1]) == (
         ["machine.collector.count"],
         "security.temporary.ingress = 0.0.0.0-8443",
     )
     assert ask("status").kinds["security.temporary.ingress"] == "provider_default"
     write({"record.infra": Path("record.infra").read_text().replace("small", "tiny")})
-    assert "undo an edit" in held(ask("adopt", "machine.verifier.size"))["machine.verifier.size"]
+    assert "undo an edit" in ask("adopt", "machine.verifier.size").held["machine.verifier.size"]
 
 
 @pytest.mark.parametrize("seed", range(16, 16 + int(os.environ.get("SEEDS", 8))))
@@ -174,7 +170,7 @@ def test_as_default_and_pending(reference):
 def test_after_adopting_all_nothing_is_found(record, seed):
     target = random_trees(random.Random(seed)) if record == "golden" else random_estate(random.Random(seed), record)
     ran = ask("adopt", "**", *target)
-    assert (ran.code, ask("check").findings) == (0, {}), json.dumps(held(ran))
+    assert (ran.code, ask("check").findings) == (0, {}), json.dumps(ran.held)
 
 
 def test_json_in_a_string_keeps_its_other_members_as_they_are():
@@ -187,7 +183,7 @@ def test_a_credential_in_a_links_target_is_a_secret():
     write({"golden/a": "", "actual/a": ""})
     os.symlink("https://me:CANARY@host/", "actual/link")
     outputs = [run("adopt", "link", "--dry-run", *TREES), ran := ask("adopt", "link", *TREES)]
-    assert (list(held(ran)), "CANARY" in str(outputs), b"CANARY" in stored_bytes(".driftline")) == (
+    assert (list(ran.held), "CANARY" in str(outputs), b"CANARY" in stored_bytes(".driftline")) == (
         ["link"],
         False,
         False,

@@ -1,16 +1,12 @@
-"""ack, plan, apply, undo, triggers and the correct policy."""
+"""ack, plan, apply and undo."""
 
 import io
-import itertools
 import json
 import os
 import random
 import resource
 import shutil
-import signal
-import subprocess
 import sys
-import threading
 from pathlib import Path
 
 import pytest
@@ -18,10 +14,10 @@ import pytest
 from driftline.reconcile.tree import Entry, Tree
 from tests.support import (
     CASES,
-    COMMAND,
+    GOLDEN,
+    INFRA,
     REFERENCE,
     TREES,
-    Receiver,
     ask,
     random_estate,
     random_trees,
@@ -29,21 +25,14 @@ from tests.support import (
     spawn,
     sql,
     stored_bytes,
-    wait_for,
     write,
 )
 
 COUNT = Path("actual/machine/collector/count")
-GOLDEN = '[target.t]\nrecord = "golden"\nactual = "actual"\n'
-INFRA = '[target.t]\nrecord = "record.infra"\nactual = "actual"\n'
 
 
 def stamps(folder="."):
     return {path: (path.lstat().st_ino, path.lstat().st_ctime_ns) for path in Path(folder).rglob("*")}
-
-
-def held(ran):
-    return {left["key"]: left["reason"] for left in ran.target["left_alone"]}
 
 
 def results(ran):
@@ -60,7 +49,7 @@ def test_the_reference_estate_is_applied_once_and_undone(reference, watch, with_
         watch(*REFERENCE)
     before, untouched = ask("check", *REFERENCE), stamps("actual" if with_daemon else ".")
     planned = ask("plan", *REFERENCE)
-    assert (planned.code, len(results(planned)), len(held(planned))) == (1, 6, 6)
+    assert (planned.code, len(results(planned)), len(planned.held)) == (1, 6, 6)
     assert stamps("actual" if with_daemon else ".") == untouched
 
     assert run("apply", "--yes", "--reason", "weekly", *REFERENCE).code == 0
@@ -103,7 +92,7 @@ def test_an_acknowledgement_holds_until_it_is_cleared_expires_or_the_value_chang
         (key, "load test", born)
     ]
     assert daemon.metric("drift_items", acknowledged="true") == 1
-    assert ("acknowledged" in held(ask("apply", "--yes"))[key], COUNT.read_text()) == (True, "5\n")
+    assert ("acknowledged" in ask("apply", "--yes").held[key], COUNT.read_text()) == (True, "5\n")
     run("ack", "**", "--reason", "all known")
     assert (run("status").code, run("check").code, len(ask("check").findings)) == (0, 0, 7)
     COUNT.write_text("6\n")
@@ -130,7 +119,7 @@ def test_pending_changes_are_applied_but_what_was_dropped_needs_prune_and_a_live
     assert results(ask("apply", "--yes")) == {"vm/a/x": "done", "vm/a/z": "done"}
     write({"actual/vm/a/z": "9"})
     ran = ask("apply", "--yes")
-    assert ("--prune" in held(ran)["vm.a.y"], "live fix" in held(ran)["vm.a.z"], results(ran)) == (True, True, {})
+    assert ("--prune" in ran.held["vm.a.y"], "live fix" in ran.held["vm.a.z"], results(ran)) == (True, True, {})
     assert (run("apply", "--yes", "--prune", "--force").code, ask("status").findings) == (0, {})
 
 
@@ -152,7 +141,7 @@ def test_files_are_restored_parents_first_with_their_other_metadata():
     os.setxattr("actual/kept", "user.note", b"stays")
     before = ask("check", *TREES).values
     ran = spawn("apply", "--yes", "--format", "json", *TREES)
-    assert (ran.code, set(held(ran))) == (0, {"was-dir:@type", "was-dir/inner"}), ran.out
+    assert (ran.code, set(ran.held)) == (0, {"was-dir:@type", "was-dir/inner"}), ran.out
     assert (os.getxattr("actual/kept", "user.note"), mode("outside"), mode("actual/ro")) == (b"stays", 0o666, 0o555)
     assert (run("apply", "--yes", "--prune").code, ask("check").findings) == (0, {})
     assert [run("apply", "--undo", "--yes").code for _ in range(2)] == [0, 0]
@@ -173,7 +162,7 @@ def test_mutable_fields_are_corrected_beside_immutable_and_ignored_ones(name):
     config = f'{GOLDEN}ignore = ["*:stamp"]\n[[target.t.rule]]\nmatch = "*:id"\nimmutable = true'
     write({f"golden/{name}": FIELD_CASES[name][0], f"actual/{name}": FIELD_CASES[name][1], "driftline.toml": config})
     ran = ask("apply", "--yes")
-    assert (ran.code, list(held(ran))) == (0, [f"{name}:id"]), ran.out
+    assert (ran.code, list(ran.held)) == (0, [f"{name}:id"]), ran.out
     assert ask("check", *TREES, "--state-dir", "other", "-t", "u").values == {
         f"{name}:{key}": ("1", "2") for key in ("id", "stamp")
     }
@@ -185,7 +174,7 @@ def test_a_file_is_left_if_rewriting_it_would_undo_an_acknowledgement():
     write({"golden/a.env": "A=1\nB=1\n", "actual/a.env": "A=2\nB=2\n"})
     os.chmod("actual/a.env", 0o755)
     run("ack", "a.env:A", "--reason", "incident", *TREES)
-    assert set(held(ask("apply", "--yes"))) == {"a.env:A", "a.env:B"}
+    assert set(ask("apply", "--yes").held) == {"a.env:A", "a.env:B"}
     assert (Path("actual/a.env").read_text(), mode("actual/a.env")) == ("A=2\nB=2\n", 0o644)
 
 
@@ -202,7 +191,7 @@ def test_declared_fields_are_edited_in_place():
     write({"files.json": json.dumps(declared), "actual/ssh/sshd_config": sshd, "actual/sysctl.conf": "vm.x=1"})
     write({"actual/my.ini": "[a]\nx = 9\n[b]\nz = 9\n", "actual/app.env": "export NAME=x\n", "actual/gone": ""})
     ran = ask("apply", "--yes", "--record", "files.json", "--actual", "actual", "--layout", "files")
-    assert (ran.code, held(ran), ask("check").findings) == (0, {}, {})
+    assert (ran.code, ran.held, ask("check").findings) == (0, {}, {})
     assert Path("actual/ssh/sshd_config").read_text() == sshd.replace("yes # sic\n", "no # sic\nMaxAuthTries 3\n")
     assert Path("actual/app.env").read_text() == 'export NAME="two words"\n'
 
@@ -213,7 +202,7 @@ def test_secrets_are_restored_but_not_opened_up_and_rest_only_in_the_backup():
     )
     os.chmod("actual/db.env", 0o600)
     outputs = [run("plan", *TREES), ask("plan", *TREES), ran := ask("apply", "--yes", *TREES)]
-    assert ("--force" in held(ran)["db.env:@mode"], mode("actual/db.env"), mode("actual/tls.key")) == (
+    assert ("--force" in ran.held["db.env:@mode"], mode("actual/db.env"), mode("actual/tls.key")) == (
         True,
         0o600,
         0o600,
@@ -229,7 +218,7 @@ def test_a_baseline_restores_text_but_not_what_it_holds_as_a_digest():
     write({"etc/motd": "hello\r\n", "etc/blob": b"\0\1", "etc/db.env": "PASSWORD=CANARY\n"})
     run("baseline", "etc")
     write({"etc/motd": "bye", "etc/blob": b"\0\2", "etc/db.env": "PASSWORD=other\n"})
-    reasons = held(ask("apply", "--yes"))
+    reasons = ask("apply", "--yes").held
     assert {key for key, reason in reasons.items() if "digest" in reason} == {"blob:@content", "db.env:PASSWORD"}
     assert Path("etc/motd").read_bytes() == b"hello\r\n"
 
@@ -244,7 +233,7 @@ def test_no_write_leaves_the_root_or_touches_a_blind_part_or_the_state():
     write({"record.json": json.dumps(record), "out/keep": "", "actual/vm/ok/x": "2"})
     os.symlink("../../out", "actual/vm/link")
     ran = ask("apply", "--yes", "--prune", "--record", "record.json", "--actual", "actual", "--state-dir", "actual/st")
-    assert (ran.code, results(ran), os.listdir("out"), len(held(ran))) == (2, {"vm/ok/x": "done"}, ["keep"], 3)
+    assert (ran.code, results(ran), os.listdir("out"), len(ran.held)) == (2, {"vm/ok/x": "done"}, ["keep"], 3)
     with pytest.raises(NotADirectoryError):  # As if the link had been swapped in after the plan.
         Tree("actual").put(("vm", "link", "x"), None, Entry("file", 0o644))
 
@@ -268,53 +257,6 @@ def test_a_denied_write_and_a_full_disk_leave_files_whole_and_the_next_apply_fin
     for side in ("golden", "actual"):
         os.chmod(f"{side}/ro", 0o755)
     assert (run("apply", "--yes").code, run("check").code) == (0, 0)
-
-
-def trigger(name, match, after="[]", script="true"):
-    command = json.dumps(["sh", "-c", f"{script} && echo {name} >> ran", "CANARY"])
-    return f'[[target.t.trigger]]\nname = "{name}"\nmatch = "{match}"\nafter = {after}\ncommand = {command}\n'
-
-
-def test_a_kill_in_mid_apply_leaves_files_whole_and_its_trigger_owed():
-    names = [f"f{n:03}" for n in range(400)]
-    write({f"{side}/{name}": side * 100 for side in ("golden", "actual") for name in names})
-    write({"driftline.toml": GOLDEN + trigger("reload", "f000")})
-    with subprocess.Popen([*COMMAND, "apply", "--yes"]) as process:
-        wait_for(lambda: Path("actual/f001").read_text().startswith("golden"))
-        process.send_signal(signal.SIGKILL)
-    assert {Path("actual", name).read_text() for name in names} == {"golden" * 100, "actual" * 100}
-    assert (run("apply", "--yes").code, sorted(os.listdir("actual")), Path("ran").read_text()) == (0, names, "reload\n")
-
-
-def test_triggers_run_once_in_order_and_a_failed_one_stays_owed(reference):
-    hooks = (
-        trigger("restart", "machine.**", '["test"]')
-        + trigger("test", "queue.**", script="test -e ok")
-        + trigger("idle", "machine.verifier")
-    )
-    write({"driftline.toml": INFRA + hooks})
-    assert [each["name"] for each in ask("plan").target["triggers"]] == ["test", "restart"]
-    ran = ask("apply", "--yes")
-    assert (ran.code, [each["result"] for each in ran.target["triggers"]]) == (2, ["failed", "skipped"])
-    write({"ok": ""})
-    assert [run("apply", "--yes", "--state-dir", ".driftline").code for _ in range(2)] == [0, 0]
-    assert (Path("ran").read_text(), b"CANARY" in stored_bytes(".driftline")) == ("test\nrestart\n", False)
-
-
-@pytest.mark.parametrize(
-    ("hooks", "message"),
-    [
-        (
-            trigger("a", "**", '"b"') + trigger("b", "**", '"a"'),
-            "driftline.toml:4: triggers wait for each other in a cycle",
-        ),
-        (trigger("reload", "**", '"relaod"'), "did you mean 'reload'"),
-        (trigger("a", "**") * 2, "two triggers are called 'a'"),
-    ],
-)
-def test_bad_triggers_are_config_errors(reference, hooks, message):
-    write({"driftline.toml": INFRA + hooks})
-    assert message in run("plan").err
 
 
 def test_another_tools_target_gets_advice_and_a_refusal():
@@ -342,7 +284,7 @@ def test_after_an_apply_nothing_is_in_scope_and_an_undo_restores_all(record, see
     ran = ask("apply", "--yes", *target)
     assert ran.code == 0, ran.out
     blocked = {
-        key for key, reason in held(ran).items() if "holds" in reason or " is a file" in reason or "folder" in reason
+        key for key, reason in ran.held.items() if "holds" in reason or " is a file" in reason or "folder" in reason
     }
     assert {key for key, finding in ask("check").findings.items() if finding["in_scope"]} <= blocked, ran.out
     ran = ask("apply", "--yes", "--prune", "--force")
@@ -352,60 +294,14 @@ def test_after_an_apply_nothing_is_in_scope_and_an_undo_restores_all(record, see
     assert ask("check").values == before
 
 
-def test_the_daemon_corrects_by_rule_but_never_a_pending_or_acknowledged_change(watch):
-    rule = '[[target.t.rule]]\nmatch = "vm.a.**"\npolicy = "correct"\n'
-    record = 'resource vm "a" {{ x = 1  moved = {0}  both = {0}  known = 1 }} resource vm "b" {{ x = 1 }}'
-    write({"record.infra": record.format(1), "driftline.toml": f'{INFRA}grace = "0s"\n{rule}{trigger("reload", "**")}'})
-    write({f"actual/vm/{name}": "1" for name in ("a/x", "a/moved", "a/both", "b/x")} | {"actual/vm/a/known": "9"})
-    run("ack", "vm.a.known", "--reason", "incident")
-    write({"record.infra": record.format(2), "actual/vm/a/both": "9", "actual/vm/b/x": "9", "actual/vm/a/new": "9"})
-    daemon = watch()
-    write({"actual/vm/a/x": "9"})
-    daemon.wait(lambda: "corrected vm.a.x" in daemon.log)
-    daemon.expect(["vm.a.moved", "vm.a.both", "vm.a.known", "vm.a.new", "vm.b.x"])
-    assert sql("SELECT key, resolution FROM drift_episodes WHERE corrected") == [
-        {"key": "vm.a.x", "resolution": "reverted"}
-    ]
-    assert sql("SELECT event FROM audit_events WHERE event LIKE '%correct%' ORDER BY 1") == [
-        {"event": "correct"},
-        {"event": "drift.corrected"},
-    ]
-    assert Path("ran").read_text() == "reload\n"
-
-
-@pytest.mark.parametrize("pause", [0.0005, 0.3])
-@pytest.mark.parametrize("values", [itertools.repeat(9), itertools.count(2)], ids=["same", "counting"])
-def test_a_fight_ends_in_one_alert(watch, values, pause):
-    def rewrite():
-        while not stop.wait(pause):
-            write({"next": str(next(values))})
-            os.replace("next", "actual/vm/a/x")
-
-    with Receiver() as receiver:
-        hook = f'[webhook.w]\nurl = "{receiver.url}"\nbatch = "100ms"\nevents = ["drift.returned"]\n'
-        write({"record.infra": 'resource vm "a" { x = 1  y = 1 }', "actual/vm/a/x": "1", "actual/vm/a/y": "1"})
-        write({"driftline.toml": f'{hook}{INFRA}policy = "correct"\ngrace = "100ms"'})
-        daemon, stop = watch(), threading.Event()
-        (writer := threading.Thread(target=rewrite)).start()
-        try:
-            daemon.wait(lambda: receiver.events)
-            write({"actual/vm/a/y": "9"})  # Its correction shows that the daemon has had another turn.
-            daemon.wait(lambda: "corrected vm.a.y" in daemon.log and daemon.metric("webhook_backlog") == 0)
-        finally:
-            stop.set()
-            writer.join()
-    assert (receiver.events, daemon.metric("drift_returned_items")) == ([("drift.returned", "vm.a.x")], 1)
-    assert len(sql("FROM audit_events WHERE event = 'correct' AND list_contains(keys, 'vm.a.x')")) <= 1
-
-
 def test_a_typo_does_not_end_a_fields_protection():
     write({"golden/a.yaml": "id: x\nn: 1\n", "actual/a.yaml": "id: x\nn: 5\n", "driftline.toml": GOLDEN})
     run("ack", "a.yaml:n", "--reason", "incident")
     write({"actual/a.yaml": (broken := "id: y\nn: 5\nz: [\n")})
-    assert "would undo" in held(ask("apply", "--yes"))["a.yaml:@content"]
+    assert "would undo" in ask("apply", "--yes").held["a.yaml:@content"]
     run("ack", "--clear")
     write({"driftline.toml": f'{GOLDEN}[[target.t.rule]]\nmatch = "a.yaml:id"\nimmutable = true'})
-    assert ("does not parse" in held(ask("apply", "--yes"))["a.yaml:@content"], Path("actual/a.yaml").read_text()) == (
+    assert ("does not parse" in ask("apply", "--yes").held["a.yaml:@content"], Path("actual/a.yaml").read_text()) == (
         True,
         broken,
     )
