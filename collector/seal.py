@@ -60,6 +60,15 @@ class Sealer:
             return encode([self._seal_whole(resource, element) for element in node])
         return self._seal_whole(resource, node)
 
+    def stands_for(self, resource: Path, stored: str | None, value: str) -> bool:
+        """Whether a stored value is this one, in the clear or sealed."""
+        return stored == value or (is_sealed(stored) and stored == self.seal_value(resource, value))
+
+    def file_marks(self, resources: Iterable[Path]) -> set[Key]:
+        """The marks that a baseline must carry, because its digests do not show them."""
+        keys = (Key(resource, attribute) for resource in resources for attribute in ((), CONTENT))
+        return set(filter(self.is_marked, keys))
+
     def _seal_whole(self, resource: Path, node: Node) -> str:
         value = encode(canonical(node))
         return value if value.startswith("\0") or value in ("{}", "[]") else self.digest(resource, value)

@@ -16,7 +16,7 @@ from driftline.schemas.config import Target
 from driftline.schemas.defaults import Default, Defaults
 from driftline.schemas.errors import Unreadable
 from driftline.schemas.history import Episode
-from driftline.schemas.keys import CONTENT, Key, Path
+from driftline.schemas.keys import Key, Path
 from driftline.schemas.layouts import Layout
 from driftline.schemas.observation import Document, Reading, Sides
 from driftline.schemas.rules import Rules
@@ -146,8 +146,7 @@ class Source(ABC):
         if () in reading.blind:
             raise Unreadable(reading.blind[()])
         self._seal([reading])
-        keys = (Key(resource, attribute) for resource in reading.resources for attribute in ((), CONTENT))
-        reading.marked = set(filter(self.sealer.is_marked, keys))
+        reading.marked = self.sealer.file_marks(reading.resources)
         return reading
 
     def change_time(self, key: Key) -> int | None:

@@ -17,7 +17,7 @@ from driftline.collector.walk import Walker
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import CONTENT, LINK, MODE, TYPE, Key, Path, prefixes, printable
 from driftline.schemas.observation import Document, Reading, Sides
-from driftline.schemas.values import Items, is_sealed
+from driftline.schemas.values import Items
 
 
 class TreeSource(Source):
@@ -151,10 +151,7 @@ class FilesSource(TreeSource):
         if private or is_ruled:
             self.sealer.mark([Key(path)])
         declared = self._record.get(path)
-        wanted = declared and declared.get(CONTENT)
-        differs = wanted != content and not (
-            is_sealed(wanted or "") and wanted == self.sealer.seal_value(path, content)
-        )
+        differs = not (declared and self.sealer.stands_for(path, declared.get(CONTENT), content))
         to_keep = data is not None and differs and (bool(declared) or self.documents.persistent)
         if self.actual.again is not None:
             self.actual.again += [path] * (to_keep or is_ruled)
@@ -173,7 +170,7 @@ class FilesSource(TreeSource):
             if self._is_ruled_sensitive(path) or _in_closed_folder(path, present):
                 self.sealer.mark([Key(path)])
             settled = known.record if self.documents.persistent else present
-            if settled.get(path, {}).get(CONTENT) not in (content, self.sealer.seal_value(path, content)):
+            if not self.sealer.stands_for(path, settled.get(path, {}).get(CONTENT), content):
                 data = self._record_content(path)
                 if data is not None and checksum(data) == content:
                     self.documents.add(path, content, data)

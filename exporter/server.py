@@ -2,7 +2,6 @@
 
 import socket
 import threading
-import time
 from collections.abc import Iterable
 from http import HTTPStatus
 from ipaddress import ip_address
@@ -10,6 +9,7 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 
 from waitress.server import create_server
 
+from driftline.collector import disk
 from driftline.exporter import metrics
 from driftline.exporter.access import Access
 from driftline.exporter.findings import Findings, Served
@@ -85,7 +85,7 @@ class Server:
         served = self._served
         match request["PATH_INFO"]:
             case "/metrics":
-                now = time.time_ns() // 1000
+                now = disk.now()
                 targets = [board.gauges(now) for board in served.boards()]
                 items = self._findings.most_urgent(self._item_series, now) if self._item_series else None
                 return Response(metrics.render(targets, now, served.vitals(), items), _METRICS_TYPE)

@@ -1,7 +1,6 @@
 """The routes of the read-only page and of the JSON API under /api/v1."""
 
 import threading
-import time
 from collections.abc import Callable
 from http import HTTPStatus
 from typing import Annotated, Any, TypeVar
@@ -10,6 +9,7 @@ from urllib.parse import parse_qsl
 import msgspec
 from msgspec import Meta, Struct
 
+from driftline.collector.disk import now
 from driftline.exporter import pages, views
 from driftline.exporter.findings import Filter, Findings, Served
 from driftline.exporter.report_page import asset
@@ -58,10 +58,6 @@ def _parameters(query: str, kind: type[T]) -> T:
         raise DriftlineError(f"bad parameter: {str(error).replace('$.', '')}") from None
 
 
-def _now() -> int:
-    return time.time_ns() // 1000
-
-
 class Site:
     def __init__(self, served: Served, findings: Findings) -> None:
         self._served = served
@@ -103,14 +99,14 @@ class Site:
     def _overview(self, query: str) -> views.Overview:
         _parameters(query, Struct)
         order = list(EXIT_STATUS)
-        targets = [views.summarise(board, _now()) for board in self._served.boards()]
+        targets = [views.summarise(board, now()) for board in self._served.boards()]
         targets.sort(key=lambda target: (-order.index(target.status), -target.counts["critical"], target.name))
         return views.Overview(targets[0].status if targets else "error", targets)
 
     def _listing(self, query: str) -> views.FindingsPage:
         wanted = _parameters(query, _Listing)
         self._check_target(wanted.target)
-        total, findings = self._findings.page(wanted, wanted.offset, wanted.limit, _now())
+        total, findings = self._findings.page(wanted, wanted.offset, wanted.limit, now())
         return views.FindingsPage(total, wanted.offset, wanted.limit, findings)
 
     def _flat_listing(self, query: str) -> dict[str, Any]:
@@ -121,7 +117,7 @@ class Site:
     def _detail(self, query: str) -> views.Detail:
         wanted = _parameters(query, _OneFinding)
         self._check_target(wanted.target)
-        finding = self._findings.one(wanted.target, wanted.key, _now())
+        finding = self._findings.one(wanted.target, wanted.key, now())
         with self._served.history() as history:
             layout = history.of(wanted.target).layout
             try:
@@ -139,7 +135,7 @@ class Site:
         self._check_target(wanted.target)
         with self._served.history() as history:
             names = [wanted.target] if wanted.target else list(history.layouts)
-            return build_report(history, names, history.moment(wanted.since, _now()), _now())
+            return build_report(history, names, history.moment(wanted.since, now()), now())
 
 
 def _problem(error: DriftlineError, as_json: bool) -> Response:

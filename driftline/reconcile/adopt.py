@@ -14,7 +14,7 @@ from driftline.reconcile.choice import chosen, leave, subject_of
 from driftline.reconcile.patches import patch_of
 from driftline.reconcile.tree import Tree
 from driftline.schemas.history import AuditEvent, Episode
-from driftline.schemas.keys import CONTENT, Key, printable
+from driftline.schemas.keys import printable
 from driftline.schemas.layouts import ATTRIBUTES
 from driftline.schemas.plans import Operation, Outcome, Wish
 
@@ -87,6 +87,5 @@ def _save_baseline(adoption: Adoption) -> None:
     setup = adoption.tracker.setup
     record = baseline.load(path := setup.state.baseline(setup.name), setup.layout)
     record.resources = {resource: items for resource, items in (record.resources | adoption.baseline).items() if items}
-    keys = (Key(resource, attribute) for resource in adoption.baseline for attribute in ((), CONTENT))
-    record.marked.update(filter(adoption.source.sealer.is_marked, keys))
+    record.marked |= adoption.source.sealer.file_marks(adoption.baseline)
     baseline.save(path, setup.layout, record)

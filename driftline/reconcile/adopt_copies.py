@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from driftline.collector.layouts.files import checksum
 from driftline.reconcile.adoption import SECRET, Adoption, by_resource
-from driftline.reconcile.choice import covers
+from driftline.reconcile.choice import covers, graft_of
 from driftline.reconcile.fields import Editor
 from driftline.reconcile.nodes import ABSENT, item_over, part_at
 from driftline.reconcile.patches import Edit
@@ -24,7 +24,7 @@ def _is_whole(episodes: Sequence[Episode]) -> bool:
 
 
 def _is_all_content(adoption: Adoption, episodes: Sequence[Episode]) -> bool:
-    return set(METADATA).issuperset(adoption.graft(episodes).keep)
+    return set(METADATA).issuperset(graft_of(adoption.tracker, episodes).keep)
 
 
 class Golden:
@@ -130,7 +130,7 @@ def _take_item(adoption: Adoption, items: Items, episode: Episode, group: Sequen
     recorded, present = adoption.record.get(resource, {}), adoption.actual.get(resource, {})
     item = item_over(recorded, attribute) or attribute
     if item != attribute:
-        merged = adoption.graft(group).merge(item, recorded[item], part_at(present, item))
+        merged = graft_of(adoption.tracker, group).merge(item, recorded[item], part_at(present, item))
         taken = {} if merged is ABSENT else {item: encode(merged)}
     elif not (taken := {name: value for name, value in present.items() if within(name, item)}):
         part = part_at(present, item)

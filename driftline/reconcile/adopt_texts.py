@@ -11,6 +11,7 @@ from driftline.collector.text import written_text
 from driftline.differ.files import ABSENT as DECLARED_ABSENT
 from driftline.reconcile import splice
 from driftline.reconcile.adoption import SECRET, Adoption, by_resource, file_edit
+from driftline.reconcile.choice import graft_of
 from driftline.reconcile.fields import Editor
 from driftline.reconcile.nodes import ABSENT, Part, item_over, node_at, part_at, place
 from driftline.reconcile.patches import Edit
@@ -100,7 +101,7 @@ def into_attributes(adoption: Adoption, path: str, episodes: Sequence[Episode]) 
         where, present = key.resource + key.attribute, adoption.actual.get(key.resource, {})
         old, new = node_at(tree, where), part_at(present, key.attribute)
         if group[0].key != key:
-            new = adoption.graft(group).merge(key.attribute, old, new)
+            new = graft_of(adoption.tracker, group).merge(key.attribute, old, new)
         elif isinstance(old, list) and isinstance(new, str):
             new = splice.unpacked(new)
         _set(tree, where, new)
@@ -136,7 +137,7 @@ def _amend_declaration(adoption: Adoption, episodes: Sequence[Episode], tree: Ma
         _set(tree, (name, attribute[0][1:]), present.get(attribute, ABSENT))
     elif isinstance(content := node_at(tree, (name, "content")), str):
         data = adoption.present(path).data
-        if adoption.has_secret(path) or not set(METADATA).issuperset(adoption.graft(episodes).keep):
+        if adoption.has_secret(path) or not set(METADATA).issuperset(graft_of(adoption.tracker, episodes).keep):
             data = adoption.with_actual_fields(path, content.encode(), episodes)
         if data.decode(errors="replace").encode() != data or b"\0" in data:
             raise Held("it is not UTF-8 text")
@@ -158,7 +159,7 @@ def _amend_fields(adoption: Adoption, episodes: Sequence[Episode], tree: Map, na
     for spelled, _ in list(leaves(declared)):
         field, old = declarations.declared_field(path, spelled), node_at(declared, spelled)
         new = node_at(editor.tree, field) if editor.tree else present.get(field, ABSENT)
-        if (merged := adoption.graft(episodes).merge(field, old, new)) != old:
+        if (merged := graft_of(adoption.tracker, episodes).merge(field, old, new)) != old:
             sealed = {} if merged is ABSENT else adoption.source.reseal(path, {field: encode(merged)})
             if holds_secret(sealed.get(field)):
                 raise Held(SECRET)

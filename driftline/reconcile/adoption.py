@@ -7,16 +7,15 @@ from itertools import groupby
 
 from driftline.collector.layouts.files import checksum
 from driftline.cycle import Tracker
-from driftline.reconcile.choice import leave, outcome_of
+from driftline.reconcile.choice import holding, leave, outcome_of
 from driftline.reconcile.fields import Editor
-from driftline.reconcile.nodes import Graft
 from driftline.reconcile.patches import Edit
 from driftline.reconcile.planner import Step
 from driftline.reconcile.spelling import editable
 from driftline.reconcile.tree import Entry, Tree
 from driftline.schemas.errors import Held, Refusal, reason
 from driftline.schemas.history import Episode
-from driftline.schemas.keys import CONTENT, LINK, Key, Path, printable
+from driftline.schemas.keys import CONTENT, LINK, Path, printable
 from driftline.schemas.observation import Resources
 from driftline.schemas.plans import Wish
 from driftline.schemas.values import is_sealed
@@ -50,34 +49,25 @@ class Adoption:
 
     @contextmanager
     def taking(self, episodes: Sequence[Episode]) -> Iterator[None]:
-        try:
+        with holding(self.tracker, self.outcome, episodes):
             yield
             self.adopted += episodes
-        except Held as held:
-            leave(self.tracker, self.outcome, episodes, str(held))
-        except OSError as error:
-            leave(self.tracker, self.outcome, episodes, f"it cannot be read: {reason(error)}")
 
     def without_secrets(self, episodes: Sequence[Episode]) -> list[Episode]:
         leave(self.tracker, self.outcome, (episode for episode in episodes if episode.difference.sensitive), SECRET)
         return [episode for episode in episodes if not episode.difference.sensitive]
-
-    def graft(self, episodes: Sequence[Episode]) -> Graft:
-        resource, take = episodes[0].key.resource, {episode.key.attribute for episode in episodes}
-        return Graft(resource, self.source.rules, take, self.tracker.ledger.episodes.of(resource).keys() - take)
 
     def present(self, path: Path) -> Entry:
         """A path of the files layout, as it was when it was judged."""
         if is_sealed(self.actual[path].get(LINK)):
             raise Held(SECRET)
         entry, content = Tree(self.tracker.setup.target.actual or "").read(path), self.actual[path].get(CONTENT)
-        seen = entry and checksum(entry.data)
-        if entry is None or content not in (None, seen, self.source.sealer.seal_value(path, seen or "")):
+        if entry is None or (content and not self.source.sealer.stands_for(path, content, checksum(entry.data))):
             raise Held("it changed just now: try again")
         return entry
 
     def has_secret(self, path: Path) -> bool:
-        return self.source.sealer.is_marked(Key(path, CONTENT)) or self.source.sealer.has_marks(path)
+        return self.source.sealer.has_marks(path)
 
     def with_actual_fields(self, path: Path, recorded: bytes, episodes: Sequence[Episode]) -> bytes:
         """A record's copy of a file, with only these fields taken from the actual one."""

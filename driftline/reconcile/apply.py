@@ -59,14 +59,14 @@ def apply(
 ) -> Outcome:
     """`approved` holds the tokens of the steps that a person was shown. `corrections` are the daemon's own choice."""
     outcome, steps = plan(tracker, wish, corrections)
-    name: Trigger = "apply" if corrections is None else "correct"
+    name: Trigger = "correct" if wish.by_policy else "apply"
     if not tracker.setup.layout.is_tree:
         outcome.error = f"Driftline does not write to a {tracker.setup.layout.name} target: use the tool that owns it"
-    if outcome.error or (corrections and not steps):
+    if outcome.error or (wish.by_policy and not steps):
         return outcome
     setup, paths, triggers = tracker.setup, [step.path for step in steps], Triggers(tracker.setup)
     # The plan read the disk after the findings were made. A second look shows that both saw the same.
-    started = [_audit(tracker, f"{name}.started", wish, _keys(steps))] * (bool(steps) and corrections is None)
+    started = [_audit(tracker, "apply.started", wish, _keys(steps))] * (bool(steps) and not wish.by_policy)
     tracker.cycle(Request(paths), Occasion(name, events=started, always=bool(started)))
     for step, operation in zip(steps, outcome.operations, strict=True):
         current = all(tracker.ledger.episodes.of(e.key.resource).get(e.key.attribute) == e for e in step.episodes)
@@ -89,8 +89,8 @@ def apply(
     written = _keys([step for step, done in zip(steps, outcome.operations, strict=True) if done.result == "done"])
     try:
         outcome.triggers = triggers.run(written)
-        events = [_audit(tracker, name, wish, written)] * bool(written or corrections is None)
-        corrected = set(written if corrections else ())
+        events = [_audit(tracker, name, wish, written)] * bool(written or not wish.by_policy)
+        corrected = set(written if wish.by_policy else ())
         tracker.cycle(Request(paths), Occasion(name, events=events, always=bool(events), corrected=corrected))
     except StoreError as error:
         raise Unrecorded(outcome, error) from None

@@ -1,11 +1,12 @@
-"""The findings that a command's patterns pick."""
+"""The findings that a command's patterns pick, and those of them that it leaves alone."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from driftline.collector.unmatched import matches_anything
 from driftline.cycle import Tracker
-from driftline.schemas.errors import ParseError, Refusal
+from driftline.reconcile.nodes import Graft
+from driftline.schemas.errors import Held, ParseError, Refusal, reason
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import Key, Style, show_key
 from driftline.schemas.patterns import Pattern, any_of, subject
@@ -62,9 +63,26 @@ def subject_of(tracker: Tracker, episode: Episode) -> Subject:
     return Subject(show_key(tracker.setup.layout.style, episode.key), found.kind, found.record, found.actual)
 
 
-def leave(tracker: Tracker, outcome: Outcome, episodes: Iterable[Episode], reason: str) -> None:
+def leave(tracker: Tracker, outcome: Outcome, episodes: Iterable[Episode], why: str) -> None:
     for found in (subject_of(tracker, episode) for episode in episodes):
-        outcome.left_alone.append(LeftAlone(found.key, found.kind, found.record, found.actual, reason))
+        outcome.left_alone.append(LeftAlone(found.key, found.kind, found.record, found.actual, why))
+
+
+@contextmanager
+def holding(tracker: Tracker, outcome: Outcome, episodes: Iterable[Episode]) -> Iterator[None]:
+    """Leaves the findings alone, with the reason, if what is done for them is held or cannot read a file."""
+    try:
+        yield
+    except Held as held:
+        leave(tracker, outcome, episodes, str(held))
+    except OSError as error:
+        leave(tracker, outcome, episodes, f"it cannot be read: {reason(error)}")
+
+
+def graft_of(tracker: Tracker, episodes: Sequence[Episode]) -> Graft:
+    """Takes these findings of one resource, and keeps its others."""
+    resource, take = episodes[0].key.resource, {episode.key.attribute for episode in episodes}
+    return Graft(resource, tracker.source.rules, take, tracker.ledger.episodes.of(resource).keys() - take)
 
 
 def outcome_of(tracker: Tracker) -> Outcome:

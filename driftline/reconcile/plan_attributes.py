@@ -6,7 +6,8 @@ from functools import cached_property, partial
 from driftline.collector import formats
 from driftline.collector.layouts.attributes import value_of
 from driftline.collector.text import load
-from driftline.reconcile.nodes import ABSENT, Graft, Part, item_over, node_at, part_at
+from driftline.reconcile.choice import graft_of
+from driftline.reconcile.nodes import ABSENT, Part, item_over, node_at, part_at
 from driftline.reconcile.planner import DIGEST_ONLY, Planner, Step
 from driftline.reconcile.splice import packed, tree_of
 from driftline.reconcile.tree import Entry
@@ -62,10 +63,7 @@ class AttributesPlanner(Planner):
 
     def _value(self, key: Key, present: str | None, episodes: list[Episode]) -> str | None:
         """The record's value, but for the parts of it that are unmanaged, ignored or left alone."""
-        take = {episode.key.attribute for episode in episodes}
-        graft = Graft(
-            key.resource, self.source.rules, take, self.tracker.ledger.episodes.of(key.resource).keys() - take
-        )
+        graft = graft_of(self.tracker, episodes)
         merged = graft.merge(key.attribute, ABSENT if present is None else present, self._declared(key))
         return None if merged is ABSENT else packed(merged).rstrip("\r\n")
 

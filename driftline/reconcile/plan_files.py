@@ -43,9 +43,7 @@ def recorded_bytes(tracker: Tracker, path: Path) -> bytes | None:
         found = [data for data in [source.declared_content(path)] if data is not None]
     else:
         found = [entry.data for entry in [Tree(record).read(path)] if entry]
-    return next(
-        (d for d in (*found, b"") if content in (checksum(d), source.sealer.seal_value(path, checksum(d)))), None
-    )
+    return next((d for d in (*found, b"") if source.sealer.stands_for(path, content, checksum(d))), None)
 
 
 class FilesPlanner(Planner):

@@ -3,15 +3,15 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from hashlib import sha256
 from typing import NamedTuple
 
 from driftline.collector.trees import TreeSource
 from driftline.cycle import Tracker
-from driftline.reconcile.choice import leave, outcome_of
+from driftline.reconcile.choice import holding, outcome_of
 from driftline.reconcile.tree import Entry, Tree, fingerprint, is_name
-from driftline.schemas.errors import Held, reason
+from driftline.schemas.errors import Held
 from driftline.schemas.history import Difference, Episode
 from driftline.schemas.keys import Path, prefixes, show_path, within
 from driftline.schemas.plans import Action, Wish
@@ -86,14 +86,8 @@ class Planner(ABC):
         self.outcome.left_alone.sort(key=lambda left: left.key)
         return in_write_order(list(self.steps.values()))
 
-    @contextmanager
-    def holding(self, episodes: Sequence[Episode]) -> Iterator[None]:
-        try:
-            yield
-        except Held as held:
-            leave(self.tracker, self.outcome, episodes, str(held))
-        except OSError as error:
-            leave(self.tracker, self.outcome, episodes, f"it cannot be read: {reason(error)}")
+    def holding(self, episodes: Sequence[Episode]) -> AbstractContextManager[None]:
+        return holding(self.tracker, self.outcome, episodes)
 
     def protection(self, episode: Episode) -> str | None:
         """Why someone wants a finding to stay."""
