@@ -1,5 +1,6 @@
 """ack, plan, apply and undo."""
 
+import errno
 import io
 import json
 import os
@@ -347,3 +348,21 @@ def test_a_forced_undo_keeps_what_it_overwrites(reference):
     assert (skipped.code, "3 -> 5" in skipped.out, COUNT.read_text()) == (1, True, "hotfix")
     assert (run("apply", "--undo", "--yes", "--force").code, COUNT.read_text()) == (0, "5\n")
     assert (run("apply", "--undo", "--yes").code, COUNT.read_text()) == (0, "hotfix")
+
+
+def test_a_folder_in_the_way_is_not_pruned_while_it_holds_a_blind_spot():
+    write({"record.infra": 'resource vm "a" { x = 1 }', "actual/vm/a/x/y": "1"})
+    os.mkfifo("actual/vm/a/x/pipe")
+    ran = ask("apply", "--yes", "--prune", "--record", "record.infra", "--actual", "actual")
+    assert ("blind spot" in ran.held["vm.a.x"], os.path.lexists("actual/vm/a/x/pipe")) == (True, True)
+
+
+def test_a_write_that_fails_halfway_keeps_its_backup(monkeypatch):
+    def fail(*_, **__):
+        raise OSError(errno.EIO, "Input/output error")
+
+    write({"golden/a/b": "1", "actual/a": "the only copy"})
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "rename", fail)
+        assert (run("apply", "--yes", *TREES).code, os.listdir("actual")) == (2, [])
+    assert (run("apply", "--undo", "--yes", "--force").code, Path("actual/a").read_text()) == (0, "the only copy")

@@ -84,7 +84,7 @@ def apply(
 
     triggers.owe(triggers.due(_keys(steps)))
     write_steps(Tree(root), steps, outcome.operations, keep)
-    backup.drop(number for number, operation in enumerate(outcome.operations) if operation.result != "done")
+    backup.drop(n for n, step in enumerate(steps) if _is_untouched(Tree(root), step, outcome.operations[n]))
     backups.drop_old(setup.state.backups(setup.name))
     written = _keys([step for step, done in zip(steps, outcome.operations, strict=True) if done.result == "done"])
     try:
@@ -99,6 +99,14 @@ def apply(
         if operation.result == "done" and any(still_open):
             operation.result, operation.error = "failed", STILL_DIFFERS
     return outcome
+
+
+def _is_untouched(tree: Tree, step: Step, operation: Operation) -> bool:
+    """A write may fail after the old entry is gone, and then its backup is the only copy."""
+    try:
+        return operation.result == "skipped" or (operation.result == "failed" and tree.read(step.path) == step.before)
+    except OSError:
+        return False
 
 
 class Unrecorded(StoreError):

@@ -161,6 +161,8 @@ class Planner(ABC):
 
     def _check_removable(self, path: Path, entry: Entry) -> None:
         selection, is_folder = self.source.selection, entry.type == "directory"
+        if self.tracker.ledger.sight.hides(self.source.layout.key_at(path)):
+            raise Held(f"it holds {show_path(path)}, which lies in a blind spot")
         if path in self._approved and not any(within(own, path) for own in self._own):
             return
         unread = selection.is_unlisted(path[-1]) or selection.is_ignored(path, is_folder)
