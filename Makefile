@@ -14,7 +14,7 @@ test-spark: .venv/.test
 	$(BIN)/pytest -m spark
 
 torture: .venv/.test
-	TORTURE=1 $(BIN)/pytest tests/test_faults.py tests/test_watch_faults.py --durations=10 -rP $(ARGS)
+	TORTURE=1 $(BIN)/pytest tests/faults --durations=10 -rP $(ARGS)
 
 # An installed wheel starts from compiled bytecode, so the checkout must too.
 bench: .venv/.run

@@ -14,7 +14,8 @@ from driftline.schemas.times import from_datetime
 from driftline.service.home import Lock
 from driftline.service.requests import Definitions, Scan
 from driftline.service.service import Service
-from tests.support import CASES, Daemon
+from tests.support.daemon import Daemon
+from tests.support.files import CASES
 
 
 @pytest.fixture(autouse=True)

@@ -1,0 +1,116 @@
+import hmac
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.support.commands import run, spawn, sql
+from tests.support.files import stored_bytes, write
+from tests.support.network import Receiver, free_port
+
+COUNT = Path("actual/vm/web/count")
+
+
+def configure(*webhooks):
+    write({"record.infra": 'resource vm "web" { count = 3 }', COUNT: "3", "defaults.txt": "**.tls"})
+    tables = "".join(f'[webhook.w{n}]\nbatch = "300ms"\n{settings}\n' for n, settings in enumerate(webhooks))
+    write(
+        {"driftline.toml": f'{tables}[target.t]\nrecord = "record.infra"\nactual = "actual"\ndefaults = "defaults.txt"'}
+    )
+
+
+def test_each_event_is_signed_filtered_and_audited(watch):
+    with Receiver() as receiver:
+        configure('url_env = "HOOK"\nsecret_env = "KEY"')
+        daemon = watch(env=os.environ | {"HOOK": f"{receiver.url}/CANARY", "KEY": "CANARY-key"})
+        steps = [
+            (lambda: write({COUNT: "CANARY", "actual/vm/web/tls": "on"}), ("drift.detected", "vm.web.count")),
+            (lambda: COUNT.write_text("3"), ("drift.closed", "vm.web.count")),
+            (lambda: COUNT.write_text("CANARY"), ("drift.returned", "vm.web.count")),
+            (lambda: os.rename("actual", "away"), ("target.blind", None)),
+            (lambda: os.rename("away", "actual"), ("target.recovered", None)),
+        ]
+        for act, event in steps:
+            act()
+            daemon.wait(lambda: event in receiver.events)  # noqa: B023
+    assert receiver.events == [event for _, event in steps]
+    for _, headers, body in receiver.requests:
+        assert headers["X-Driftline-Signature"] == "sha256=" + hmac.new(b"CANARY-key", body, "sha256").hexdigest()
+        assert b"CANARY" not in body
+    assert [row["event"] for row in sql("FROM audit_events WHERE severity <> 'info' ORDER BY event_id")] == [
+        e for e, _ in receiver.events
+    ]
+    assert "CANARY" not in daemon.log
+    assert b"/hook" not in stored_bytes(".driftline")
+
+
+def test_a_burst_is_one_slack_message_and_names_are_not_markup(watch):
+    with Receiver() as receiver:
+        configure(f'url = "{receiver.url}"\nformat = "slack"')
+        daemon = watch()
+        write({f"outside/a{n}": "1" for n in range(300)} | {"outside/<!channel> *b*": "1"})
+        os.rename("outside", "actual/vm/new")
+        daemon.wait(lambda: receiver.requests and daemon.metric("webhook_backlog") == 0)
+    (message,) = receiver.bodies
+    assert message["text"].endswith("301 drift.detected")
+    assert {block["text"]["type"] for block in message["blocks"]} == {"plain_text"}
+    assert "&lt;!channel&gt;" in str(message)
+    assert "<!" not in str(message)
+
+
+def test_retries_keep_their_id_and_respect_retry_after(watch):
+    with Receiver([(429, {"Retry-After": "2"}), (302, {"Location": "/elsewhere"})]) as receiver:
+        configure(f'url = "{receiver.url}"')
+        COUNT.write_text("5")
+        daemon = watch()
+        daemon.wait(lambda: len(receiver.requests) == 3 and daemon.metric("webhook_backlog") == 0)
+    times = [time for time, _, _ in receiver.requests]
+    assert times[1] - times[0] >= 2
+    assert (len({body["id"] for body in receiver.bodies}), daemon.metric("webhook_failures_total")) == (1, 2)
+
+
+def test_events_survive_a_kill_and_are_not_repeated_after_delivery(watch):
+    port = free_port()
+    configure(f'url = "http://127.0.0.1:{port}/CANARY"')
+    daemon = watch()
+    COUNT.write_text("5")
+    daemon.wait(lambda: "connection refused" in daemon.log)
+    daemon.stop(signal.SIGKILL)
+    assert "CANARY" not in daemon.log
+    with Receiver(port=port) as receiver:
+        daemon = watch()
+        daemon.wait(lambda: receiver.events and daemon.metric("webhook_backlog") == 0)
+        daemon.stop()
+        COUNT.write_text("3")
+        run("scan")
+        daemon = watch()
+        daemon.wait(lambda: len(receiver.events) > 1)
+    assert [event for event, _ in receiver.events] == ["drift.detected", "drift.closed"]
+
+
+def test_a_receiver_that_hangs_delays_nothing_else(watch):
+    with Receiver([None]) as hanging, Receiver() as working:
+        configure(f'url = "{hanging.url}"', f'url = "{working.url}"')
+        COUNT.write_text("5")
+        daemon = watch()
+        daemon.wait(lambda: hanging.requests)
+        COUNT.write_text("3")
+        daemon.wait(lambda: len(working.events) == 2)
+        assert (len(hanging.requests), daemon.metric("webhook_failures_total"), daemon.stop()) == (1, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ('url = "hooks.example.org/CANARY"', "driftline.toml:3: the webhook's URL is not valid"),
+        ('url = "file:///CANARY"', "the webhook's URL is not valid"),
+        ('url_env = "UNSET"', "the environment variable UNSET is not set"),
+        ('url_env = "BAD"', "the webhook's URL is not valid"),
+        ("", "needs either `url` or `url_env`"),
+    ],
+)
+def test_a_bad_webhook_is_refused_without_repeating_its_url(settings, message):
+    configure(settings)
+    ran = spawn("watch", "--listen", "127.0.0.1:0", env=os.environ | {"BAD": "CANARY"})
+    assert (ran.code, message in ran.err, "CANARY" in ran.err) == (2, True, False), ran.err

@@ -1,0 +1,138 @@
+"""No secret reaches an output or a stored byte, and its drift is still found."""
+
+from pathlib import Path
+
+import pytest
+
+from driftline.collector.secrets import is_secret_name
+from tests.support.commands import TREES, ask, run, sql
+from tests.support.files import stored_bytes, write
+
+PLAIN = ["--record", "record.infra", "--actual", "actual"]
+
+
+def assert_no_leak(*target):
+    outputs = [run(command, *target, "--format", form) for command in ("check", "scan") for form in ("json", "table")]
+    outputs += [ask("explain", "**", *target), ask("history", "**"), ask("diff", "--from", "1"), ask("report")]
+    outputs += [ask("sql", f"FROM {view}") for view in ("changes", "current_state", "drift_episodes")]
+    assert [ran.code for ran in outputs] == [1] * 4 + [0] * 7
+    assert "CANARY" not in "".join(ran.out + ran.err for ran in outputs)
+    assert b"CANARY" not in stored_bytes(".driftline")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "mode"),
+    [
+        ("shadow", "root:CANARY{}:19000:0:99999:7:::\n", 0o640),
+        ("opaque", "CANARY{}\n", 0o600),
+        ("closed/notes", "CANARY{}\n", 0o644),
+        ("a.ini", "[s]\nhost = CANARY{}\n", 0o600),
+        ("a.properties", "CANARY{}\n", 0o600),
+        ("a.conf", "CANARYx{}==\n", 0o600),
+        ("a.env", "DB_PASSWORD=CANARY{}\n", 0o644),
+        ("a.env", "URL=postgres://app:CANARY{}@db/x\n", 0o644),
+        ("a.yaml", "db:\n  password: |\n    CANARY{}\n", 0o644),
+        ("a.yaml", "env:\n- name: API_TOKEN\n  value: CANARY{}\n", 0o644),
+        ("a.yaml", "args: [--password, CANARY{}]\n", 0o644),
+        ("a.yaml", "secrets:\n  db: CANARY{}\n", 0o644),
+        ("a.yaml", "password:\n  - CANARY{}\n\tbroken", 0o644),
+        ("a.yaml", "a: 1 # old password: CANARY{}\n", 0o644),
+        ("a.json", '{{"conf": "{{\\"apiKey\\": \\"CANARY{}\\"}}"}}', 0o644),
+        ("a.xml", '<c><property name="db.password" value="CANARY{}"/></c>', 0o644),
+        ("a.xml", "<c><p><name>secret</name><value>CANARY{}</value></p><p/></c>", 0o644),
+        ("a.service", "[Service]\nEnvironment=DB_PASSWORD=CANARY{}\n", 0o644),
+        ("passwd", "root:CANARY{}:0:0::/:/bin/sh\n", 0o644),
+        ("run.sh", "export TOKEN=CANARY{}\n", 0o755),
+        ("run.sh", "curl -H 'Authorization: Bearer CANARY{}xyz' x\n", 0o755),
+        ("run.sh", "curl https://me:CANARY{}@example.org\n", 0o755),
+        ("rc", "machine x login me password CANARY{}\n", 0o644),
+        ("db_password", "CANARY{}\n", 0o644),
+        ("tls.pem", "-----BEGIN EC PRIVATE KEY-----\nCANARY{}\n-----END EC PRIVATE KEY-----\n", 0o644),
+    ],
+)
+@pytest.mark.parametrize("record", ["baseline", "golden"])
+def test_a_secret_in_a_file(name, text, mode, record):
+    write({f"golden/{name}": text.format(1), f"actual/{name}": text.format(1)})  # As git does, golden keeps no 0600.
+    Path("actual", name).chmod(mode)
+    if "/" in name:
+        Path("actual", name).parent.chmod(0o700)
+    target = TREES if record == "golden" else []
+    run("scan", *TREES) if record == "golden" else run("baseline", "actual")
+    write({f"actual/{name}": text.format(2), "actual/new": "so that a comment alone still exits 1"})
+    assert any(f["sensitive"] and f["resource"] == name for f in ask("scan", *target).findings.values())
+    assert_no_leak(*target)
+
+
+def test_a_line_diff_hides_only_the_secret_lines():
+    write({"golden/run": "a=1\npassword=CANARY1\n", "actual/run": "a=2\npassword=CANARY2\n"})
+    diff = ask("check", *TREES).findings["run:@content"]["diff"]
+    assert diff.endswith("-a=1\n-password=(sensitive)\n+a=2\n+password=(sensitive)")
+
+
+def test_secret_attributes_by_name_by_look_and_by_rule():
+    record = 'password = CANARY1  dsn = "x://u:CANARY@h"  pin = CANARY3  same_token = CANARY4'
+    config = (
+        '[target.t]\nrecord = "record.infra"\nactual = "actual"\n[[target.t.rule]]\nmatch = "**.pin"\nsensitive = true'
+    )
+    write({"record.infra": f'resource db "main" {{ {record} }}', "driftline.toml": config})
+    write({"password": "CANARY2", "dsn": "CANARY-plain", "pin": "CANARY5", "same_token": "CANARY4\n"}, "actual/db/main")
+    assert ask("scan").values == {f"db.main.{name}": ("(sensitive)",) * 2 for name in ("password", "dsn", "pin")}
+    assert_no_leak()
+
+
+def test_once_sensitive_always_sensitive():
+    write({"golden/a.ini": "[s]\nx = CANARY1\n", "actual/a.ini": "[s]\nx = CANARY1\n"})
+    Path("actual/a.ini").chmod(0o600)
+    assert set(ask("scan", *TREES).kinds) == {"a.ini:@mode"}
+    Path("actual/a.ini").chmod(0o644)
+    assert ask("scan").kinds == {}
+    write({"actual/a.ini": "[s]\nx = CANARY2\n"})
+    assert_no_leak()
+
+
+def test_a_file_that_is_closed_after_it_was_seen_is_removed_from_the_history():
+    write({"actual/a.ini": "[s]\nx = CANARY1\n", "actual/notes": "CANARY1\n"})
+    run("baseline", "actual")
+    write({"actual/a.ini": "[s]\nx = CANARY2\n", "actual/notes": "CANARY2\n"})
+    before = ask("scan")
+    assert "CANARY2" in before.out
+    for name in ("a.ini", "notes"):
+        Path("actual", name).chmod(0o600)
+    after = ask("scan")
+    assert after.findings["a.ini:s.x"]["born_at"] == before.findings["a.ini:s.x"]["born_at"]
+    assert_no_leak()
+
+
+def test_a_rule_added_later_seals_the_history_and_raises_no_drift():
+    config = '[target.t]\nrecord = "record.infra"\nactual = "actual"\n'
+    write({"record.infra": 'resource a "b" { pin = CANARY1  x = CANARY2 }', "driftline.toml": config})
+    write({"pin": "CANARY1", "x": "CANARY3"}, "actual/a/b")
+    run("scan")
+    write({"driftline.toml": config + '[[target.t.rule]]\nmatch = "a.**"\nsensitive = true'})
+    assert set(ask("scan").kinds) == {"a.b.x"}
+    assert len(sql("FROM drift_episodes")) == len(sql("FROM record_versions")) == 1
+    assert len(sql("FROM changes")) == 2
+    assert_no_leak()
+
+
+def test_a_rule_can_overrule_a_guess():
+    config = (
+        '[target.t]\nrecord = "record.infra"\nactual = "actual"\n[[target.t.rule]]\nmatch = "**"\nsensitive = false'
+    )
+    write({"record.infra": 'resource a "b" { ssh_key = one }', "actual/a/b/ssh_key": "two", "driftline.toml": config})
+    assert ask("check").values == {"a.b.ssh_key": ("one", "two")}
+
+
+def test_a_lost_key_is_refused_rather_than_reported_as_drift():
+    write({"actual/token": "x"})
+    run("baseline", "actual")
+    Path(".driftline/digest.key").unlink()
+    for command in ("scan", "check"):
+        ran = run(command)
+        assert (ran.code, "digest.key" in ran.err) == (2, True)
+
+
+def test_names():
+    secret = "password DB_PASSWORD dbPassword api_key apiKey SECRET_KEY_BASE token client-secret rootpw PrivateKey psk"
+    plain = "PasswordAuthentication PASS_MAX_DAYS password_file public_key HostKey token_ttl passive keyboard bypass"
+    assert list(filter(is_secret_name, f"{secret} {plain}".split())) == secret.split()

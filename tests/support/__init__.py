@@ -1,0 +1,1 @@
+"""What the tests share. It drives Driftline as a user does."""
