@@ -15,6 +15,7 @@ from driftline.service.home import Lock
 from driftline.service.requests import Definitions, Scan
 from driftline.service.service import Service
 from tests.support.daemon import Daemon
+from tests.support.etc import build_etc
 from tests.support.files import CASES
 
 
@@ -46,14 +47,7 @@ def hosts(workdir):
 
 @pytest.fixture
 def etc(workdir):
-    """A copy of what this user can read of this machine's /etc."""
-
-    def unreadable(folder, names):
-        paths = {name: os.path.join(folder, name) for name in names}
-        plain = lambda path: os.access(path, os.R_OK) and (os.path.isfile(path) or os.path.isdir(path))  # noqa: E731
-        return [name for name, path in paths.items() if not os.path.islink(path) and not plain(path)]
-
-    return shutil.copytree("/etc", workdir / "etc", symlinks=True, ignore=unreadable)
+    return build_etc(workdir / "etc")
 
 
 @pytest.fixture

@@ -152,7 +152,7 @@ def test_the_linux_preset_gives_the_wanted_line():
 
 @pytest.mark.parametrize("record", ["baseline", "golden"])
 @pytest.mark.parametrize("seed", [1, 2])
-def test_every_one_line_mutation_of_this_machines_etc_is_reported(etc, record, seed):
+def test_every_one_line_mutation_of_an_etc_is_reported(etc, record, seed):
     arguments = ["--record", shutil.copytree(etc, "golden", symlinks=True), "--actual", "etc"] * (record == "golden")
     if record == "baseline":
         assert run("baseline", "etc").code == 0
