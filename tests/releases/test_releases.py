@@ -1,0 +1,98 @@
+"""The two promises: what a release stored opens whole and goes on, and none of its public names is gone."""
+
+import json
+import os
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from driftline.store.schema import migrations
+from tests.releases.names import public_names
+from tests.releases.scenario import FILES, answers, play, succeed, watching
+from tests.support.files import stored_bytes, write
+from tests.support.network import Receiver
+
+RELEASES = sorted(Path(__file__).parent.glob("format*"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def release(request, workdir):
+    with tarfile.open(request.param / "stored.tar.xz") as archive:
+        archive.extractall(workdir, filter="fully_trusted")
+    return request.param
+
+
+def as_released(now, released):
+    """What is said now, without the fields that were added since a release."""
+    if isinstance(now, dict) and isinstance(released, dict):
+        return {name: as_released(now[name], member) for name, member in released.items() if name in now}
+    if isinstance(now, list) and isinstance(released, list) and len(now) == len(released):
+        return list(map(as_released, now, released))
+    return now
+
+
+def births():
+    return {(row["target"], row["key"]): row["born_at"] for row in succeed("sql", "FROM open_drift").json}
+
+
+def test_every_format_version_has_its_release():
+    assert [folder.name for folder in RELEASES] == [f"format{n}" for n in range(1, len(migrations()) + 1)]
+
+
+def test_the_history_and_the_export_answer_as_they_did(release):
+    released = json.loads((release / "answers.json").read_text())
+    assert as_released(answers(), released) == released
+
+
+def test_a_scan_finds_nothing_new_and_episodes_keep_their_age(release):
+    before, versions = births(), succeed("sql", "FROM record_versions").json
+    targets = {target["name"]: target for target in succeed("scan").json["targets"]}
+    assert births() == before
+    assert succeed("sql", "FROM record_versions").json == versions
+    assert [f["key"] for f in targets["etc"]["findings"] if f["acknowledged"]] == ["ssh/sshd_config:PermitRootLogin"]
+    assert targets["estate"]["counts"]["pending"] == 1
+    assert b"CANARY" not in stored_bytes(".driftline")
+
+
+def test_the_baseline_and_its_texts_judge_and_restore_a_new_edit(release):
+    write({"etc/app/app.yaml": "verify: false\nworkers: 4\n", "etc/app/quiet.env": "HOST=db3\nPASSWORD=CANARY-2\n"})
+    found = succeed("scan", "--target", "etc").values
+    assert found["app/app.yaml:verify"] == ("true", "false")
+    assert {key: values for key, values in found.items() if "quiet" in key} == {"app/quiet.env:HOST": ("db1", "db3")}
+    assert succeed("apply", "--yes", "--target", "etc", "motd", "app/app.yaml").code == 0
+    assert Path("etc/motd").read_text() == FILES["etc/motd"]
+    assert Path("etc/app/app.yaml").read_text() == FILES["etc/app/app.yaml"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="the backup gives the file back to root")
+def test_the_last_apply_can_be_undone(release):
+    assert succeed("apply", "--undo", "--yes", "--target", "etc").code == 0
+    assert Path("etc/hosts").read_text() == "10.0.0.9 localhost\n"
+
+
+def test_the_webhook_goes_on_from_its_cursor(release):
+    with Receiver() as receiver:
+        daemon = watching(receiver)
+        try:
+            daemon.wait(lambda: ("drift.detected", "motd:@content") in receiver.events)
+        finally:
+            daemon.stop()
+    assert receiver.events[0] == ("drift.closed", "hosts:@content")
+
+
+def test_the_export_is_extended_without_repeating_a_row(release):
+    write({"estate/vm/web/count": "2\n"})
+    succeed("scan")
+    succeed("export", "export", "--host", "web1")
+    query = "SELECT snapshot_id FROM {} ORDER BY 1"
+    exported = succeed("sql", query.format("'export/snapshots/**/*.parquet'")).json
+    assert exported == succeed("sql", query.format("snapshots")).json
+    assert succeed("report", "--exports", "export", "--since", "100y").json["episodes"]["reverted"] == 2
+
+
+def test_no_public_name_is_gone():
+    play()
+    now = set(public_names())
+    for folder in RELEASES:
+        assert set((folder / "names.txt").read_text().splitlines()) - now == set()
