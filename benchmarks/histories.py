@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from driftline.collector.source import Request
-from driftline.cycle import Occasion
+from driftline.cycle import CycleCause
 from driftline.schemas.config import Target
 from driftline.schemas.state import StateDir
 from driftline.service.home import Lock
@@ -29,7 +29,7 @@ def _scanning(folder: Path) -> Iterator[tuple[Callable[[], object], Callable[[],
             service.store.database.publish()
             return Path(state.database).stat().st_size
 
-        yield lambda: runner.scan(Request(), Occasion(), full=True), size
+        yield lambda: runner.scan(Request(), CycleCause(), full=True), size
 
 
 def churned(reference: Path, folder: Path, changes: int) -> tuple[Path, int, int]:

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from operator import attrgetter
 
 from driftline.schemas.errors import DriftlineError, StoreError, nearest, reason
-from driftline.schemas.keys import Path, printable
+from driftline.schemas.keys import KeyPath, printable
 
 #: Never follows a link, and never waits on a FIFO that was swapped in.
 OPEN_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
@@ -49,7 +49,7 @@ def closing(descriptor: int) -> Iterator[int]:
         os.close(descriptor)
 
 
-def open_below(root: int, path: Path) -> int:
+def open_below(root: int, path: KeyPath) -> int:
     """Open a folder one step at a time, so that no link is followed and no path is too long."""
     folder = os.open(path[0] if path else ".", OPEN_FOLDER, dir_fd=root)
     for name in path[1:]:
@@ -61,7 +61,7 @@ def open_below(root: int, path: Path) -> int:
     return folder
 
 
-def signatures_in(root: int, path: Path) -> tuple[dict[str, int], set[str]]:
+def signatures_in(root: int, path: KeyPath) -> tuple[dict[str, int], set[str]]:
     """The signature of each entry of a folder, and which of them are folders. A rescan spends its time here."""
     found, folders, joined = {}, set(), "/".join(path)
     # In one call, which may follow a link that was swapped in above: that can only make a path look stale.

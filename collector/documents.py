@@ -16,7 +16,7 @@ from driftline.collector.disk import storing, write_atomically
 from driftline.collector.seal import Sealer
 from driftline.collector.text import as_text
 from driftline.schemas.errors import ParseError
-from driftline.schemas.keys import CONTENT, Key, Path
+from driftline.schemas.keys import CONTENT, Key, KeyPath
 from driftline.schemas.observation import Document
 from driftline.schemas.rules import Rules
 from driftline.schemas.values import SEALED, plain_text
@@ -24,7 +24,7 @@ from driftline.schemas.values import SEALED, plain_text
 _LOOSE_FORMATS = ("ini", "env", "properties", "keywords")
 
 
-class Documents:
+class TextStore:
     """Without a folder they are held in memory. One that is lost only costs detail: the checksum still differs."""
 
     def __init__(self, sealer: Sealer, rules: Rules, folder: str | None, writable: bool) -> None:
@@ -34,7 +34,7 @@ class Documents:
         self._held: dict[str, Document] = {}
         self.persistent = writable and folder is not None
 
-    def add(self, resource: Path, content: str, data: bytes) -> None:
+    def add(self, resource: KeyPath, content: str, data: bytes) -> None:
         """Keep one version of a file. This marks the secrets that it holds."""
         text = as_text(data)
         if text is None:
@@ -53,19 +53,19 @@ class Documents:
             self._sealer.mark([Key(resource, CONTENT)])
         self._save(self._name(resource, content), document)
 
-    def get(self, resource: Path, content: str) -> Document | None:
+    def get(self, resource: KeyPath, content: str) -> Document | None:
         """One version of a file, with its fields, sealed by all that is known by now."""
         document = self._load(self._name(resource, content))
         return document and self._parsed(resource, self._sealed(resource, document))
 
-    def reseal(self, resource: Path) -> None:
+    def reseal(self, resource: KeyPath) -> None:
         """Remove from earlier versions of a file what has turned out to be sensitive."""
         if self.persistent and self._folder:
             for name in glob.glob(self._prefix(resource) + "*", root_dir=self._folder):
                 if (document := self._load(name)) and (sealed := self._sealed(resource, document)) != document:
                     self._save(name, sealed)
 
-    def prune(self, wanted: Iterable[tuple[Path, str]], saved_before: int) -> None:
+    def prune(self, wanted: Iterable[tuple[KeyPath, str]], saved_before: int) -> None:
         """Remove the versions that are not wanted. A recent one may belong to a cycle that is still running."""
         kept = {self._name(resource, content) for resource, content in wanted}
         for name in set(glob.glob("*/*", root_dir=self._folder)) - kept if self._folder else ():
@@ -73,7 +73,7 @@ class Documents:
                 if os.stat(path := f"{self._folder}/{name}").st_mtime_ns // 1000 < saved_before:
                     os.unlink(path)
 
-    def _parsed(self, resource: Path, document: Document) -> Document:
+    def _parsed(self, resource: KeyPath, document: Document) -> Document:
         if not document.verbatim or document.text is None or document.format is not None:
             return document
         text = plain_text(document.text)
@@ -85,7 +85,7 @@ class Documents:
             return replace(document, format=name, error=f"line {error.line}" if private else str(error))
         return replace(document, format=name, fields=parsed and parsed.fields, order=parsed.order if parsed else ())
 
-    def _sealed(self, resource: Path, source: Document) -> Document:
+    def _sealed(self, resource: KeyPath, source: Document) -> Document:
         private = self._sealer.is_marked(Key(resource))
         document = self._parsed(resource, source)
         text = None if private else document.text
@@ -105,11 +105,11 @@ class Documents:
                 return replace(document, text=None, verbatim=False, fields=tuple(fields.items()))
         return source if text == source.text else replace(document, text=text, verbatim=False)
 
-    def _prefix(self, resource: Path) -> str:
+    def _prefix(self, resource: KeyPath) -> str:
         digest = self._sealer.digest(resource, "").removeprefix(SEALED)
         return f"{digest[:2]}/{digest[2:18]}-"
 
-    def _name(self, resource: Path, content: str) -> str:
+    def _name(self, resource: KeyPath, content: str) -> str:
         """The same for a checksum and for its sealed form."""
         return self._prefix(resource) + self._sealer.seal_value(resource, content).removeprefix(SEALED)
 
@@ -128,7 +128,7 @@ class Documents:
         return self._held.get(name)
 
 
-def _name_may_be_secret(name: Path, value: str, suspicious: bool) -> bool:
+def _name_may_be_secret(name: KeyPath, value: str, suspicious: bool) -> bool:
     """A bare token or a line of base64 can parse as a field's name, and names are not sealed."""
     if suspicious and value.strip("=") in ("", "(set)") and not re.fullmatch(r"[A-Z]{1,12}(?:_[A-Z0-9]+)*", name[-1]):
         return True

@@ -9,7 +9,7 @@ from driftline.collector import baseline
 from driftline.collector.disk import now
 from driftline.collector.fetch import Part, read_path, run_command, unpack
 from driftline.collector.inputs import Input
-from driftline.collector.source import Request, Setup, Source, Tidings
+from driftline.collector.source import Request, Setup, Source, SourceInfo
 from driftline.schemas.errors import DriftlineError, ParseError, Unreadable
 from driftline.schemas.observation import Reading, Sides
 from driftline.schemas.results import silence
@@ -120,7 +120,7 @@ class FeedSource(Source):
         return feed
 
     def _read(self, request: Request, known: Sides) -> tuple[Reading, Reading]:
-        self.remark = None
+        self.warning = None
         record = (self._record_file.reload() if self._record_file.changed() is not None else None) or Reading()
         if self._record_file.error and not known.record:
             return Reading(), Reading()
@@ -129,30 +129,30 @@ class FeedSource(Source):
             if parts := self._fetch(request):
                 prior = Prior(request, Sides(record.resources if record.scopes else known.record, known.actual))
                 feed = self._if_newer(self._feed(parts, prior), parts)
-            elif self.tidings.heard_at is None:
+            elif self.info.heard_at is None:
                 raise Unreadable("nothing has been ingested yet")
             if cause := self.silence():
                 raise Unreadable(cause)
         except Unreadable as error:
-            self.remark, feed = None, Feed(Reading(scopes=[()], blind={(): str(error)}))
+            self.warning, feed = None, Feed(Reading(scopes=[()], blind={(): str(error)}))
         return feed.record or self._fit_record(record, feed.actual, known), feed.actual
 
     def _if_newer(self, feed: Feed, parts: list[Part]) -> Feed:
-        last = self.tidings.source_time
+        last = self.info.source_time
         if feed.time is not None and last is not None and feed.time <= last:
-            self.remark = f"the input of {iso(feed.time)} is not newer than the last, of {iso(last)}: nothing changed"
+            self.warning = f"the input of {iso(feed.time)} is not newer than the last, of {iso(last)}: nothing changed"
             return Feed(Reading())
         heard_at = max(part.changed_at or now() for part in parts)
         if silence(self.setup.target.stale_after, heard_at, now()) is None:
-            self.tidings = Tidings(
+            self.info = SourceInfo(
                 feed.time or last, heard_at, "\n".join(feed.notes) or None, "\n".join(feed.not_audited) or None
             )
         else:
-            self.tidings = self.tidings._replace(heard_at=heard_at)
+            self.info = self.info._replace(heard_at=heard_at)
         return feed
 
     def silence(self) -> str | None:
-        return silence(self.setup.target.stale_after, self.tidings.heard_at, now())
+        return silence(self.setup.target.stale_after, self.info.heard_at, now())
 
     def _read_all(self, request: Request) -> Reading:
         parts = self._fetch(request)
@@ -160,7 +160,7 @@ class FeedSource(Source):
             raise DriftlineError("it is fed by `driftline ingest`: take its baseline with `ingest --baseline`")
         self._has_record = True
         actual = self._feed(parts, Prior(request, Sides({}, {}))).actual
-        self._captured, self.tidings = parts, Tidings()  # The cycle that follows judges this very input.
+        self._captured, self.info = parts, SourceInfo()  # The cycle that follows judges this very input.
         return actual
 
 

@@ -10,12 +10,12 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 
-from driftline.collector.looks import Shape
-from driftline.schemas.keys import Path
+from driftline.collector.looks import ChangeKind
+from driftline.schemas.keys import KeyPath
 
 SETTLE = 0.003
 #: How long a look that seems to have caught an edit halfway is put off.
-_PATIENCE = {Shape.CHANGED: 0.0, Shape.NEW: 0.05, Shape.EMPTY: 0.25, Shape.GONE: 0.25}
+_PATIENCE = {ChangeKind.CHANGED: 0.0, ChangeKind.NEW: 0.05, ChangeKind.EMPTY: 0.25, ChangeKind.GONE: 0.25}
 _PATIENCE_FOR_TEMPORARIES = 1.0
 #: While events keep coming, a deletion may be the start of a whole tree's removal.
 _QUIET, _PATIENCE_IN_A_STORM = 0.1, 2.0
@@ -24,47 +24,47 @@ _TEMPORARY = re.compile(
 )
 #: A path read more often than this in a second is read only every _HOT_DELAY, so that it cannot starve the others.
 _HOT_READS, _HOT_DELAY = 25, 0.25
-MAX_HINTS = 20_000
+MAX_QUEUED = 20_000
 
 
-class Hints:
+class ChangeQueue:
     """Any thread may add. One thread takes."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._due: dict[Path, float] = {}
-        self._queue: list[tuple[float, Path]] = []
-        self._held_since: dict[Path, float] = {}
-        self._held_again: set[Path] = set()
-        self._taken: list[Path] = []
-        self._reads: Counter[Path] = Counter()
+        self._due: dict[KeyPath, float] = {}
+        self._queue: list[tuple[float, KeyPath]] = []
+        self._held_since: dict[KeyPath, float] = {}
+        self._held_again: set[KeyPath] = set()
+        self._taken: list[KeyPath] = []
+        self._reads: Counter[KeyPath] = Counter()
         self._reads_since = self._last_event = 0.0
         self._woken = False
         #: Paths that a sweep found stale and that are not read yet; True for those that no event announced.
-        self._swept: dict[Path, bool] = {}
+        self._swept: dict[KeyPath, bool] = {}
         self._overflowed = False
 
     def __len__(self) -> int:
         return len(self._due)
 
-    def add(self, path: Path) -> None:
+    def add(self, path: KeyPath) -> None:
         """Note an event. A path's time is never put off by further events."""
         with self._changed:
             self._last_event = time.monotonic()
             if path in self._swept:
                 self._swept[path] = False
-            if len(self._due) >= MAX_HINTS:
+            if len(self._due) >= MAX_QUEUED:
                 self._overflowed = True
             else:
                 self._schedule(path, self._last_event + (_HOT_DELAY if self._reads[path] > _HOT_READS else SETTLE))
 
-    def add_swept(self, paths: Iterable[Path], announced: bool) -> None:
+    def add_swept(self, paths: Iterable[KeyPath], announced: bool) -> None:
         with self._changed:
             for path in paths:
                 self._swept.setdefault(path, not announced and path not in self._due)
                 self._schedule(path, time.monotonic() + SETTLE)
 
-    def _schedule(self, path: Path, due: float) -> None:
+    def _schedule(self, path: KeyPath, due: float) -> None:
         if due < self._due.get(path, float("inf")):
             self._due[path] = due
             heapq.heappush(self._queue, (due, path))
@@ -93,7 +93,7 @@ class Hints:
         while (left := min(max(began, self._last_event) + quiet, began + patience) - time.monotonic()) > 0:
             time.sleep(left)
 
-    def take(self, limit: int) -> list[Path]:
+    def take(self, limit: int) -> list[KeyPath]:
         """The paths that are due. Call `done` when they have been read."""
         now = time.monotonic()
         with self._changed:
@@ -109,16 +109,16 @@ class Hints:
             self._reads.update(self._taken)
             return self._taken
 
-    def accept(self, path: Path, shape: Shape) -> bool:
+    def accept(self, path: KeyPath, kind: ChangeKind) -> bool:
         """Whether to believe a look now. If not, the path is due again when it has had time to settle."""
-        patience = _PATIENCE[shape]
-        if shape in (Shape.NEW, Shape.EMPTY) and _TEMPORARY.fullmatch(path[-1]):
+        patience = _PATIENCE[kind]
+        if kind in (ChangeKind.NEW, ChangeKind.EMPTY) and _TEMPORARY.fullmatch(path[-1]):
             patience = _PATIENCE_FOR_TEMPORARIES
         now = time.monotonic()
         with self._changed:
             since = self._held_since.get(path, now)
             until = since + patience
-            if shape is Shape.GONE:
+            if kind is ChangeKind.GONE:
                 until = min(max(until, self._last_event + _QUIET), since + _PATIENCE_IN_A_STORM)
             if until <= now:
                 return True
@@ -139,7 +139,7 @@ class Hints:
                 self._swept.pop(path, None)
             self._held_again.clear()
 
-    def unannounced(self) -> set[Path]:
+    def unannounced(self) -> set[KeyPath]:
         """Of the paths last taken, those that no event announced."""
         with self._changed:
             return {path for path in self._taken if self._swept.get(path)}

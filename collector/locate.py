@@ -8,7 +8,7 @@ from driftline.collector.layouts.declarations import declared_path
 from driftline.collector.source import Setup
 from driftline.collector.text import load
 from driftline.schemas.errors import DriftlineError
-from driftline.schemas.keys import FILE_ATTRIBUTES, Key, Path, bare_name, printable
+from driftline.schemas.keys import FILE_ATTRIBUTES, Key, KeyPath, bare_name, printable
 from driftline.schemas.layouts import ATTRIBUTES, FILES
 
 
@@ -34,13 +34,13 @@ def record_place(setup: Setup, key: Key) -> tuple[str, int | None]:
     return printable(path), line
 
 
-def _declaration_line(format_name: str, text: str, key: Key, names: Path) -> int | None:
+def _declaration_line(format_name: str, text: str, key: Key, names: KeyPath) -> int | None:
     spelled = next((p[0] for p in formats.locate(format_name, text) if declared_path(p[0]) == key.resource), "")
     member = (names[0].removeprefix("@"),) if key.attribute in FILE_ATTRIBUTES else ("fields", *names)
     return formats.line_of(format_name, text, (spelled, *member))
 
 
-def _field_line(resource: Path, text: str, names: Path) -> int | None:
+def _field_line(resource: KeyPath, text: str, names: KeyPath) -> int | None:
     """In formats without a tree: the first statement that holds each name in turn."""
     format_name = formats.guess(resource, text)
     if format_name in ("json", "yaml", "toml"):

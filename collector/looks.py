@@ -5,11 +5,11 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import Protocol
 
-from driftline.schemas.keys import Path
+from driftline.schemas.keys import KeyPath
 from driftline.schemas.observation import Reading
 
 
-class Shape(Enum):
+class ChangeKind(Enum):
     """What a look found. Some shapes are typical of an edit that is not finished."""
 
     CHANGED = auto()
@@ -19,7 +19,7 @@ class Shape(Enum):
 
 
 #: Decides whether what a look found at a path is taken now. If not, it is as if the look had not been made.
-Accept = Callable[[Path, Shape], bool]
+Accept = Callable[[KeyPath, ChangeKind], bool]
 
 
 class Reader(Protocol):
@@ -27,9 +27,9 @@ class Reader(Protocol):
 
     follows_links: bool
 
-    def folder(self, out: Reading, path: Path, info: os.stat_result) -> None: ...
+    def folder(self, out: Reading, path: KeyPath, info: os.stat_result) -> None: ...
 
-    def files(self, out: Reading, folder: int, parent: Path, names: dict[str, str], private: bool) -> bool:
+    def files(self, out: Reading, folder: int, parent: KeyPath, names: dict[str, str], private: bool) -> bool:
         """Read regular files, given as {name shown: name on disk}. Returns whether one was empty."""
 
-    def special(self, out: Reading, folder: int, path: Path, info: os.stat_result) -> None: ...
+    def special(self, out: Reading, folder: int, path: KeyPath, info: os.stat_result) -> None: ...

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from driftline.collector import secrets
 from driftline.collector.disk import write_atomically
 from driftline.schemas.errors import StoreError, reason
-from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, Key, Path, bare_name, position, prefixes
+from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, Key, KeyPath, bare_name, position, prefixes
 from driftline.schemas.layouts import Layout
 from driftline.schemas.rules import Rules
 from driftline.schemas.values import SEALED, Items, Node, canonical, decode, encode, is_sealed
@@ -42,34 +42,34 @@ class Sealer:
         self._key = key
         self._layout = layout
         self._rules = rules
-        self._marks: dict[Path, set[Path]] = {}
-        self._harmless_names: set[Path] = set()
+        self._marks: dict[KeyPath, set[KeyPath]] = {}
+        self._harmless_names: set[KeyPath] = set()
         self._fresh: list[Key] = []
         for resource, attribute in marked:
             self._marks.setdefault(resource, set()).add(attribute)
 
-    def digest(self, resource: Path, text: str) -> str:
+    def digest(self, resource: KeyPath, text: str) -> str:
         """The resource is part of the digest, so that it does not show which resources share a secret."""
         message = "\0".join((*resource, "", text)).encode("utf-8", "surrogatepass")
         return SEALED + hmac.digest(self._key, message, "sha256")[:16].hex()
 
-    def seal_value(self, resource: Path, value: str) -> str:
+    def seal_value(self, resource: KeyPath, value: str) -> str:
         """A list is sealed element by element, so that it can still be compared as a set."""
         node = canonical(value)
         if isinstance(node, list):
             return encode([self._seal_whole(resource, element) for element in node])
         return self._seal_whole(resource, node)
 
-    def stands_for(self, resource: Path, stored: str | None, value: str) -> bool:
+    def stands_for(self, resource: KeyPath, stored: str | None, value: str) -> bool:
         """Whether a stored value is this one, in the clear or sealed."""
         return stored == value or (is_sealed(stored) and stored == self.seal_value(resource, value))
 
-    def file_marks(self, resources: Iterable[Path]) -> set[Key]:
+    def file_marks(self, resources: Iterable[KeyPath]) -> set[Key]:
         """The marks that a baseline must carry, because its digests do not show them."""
         keys = (Key(resource, attribute) for resource in resources for attribute in ((), CONTENT))
         return set(filter(self.is_marked, keys))
 
-    def _seal_whole(self, resource: Path, node: Node) -> str:
+    def _seal_whole(self, resource: KeyPath, node: Node) -> str:
         value = encode(canonical(node))
         return value if value.startswith("\0") or value in ("{}", "[]") else self.digest(resource, value)
 
@@ -83,7 +83,7 @@ class Sealer:
         marks = self._marks.get(key.resource)
         return marks is not None and not marks.isdisjoint(prefixes(key.attribute))
 
-    def has_marks(self, resource: Path) -> bool:
+    def has_marks(self, resource: KeyPath) -> bool:
         return resource in self._marks
 
     def hides(self, key: Key) -> bool:
@@ -95,7 +95,7 @@ class Sealer:
         fresh, self._fresh = self._fresh, []
         return fresh
 
-    def inspect(self, resource: Path, items: Items) -> Items:
+    def inspect(self, resource: KeyPath, items: Items) -> Items:
         """Mark the items that are secrets, and seal the secrets inside lists and JSON."""
         if not self._rules.decides_secrets and self._is_plain(resource, items):
             return items
@@ -112,7 +112,7 @@ class Sealer:
                 self.mark([key])
         return inspected
 
-    def _is_plain(self, resource: Path, items: Items) -> bool:
+    def _is_plain(self, resource: KeyPath, items: Items) -> bool:
         """The quick answer for the great majority of resources."""
         if not self._harmless_names.issuperset(items):
             if secrets.may_hold_secret(" ".join(name for attribute in items for name in attribute)):
@@ -157,7 +157,7 @@ class Sealer:
             return {name: member(name, value, node) for name, value in node.items()}
         return [member(position(i), value, {}, i > 0 and _is_secret_flag(node[i - 1])) for i, value in enumerate(node)]
 
-    def seal(self, resource: Path, items: Items) -> Items:
+    def seal(self, resource: KeyPath, items: Items) -> Items:
         """Seal the items that are marked."""
         if resource not in self._marks:
             return items

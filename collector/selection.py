@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterable
 from functools import lru_cache
 
-from driftline.schemas.keys import Path, prefixes
+from driftline.schemas.keys import KeyPath, prefixes
 from driftline.schemas.layouts import Layout
 from driftline.schemas.rules import Rules
 
@@ -27,19 +27,19 @@ class Selection:
         unlisted = [_OUR_TEMPORARIES, *[_DROPPINGS] * default_ignores]
         unlisted += [_VOLUME_INTERNALS] * (not layout.whole_resources)
         self.is_unlisted = lru_cache(maxsize=1024)(re.compile("|".join(unlisted), re.DOTALL).fullmatch)
-        self._only: set[Path] | None = None
+        self._only: set[KeyPath] | None = None
 
-    def restrict(self, resources: Iterable[Path] | None) -> None:
+    def restrict(self, resources: Iterable[KeyPath] | None) -> None:
         """Read nothing but these paths and the folders above them."""
         self._only = None if resources is None else {path for resource in resources for path in prefixes(resource)}
 
-    def excluded_below(self, root: str) -> set[Path]:
+    def excluded_below(self, root: str) -> set[KeyPath]:
         top = os.path.join(os.path.realpath(root), "")
         places = (os.path.realpath(path) for path in self._never)
         return {tuple(place.removeprefix(top).split("/")) for place in places if place.startswith(top)}
 
     def choose(
-        self, folder: Path, entries: list[tuple[str, int]], excluded: set[Path], skipped: list[Path]
+        self, folder: KeyPath, entries: list[tuple[str, int]], excluded: set[KeyPath], skipped: list[KeyPath]
     ) -> list[tuple[str, int]]:
         """The (name, file type) entries to read. Those that a pattern ignores are added to `skipped`."""
         entries = [entry for entry in entries if not self.is_unlisted(entry[0])]
@@ -56,5 +56,5 @@ class Selection:
                 chosen.append((name, kind))
         return chosen
 
-    def is_ignored(self, path: Path, is_folder: bool) -> bool:
+    def is_ignored(self, path: KeyPath, is_folder: bool) -> bool:
         return bool(path) and self._rules.skips(self._layout.key_at(path), path, is_folder)

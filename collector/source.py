@@ -6,7 +6,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from driftline.collector.defaults import load_defaults, parse_defaults
-from driftline.collector.documents import Documents
+from driftline.collector.documents import TextStore
 from driftline.collector.inputs import Input
 from driftline.collector.looks import Accept
 from driftline.collector.marks import load_marks
@@ -16,7 +16,7 @@ from driftline.schemas.config import Target
 from driftline.schemas.defaults import Default, Defaults
 from driftline.schemas.errors import Unreadable
 from driftline.schemas.history import Episode
-from driftline.schemas.keys import Key, Path
+from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.layouts import Layout
 from driftline.schemas.observation import Document, Reading, Sides
 from driftline.schemas.rules import Rules
@@ -41,20 +41,20 @@ class Setup(NamedTuple):
 class Request(NamedTuple):
     """What to read. The empty path is everything."""
 
-    paths: Sequence[Path] = ((),)
+    paths: Sequence[KeyPath] = ((),)
     accept: Accept | None = None
     progress: Callable[[int], None] | None = None
     #: A document that was handed in, to be read instead of the target's own source.
     data: bytes | None = None
     #: The findings that are open, by resource and attribute.
-    open: Mapping[Path, Mapping[Path, Episode]] = MappingProxyType({})
+    open: Mapping[KeyPath, Mapping[KeyPath, Episode]] = MappingProxyType({})
 
     @property
     def everything(self) -> bool:
         return () in self.paths
 
 
-class Tidings(NamedTuple):
+class SourceInfo(NamedTuple):
     source_time: int | None = None
     heard_at: int | None = None
     notes: str | None = None
@@ -72,15 +72,15 @@ class Source(ABC):
         self.sealer = Sealer(
             setup.key, setup.layout, self.rules, load_marks(setup.state.marks(setup.name), self.layout.style)
         )
-        self.documents = Documents(self.sealer, self.rules, setup.state.documents(setup.name), setup.stores)
+        self.documents = TextStore(self.sealer, self.rules, setup.state.documents(setup.name), setup.stores)
         self.defaults = Defaults(self._preset_defaults)
         #: The record lists only the resources that it cares about.
         self.partial = False
         self.named_only = False
         #: What a document said of itself when it was last read, as the fields of a snapshot.
-        self.tidings = Tidings()
+        self.info = SourceInfo()
         #: Why the last input changed nothing, if that is worth saying.
-        self.remark: str | None = None
+        self.warning: str | None = None
         self.inputs: list[Input[Any]] = []
         self._defaults_file: Input[list[Default]] | None = None
         self._defaults_loaded = setup.target.defaults is None
@@ -125,11 +125,11 @@ class Source(ABC):
                     is_done = resources is last and resource in same
                     resources[resource] = first[resource] if is_done else step(resource, items)
 
-    def reseal(self, resource: Path, items: Items) -> Items:
+    def reseal(self, resource: KeyPath, items: Items) -> Items:
         """Seal items that were read before all their secrets were known."""
         return self.sealer.seal(resource, self._inspect(resource, items))
 
-    def _inspect(self, resource: Path, items: Items) -> Items:
+    def _inspect(self, resource: KeyPath, items: Items) -> Items:
         return self.sealer.inspect(resource, items)
 
     @abstractmethod
@@ -152,6 +152,6 @@ class Source(ABC):
     def change_time(self, key: Key) -> int | None:
         return None
 
-    def document(self, resource: Path, content: str) -> Document | None:
+    def document(self, resource: KeyPath, content: str) -> Document | None:
         """One version of a file, even if no comparison has needed it."""
         return self.documents.get(resource, content)

@@ -10,12 +10,12 @@ from driftline.collector.inputs import Input
 from driftline.collector.layouts import attributes
 from driftline.collector.layouts.declarations import load_declarations
 from driftline.collector.layouts.files import FilesReader, checksum
-from driftline.collector.looks import Reader, Shape
+from driftline.collector.looks import ChangeKind, Reader
 from driftline.collector.selection import Selection
 from driftline.collector.source import Request, Setup, Source
 from driftline.collector.walk import Walker
 from driftline.schemas.errors import DriftlineError
-from driftline.schemas.keys import CONTENT, LINK, MODE, TYPE, Key, Path, prefixes, printable
+from driftline.schemas.keys import CONTENT, LINK, MODE, TYPE, Key, KeyPath, prefixes, printable
 from driftline.schemas.observation import Document, Reading, Sides
 from driftline.schemas.values import Items
 
@@ -74,7 +74,7 @@ class TreeSource(Source):
     def change_time(self, key: Key) -> int | None:
         return self.actual.change_time(self.layout.place(key))
 
-    def sweep(self, top: Path, reread: bool) -> Iterator[list[Path]]:
+    def sweep(self, top: KeyPath, reread: bool) -> Iterator[list[KeyPath]]:
         for walker in self.walkers:
             yield from walker.sweep(top, reread)
 
@@ -91,8 +91,8 @@ class FilesSource(TreeSource):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup, FilesReader(self._on_actual_content))
         self.actual.may_share = False  # Without a record to compare with, the bytes of every file are needed.
-        self._record: Mapping[Path, Items] = {}
-        self._declared_contents: dict[Path, bytes] = {}
+        self._record: Mapping[KeyPath, Items] = {}
+        self._declared_contents: dict[KeyPath, bytes] = {}
         self._golden: Walker | None = None
         self._golden_error: str | None = None
         if (record := setup.target.record) and (os.path.isdir(record) or formats.of_record(record) == "infra"):
@@ -133,10 +133,10 @@ class FilesSource(TreeSource):
 
     def _read_golden(self, golden: Walker, request: Request) -> tuple[Reading, Request]:
         """Each path is read on both sides at once, so that a deploy is never judged by the record before it."""
-        held: set[Path] = set()
+        held: set[KeyPath] = set()
 
-        def accept(path: Path, shape: Shape) -> bool:
-            if request.accept and not request.accept(path, shape):
+        def accept(path: KeyPath, kind: ChangeKind) -> bool:
+            if request.accept and not request.accept(path, kind):
                 held.add(path)
             return path not in held
 
@@ -146,7 +146,7 @@ class FilesSource(TreeSource):
         paths = [path for path in request.paths if held.isdisjoint(prefixes(path))]
         return Reading() if self._golden_error else record, request._replace(paths=paths)
 
-    def _on_actual_content(self, path: Path, content: str, data: bytes | None, private: bool) -> None:
+    def _on_actual_content(self, path: KeyPath, content: str, data: bytes | None, private: bool) -> None:
         is_ruled = self.rules.decides_secrets and self._is_ruled_sensitive(path)
         if private or is_ruled:
             self.sealer.mark([Key(path)])
@@ -158,7 +158,7 @@ class FilesSource(TreeSource):
         elif to_keep and data is not None:
             self.documents.add(path, content, data)
 
-    def _is_ruled_sensitive(self, path: Path) -> bool:
+    def _is_ruled_sensitive(self, path: KeyPath) -> bool:
         return bool(self.rules.settings(Key(path, CONTENT)).sensitive)
 
     def _keep_record_documents(self, record: Reading, actual: Reading, known: Sides) -> None:
@@ -175,35 +175,35 @@ class FilesSource(TreeSource):
                 if data is not None and checksum(data) == content:
                     self.documents.add(path, content, data)
 
-    def declared_content(self, path: Path) -> bytes | None:
+    def declared_content(self, path: KeyPath) -> bytes | None:
         return self._declared_contents.get(path)
 
-    def _record_content(self, path: Path) -> bytes | None:
+    def _record_content(self, path: KeyPath) -> bytes | None:
         """The bytes that a golden directory or a declaration holds for a file, unless it is large."""
         if self._golden is None:
             return self.declared_content(path)
         return self._bytes_at(self._golden.root, path)
 
-    def _bytes_at(self, root: str, path: Path) -> bytes | None:
-        found: dict[Path, bytes | None] = {}
+    def _bytes_at(self, root: str, path: KeyPath) -> bytes | None:
+        found: dict[KeyPath, bytes | None] = {}
         reader = FilesReader(lambda at, _, data, __: found.update({at: data}))
         Walker(root, reader, self.selection, remember=False).look([path])
         return found.get(path)
 
-    def document(self, resource: Path, content: str) -> Document | None:
+    def document(self, resource: KeyPath, content: str) -> Document | None:
         if self.documents.get(resource, content) is None:
             for data in (self._record_content(resource), self._bytes_at(self.actual.root, resource)):
                 if data is not None:
                     self.documents.add(resource, checksum(data), data)
         return self.documents.get(resource, content)
 
-    def _inspect(self, resource: Path, items: Items) -> Items:
+    def _inspect(self, resource: KeyPath, items: Items) -> Items:
         """Only declarations hold fields. Those of other files are inspected with their documents."""
         if LINK in items and secrets.looks_secret(items[LINK]):
             items = items | {LINK: self.sealer.seal_value(resource, items[LINK])}
         return super()._inspect(resource, items) if self.partial else items
 
 
-def _in_closed_folder(path: Path, resources: Mapping[Path, Items]) -> bool:
+def _in_closed_folder(path: KeyPath, resources: Mapping[KeyPath, Items]) -> bool:
     folders = (resources.get(path[:length], {}) for length in range(1, len(path)))
     return any(items.get(TYPE) == "directory" and not int(items[MODE], 8) & stat.S_IXOTH for items in folders)

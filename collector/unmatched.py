@@ -5,7 +5,7 @@ from itertools import chain
 
 from driftline.collector.source import Source
 from driftline.schemas.errors import nearest
-from driftline.schemas.keys import CONTENT, Key, Path, bare_name, position, within
+from driftline.schemas.keys import CONTENT, Key, KeyPath, bare_name, position, within
 from driftline.schemas.observation import Sides
 from driftline.schemas.patterns import Pattern
 from driftline.schemas.values import Items, Node, decode
@@ -14,7 +14,7 @@ from driftline.schemas.values import Items, Node, decode
 _MAX_FILES_PARSED = 200
 
 
-def unmatched_patterns(source: Source, sides: Sides, skipped: list[Path]) -> Iterator[str]:
+def unmatched_patterns(source: Source, sides: Sides, skipped: list[KeyPath]) -> Iterator[str]:
     if skipped and not any(sides.actual):
         yield "all that is there is ignored, so nothing of it is compared"
     for what, pattern in source.rules.own_patterns():
@@ -24,10 +24,10 @@ def unmatched_patterns(source: Source, sides: Sides, skipped: list[Path]) -> Ite
             yield f"the {what} {pattern.text!r} matches nothing{hint}"
 
 
-def matches_anything(source: Source, pattern: Pattern, sides: Sides, skipped: list[Path]) -> bool:
+def matches_anything(source: Source, pattern: Pattern, sides: Sides, skipped: list[KeyPath]) -> bool:
     if any(pattern.matches(Key(path)) or within(pattern.stem, path) for path in skipped):
         return True
-    files: list[tuple[Path, str]] = []
+    files: list[tuple[KeyPath, str]] = []
     for resource, items in chain(sides.actual.items(), sides.record.items()):
         if any(bare_name(name) != wanted for name, wanted in zip(resource, pattern.stem, strict=False)):
             continue
@@ -42,7 +42,7 @@ def matches_anything(source: Source, pattern: Pattern, sides: Sides, skipped: li
     return any(not d or _matches_items(pattern, resource, dict(d.fields or ())) for resource, d in documents)
 
 
-def _matches_items(pattern: Pattern, resource: Path, items: Items) -> bool:
+def _matches_items(pattern: Pattern, resource: KeyPath, items: Items) -> bool:
     return any(
         pattern.matches(Key(resource, path))
         for attribute, value in items.items()
@@ -58,7 +58,7 @@ def _is_selector(pattern: Pattern) -> bool:
     return any(name.startswith(position("")) for name in pattern.stem)
 
 
-def _paths(path: Path, node: Node) -> Iterator[Path]:
+def _paths(path: KeyPath, node: Node) -> Iterator[KeyPath]:
     yield path
     if isinstance(node, dict):
         for name, member in node.items():

@@ -18,11 +18,11 @@ from driftline.collector.disk import (
     signatures_in,
     trusted_signature,
 )
-from driftline.collector.looks import Accept, Reader, Shape
+from driftline.collector.looks import Accept, ChangeKind, Reader
 from driftline.collector.selection import Selection
 from driftline.collector.sharing import can_share, share
 from driftline.schemas.errors import reason
-from driftline.schemas.keys import Path, prefixes, within
+from driftline.schemas.keys import KeyPath, prefixes, within
 from driftline.schemas.observation import Reading
 
 _MAX_NESTED_LINKS = 8
@@ -32,9 +32,9 @@ _GONE = (errno.ENOENT, errno.ENOTDIR)
 
 
 class Folder(NamedTuple):
-    path: Path
+    path: KeyPath
     #: Where it is on disk. This differs from `path` below a followed link.
-    real: Path
+    real: KeyPath
     #: Others may not enter it, or a folder above it.
     private: bool = False
     links: int = 0
@@ -48,18 +48,18 @@ class Walker:
         self._reader = reader
         self._selection = selection
         self._remember = remember
-        self._known: dict[Path, dict[str, int]] = {}
+        self._known: dict[KeyPath, dict[str, int]] = {}
         self._root_signature = UNTRUSTED
         #: The target of each followed link; None if it leads nowhere.
-        self._links: dict[Path, Path | None] = {}
-        self._excluded: set[Path] = set()
+        self._links: dict[KeyPath, KeyPath | None] = {}
+        self._excluded: set[KeyPath] = set()
         self.progress: Callable[[int], None] = lambda count: None
         #: Whether a second process may read a part. A stat cache would not see what it read.
         self.may_share = not remember
         #: In that process: the paths that the first must read again, because it needs their bytes.
-        self.again: list[Path] | None = None
+        self.again: list[KeyPath] | None = None
 
-    def look(self, paths: Iterable[Path], accept: Accept | None = None) -> Reading:
+    def look(self, paths: Iterable[KeyPath], accept: Accept | None = None) -> Reading:
         """Read each path with all that lies below it."""
         out = Reading()
         try:
@@ -68,7 +68,7 @@ class Walker:
             self._forget(())
             return Reading(scopes=[()], blind={(): explain_failure(self.root, error)})
         with closing(root):
-            done: set[Path] = set()
+            done: set[KeyPath] = set()
             for path in sorted({self._widen(path) for path in paths}):
                 if done.isdisjoint(prefixes(path)) and (scope := self._look(out, root, path, accept)) is not None:
                     done.add(scope)
@@ -79,13 +79,13 @@ class Walker:
         self._excluded = self._selection.excluded_below(self.root)
         return os.open(self.root, os.O_RDONLY | os.O_DIRECTORY)
 
-    def _widen(self, path: Path) -> Path:
+    def _widen(self, path: KeyPath) -> KeyPath:
         """Start at the highest folder not yet known, or at the link that leads to the path."""
         if not self._remember:
             return path
         return next((p for p in prefixes(path) if p in self._links or p not in self._known), path)
 
-    def _look(self, out: Reading, root: int, path: Path, accept: Accept | None) -> Path | None:
+    def _look(self, out: Reading, root: int, path: KeyPath, accept: Accept | None) -> KeyPath | None:
         if not path:
             self._forget(())
             self._read_everything(out, root)
@@ -108,10 +108,10 @@ class Walker:
         siblings = self._known.get(path[:-1], {})
         present = bool(found.resources or found.blind or below)
         if present == (path[-1] in siblings):
-            shape = Shape.EMPTY if empty else Shape.CHANGED
+            kind = ChangeKind.EMPTY if empty else ChangeKind.CHANGED
         else:
-            shape = Shape.GONE if not present else Shape.EMPTY if empty else Shape.NEW
-        if accept and not accept(path, shape):
+            kind = ChangeKind.GONE if not present else ChangeKind.EMPTY if empty else ChangeKind.NEW
+        if accept and not accept(path, kind):
             return None
         self._forget(path)
         siblings.update(signatures)
@@ -119,7 +119,7 @@ class Walker:
         self._descend(out, root, below)
         return path
 
-    def _open_parent(self, root: int, path: Path) -> tuple[int, bool]:
+    def _open_parent(self, root: int, path: KeyPath) -> tuple[int, bool]:
         folder, private = open_below(root, ()), False
         for name in path[:-1]:
             with closing(folder) as above:
@@ -127,7 +127,7 @@ class Walker:
             private = private or not os.fstat(folder).st_mode & stat.S_IXOTH
         return folder, private
 
-    def _forget(self, path: Path) -> None:
+    def _forget(self, path: KeyPath) -> None:
         if path:
             self._known.get(path[:-1], {}).pop(path[-1], None)
         if path in self._known and self._links:
@@ -154,7 +154,7 @@ class Walker:
             out.add(found)
             self.progress(found.files_read)
 
-    def _help(self, root: int, folders: list[Folder]) -> tuple[Reading, list[Path]]:
+    def _help(self, root: int, folders: list[Folder]) -> tuple[Reading, list[KeyPath]]:
         self.again, self.progress = [], lambda count: None
         self._descend(found := Reading(), root, folders)
         found.files_read -= len(self.again)
@@ -256,7 +256,7 @@ class Walker:
                 out.blind[path] = reason(error)
         return False
 
-    def aliases(self, paths: list[Path]) -> list[Path]:
+    def aliases(self, paths: list[KeyPath]) -> list[KeyPath]:
         """The followed links that a change at these paths may have changed."""
         if not self._links:
             return []
@@ -267,7 +267,7 @@ class Walker:
         above = {prefix for path in paths for prefix in prefixes(path)}
         return [link for link, to in self._links.items() if to is None or to in above or changed & set(prefixes(to))]
 
-    def is_known_folder(self, path: Path) -> bool:
+    def is_known_folder(self, path: KeyPath) -> bool:
         """Whether a path is a folder that was read before and still is the same one, so that a sweep will do."""
         if path not in self._known or self._widen(path) != path or path in self._links:
             return False
@@ -277,7 +277,7 @@ class Walker:
             return False
         return signature(info) == (self._known[path[:-1]].get(path[-1]) if path else self._root_signature)
 
-    def sweep(self, top: Path, reread: bool) -> Iterator[list[Path]]:
+    def sweep(self, top: KeyPath, reread: bool) -> Iterator[list[KeyPath]]:
         """Yield, folder by folder, the paths that no longer match the stat cache. Looks may run in between."""
         if not self.is_known_folder(top):
             yield [top]
@@ -292,7 +292,7 @@ class Walker:
             while stack:
                 yield self._stale(root, stack.pop(), stack, reread)
 
-    def _stale(self, root: int, folder: Path, stack: list[Path], reread: bool) -> list[Path]:
+    def _stale(self, root: int, folder: KeyPath, stack: list[KeyPath], reread: bool) -> list[KeyPath]:
         known = self._known.get(folder)
         if known is None:
             return [folder]
@@ -310,7 +310,7 @@ class Walker:
         ]
         return [(*folder, name) for name, _ in self._selection.choose(folder, stale, self._excluded, [])]
 
-    def change_time(self, path: Path) -> int | None:
+    def change_time(self, path: KeyPath) -> int | None:
         """A path's ctime; for one that is gone, that of the nearest folder that is left."""
         for length in range(len(path), -1, -1):
             place = os.path.join(self.root, *path[:length])

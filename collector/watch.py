@@ -12,7 +12,7 @@ from watchdog.observers.inotify import InotifyObserver
 from watchdog.observers.inotify_move_event_grouper import InotifyMoveEventGrouper
 
 from driftline.schemas.errors import reason
-from driftline.schemas.keys import Path, prefixes
+from driftline.schemas.keys import KeyPath, prefixes
 
 # A move out of the tree holds back every later event for this long. The default is half a second.
 InotifyMoveEventGrouper.delay = 0.01
@@ -49,7 +49,7 @@ def _identity(path: str) -> tuple[str, int, int] | None:
 class Watch(events.FileSystemEventHandler):
     """One Observer on one root. It is never repaired: when in doubt, replace it and rescan."""
 
-    def __init__(self, root: str, hint: Callable[[Path], None], excluded: Collection[Path]) -> None:
+    def __init__(self, root: str, hint: Callable[[KeyPath], None], excluded: Collection[KeyPath]) -> None:
         self._root = root
         self._hint = hint
         self._excluded = frozenset(excluded)

@@ -4,19 +4,19 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from driftline.schemas.history import DelayBasis, Difference, Episode, Memory, Resolution
-from driftline.schemas.keys import Key, Path
+from driftline.schemas.history import DelayBasis, Difference, Episode, Resolution, ResumeState
+from driftline.schemas.keys import Key, KeyPath
 
 
 class Episodes:
-    def __init__(self, memory: Memory) -> None:
-        self._last_id = memory.last_episode_id
-        self.open: dict[Path, dict[Path, Episode]] = {}
-        self._reverted = {episode.key: episode for episode in memory.reverted}
-        for episode in memory.standing.episodes:
+    def __init__(self, resumed: ResumeState) -> None:
+        self._last_id = resumed.last_episode_id
+        self.open: dict[KeyPath, dict[KeyPath, Episode]] = {}
+        self._reverted = {episode.key: episode for episode in resumed.reverted}
+        for episode in resumed.status.episodes:
             self.keep(episode)
 
-    def of(self, resource: Path) -> Mapping[Path, Episode]:
+    def of(self, resource: KeyPath) -> Mapping[KeyPath, Episode]:
         return self.open.get(resource, {})
 
     def keep(self, episode: Episode) -> Episode:

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from driftline.differ.applied import Applied, Differences
+from driftline.differ.compare.classifier import Classifier, Record
+from driftline.differ.compare.files import UNPARSED
+from driftline.differ.coverage import Coverage
 from driftline.differ.episodes import Episodes
-from driftline.differ.estate import Estate
-from driftline.differ.files import UNPARSED
-from driftline.differ.judge import Judge, Record
-from driftline.differ.sight import Sight
-from driftline.schemas.history import Change, Commit, Episode, Memory, RecordVersion, Resolution, Snapshot, Trigger
-from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, TYPE, Key, Path, prefixes
+from driftline.differ.pending import Differences, PendingChanges
+from driftline.differ.side_state import SideState
+from driftline.schemas.history import Change, Commit, Episode, RecordVersion, Resolution, ResumeState, Snapshot, Trigger
+from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, TYPE, Key, KeyPath, prefixes
 from driftline.schemas.layouts import Layout
 from driftline.schemas.observation import Observation, Sides
 from driftline.schemas.values import Items
@@ -26,10 +26,10 @@ ChangeTimes = Callable[[Key], int | None]
 _CLOCK_TICK = 10_000
 
 
-class Terms(NamedTuple):
+class CompareOptions(NamedTuple):
     """How one observation is judged."""
 
-    judge: Judge
+    classifier: Classifier
     change_times: ChangeTimes
     return_window: int
     #: The rules or the defaults may be new, so every resource is compared again.
@@ -41,54 +41,54 @@ class Terms(NamedTuple):
 
 
 class _Step(NamedTuple):
-    terms: Terms
+    options: CompareOptions
     now: int
-    record: dict[Path, Change]
-    actual: dict[Path, Change]
+    record: dict[KeyPath, Change]
+    actual: dict[KeyPath, Change]
     #: None before the first record.
     old_record: Record | None
-    old_sight: Sight
+    old_coverage: Coverage
 
 
 class Ledger:
-    def __init__(self, layout: Layout, memory: Memory) -> None:
+    def __init__(self, layout: Layout, resumed: ResumeState) -> None:
         self.layout = layout
-        self.record = Estate(layout, memory.record)
-        self.actual = Estate(layout, memory.actual)
-        self.episodes = Episodes(memory)
-        self.sight = Sight(layout, memory.looked, memory.standing.blindness)
-        self.version = memory.version
-        self.last = memory.standing.last or Snapshot(taken_at=0, trigger="scan")
-        self.applied = Applied(memory.applied)
+        self.record = SideState(layout, resumed.record)
+        self.actual = SideState(layout, resumed.actual)
+        self.episodes = Episodes(resumed)
+        self.coverage = Coverage(layout, resumed.looked, resumed.status.blindness)
+        self.version = resumed.version
+        self.last = resumed.status.last or Snapshot(taken_at=0, trigger="scan")
+        self.pending = PendingChanges(resumed.applied)
 
     @property
     def sides(self) -> Sides:
         return Sides(self.record.resources, self.actual.resources)
 
-    def advance(self, observation: Observation, snapshot: Snapshot, terms: Terms) -> Commit:
+    def advance(self, observation: Observation, snapshot: Snapshot, options: CompareOptions) -> Commit:
         """Absorb an observation. The snapshot comes back with its counts, and never earlier than the last one."""
         now = max(snapshot.taken_at, self.last.taken_at + 1)
         record, actual = self.record.absorb(observation.record), self.actual.absorb(observation.actual)
-        blindness = self.sight.changes("record", observation.record, now)
-        blindness += self.sight.changes("actual", observation.actual, now)
+        blindness = self.coverage.changes("record", observation.record, now)
+        blindness += self.coverage.changes("actual", observation.actual, now)
         old_record = ChainMap({r: change.before for r, change in record.items()}, self.record.resources)
-        step = _Step(terms, now, record, actual, old_record if self.version else None, self.sight)
+        step = _Step(options, now, record, actual, old_record if self.version else None, self.coverage)
         if blindness:
-            self.sight = self.sight.after(blindness)
+            self.coverage = self.coverage.after(blindness)
 
-        scopes = [spot.scope for spot in blindness if spot.ended_at] + [()] * terms.revised
+        scopes = [spot.scope for spot in blindness if spot.ended_at] + [()] * options.revised
         if not self.layout.whole_resources:
             scopes += (resource for resource in record if len(resource) < 2)  # These may hold a null over others.
         due = {*record, *actual, *(observation.actual.verdicts.keys() & self.episodes.open.keys())}
-        due |= {*self._reached_by(scopes), *(self.applied.mark_all() if terms.applied else ())}
+        due |= {*self._reached_by(scopes), *(self.pending.mark_all() if options.applied else ())}
         episodes = [episode for r in sorted(filter(self._may_differ, due)) for episode in self._reconcile(r, step)]
 
-        self.sight.note(observation.actual.scopes, min(observation.looked_at, now))
+        self.coverage.note(observation.actual.scopes, min(observation.looked_at, now))
         if snapshot.complete_from is not None:
             snapshot = replace(snapshot, complete_from=min(snapshot.complete_from, now))
-            self.sight.note([()], snapshot.complete_from or now)
-            self.episodes.forget_reverts(now - terms.return_window)
-        blind = {scope for _, scope in self.sight.blind}
+            self.coverage.note([()], snapshot.complete_from or now)
+            self.episodes.forget_reverts(now - options.return_window)
+        blind = {scope for _, scope in self.coverage.blind}
         snapshot = replace(snapshot, taken_at=now, blind_spots=len(blind), failed=bool(snapshot.error) or () in blind)
         self.last = self._counted(snapshot, record, actual)
         if record:
@@ -100,43 +100,45 @@ class Ledger:
             version=self.version if record else None,
             episodes=episodes,
             blindness=blindness,
-            applied=self.applied.take_unsaved(),
+            applied=self.pending.take_unsaved(),
         )
 
-    def _reached_by(self, scopes: Iterable[Path]) -> Iterator[Path]:
+    def _reached_by(self, scopes: Iterable[KeyPath]) -> Iterator[KeyPath]:
         for scope in set(scopes):
             yield from self.record.reached_by(scope)
             yield from self.actual.reached_by(scope)
             if not scope:
                 yield from self.episodes.open
 
-    def _may_differ(self, resource: Path) -> bool:
-        if resource in self.episodes.open or resource in self.applied:
+    def _may_differ(self, resource: KeyPath) -> bool:
+        if resource in self.episodes.open or resource in self.pending:
             return True
         record, actual = self.record.resources.get(resource), self.actual.resources.get(resource)
         return record is not actual and record != actual
 
-    def _reconcile(self, resource: Path, step: _Step) -> Iterator[Episode]:
-        judge = step.terms.judge
+    def _reconcile(self, resource: KeyPath, step: _Step) -> Iterator[Episode]:
+        classifier = step.options.classifier
         actual = self.actual.resources.get(resource, {})
-        found: Differences = judge.differences(resource, self.record.resources, actual)
+        found: Differences = classifier.differences(resource, self.record.resources, actual)
         known = dict(self.episodes.of(resource))
         # How the record as it is now differs from the actual state as it was.
         before_actual_moved: Differences | None = None
         if step.old_record is not None and self._record_moved(resource, step):
             earlier = step.actual[resource].before if resource in step.actual else actual
-            if judge.partial and not step.old_record.get(resource):
+            if classifier.partial and not step.old_record.get(resource):
                 earlier = actual  # It was not read while it was undeclared.
-            before_actual_moved = judge.differences(resource, self.record.resources, earlier)
-            if not step.terms.applied and self.layout.sees_record_move:
-                under_old = judge.differences(resource, _without_empty(step.old_record, resource), earlier)
-                self.applied.record_moved(resource, under_old, before_actual_moved)
+            before_actual_moved = classifier.differences(resource, self.record.resources, earlier)
+            if not step.options.applied and self.layout.sees_record_move:
+                under_old = classifier.differences(resource, _without_empty(step.old_record, resource), earlier)
+                self.pending.record_moved(resource, under_old, before_actual_moved)
         seen = found
-        found = self.applied.judge(resource, seen, lambda k: self.sight.hides(k) or _superseded(k.attribute, seen))
+        found = self.pending.mark_pending(
+            resource, seen, lambda k: self.coverage.hides(k) or _superseded(k.attribute, seen)
+        )
 
         for attribute in sorted(known.keys() | found.keys()):
             key, episode, difference = Key(resource, attribute), known.get(attribute), found.get(attribute)
-            if self.sight.hides(key) or (episode and _is_obscured(episode, found, step.now)):
+            if self.coverage.hides(key) or (episode and _is_obscured(episode, found, step.now)):
                 continue
             if episode and difference and episode.is_drift == (difference.kind != "pending"):
                 if episode.difference != difference:
@@ -144,12 +146,12 @@ class Ledger:
                 continue
             if episode:
                 resolution = self._resolution(episode, found, before_actual_moved, step)
-                yield self.episodes.end(episode, step.now, resolution, key in step.terms.corrected)
+                yield self.episodes.end(episode, step.now, resolution, key in step.options.corrected)
             if difference:
                 born_after, changed_at = self._birth(key, difference.kind == "pending", episode, step)
-                yield self.episodes.begin(key, difference, step.now, born_after, changed_at, step.terms.return_window)
+                yield self.episodes.begin(key, difference, step.now, born_after, changed_at, step.options.return_window)
 
-    def _record_moved(self, resource: Path, step: _Step) -> bool:
+    def _record_moved(self, resource: KeyPath, step: _Step) -> bool:
         if self.layout.whole_resources:
             return resource in step.record
         return any(prefix in step.record for prefix in prefixes(resource))
@@ -158,9 +160,9 @@ class Ledger:
         """When a key was last known to be clean, and when the source says that it changed."""
         if pending:
             return None, None
-        born_after = step.old_sight.last_seen(self.layout.place(key))
-        changed_at = step.terms.change_times(key)
-        changed = key.resource in step.actual and (not step.terms.revised or self._was_compared(key, step))
+        born_after = step.old_coverage.last_seen(self.layout.place(key))
+        changed_at = step.options.change_times(key)
+        changed = key.resource in step.actual and (not step.options.revised or self._was_compared(key, step))
         if changed or previous:
             return born_after, changed_at
         # New rules, or a record that became readable, brought it to light: it was never known to be clean.
@@ -171,20 +173,20 @@ class Ledger:
         before = step.actual[key.resource].before
         if before if self.layout.whole_resources else any(prefix in before for prefix in prefixes(key.attribute)):
             return True
-        seen, changed_at = step.old_sight.last_seen(self.layout.place(key)), step.terms.change_times(key)
+        seen, changed_at = step.old_coverage.last_seen(self.layout.place(key)), step.options.change_times(key)
         return seen is not None and changed_at is not None and changed_at >= seen - _CLOCK_TICK
 
     def _resolution(
         self, episode: Episode, found: Differences, before_actual_moved: Differences | None, step: _Step
     ) -> Resolution:
         resource, attribute = episode.key
-        if not step.terms.judge.compares(episode.key, self.record.resources) or _superseded(attribute, found):
+        if not step.options.classifier.compares(episode.key, self.record.resources) or _superseded(attribute, found):
             return "unmanaged"
         if before_actual_moved is not None and (attribute not in before_actual_moved or resource not in step.actual):
             return "adopted"
         return "reverted" if resource in step.actual else "unmanaged"
 
-    def _counted(self, snapshot: Snapshot, record: dict[Path, Change], actual: dict[Path, Change]) -> Snapshot:
+    def _counted(self, snapshot: Snapshot, record: dict[KeyPath, Change], actual: dict[KeyPath, Change]) -> Snapshot:
         union = self.last.union_items
         for resource in record.keys() | actual.keys():
             declared, present = self.record.resources.get(resource, {}), self.actual.resources.get(resource, {})
@@ -213,16 +215,16 @@ class Ledger:
         return Commit(
             snapshot=self.last,
             episodes=[self.episodes.end(episode, now, "unmanaged") for episode in episodes],
-            blindness=[replace(spot, ended_at=now) for spot in self.sight.blind.values()],
+            blindness=[replace(spot, ended_at=now) for spot in self.coverage.blind.values()],
         )
 
 
-def _without_empty(record: Record, resource: Path) -> Record:
+def _without_empty(record: Record, resource: KeyPath) -> Record:
     """The old record as the judge needs it: this resource and those above it, where they existed."""
     return {path: items for path in prefixes(resource) if (items := record.get(path))}
 
 
-def _superseded(attribute: Path, found: Differences) -> bool:
+def _superseded(attribute: KeyPath, found: Differences) -> bool:
     """Whether a wider finding has taken a key's place: the file is gone, or no longer parses."""
     if any(prefix in found for prefix in prefixes(attribute) if prefix != attribute) or (attribute and TYPE in found):
         return True
@@ -242,11 +244,11 @@ def _is_obscured(episode: Episode, found: Differences, now: int) -> bool:
     return attribute not in ((), *FILE_ATTRIBUTES) and (found[CONTENT].note or "").startswith(UNPARSED)
 
 
-def _growth(changes: dict[Path, Change]) -> int:
+def _growth(changes: dict[KeyPath, Change]) -> int:
     return sum(len(change.after) - len(change.before) for change in changes.values())
 
 
-def _fingerprint(resource: Path, items: Items) -> int:
+def _fingerprint(resource: KeyPath, items: Items) -> int:
     if not items:
         return 0
     # The separators are lone surrogates, which no name and no value holds.
@@ -255,7 +257,7 @@ def _fingerprint(resource: Path, items: Items) -> int:
     return int.from_bytes(blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).digest())
 
 
-def _next_version(version: RecordVersion | None, changes: dict[Path, Change]) -> RecordVersion:
+def _next_version(version: RecordVersion | None, changes: dict[KeyPath, Change]) -> RecordVersion:
     """The hash is of the meaning, and is the XOR of the resources' own, so an edit costs only what it touches."""
     total = int(version.hash, 16) if version else 0
     for resource, change in changes.items():

@@ -7,7 +7,7 @@ from driftline.schemas.config import Severity, Target
 from driftline.schemas.layouts import LayoutName
 from driftline.schemas.results import Result, conclude
 from driftline.schemas.state import DEFAULT_STATE_DIR, StateDir
-from driftline.service import client, once
+from driftline.service import client, dry_run
 from driftline.service.home import load_known
 
 PathName = str | os.PathLike[str]
@@ -31,7 +31,7 @@ def check(
         layout=layout,
         ignore=tuple(ignore),
     )
-    return conclude([once.check(StateDir(os.path.abspath(state_dir)), "default", target)], fail_on)
+    return conclude([dry_run.check(StateDir(os.path.abspath(state_dir)), "default", target)], fail_on)
 
 
 def status(state_dir: PathName = DEFAULT_STATE_DIR, *, fail_on: Severity = "warning") -> Result:

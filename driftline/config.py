@@ -15,7 +15,7 @@ from driftline.collector.formats.toml import parse_plain
 from driftline.collector.text import load
 from driftline.schemas.config import Config, Target, Webhook, check_url, in_order, listed, parse_address
 from driftline.schemas.errors import ParseError, nearest
-from driftline.schemas.keys import Path, Style
+from driftline.schemas.keys import KeyPath, Style
 from driftline.schemas.layouts import LAYOUTS
 from driftline.schemas.patterns import Pattern
 from driftline.schemas.times import seconds
@@ -75,7 +75,7 @@ def _parse(text: str) -> Config:
     return config
 
 
-def _faults(kind: inspect.Type, value: Any, path: Path) -> Iterator[tuple[Path, str]]:
+def _faults(kind: inspect.Type, value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
     """msgspec decides what is valid. This walk finds where a fault is, which its messages do not say for maps."""
     if isinstance(kind, inspect.UnionType):
         kind = next((k for k in kind.types if isinstance(k, inspect.StructType)), kind)
@@ -91,7 +91,7 @@ def _faults(kind: inspect.Type, value: Any, path: Path) -> Iterator[tuple[Path, 
         yield path, f"{path[-1]} must be a table, as in [{'.'.join(path[:-1])}.NAME]"
 
 
-def _table_faults(kind: inspect.StructType, table: dict[str, Any], path: Path) -> Iterator[tuple[Path, str]]:
+def _table_faults(kind: inspect.StructType, table: dict[str, Any], path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
     fields = {field.name: field for field in kind.fields}
     types = {field.name: field.type for field in msgspec.structs.fields(kind.cls)}
     for name, value in table.items():
@@ -121,16 +121,16 @@ def _in_words(message: str, kind: inspect.Type, value: Any) -> str:
     return re.sub(r"`\w+`", lambda match: _TYPE_WORDS.get(match[0], match[0]), message[0].lower() + message[1:])
 
 
-def _checks(config: Config) -> Iterator[tuple[Path, Callable[[str], object], str]]:
+def _checks(config: Config) -> Iterator[tuple[KeyPath, Callable[[str], object], str]]:
     yield ("listen",), parse_address, config.listen
-    tables: dict[Path, object] = {(): config, ("export",): config.export}
+    tables: dict[KeyPath, object] = {(): config, ("export",): config.export}
     for name, webhook in config.webhook.items():
         tables["webhook", name] = webhook
         yield ("webhook", name), partial(_check_webhook, webhook), name
         if webhook.url is not None:
             yield ("webhook", name, "url"), check_url, webhook.url
     for name, target in config.target.items():
-        path: Path = ("target", name)
+        path: KeyPath = ("target", name)
         tables[path] = target
         yield path, check_target_name, name
         yield path, partial(_check_source, target), name

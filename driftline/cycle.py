@@ -10,18 +10,18 @@ from msgspec.structs import replace
 
 from driftline.collector import disk
 from driftline.collector.marks import append_marks
-from driftline.collector.source import Request, Setup, Tidings
+from driftline.collector.source import Request, Setup, SourceInfo
 from driftline.collector.sources import open_source
 from driftline.collector.unmatched import unmatched_patterns
+from driftline.differ.compare.classifier import Classifier
 from driftline.differ.events import events_of
-from driftline.differ.judge import Judge
-from driftline.differ.ledger import ChangeTimes, Ledger, Terms
-from driftline.schemas.board import Board
-from driftline.schemas.history import AuditEvent, Commit, Episode, Memory, Snapshot, Trigger
-from driftline.schemas.keys import Key, Path, prefixes
+from driftline.differ.ledger import ChangeTimes, CompareOptions, Ledger
+from driftline.schemas.board import LiveStatus
+from driftline.schemas.counters import Counters
+from driftline.schemas.history import AuditEvent, Commit, Episode, ResumeState, Snapshot, Trigger
+from driftline.schemas.keys import Key, KeyPath, prefixes
 from driftline.schemas.observation import Observation, Reading, Verdict, Verdicts
 from driftline.schemas.results import TargetResult
-from driftline.schemas.tally import Tally
 from driftline.schemas.times import Clock, micros
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class Timing(NamedTuple):
     change_times: ChangeTimes | None = None
 
 
-class Occasion(NamedTuple):
+class CycleCause(NamedTuple):
     """Why a cycle runs."""
 
     trigger: Trigger = "scan"
@@ -45,7 +45,7 @@ class Occasion(NamedTuple):
     #: When the sweep began that this cycle completes.
     swept_from: int | None = None
     #: Paths that no event announced.
-    unannounced: Collection[Path] = ()
+    unannounced: Collection[KeyPath] = ()
     events: Sequence[AuditEvent] = ()
     #: Store a snapshot even if nothing changed.
     always: bool = True
@@ -56,27 +56,29 @@ class Occasion(NamedTuple):
 class Tracker:
     """One target. If a cycle raises, its memory may be ahead of the store: drop it and make another."""
 
-    def __init__(self, setup: Setup, store: "Store | None", board: Board, timing: Timing, memory: Memory) -> None:
+    def __init__(
+        self, setup: Setup, store: "Store | None", live: LiveStatus, timing: Timing, resumed: ResumeState
+    ) -> None:
         """`memory` is where a tracker without a store starts from."""
         self.setup = setup
-        self.board = board
+        self.live = live
         self.clock = timing.clock
         self._store = store
         self._window = micros(setup.target.return_window)
         self.source = open_source(setup)
         self._change_times = timing.change_times or self.source.change_time
-        tally = Tally()
+        counters = Counters()
         if store is not None:
-            memory, tally = store.recall(setup.name, setup.layout, self.clock() - self._window)
-        self.ledger = Ledger(setup.layout, memory)
-        board.restore(setup.layout.style, memory.standing, tally)
-        self.source.tidings = Tidings(*(getattr(self.ledger.last, name) for name in Tidings._fields))
+            resumed, counters = store.recall(setup.name, setup.layout, self.clock() - self._window)
+        self.ledger = Ledger(setup.layout, resumed)
+        live.restore(setup.layout.style, resumed.status, counters)
+        self.source.info = SourceInfo(*(getattr(self.ledger.last, name) for name in SourceInfo._fields))
         self._warnings: tuple[str, ...] = ()
         self._revised = True
-        self._skipped: list[Path] = []
+        self._skipped: list[KeyPath] = []
         self._uncounted_reads = 0
 
-    def judge(self, verdicts: Mapping[Path, Verdicts] = MappingProxyType({})) -> Judge:
+    def classifier(self, verdicts: Mapping[KeyPath, Verdicts] = MappingProxyType({})) -> Classifier:
         source = self.source
 
         def verdict(key: Key) -> Verdict | None:
@@ -88,7 +90,7 @@ class Tracker:
                 return None
             return Verdict(episode.difference.in_scope, episode.difference.kind == "provider_default" or None)
 
-        return Judge(
+        return Classifier(
             layout=source.layout,
             rules=source.rules,
             defaults=source.defaults,
@@ -101,9 +103,9 @@ class Tracker:
         )
 
     def result(self) -> TargetResult:
-        return self.board.result(self.clock())
+        return self.live.result(self.clock())
 
-    def cycle(self, request: Request, occasion: Occasion) -> Commit | None:
+    def cycle(self, request: Request, cause: CycleCause) -> Commit | None:
         """Returns what was committed, if anything was."""
         began, stopwatch = self.clock(), time.perf_counter()
         self._revised |= self.source.refresh_defaults()
@@ -119,43 +121,43 @@ class Tracker:
         self._uncounted_reads += record.files_read + actual.files_read
 
         now, before = self.clock(), self.ledger.last
-        whole = began if () in actual.scopes else occasion.swept_from if compared else None
+        whole = began if () in actual.scopes else cause.swept_from if compared else None
         snapshot = Snapshot(
             taken_at=now,
-            trigger=occasion.trigger,
+            trigger=cause.trigger,
             complete_from=whole,
             duration=round(
-                max(0, now - whole) / 1e6 if occasion.swept_from and whole else time.perf_counter() - stopwatch, 4
+                max(0, now - whole) / 1e6 if cause.swept_from and whole else time.perf_counter() - stopwatch, 4
             ),
             files_read=self._uncounted_reads,
-            **self.source.tidings._asdict(),
+            **self.source.info._asdict(),
             error=self.source.error or (None if self._has_items(record, actual) else _NOTHING_COMPARED),
         )
-        terms = Terms(
-            self.judge(actual.verdicts),
+        options = CompareOptions(
+            self.classifier(actual.verdicts),
             self._change_times,
             self._window,
             revised,
-            occasion.applied and not snapshot.error,
-            occasion.corrected,
+            cause.applied and not snapshot.error,
+            cause.corrected,
         )
-        commit = self.ledger.advance(Observation(began, actual, record), snapshot, terms)
+        commit = self.ledger.advance(Observation(began, actual, record), snapshot, options)
         self._revised &= not revised
         marks += self.source.sealer.take_fresh()
-        self.board.warnings = (*self._warnings, *filter(None, [self.source.remark]))
+        self.live.warnings = (*self._warnings, *filter(None, [self.source.warning]))
         if (
             commit.is_empty
-            and not ((occasion.always and not self.source.remark) or marks or exposed)
+            and not ((cause.always and not self.source.warning) or marks or exposed)
             and snapshot.error == before.error
         ):
             return None
 
-        commit = replace(commit, snapshot=replace(commit.snapshot, missed_changes=self._missed(commit, occasion)))
-        events = chain(occasion.events, events_of(self.setup.layout.style, before, commit))
+        commit = replace(commit, snapshot=replace(commit.snapshot, missed_changes=self._missed(commit, cause)))
+        events = chain(cause.events, events_of(self.setup.layout.style, before, commit))
         self._commit(commit, events, marks, exposed)
         if revised and not commit.snapshot.failed:
             self._warnings = tuple(unmatched_patterns(self.source, self.ledger.sides, self._skipped))
-            self.board.warnings += self._warnings
+            self.live.warnings += self._warnings
         return commit
 
     def _has_items(self, record: Reading, actual: Reading) -> bool:
@@ -164,7 +166,7 @@ class Tracker:
             (record.resources, self.ledger.record.resources, below_the_root, actual.blind, self._skipped)
         ) or any(self.ledger.actual.resources)
 
-    def _reseal(self, marks: Iterable[Key], everything: bool) -> set[Path]:
+    def _reseal(self, marks: Iterable[Key], everything: bool) -> set[KeyPath]:
         """Seal what is already known of resources that have turned out to be sensitive, and return them."""
         sides = (self.ledger.record.resources, self.ledger.actual.resources)
         exposed = {key.resource for key in marks if any(key.resource in side for side in sides)}
@@ -175,8 +177,8 @@ class Tracker:
                     exposed.add(resource)
         return exposed
 
-    def _missed(self, commit: Commit, occasion: Occasion) -> int:
-        if not occasion.unannounced:
+    def _missed(self, commit: Commit, cause: CycleCause) -> int:
+        if not cause.unannounced:
             return 0
         changed = {
             path
@@ -184,9 +186,9 @@ class Tracker:
             for attribute, _ in before.items() ^ after.items()
             for path in prefixes(self.setup.layout.place(Key(resource, attribute)))
         }
-        return len(changed.intersection(occasion.unannounced))
+        return len(changed.intersection(cause.unannounced))
 
-    def _commit(self, commit: Commit, events: Iterable[AuditEvent], marks: list[Key], exposed: set[Path]) -> None:
+    def _commit(self, commit: Commit, events: Iterable[AuditEvent], marks: list[Key], exposed: set[KeyPath]) -> None:
         setup, source = self.setup, self.source
         if self._store is not None:
             from driftline.store.writer import Scrub
@@ -200,7 +202,7 @@ class Tracker:
             self._store.append(setup.name, setup.layout, commit, events, scrub)
             append_marks(setup.state.marks(setup.name), setup.layout.style, marks)
         self._uncounted_reads = 0
-        self.board.post(commit)
+        self.live.post(commit)
 
     def amend(self, episodes: Sequence[Episode], trigger: Trigger, events: Sequence[AuditEvent]) -> None:
         self._commit(self.ledger.amend(episodes, trigger, self.clock()), events, [], set())

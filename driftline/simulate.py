@@ -15,7 +15,7 @@ from driftline.schemas.config import Target
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.history import Kind
 from driftline.schemas.keys import printable
-from driftline.schemas.plans import Wish
+from driftline.schemas.plans import ActionOptions
 from driftline.schemas.report import Report
 from driftline.schemas.results import TargetResult
 from driftline.schemas.state import StateDir
@@ -153,7 +153,7 @@ class _Run(NamedTuple):
             found = scan().findings if day % self.scan_every == 0 else ()
             reverted = [tuple(f.key.split(".")) for f in found if f.in_scope and day in self.apply_days]
             if reverted:
-                service.handle(Apply(definitions, Wish(force=True, actor="simulate")))
+                service.handle(Apply(definitions, ActionOptions(force=True, actor="simulate")))
             returning = [item for item in reverted if self.fixes_return and world.items[item].live_fix]
 
 

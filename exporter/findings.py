@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 from msgspec import Struct
 
 from driftline.exporter.metrics import Items, Vitals
-from driftline.schemas.board import Board
+from driftline.schemas.board import LiveStatus
 from driftline.schemas.config import SEVERITIES, Severity
 from driftline.schemas.history import Episode, Kind
 from driftline.schemas.keys import show_key
@@ -21,7 +21,7 @@ from driftline.store.reader import History
 class Served(Protocol):
     """What the server needs of the daemon."""
 
-    def boards(self) -> list[Board]: ...
+    def statuses(self) -> list[LiveStatus]: ...
 
     def vitals(self) -> Vitals: ...
 
@@ -55,33 +55,33 @@ class Findings:
     def __init__(self, served: Served) -> None:
         self._served = served
         self._lock = threading.Lock()
-        self._sorted: dict[str, tuple[Board, int, list[_Entry]]] = {}
+        self._sorted: dict[str, tuple[LiveStatus, int, list[_Entry]]] = {}
 
-    def _entries(self, boards: Mapping[str, Board]) -> dict[str, list[_Entry]]:
+    def _entries(self, statuses: Mapping[str, LiveStatus]) -> dict[str, list[_Entry]]:
         with self._lock:
-            self._sorted = {name: self._refreshed(board) for name, board in boards.items()}
+            self._sorted = {name: self._refreshed(live) for name, live in statuses.items()}
             return {name: entries for name, (_, _, entries) in self._sorted.items()}
 
-    def _refreshed(self, board: Board) -> tuple[Board, int, list[_Entry]]:
-        last_board, last_version, entries = self._sorted.get(board.name, (None, 0, []))
-        version = board.version
-        if last_board is not board or last_version != version:
-            current = {episode.id: episode for episode in board.standing().episodes}
+    def _refreshed(self, live: LiveStatus) -> tuple[LiveStatus, int, list[_Entry]]:
+        last_live, last_version, entries = self._sorted.get(live.name, (None, 0, []))
+        version = live.version
+        if last_live is not live or last_version != version:
+            current = {episode.id: episode for episode in live.status().episodes}
             entries = [entry for entry in entries if current.get(entry.episode.id) is entry.episode]
             for entry in entries:
                 del current[entry.episode.id]
             for episode in current.values():
                 urgency = (-SEVERITIES.index(episode.difference.severity), not episode.returns, episode.born_at)
-                entries.append(_Entry(urgency, show_key(board.style, episode.key), board.name, episode))
+                entries.append(_Entry(urgency, show_key(live.style, episode.key), live.name, episode))
             entries.sort()
-        return board, version, entries
+        return live, version, entries
 
     def page(self, wanted: Filter, offset: int, limit: int, now: int) -> tuple[int, list[tuple[str, Finding]]]:
         """The number of findings that match, and some of them. Acknowledged ones come last."""
-        boards = {board.name: board for board in self._served.boards()}
+        statuses = {live.name: live for live in self._served.statuses()}
         lists = [
             _matching(entries, wanted)
-            for name, entries in self._entries(boards).items()
+            for name, entries in self._entries(statuses).items()
             if wanted.target in (None, name)
         ]
 
@@ -95,18 +95,18 @@ class Findings:
         total = {None: total, True: known, False: total - known}[wanted.acknowledged]
         entries = (entry for flag in (False, True) if wanted.acknowledged in (None, flag) for entry in ordered(flag))
         chosen = islice(entries, min(offset, total), min(offset + limit, total))
-        return total, [(entry.target, finding_of(boards[entry.target].style, entry.episode, now)) for entry in chosen]
+        return total, [(entry.target, finding_of(statuses[entry.target].style, entry.episode, now)) for entry in chosen]
 
     def one(self, target: str, key: str, now: int) -> Finding | None:
-        boards = {board.name: board for board in self._served.boards()}
-        found = (entry for entry in self._entries(boards).get(target, ()) if entry.key == key)
-        return next((finding_of(boards[target].style, entry.episode, now) for entry in found), None)
+        statuses = {live.name: live for live in self._served.statuses()}
+        found = (entry for entry in self._entries(statuses).get(target, ()) if entry.key == key)
+        return next((finding_of(statuses[target].style, entry.episode, now) for entry in found), None)
 
     def most_urgent(self, limit: int, now: int) -> Items:
-        boards = {board.name: board for board in self._served.boards()}
-        drift = [[entry for entry in entries if entry.episode.is_drift] for entries in self._entries(boards).values()]
+        statuses = {live.name: live for live in self._served.statuses()}
+        drift = [[entry for entry in entries if entry.episode.is_drift] for entries in self._entries(statuses).values()]
         shown = [
-            (e.target, finding_of(boards[e.target].style, e.episode, now)) for e in islice(heapq.merge(*drift), limit)
+            (e.target, finding_of(statuses[e.target].style, e.episode, now)) for e in islice(heapq.merge(*drift), limit)
         ]
         return Items(shown, sum(map(len, drift)) - len(shown))
 

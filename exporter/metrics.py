@@ -9,9 +9,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 
 from driftline.schemas.board import Gauges
 from driftline.schemas.config import SEVERITIES
+from driftline.schemas.counters import Counters, Histogram
 from driftline.schemas.history import DRIFT_KINDS, RESOLUTIONS
 from driftline.schemas.results import Finding
-from driftline.schemas.tally import Histogram, Tally
 from driftline.schemas.times import SECOND
 from driftline.schemas.version import VERSION
 
@@ -89,11 +89,11 @@ def _families(targets: Sequence[Gauges], now: int) -> Iterator[Metric]:
     for target in targets:
         for name, labels, value in _gauges(target, now):
             gauges[name].add_metric((target.name, *labels), value)
-        if tally := target.tally:
-            for name, labels, value in _counters(tally):
+        if counted := target.counters:
+            for name, labels, value in _counters(counted):
                 counters[name].add_metric((target.name, *labels), value)
             for name, family in histograms.items():
-                histogram: Histogram = getattr(tally, name.removesuffix("_seconds"))
+                histogram: Histogram = getattr(counted, name.removesuffix("_seconds"))
                 bounds = [*(str(float(bound)) for bound in histogram.bounds), "+Inf"]
                 family.add_metric(
                     (target.name,), list(zip(bounds, accumulate(histogram.counts), strict=True)), histogram.total
@@ -163,11 +163,11 @@ def _gauges(target: Gauges, now: int) -> Iterator[_Sample]:
     yield from ((name, (), limit) for name, limit in limits if limit is not None)
 
 
-def _counters(tally: Tally) -> Iterator[_Sample]:
-    yield from (("drift_opened", (kind,), tally.opened.get(kind, 0)) for kind in DRIFT_KINDS)
-    yield from (("drift_closed", (resolution,), tally.closed.get(resolution, 0)) for resolution in RESOLUTIONS)
-    yield "drift_returned", (), tally.returned
-    yield "scans", (), tally.scans
-    yield "scan_failures", (), tally.failures
-    yield "files_read", (), tally.files_read
-    yield "missed_changes", (), tally.missed_changes
+def _counters(counters: Counters) -> Iterator[_Sample]:
+    yield from (("drift_opened", (kind,), counters.opened.get(kind, 0)) for kind in DRIFT_KINDS)
+    yield from (("drift_closed", (resolution,), counters.closed.get(resolution, 0)) for resolution in RESOLUTIONS)
+    yield "drift_returned", (), counters.returned
+    yield "scans", (), counters.scans
+    yield "scan_failures", (), counters.failures
+    yield "files_read", (), counters.files_read
+    yield "missed_changes", (), counters.missed_changes

@@ -86,13 +86,13 @@ class Server:
         match request["PATH_INFO"]:
             case "/metrics":
                 now = disk.now()
-                targets = [board.gauges(now) for board in served.boards()]
+                targets = [live.gauges(now) for live in served.statuses()]
                 items = self._findings.most_urgent(self._item_series, now) if self._item_series else None
                 return Response(metrics.render(targets, now, served.vitals(), items), _METRICS_TYPE)
             case "/healthz":
                 return text("ok") if served.vitals().alive else text("a worker died", HTTPStatus.SERVICE_UNAVAILABLE)
             case "/readyz":
-                waiting = [board.name for board in served.boards() if not board.ready]
+                waiting = [live.name for live in served.statuses() if not live.ready]
                 return (
                     text(f"scanning {', '.join(waiting)}", HTTPStatus.SERVICE_UNAVAILABLE) if waiting else text("ready")
                 )

@@ -92,14 +92,14 @@ class Site:
             self._room.release()
 
     def _check_target(self, target: str | None) -> None:
-        names = [board.name for board in self._served.boards()]
+        names = [live.name for live in self._served.statuses()]
         if target not in (None, *names):
             raise _NotFound(f"no target is named {target!r}{nearest(target or '', names)}")
 
     def _overview(self, query: str) -> views.Overview:
         _parameters(query, Struct)
         order = list(EXIT_STATUS)
-        targets = [views.summarise(board, now()) for board in self._served.boards()]
+        targets = [views.summarise(live, now()) for live in self._served.statuses()]
         targets.sort(key=lambda target: (-order.index(target.status), -target.counts["critical"], target.name))
         return views.Overview(targets[0].status if targets else "error", targets)
 

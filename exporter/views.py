@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from driftline.schemas.board import Board
+from driftline.schemas.board import LiveStatus
 from driftline.schemas.history import DRIFT_KINDS
 from driftline.schemas.layouts import Layout
 from driftline.schemas.results import BlindSpot, Finding, Status
@@ -54,9 +54,9 @@ class Detail(Struct, frozen=True):
     timeline: list[Event]
 
 
-def summarise(board: Board, now: int) -> TargetSummary:
+def summarise(live: LiveStatus, now: int) -> TargetSummary:
     """From the board's gauges, so that its cost does not grow with the number of findings."""
-    result, groups = board.result(now, with_findings=False), board.gauges(now).groups
+    result, groups = live.result(now, with_findings=False), live.gauges(now).groups
     drift = {group: count for group, (count, _) in groups.items() if group.kind != "pending"}
     failing = {group: count for group, count in drift.items() if group.severity != "info" and not group.acknowledged}
     kinds = {str(k): sum(n for group, (n, _) in groups.items() if group.kind == k) for k in (*DRIFT_KINDS, "pending")}
@@ -72,7 +72,7 @@ def summarise(board: Board, now: int) -> TargetSummary:
     }
     status = result.status("warning")
     return TargetSummary(
-        board.name,
+        live.name,
         "drift" if status == "clean" and failing else status,
         counts,
         result.blind_spots[:_MOST_BLIND_SPOTS],
@@ -80,7 +80,7 @@ def summarise(board: Board, now: int) -> TargetSummary:
         result.warnings,
         result.notes,
         result.not_audited,
-        board.watching,
+        live.watching,
         result.last_success_at,
     )
 

@@ -103,7 +103,7 @@ def _retry_after(header: str) -> float:
     return 0.0
 
 
-class Courier:
+class WebhookSender:
     def __init__(self, receiver: Receiver, outbox: Outbox, store_id: str, cursor: int) -> None:
         self.receiver = receiver
         self.cursor = cursor
@@ -146,10 +146,10 @@ class Courier:
             self.cursor = cursor
 
 
-class Couriers:
+class WebhookSenders:
     def __init__(self, store: Store) -> None:
         self._outbox = Outbox(store)
-        self._running: dict[str, Courier] = {}
+        self._running: dict[str, WebhookSender] = {}
 
     def configure(self, receivers: Mapping[str, Receiver]) -> None:
         store_id, cursors = self._outbox.subscribe(receivers)
@@ -157,14 +157,14 @@ class Couriers:
         for name in self._running.keys() - kept.keys():
             self._running[name].stopping.set()
         self._running = {
-            name: kept.get(name) or Courier(receiver, self._outbox, store_id, cursors[name])
+            name: kept.get(name) or WebhookSender(receiver, self._outbox, store_id, cursors[name])
             for name, receiver in receivers.items()
         }
 
     def progress(self) -> dict[str, tuple[int, int]]:
         last = self._outbox.store.last_event_id
-        return {name: (max(0, last - courier.cursor), courier.failures) for name, courier in self._running.items()}
+        return {name: (max(0, last - sender.cursor), sender.failures) for name, sender in self._running.items()}
 
     def close(self) -> None:
-        for courier in self._running.values():
-            courier.stopping.set()
+        for sender in self._running.values():
+            sender.stopping.set()

@@ -9,10 +9,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from driftline.schemas.config import Severity
-from driftline.schemas.history import FLAPPING_RETURNS, Commit, Episode, Kind, Standing
+from driftline.schemas.counters import Counters
+from driftline.schemas.history import FLAPPING_RETURNS, Commit, Episode, Kind, TargetStatus
 from driftline.schemas.keys import Style
 from driftline.schemas.results import TargetResult, describe
-from driftline.schemas.tally import Tally
 from driftline.schemas.times import from_datetime
 
 
@@ -44,11 +44,11 @@ class Gauges(Struct, frozen=True, kw_only=True):
     up: bool
     last_success: int | None
     watching: bool | None = None
-    tally: Tally | None = None
+    counters: Counters | None = None
     expectations: Expectations | None = None
 
 
-class Board:
+class LiveStatus:
     """It changes only after a commit, at a cost that follows the commit and not the number of findings."""
 
     def __init__(self, name: str) -> None:
@@ -64,20 +64,20 @@ class Board:
         #: Rises whenever the open findings change.
         self.version = 0
         self._lock = threading.Lock()
-        self.restore(Style.DOTTED, Standing(), None)
+        self.restore(Style.DOTTED, TargetStatus(), None)
 
-    def restore(self, style: Style, standing: Standing, tally: Tally | None) -> None:
+    def restore(self, style: Style, status: TargetStatus, counters: Counters | None) -> None:
         """Until the history is read there is no tally: counters that dipped to zero would pass for a reset."""
         with self._lock:
-            self.style, self._tally = style, tally
-            self._last, self._last_success = standing.last, standing.last_success
-            self._blindness = {(spot.side, spot.scope): spot for spot in standing.blindness}
+            self.style, self._counters = style, counters
+            self._last, self._last_success = status.last, status.last_success
+            self._blindness = {(spot.side, spot.scope): spot for spot in status.blindness}
             self.version += 1
             self._open: dict[int, Episode] = {}
             self._births: dict[Group, dict[int, int]] = {}
             #: These are few, and are grouped anew for each reader, because an acknowledgement lapses by itself.
             self._acknowledged: dict[int, Episode] = {}
-            self._place(standing.episodes)
+            self._place(status.episodes)
 
     def post(self, commit: Commit) -> None:
         snapshot = commit.snapshot
@@ -90,9 +90,9 @@ class Board:
                 if spot.ended_at is not None:
                     del self._blindness[spot.side, spot.scope]
             self._place(commit.episodes)
-            assert self._tally is not None
-            self._tally.add_snapshot(snapshot)
-            self._tally.add_episodes((snapshot.taken_at, episode) for episode in commit.episodes)
+            assert self._counters is not None
+            self._counters.add_snapshot(snapshot)
+            self._counters.add_episodes((snapshot.taken_at, episode) for episode in commit.episodes)
             self.trouble, self.ready = None, True
 
     def _place(self, episodes: Iterable[Episode]) -> None:
@@ -109,9 +109,9 @@ class Board:
             else:
                 self._acknowledged[episode.id] = episode
 
-    def standing(self, with_episodes: bool = True) -> Standing:
+    def status(self, with_episodes: bool = True) -> TargetStatus:
         with self._lock:
-            return Standing(
+            return TargetStatus(
                 last=self._last,
                 last_success=self._last_success,
                 episodes=list(self._open.values()) if with_episodes else (),
@@ -119,7 +119,7 @@ class Board:
             )
 
     def result(self, now: int, with_findings: bool = True) -> TargetResult:
-        result = describe(self.name, self.style, self.standing(with_findings), now)
+        result = describe(self.name, self.style, self.status(with_findings), now)
         return replace(result, error=self.trouble or result.error, warnings=self.warnings)
 
     def gauges(self, now: int) -> Gauges:
@@ -139,7 +139,7 @@ class Board:
                 up=self.ready and last is not None and not last.failed and self.trouble is None,
                 last_success=self._last_success,
                 watching=self.watching,
-                tally=deepcopy(self._tally),
+                counters=deepcopy(self._counters),
                 expectations=self.expectations,
             )
 

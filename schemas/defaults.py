@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from driftline.schemas.keys import Key, Path, bare_name, prefixes
+from driftline.schemas.keys import Key, KeyPath, bare_name, prefixes
 from driftline.schemas.patterns import Pattern
 
 
@@ -18,7 +18,7 @@ class Default(NamedTuple):
 
 class Defaults:
     def __init__(self, entries: Iterable[Default] = ()) -> None:
-        self._by_stem: dict[Path, list[Default]] = {}
+        self._by_stem: dict[KeyPath, list[Default]] = {}
         for entry in entries:
             self._by_stem.setdefault(entry.pattern.stem, []).append(entry)
         self._longest = max(map(len, self._by_stem), default=0)

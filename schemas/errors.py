@@ -32,7 +32,7 @@ class Refusal(DriftlineError):
     """A job declined before it changed anything."""
 
 
-class Held(Exception):
+class SkipFinding(Exception):
     """Says why a finding is left alone."""
 
 

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from driftline.schemas.config import Severity
-from driftline.schemas.keys import Key, Path
+from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.observation import Resources
 from driftline.schemas.times import SECOND
 from driftline.schemas.values import Items
@@ -101,7 +101,7 @@ class Blindness(Struct, frozen=True):
     """A blind spot's life."""
 
     side: Side
-    scope: Path
+    scope: KeyPath
     reason: str
     since: int
     #: When the place was last read. None if it never was.
@@ -148,8 +148,8 @@ class Commit(Struct, frozen=True, kw_only=True):
     """All that one cycle adds to the history. It is stored whole or not at all."""
 
     snapshot: Snapshot
-    record: dict[Path, Change] = field(default_factory=dict)
-    actual: dict[Path, Change] = field(default_factory=dict)
+    record: dict[KeyPath, Change] = field(default_factory=dict)
+    actual: dict[KeyPath, Change] = field(default_factory=dict)
     version: RecordVersion | None = None
     #: Each episode that opened, changed or closed.
     episodes: Sequence[Episode] = ()
@@ -171,7 +171,7 @@ class AuditEvent(NamedTuple):
     severity: Severity | None = None
 
 
-class Standing(Struct, frozen=True, kw_only=True):
+class TargetStatus(Struct, frozen=True, kw_only=True):
     """A target at one time: enough to show its status."""
 
     last: Snapshot | None = None
@@ -180,15 +180,15 @@ class Standing(Struct, frozen=True, kw_only=True):
     blindness: Sequence[Blindness] = ()
 
 
-class Memory(Struct, frozen=True, kw_only=True):
+class ResumeState(Struct, frozen=True, kw_only=True):
     """What a target's history leaves for its next cycle."""
 
-    standing: Standing = field(default_factory=Standing)
+    status: TargetStatus = field(default_factory=TargetStatus)
     record: Resources = field(default_factory=dict)
     actual: Resources = field(default_factory=dict)
     version: RecordVersion | None = None
     applied: dict[Key, str] = field(default_factory=dict)
     reverted: Sequence[Episode] = ()
     #: When each scope was last read.
-    looked: dict[Path, int] = field(default_factory=dict)
+    looked: dict[KeyPath, int] = field(default_factory=dict)
     last_episode_id: int = 0

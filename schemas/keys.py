@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from driftline.schemas.errors import ParseError
 
-Path = tuple[str, ...]
+KeyPath = tuple[str, ...]
 
 # A segment that starts with this mark is shown in brackets: [0], [name=api], ["@type"].
 BRACKET = "\0"
@@ -24,8 +24,8 @@ TYPE, MODE, OWNER, GROUP, LINK, CONTENT = FILE_ATTRIBUTES = (
 
 
 class Key(NamedTuple):
-    resource: Path
-    attribute: Path = ()
+    resource: KeyPath
+    attribute: KeyPath = ()
 
 
 class Style(Enum):
@@ -119,20 +119,20 @@ def _file_name(segment: str) -> str:
     return segment if _PLAIN_FILE.fullmatch(segment) and segment.isprintable() else f"[{quote(segment)}]"
 
 
-def show_attribute(attribute: Path) -> str:
+def show_attribute(attribute: KeyPath) -> str:
     return "".join(map(_dotted, attribute)).removeprefix(".")
 
 
-def show_path(path: Path) -> str:
+def show_path(path: KeyPath) -> str:
     return "/".join(map(_file_name, path)) or "."
 
 
-def show_resource(style: Style, resource: Path) -> str:
+def show_resource(style: Style, resource: KeyPath) -> str:
     return show_attribute(resource) if style is Style.DOTTED else show_path(resource)
 
 
 @lru_cache(maxsize=8192)
-def show_suffix(style: Style, attribute: Path) -> str:
+def show_suffix(style: Style, attribute: KeyPath) -> str:
     """What follows the resource in a shown key."""
     if style is Style.DOTTED:
         return "".join(map(_dotted, attribute))
@@ -176,7 +176,7 @@ def _bracket_segment(inside: str, in_path: bool) -> str:
     return bracketed(name) if not in_path and _PLAIN_NAME.fullmatch(name) else named(name)
 
 
-def parse_path(text: str) -> Path:
+def parse_path(text: str) -> KeyPath:
     if text == ".":
         return ()
     if "[" not in text:
@@ -184,29 +184,29 @@ def parse_path(text: str) -> Path:
     return tuple(token.text for token in tokenize(Style.SLASHED, text))
 
 
-def parse_attribute(text: str) -> Path:
+def parse_attribute(text: str) -> KeyPath:
     return tuple(token.text for token in tokenize(Style.DOTTED, text)) if text else ()
 
 
-def parse_resource(style: Style, text: str) -> Path:
+def parse_resource(style: Style, text: str) -> KeyPath:
     return parse_attribute(text) if style is Style.DOTTED else parse_path(text)
 
 
 @lru_cache(maxsize=8192)
-def parse_suffix(suffix: str) -> Path:
+def parse_suffix(suffix: str) -> KeyPath:
     return parse_attribute(suffix[1:] if suffix.startswith((".", ":")) else suffix)
 
 
-def attribute_key(path: Path) -> Key:
+def attribute_key(path: KeyPath) -> Key:
     """Split a path of the attributes layout: the first two segments name the resource."""
     cut = min(2, len(path) - 1)
     return Key(path[:cut], path[cut:])
 
 
-def within(path: Path, scope: Path) -> bool:
+def within(path: KeyPath, scope: KeyPath) -> bool:
     return path[: len(scope)] == scope
 
 
-def prefixes(path: Path) -> Iterator[Path]:
+def prefixes(path: KeyPath) -> Iterator[KeyPath]:
     """From the empty path to the path itself."""
     return (path[:length] for length in range(len(path) + 1))

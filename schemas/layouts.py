@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from driftline.schemas.keys import Key, Path, Style, attribute_key
+from driftline.schemas.keys import Key, KeyPath, Style, attribute_key
 
 LayoutName = Literal["attributes", "files", "terraform", "kubernetes", "ansible", "rows"]
 
@@ -21,11 +21,11 @@ class Layout(Struct, frozen=True):
     #: Whether an edit of the record can be told from a change of the actual state.
     sees_record_move: bool = True
 
-    def place(self, key: Key) -> Path:
+    def place(self, key: Key) -> KeyPath:
         """Where in the source a key is read: what scopes and blind spots are prefixes of."""
         return key.resource if self.whole_resources else key.resource + key.attribute
 
-    def key_at(self, place: Path) -> Key:
+    def key_at(self, place: KeyPath) -> Key:
         return Key(place) if self.whole_resources else attribute_key(place)
 
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from driftline.schemas.keys import Key, Path
+from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.values import Items
 
-Resources = dict[Path, Items]
+Resources = dict[KeyPath, Items]
 
 
 class Verdict(NamedTuple):
@@ -21,22 +21,22 @@ class Verdict(NamedTuple):
 
 
 #: Gives the verdict on one of a resource's attributes, if the source has one.
-Verdicts = Callable[[Path], Verdict | None]
+Verdicts = Callable[[KeyPath], Verdict | None]
 
 
 class Reading(Struct):
     """Everything seen on one side within some scopes. What a scope lacks is gone, unless it is blind."""
 
-    scopes: list[Path] = field(default_factory=list)
+    scopes: list[KeyPath] = field(default_factory=list)
     resources: Resources = field(default_factory=dict)
     #: The reason, for each place that could not be read.
-    blind: dict[Path, str] = field(default_factory=dict)
+    blind: dict[KeyPath, str] = field(default_factory=dict)
     #: What the source says is sensitive. A key without an attribute marks the whole resource.
     marked: set[Key] = field(default_factory=set)
     #: Places left unread because they are ignored.
-    skipped: list[Path] = field(default_factory=list)
+    skipped: list[KeyPath] = field(default_factory=list)
     files_read: int = 0
-    verdicts: dict[Path, Verdicts] = field(default_factory=dict)
+    verdicts: dict[KeyPath, Verdicts] = field(default_factory=dict)
 
     def add(self, other: "Reading") -> None:
         self.scopes += other.scopes
@@ -58,8 +58,8 @@ class Observation(Struct, frozen=True):
 class Sides(NamedTuple):
     """The two sides as they stood before an observation."""
 
-    record: Mapping[Path, Items]
-    actual: Mapping[Path, Items]
+    record: Mapping[KeyPath, Items]
+    actual: Mapping[KeyPath, Items]
 
 
 class Document(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -73,7 +73,7 @@ class Document(Struct, frozen=True, kw_only=True, omit_defaults=True):
     verbatim: bool = False
     format: str | None = None
     #: In the order of the file. None if the file has no known format or does not parse.
-    fields: tuple[tuple[Path, str], ...] | None = None
+    fields: tuple[tuple[KeyPath, str], ...] | None = None
     #: The fields in the order that has a meaning in this format; a repeated one is listed each time.
-    order: tuple[Path, ...] = ()
+    order: tuple[KeyPath, ...] = ()
     error: str | None = None

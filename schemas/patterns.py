@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 
 from driftline.schemas.errors import ParseError
-from driftline.schemas.keys import Key, Path, Style, Token, bare_name, position, tokenize
+from driftline.schemas.keys import Key, KeyPath, Style, Token, bare_name, position, tokenize
 
 # Keys are matched as one string. Its separators are lone surrogates that no decoded name holds.
 _FOLDER, _COLON, _FIELD = "\ud801", "\ud802", "\ud803"
@@ -38,7 +38,7 @@ class Pattern:
         wild = [index for index, token in enumerate(tokens) if token.bare and "*" in token.text]
         self.is_literal = not wild
         #: The segments before the first wildcard.
-        self.stem: Path = tuple(bare_name(token.text) for token in tokens[: wild[0] if wild else None])
+        self.stem: KeyPath = tuple(bare_name(token.text) for token in tokens[: wild[0] if wild else None])
         #: Whether it covers the whole subtree of a folder that it matches.
         self.covers_subtree = not _ends_in_star(tokens)
         colon = next((index for index, token in enumerate(tokens) if token.separator == ":"), None)
@@ -52,10 +52,10 @@ class Pattern:
     def matches(self, key: Key) -> bool:
         return self.matches_subject(subject(key))
 
-    def may_match_fields_of(self, resource: Path) -> bool:
+    def may_match_fields_of(self, resource: KeyPath) -> bool:
         return "**." in self.text if self._resource is None else self.names_fields_of(resource)
 
-    def names_fields_of(self, resource: Path) -> bool:
+    def names_fields_of(self, resource: KeyPath) -> bool:
         return bool(self._resource and re.fullmatch(self._resource, subject(Key(resource)), re.DOTALL))
 
 

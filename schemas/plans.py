@@ -11,7 +11,7 @@ Action = Literal["create", "write", "metadata", "replace", "delete"]
 Progress = Literal["planned", "done", "skipped", "failed"]
 
 
-class Wish(Struct, frozen=True, kw_only=True):
+class ActionOptions(Struct, frozen=True, kw_only=True):
     #: None of them means everything.
     patterns: tuple[str, ...] = ()
     force: bool = False

@@ -56,7 +56,7 @@ class WorstResource(Struct, frozen=True):
     drift_seconds: float
 
 
-class Coverage(Struct, frozen=True):
+class TargetCoverage(Struct, frozen=True):
     target: str
     snapshots: int
     files_read: int
@@ -97,6 +97,6 @@ class Report(Struct, frozen=True, kw_only=True):
     time_to_close: Spread
     reverts: Reverts
     worst_resources: list[WorstResource]
-    coverage: list[Coverage]
+    coverage: list[TargetCoverage]
     schedules: list[Schedule]
     fleet: list[SharedDrift]

@@ -17,7 +17,7 @@ from driftline.schemas.history import (
     Episode,
     Kind,
     Snapshot,
-    Standing,
+    TargetStatus,
 )
 from driftline.schemas.keys import Style, show_attribute, show_key, show_path, show_resource
 from driftline.schemas.times import iso, micros, to_datetime
@@ -130,10 +130,10 @@ def silence(stale_after: str | None, heard_at: int | None, now: int) -> str | No
     return f"stale: nothing new since {iso(heard_at)}, which is longer than stale_after = {stale_after}"
 
 
-def describe(name: str, style: Style, standing: Standing, now: int) -> TargetResult:
-    last = standing.last
-    findings = tuple(sorted((finding_of(style, episode, now) for episode in standing.episodes), key=lambda f: f.key))
-    by_scope = {spot.scope: spot for spot in sorted(standing.blindness, key=lambda s: (s.scope, s.side == "actual"))}
+def describe(name: str, style: Style, status: TargetStatus, now: int) -> TargetResult:
+    last = status.last
+    findings = tuple(sorted((finding_of(style, episode, now) for episode in status.episodes), key=lambda f: f.key))
+    by_scope = {spot.scope: spot for spot in sorted(status.blindness, key=lambda s: (s.scope, s.side == "actual"))}
     blind_spots = [BlindSpot(show_path(s.scope), s.reason, to_datetime(s.since)) for s in by_scope.values()]
     return TargetResult(
         name=name,
@@ -144,7 +144,7 @@ def describe(name: str, style: Style, standing: Standing, now: int) -> TargetRes
         notes=tuple(last.notes.split("\n")) if last and last.notes else (),
         not_audited=tuple(last.not_audited.split("\n")) if last and last.not_audited else (),
         last_snapshot_at=to_datetime(last.taken_at) if last else None,
-        last_success_at=_optional_time(standing.last_success),
+        last_success_at=_optional_time(status.last_success),
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from driftline.schemas.config import Preset, Rule, Settings, Target
-from driftline.schemas.keys import Key, Path, Style, within
+from driftline.schemas.keys import Key, KeyPath, Style, within
 from driftline.schemas.patterns import Pattern, any_of, subject
 
 _SILENT = Settings()
@@ -53,7 +53,7 @@ class Rules:
         ignore = self.last_ignore(key)
         return ignore is not None and not ignore.negated
 
-    def skips(self, key: Key, place: Path, is_folder: bool) -> bool:
+    def skips(self, key: Key, place: KeyPath, is_folder: bool) -> bool:
         """Whether a place need not be read: it is ignored, and no `!` pattern can bring back a part of it."""
         ignore = self.last_ignore(key)
         if ignore is None or ignore.negated or (is_folder and not ignore.pattern.covers_subtree):

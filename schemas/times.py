@@ -21,11 +21,11 @@ _LONGEST = 200 * _UNITS["y"]
 
 def seconds(text: str) -> float:
     """Read a duration such as 500ms, 5m or 1h30m."""
-    terms = _TERM.findall(text) if len(text) < 100 and not _TERM.sub("", text) else []
-    units = [_UNIT_WORDS.get(unit.removesuffix("s"), unit) for _, unit in terms]
-    if not terms or not all(unit in _UNITS for unit in units):
+    options = _TERM.findall(text) if len(text) < 100 and not _TERM.sub("", text) else []
+    units = [_UNIT_WORDS.get(unit.removesuffix("s"), unit) for _, unit in options]
+    if not options or not all(unit in _UNITS for unit in units):
         raise ParseError(f"{text!r} is not a duration: write a number and a unit, such as 30s, 5m, 12h or 7d")
-    total = sum(float(number) * _UNITS[unit] for (number, _), unit in zip(terms, units, strict=True))
+    total = sum(float(number) * _UNITS[unit] for (number, _), unit in zip(options, units, strict=True))
     if total > _LONGEST:
         raise ParseError(f"{text!r} is longer than 200 years")
     return total

@@ -8,11 +8,11 @@ from hashlib import sha256
 from typing import Any, TypeAlias
 
 from driftline.schemas.config import listed
-from driftline.schemas.keys import Path, named, printable, selector
+from driftline.schemas.keys import KeyPath, named, printable, selector
 
 #: A parsed document. Scalars keep their source text, so 1.10 and 0640 stay as typed.
 Node: TypeAlias = "str | list[Node] | dict[str, Node] | None"
-Items = dict[Path, str]
+Items = dict[KeyPath, str]
 
 # Text never holds NUL (see `storable`), so a value that starts with one is special.
 NULL = "\0null"
@@ -113,7 +113,7 @@ def canonical(node: Node) -> Node:
     return node and _BOOLEANS.get(node, node)
 
 
-def leaves(node: Node, path: Path = ()) -> Iterator[tuple[Path, str]]:
+def leaves(node: Node, path: KeyPath = ()) -> Iterator[tuple[KeyPath, str]]:
     """Flatten maps into items. A list stays one item, because its elements have no names."""
     if isinstance(node, dict) and node:
         for name, member in node.items():

@@ -8,7 +8,7 @@ from importlib import import_module
 from driftline.collector.formats.fields import Fields, Spots, from_tree
 from driftline.collector.formats.fields import field_path as field_path
 from driftline.schemas.errors import ParseError
-from driftline.schemas.keys import Path
+from driftline.schemas.keys import KeyPath
 from driftline.schemas.values import Node
 
 #: Each format with the paths that have it. The first match wins.
@@ -33,7 +33,7 @@ _MATCH_PATH = re.compile("|".join(f"(?P<{name}>{paths})" for name, paths in _BY_
 _FIRST_STATEMENT = re.compile(r"^[ \t]*([^\s#;].*)", re.MULTILINE)
 
 
-def guess(path: Path, text: str) -> str:
+def guess(path: KeyPath, text: str) -> str:
     """By name, and for `.conf` and `.cfg`, which say nothing, by the first statement."""
     if match := _MATCH_PATH("/".join(path)):
         return str(match.lastgroup)
@@ -86,7 +86,7 @@ def locate(format_name: str, text: str) -> Spots:
     return spots
 
 
-def line_of(format_name: str, text: str, path: Path) -> int | None:
+def line_of(format_name: str, text: str, path: KeyPath) -> int | None:
     """The line of a key, or else of the nearest key above it."""
     spots = locate(format_name, text)
     return next((spots[path[:n]].line for n in range(len(path), 0, -1) if path[:n] in spots), None)

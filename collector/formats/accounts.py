@@ -4,7 +4,7 @@ from collections import Counter
 
 from driftline.collector.formats.fields import Fields, from_entries, statements
 from driftline.schemas.errors import ParseError
-from driftline.schemas.keys import Path
+from driftline.schemas.keys import KeyPath
 from driftline.schemas.values import Node
 
 
@@ -17,8 +17,8 @@ def parse_group(text: str) -> Fields:
 
 
 def _parse(text: str, columns: tuple[str, ...]) -> Fields:
-    entries: list[tuple[Path, Node]] = []
-    numbers: dict[Path, str] = {}
+    entries: list[tuple[KeyPath, Node]] = []
+    numbers: dict[KeyPath, str] = {}
     for number, line in statements(text, "#"):
         name, *values = line.split(":")
         if len(values) != len(columns) or not name:

@@ -5,7 +5,7 @@ import re
 from driftline.collector.formats.fields import Fields, from_entries
 from driftline.collector.text import line_at
 from driftline.schemas.errors import ParseError
-from driftline.schemas.keys import Path
+from driftline.schemas.keys import KeyPath
 from driftline.schemas.values import Node
 
 _BLANK = re.compile(r"(?:\s+|#[^\n]*)*+")
@@ -17,7 +17,7 @@ _NEEDLESS_QUOTES = re.compile(r""""([^"$`\\]*)"|'([^'$`\\]*)'""")
 
 
 def parse_env(text: str) -> Fields:
-    entries: list[tuple[Path, Node]] = []
+    entries: list[tuple[KeyPath, Node]] = []
     at = 0
     while (blank := _BLANK.match(text, at)) and blank.end() < len(text):
         match = _ASSIGNMENT.match(text, blank.end())

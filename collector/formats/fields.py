@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from driftline.schemas.keys import Path, bracketed, position
+from driftline.schemas.keys import KeyPath, bracketed, position
 from driftline.schemas.values import Node, encode, leaves
 
 
 class Fields(NamedTuple):
-    fields: tuple[tuple[Path, str], ...]
+    fields: tuple[tuple[KeyPath, str], ...]
     #: The fields in the order that has a meaning.
-    order: tuple[Path, ...] = ()
+    order: tuple[KeyPath, ...] = ()
 
 
 class Spot(NamedTuple):
@@ -22,29 +22,29 @@ class Spot(NamedTuple):
     end: int = 0
 
 
-Spots = dict[Path, Spot]
+Spots = dict[KeyPath, Spot]
 
 
-def field_path(path: Path) -> Path:
+def field_path(path: KeyPath) -> KeyPath:
     """A top-level field such as JSON-LD's @type must not pass for the file's own attribute."""
     if not path:
         return (position("root"),)
     return (bracketed(path[0]), *path[1:]) if path[0].startswith("@") else path
 
 
-def from_tree(tree: Node, order: Iterable[Path] = ()) -> Fields:
+def from_tree(tree: Node, order: Iterable[KeyPath] = ()) -> Fields:
     items = () if tree == {} else leaves(tree)
     return Fields(tuple((field_path(path), value) for path, value in items), tuple(order))
 
 
-def from_entries(entries: Iterable[tuple[Path, Node]], is_barrier: Callable[[Path, Node], bool]) -> Fields:
+def from_entries(entries: Iterable[tuple[KeyPath, Node]], is_barrier: Callable[[KeyPath, Node], bool]) -> Fields:
     """Fields from a file of lines. A repeated name becomes a list, so its order is kept.
 
     Different names may stand in any order, but none may cross a barrier such as an include.
     """
-    values: dict[Path, list[Node]] = {}
-    order: list[Path] = []
-    run: list[Path] = []
+    values: dict[KeyPath, list[Node]] = {}
+    order: list[KeyPath] = []
+    run: list[KeyPath] = []
     for name, value in entries:
         path = field_path(name)
         values.setdefault(path, []).append(value)

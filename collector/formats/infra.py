@@ -7,7 +7,7 @@ from functools import lru_cache
 from driftline.collector.formats.fields import Spot, Spots
 from driftline.collector.text import line_at
 from driftline.schemas.errors import ParseError, nearest
-from driftline.schemas.keys import Path, show_attribute, unquote
+from driftline.schemas.keys import KeyPath, show_attribute, unquote
 from driftline.schemas.observation import Resources
 from driftline.schemas.values import MAX_DEPTH, Items, Node, declared_value, leaves, storable
 
@@ -41,7 +41,7 @@ def locate(text: str) -> Spots:
 
 
 @lru_cache(maxsize=8192)
-def _attribute(name: str) -> Path:
+def _attribute(name: str) -> KeyPath:
     return (name,)
 
 
@@ -56,7 +56,7 @@ class _Parser:
 
     def record(self) -> Resources:
         resources: Resources = {}
-        starts: dict[Path, int] = {}
+        starts: dict[KeyPath, int] = {}
         while self._peek():
             start = self._at
             name, items = self._plain_resource() or self._resource()
@@ -66,7 +66,7 @@ class _Parser:
                 resources[name] = items
         return resources
 
-    def _plain_resource(self) -> tuple[Path, Items] | None:
+    def _plain_resource(self) -> tuple[KeyPath, Items] | None:
         match = _PLAIN_RESOURCE.match(self._text, self._at) if self._spots is None else None
         if match is None:
             return None
@@ -77,7 +77,7 @@ class _Parser:
         self._at = match.end()
         return (sys.intern(match[1]), match[2]), items
 
-    def _resource(self) -> tuple[Path, Items]:
+    def _resource(self) -> tuple[KeyPath, Items]:
         start, line = self._at, self._line()
         word = _NAME.match(self._text, start)
         if word is None or word[0] != "resource":
@@ -94,7 +94,7 @@ class _Parser:
             self.tree.setdefault(name[0], {})[name[1]] = body
         return name, {path: declared_value(value) for path, value in leaves(body) if path}
 
-    def _map(self, path: Path) -> dict[str, Node]:
+    def _map(self, path: KeyPath) -> dict[str, Node]:
         opened = self._at
         self._at += 1
         members: dict[str, Node] = {}
@@ -121,7 +121,7 @@ class _Parser:
         self._at += 1
         return members
 
-    def _value(self, path: Path, bare: re.Pattern[str], start: int) -> Node:
+    def _value(self, path: KeyPath, bare: re.Pattern[str], start: int) -> Node:
         if len(path) > MAX_DEPTH:
             raise self._error(f"nested more than {MAX_DEPTH} levels deep")
         character = self._peek()
@@ -137,7 +137,7 @@ class _Parser:
         self._at = match.end()
         return None if match[0] == "null" else match[0]
 
-    def _list(self, path: Path) -> list[Node]:
+    def _list(self, path: KeyPath) -> list[Node]:
         opened = self._at
         self._at += 1
         elements: list[Node] = []
@@ -194,7 +194,7 @@ class _Parser:
     def _error(self, cause: str) -> ParseError:
         return ParseError(cause, self._line())
 
-    def _duplicate(self, path: Path, first: int, second: int) -> ParseError:
+    def _duplicate(self, path: KeyPath, first: int, second: int) -> ParseError:
         cause = f"duplicate key {show_attribute(path)}: it is already on line {line_at(self._text, first)}"
         return ParseError(cause, line_at(self._text, second))
 

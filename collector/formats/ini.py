@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from driftline.collector.formats.fields import Fields, from_entries, statements
 from driftline.schemas.errors import ParseError
-from driftline.schemas.keys import Path, position
+from driftline.schemas.keys import KeyPath, position
 from driftline.schemas.values import Node
 
 _SECTION = re.compile(r"\[([^\]]+)\]\s*(?:[#;].*)?")
@@ -24,9 +24,9 @@ def parse_systemd(text: str) -> Fields:
 
 def _parse(lines: Iterable[tuple[int, str]], indented_continuation: bool) -> Fields:
     """A comment after a value stays part of it, because many programs read it so."""
-    entries: list[tuple[Path, Node]] = []
+    entries: list[tuple[KeyPath, Node]] = []
     sections: Counter[str] = Counter()
-    section: Path = ()
+    section: KeyPath = ()
     indent: int | None = None
     for number, line in lines:
         statement, depth = line.strip(), len(line) - len(line.lstrip())

@@ -4,7 +4,7 @@ import re
 
 from driftline.collector.formats.fields import Fields, from_entries, statements
 from driftline.schemas.errors import ParseError
-from driftline.schemas.keys import Path
+from driftline.schemas.keys import KeyPath
 from driftline.schemas.values import Node
 
 _LINE = re.compile(r"\s*([\w.-]+)(?:\s*=\s*|\s+|$)(.*)", re.DOTALL)
@@ -36,8 +36,8 @@ def parse_keywords(text: str) -> Fields:
     # Redis has a `port` and an `include` too. Only OpenSSH's own keywords show that this is its file.
     openssh = any(keyword.lower() in _USUAL and len(keyword) > len("loglevel") for keyword, _ in lines)
     spelling = dict(_USUAL) if openssh else {}
-    entries: list[tuple[Path, Node]] = []
-    block: Path = ()
+    entries: list[tuple[KeyPath, Node]] = []
+    block: KeyPath = ()
     for keyword, value in lines:
         keyword = spelling.setdefault(keyword.lower(), keyword)
         if keyword in ("Match", "Host"):

@@ -2,12 +2,12 @@
 
 from driftline.collector.formats.fields import Fields, from_entries, statements
 from driftline.schemas.errors import ParseError
-from driftline.schemas.keys import Path
+from driftline.schemas.keys import KeyPath
 from driftline.schemas.values import Node
 
 
 def parse_sysctl(text: str) -> Fields:
-    entries: list[tuple[Path, Node]] = []
+    entries: list[tuple[KeyPath, Node]] = []
     for number, line in statements(text, "#;"):
         name, equals, value = (part.strip() for part in line.partition("="))
         if not name or not (equals or name.startswith("-")):

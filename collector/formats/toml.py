@@ -7,7 +7,7 @@ from typing import Any
 
 from driftline.collector.formats.fields import Spot, Spots
 from driftline.schemas.errors import ParseError
-from driftline.schemas.keys import Path, show_attribute
+from driftline.schemas.keys import KeyPath, show_attribute
 from driftline.schemas.values import MAX_DEPTH, Node, storable
 
 _PART = r"""(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')"""
@@ -64,10 +64,10 @@ def locate(text: str) -> Spots:
     return {path: Spot(line) for path, line in reversed(list(_keys(text)))}
 
 
-def _keys(text: str) -> Iterator[tuple[Path, int]]:
+def _keys(text: str) -> Iterator[tuple[KeyPath, int]]:
     """The tables and keys that begin a line. The tables of an array are numbered."""
-    table: Path = ()
-    counts: dict[Path, int] = {}
+    table: KeyPath = ()
+    counts: dict[KeyPath, int] = {}
     for number, line in enumerate(text.split("\n"), 1):
         if (match := _STATEMENT.match(line)) is None:
             continue

@@ -4,12 +4,12 @@ from xml.parsers import expat
 
 from driftline.collector.formats.fields import Fields, from_tree
 from driftline.schemas.errors import ParseError
-from driftline.schemas.keys import Path
+from driftline.schemas.keys import KeyPath
 from driftline.schemas.values import MAX_DEPTH, Node
 
 
 class _Element:
-    def __init__(self, path: Path, attributes: dict[str, str]) -> None:
+    def __init__(self, path: KeyPath, attributes: dict[str, str]) -> None:
         self.path = path
         self.members: dict[str, list[Node]] = {f"@{name}": [value] for name, value in attributes.items()}
         #: The text before each child, and after the last.
@@ -32,7 +32,7 @@ class _Element:
 def parse_xml(text: str) -> Fields:
     parser = expat.ParserCreate("utf-8")
     stack = [_Element((), {})]
-    order: list[Path] = []
+    order: list[KeyPath] = []
 
     def start(name: str, attributes: dict[str, str]) -> None:
         if 2 * len(stack) > MAX_DEPTH:

@@ -8,7 +8,7 @@ import yaml
 
 from driftline.collector.formats.fields import Spot, Spots
 from driftline.schemas.errors import ParseError
-from driftline.schemas.keys import Path
+from driftline.schemas.keys import KeyPath
 from driftline.schemas.values import MAX_DEPTH, Node, encode, storable
 
 #: How many nodes aliases may add to a file.
@@ -58,7 +58,7 @@ class _Builder:
             raise ParseError("not valid YAML: it holds a control character") from None
         return [node for node in nodes if node is not None]
 
-    def _node(self, event: Any, path: Path) -> Node:
+    def _node(self, event: Any, path: KeyPath) -> Node:
         line = event.start_mark.line + 1
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event, len(path), line)
@@ -104,20 +104,20 @@ class _Builder:
         if event.end_mark.column != event.start_mark.column:  # A block ends with its last scalar, a flow with ] or }.
             self._end = event.end_mark
 
-    def _list(self, path: Path) -> list[Node]:
+    def _list(self, path: KeyPath) -> list[Node]:
         elements = []
         for index, event in enumerate(self._children()):
             elements.append(self._node(event, (*path, str(index))))
             self._note((*path, str(index)), event, event)
         return elements
 
-    def _note(self, path: Path, key_event: Any, value_event: Any) -> None:
+    def _note(self, path: KeyPath, key_event: Any, value_event: Any) -> None:
         if self._spots is not None:
             marks, starts = (key_event.start_mark, value_event.start_mark, self._end), self._line_starts
             offsets = (min(starts[min(m.line, len(starts) - 1)] + m.column, len(self._text)) for m in marks)
             self._spots[path] = Spot(key_event.start_mark.line + 1, *offsets)
 
-    def _map(self, path: Path) -> dict[str, Node]:
+    def _map(self, path: KeyPath) -> dict[str, Node]:
         members: dict[str, Node] = {}
         merged: dict[str, Node] = {}
         lines: dict[str, int] = {}

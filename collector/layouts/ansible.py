@@ -11,7 +11,7 @@ from driftline.collector.formats import json
 from driftline.collector.layouts.files import checksum
 from driftline.collector.source import Request
 from driftline.schemas.errors import DriftlineError, ParseError
-from driftline.schemas.keys import CONTENT, GROUP, LINK, MODE, OWNER, TYPE, Key, Path, named, printable
+from driftline.schemas.keys import CONTENT, GROUP, LINK, MODE, OWNER, TYPE, Key, KeyPath, named, printable
 from driftline.schemas.observation import Reading, Verdict
 from driftline.schemas.values import Items, Node, encode
 
@@ -29,12 +29,12 @@ class _Step(NamedTuple):
 
     host: str
     #: The task's name, then the item's label.
-    task: Path
+    task: KeyPath
     action: str
     result: Result
 
     @property
-    def file(self) -> Path | None:
+    def file(self) -> KeyPath | None:
         if self.action not in _FILE_ACTIONS:
             return None
         holders = (self.result, dig(self.result, "invocation", "module_args"), self.result.get("invocation"))
@@ -67,7 +67,7 @@ class AnsibleSource(FeedSource):
         hosts = {*as_map(run["stats"]), *(step.host for step in steps)}
         blind = dict(_blind_hosts(run, steps))
         everyone = hosts >= {resource[0] for resource in prior.sides.record}
-        scopes: list[Path] = [()] if everyone else [(host,) for host in sorted(hosts)]
+        scopes: list[KeyPath] = [()] if everyone else [(host,) for host in sorted(hosts)]
         record, actual = Reading(scopes=list(scopes)), Reading(scopes=scopes, blind=blind)
         not_audited, judged = [], set[Key]()
         for step in steps:
@@ -110,7 +110,7 @@ class AnsibleSource(FeedSource):
             actual.resources.setdefault(resource, {}).update({name + own: value for name, value in found.items()})
         return [Key(by_task), Key(resource, own), Key(resource, tuple(map(named, step.task)))]
 
-    def _sides(self, step: _Step, resource: Path) -> tuple[Items, Items]:
+    def _sides(self, step: _Step, resource: KeyPath) -> tuple[Items, Items]:
         wanted: Items = {}
         found: Items = {}
         for diff in step.diffs:
@@ -171,7 +171,7 @@ def _label(task: str, result: Result, index: int) -> str:
     return as_text(label) if plain else f"item {index + 1}"
 
 
-def _blind_hosts(run: Result, steps: list[_Step]) -> Iterator[tuple[Path, str]]:
+def _blind_hosts(run: Result, steps: list[_Step]) -> Iterator[tuple[KeyPath, str]]:
     for host, counts in as_map(run["stats"]).items():
         if dig(counts, "unreachable") not in (None, "0"):
             yield (host,), "the host was unreachable"
@@ -180,7 +180,7 @@ def _blind_hosts(run: Result, steps: list[_Step]) -> Iterator[tuple[Path, str]]:
             yield (host,), printable(f"a task failed: {failed[-1]}" if failed else "a task failed")
 
 
-def _carry_over(reading: Reading, known: Mapping[Path, Items], judged: set[Key], hosts: set[str]) -> None:
+def _carry_over(reading: Reading, known: Mapping[KeyPath, Items], judged: set[Key], hosts: set[str]) -> None:
     """Keep what this run did not look at: a task that it skipped, or that --tags left out."""
     for resource, items in known.items():
         if resource[0] in hosts:

@@ -10,7 +10,7 @@ from driftline.collector.disk import OPEN_FILE
 from driftline.collector.formats import infra
 from driftline.collector.text import MAX_TEXT_BYTES, as_text, load
 from driftline.schemas.errors import ParseError, reason
-from driftline.schemas.keys import Path, attribute_key
+from driftline.schemas.keys import KeyPath, attribute_key
 from driftline.schemas.observation import Reading, Resources
 from driftline.schemas.values import Items, declared_value, leaves, plain_text
 
@@ -20,10 +20,10 @@ _FIRST_READ = 4096
 class AttributesReader:
     follows_links = True
 
-    def folder(self, out: Reading, path: Path, info: os.stat_result) -> None:
+    def folder(self, out: Reading, path: KeyPath, info: os.stat_result) -> None:
         """A folder is no item."""
 
-    def files(self, out: Reading, folder: int, parent: Path, names: dict[str, str], private: bool) -> bool:
+    def files(self, out: Reading, folder: int, parent: KeyPath, names: dict[str, str], private: bool) -> bool:
         items: Items = {}
         empty, attributes = False, _attributes_below(parent[2:])
         for name, on_disk in names.items():
@@ -46,12 +46,12 @@ class AttributesReader:
             out.files_read += len(items)
         return empty
 
-    def special(self, out: Reading, folder: int, path: Path, info: os.stat_result) -> None:
+    def special(self, out: Reading, folder: int, path: KeyPath, info: os.stat_result) -> None:
         out.blind[path] = "not a regular file"
 
 
 @lru_cache(maxsize=64)
-def _attributes_below(inner: Path) -> Callable[[str], Path]:
+def _attributes_below(inner: KeyPath) -> Callable[[str], KeyPath]:
     """Resources mostly repeat their attributes' names, so they share the tuples."""
     return lru_cache(maxsize=1024)(lambda name: (*inner, name))
 

@@ -7,7 +7,7 @@ from driftline.collector import formats
 from driftline.collector.layouts.files import TYPES, checksum, group_name, user_name
 from driftline.collector.text import load
 from driftline.schemas.errors import ParseError, nearest
-from driftline.schemas.keys import CONTENT, GROUP, LINK, MODE, OWNER, TYPE, Path
+from driftline.schemas.keys import CONTENT, GROUP, LINK, MODE, OWNER, TYPE, KeyPath
 from driftline.schemas.observation import Resources
 from driftline.schemas.values import NULL, UNMANAGED, Items, Node, leaves
 
@@ -19,7 +19,7 @@ _TYPE_NAMES = {name: name for name in (*TYPES.values(), "absent")} | {"dir": "di
 class Declarations(NamedTuple):
     resources: Resources
     #: The bytes of each file whose content is written out in the record.
-    contents: dict[Path, bytes]
+    contents: dict[KeyPath, bytes]
 
 
 class _Invalid(Exception):
@@ -39,7 +39,7 @@ def load_declarations(path: str) -> Declarations:
     return load(path, lambda text: _parse(formats.of_record(path), text))
 
 
-def declared_path(text: str) -> Path:
+def declared_path(text: str) -> KeyPath:
     return tuple(name for name in text.split("/") if name not in ("", "."))
 
 
@@ -47,7 +47,7 @@ def _parse(format_name: str, text: str) -> Declarations:
     tree = formats.load_tree(format_name, text) or {}
     if not isinstance(tree, dict):
         raise ParseError("declarations are a map of paths, such as `srv/www: {type: directory, mode: 0755}`", 1)
-    found, spelled = Declarations({}, {}), dict[Path, str]()
+    found, spelled = Declarations({}, {}), dict[KeyPath, str]()
     for name, entry in tree.items():
         path = declared_path(name)
         try:
@@ -65,7 +65,7 @@ def _parse(format_name: str, text: str) -> Declarations:
     return found
 
 
-def _declaration(path: Path, entry: Node, contents: dict[Path, bytes]) -> Items:
+def _declaration(path: KeyPath, entry: Node, contents: dict[KeyPath, bytes]) -> Items:
     if not isinstance(entry, dict):
         raise _Invalid(None, "expected a map, such as {type: file, mode: 0644}")
     items: Items = {}
@@ -87,13 +87,13 @@ def _declaration(path: Path, entry: Node, contents: dict[Path, bytes]) -> Items:
     return items or {TYPE: UNMANAGED}
 
 
-def declared_field(path: Path, spelled: Path) -> Path:
+def declared_field(path: KeyPath, spelled: KeyPath) -> KeyPath:
     """In formats whose names are dotted, `net.ipv4.ip_forward: 0` may be written flat."""
     dotted = formats.guess(path, "") in ("sysctl", "properties")
     return tuple(".".join(spelled).split(".")) if dotted else formats.field_path(spelled)
 
 
-def _fields(path: Path, fields: dict[str, Node]) -> Items:
+def _fields(path: KeyPath, fields: dict[str, Node]) -> Items:
     return {declared_field(path, name): UNMANAGED if value == NULL else value for name, value in leaves(fields)}
 
 

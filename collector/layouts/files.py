@@ -12,12 +12,12 @@ from driftline.collector import secrets
 from driftline.collector.disk import OPEN_FILE
 from driftline.collector.text import MAX_TEXT_BYTES
 from driftline.schemas.errors import reason
-from driftline.schemas.keys import CONTENT, GROUP, LINK, MODE, OWNER, TYPE, Key, Path
+from driftline.schemas.keys import CONTENT, GROUP, LINK, MODE, OWNER, TYPE, Key, KeyPath
 from driftline.schemas.observation import Reading
 from driftline.schemas.values import Items, storable
 
 #: Is given each file that was read: its path, its checksum, its bytes unless it is large, and whether it is private.
-OnContent = Callable[[Path, str, bytes | None, bool], None]
+OnContent = Callable[[KeyPath, str, bytes | None, bool], None]
 
 TYPES = {
     stat.S_IFREG: "file",
@@ -72,11 +72,11 @@ class FilesReader:
     def _items(self, info: os.stat_result) -> Items:
         return _metadata(info.st_mode, info.st_uid, info.st_gid, self._golden).copy()
 
-    def folder(self, out: Reading, path: Path, info: os.stat_result) -> None:
+    def folder(self, out: Reading, path: KeyPath, info: os.stat_result) -> None:
         if path or not self._golden:
             out.resources[path] = self._items(info)
 
-    def special(self, out: Reading, folder: int, path: Path, info: os.stat_result) -> None:
+    def special(self, out: Reading, folder: int, path: KeyPath, info: os.stat_result) -> None:
         items = self._items(info)
         if stat.S_ISLNK(info.st_mode):
             try:
@@ -88,7 +88,7 @@ class FilesReader:
                 return
         out.resources[path] = items
 
-    def files(self, out: Reading, folder: int, parent: Path, names: dict[str, str], private: bool) -> bool:
+    def files(self, out: Reading, folder: int, parent: KeyPath, names: dict[str, str], private: bool) -> bool:
         empty = False
         for name in names:
             path = (*parent, name)

@@ -9,7 +9,7 @@ from driftline.collector.layouts.kubernetes_origins import LAST_APPLIED, Origins
 from driftline.collector.presets import preset_data
 from driftline.collector.source import Setup
 from driftline.schemas.errors import ParseError, Unreadable
-from driftline.schemas.keys import Key, Path, show_path
+from driftline.schemas.keys import Key, KeyPath, show_path
 from driftline.schemas.observation import Reading, Sides
 from driftline.schemas.values import Items, Node, leaves
 
@@ -31,14 +31,14 @@ class KubernetesSource(FeedSource):
         group, kind = as_text(found.get("apiVersion")).rpartition("/")[0], as_text(found.get("kind"))
         return kind if group in self._preset["built_in_groups"] else f"{kind}.{group}"
 
-    def _identity(self, found: Object) -> Path:
+    def _identity(self, found: Object) -> KeyPath:
         kind, name = self._kind(found), as_text(dig(found, "metadata", "name"))
         if kind in self._cluster_kinds:
             return kind, name
         return kind, as_text(dig(found, "metadata", "namespace")) or self.setup.target.namespace or "default", name
 
-    def _by_identity(self, objects: list[Object]) -> dict[Path, Object]:
-        found: dict[Path, Object] = {}
+    def _by_identity(self, objects: list[Object]) -> dict[KeyPath, Object]:
+        found: dict[KeyPath, Object] = {}
         for each in objects:
             if each.get("kind") == "CustomResourceDefinition" and dig(each, "spec", "scope") == "Cluster":
                 self._cluster_kinds.add(f"{dig(each, 'spec', 'names', 'kind')}.{dig(each, 'spec', 'group')}")
@@ -47,7 +47,7 @@ class KubernetesSource(FeedSource):
                 raise Unreadable(f"{show_path(identity)} is given twice, with different content")
         return found
 
-    def _reading(self, objects: dict[Path, Object]) -> Reading:
+    def _reading(self, objects: dict[KeyPath, Object]) -> Reading:
         return Reading(
             scopes=[()],
             resources={identity: self._items(each) for identity, each in objects.items()},
@@ -96,7 +96,7 @@ class KubernetesSource(FeedSource):
             raise Unreadable(f"{texts[0].name} is empty: it lists no object")
         unscoped = (each for each in listed if dig(each, "metadata", "uid") and not dig(each, "metadata", "namespace"))
         self._cluster_kinds.update(map(self._kind, unscoped))
-        declared: Collection[Path] = {*prior.sides.record, *map(self._identity, self._manifests)}
+        declared: Collection[KeyPath] = {*prior.sides.record, *map(self._identity, self._manifests)}
         live = {
             identity: each
             for identity, each in self._by_identity(listed).items()

@@ -2,7 +2,7 @@
 
 from driftline.collector.feeds import as_map, as_maps, as_text, dig
 from driftline.collector.presets import preset_data
-from driftline.schemas.keys import BRACKET, Key, Path, bare_name
+from driftline.schemas.keys import BRACKET, Key, KeyPath, bare_name
 from driftline.schemas.observation import Verdict
 from driftline.schemas.rules import Rules
 from driftline.schemas.values import Node, by_key, decode
@@ -13,7 +13,7 @@ _CLIENT_SIDE_APPLY = "kubectl-client-side-apply"
 
 
 class Origins:
-    def __init__(self, identity: Path, found: dict[str, Node], rules: Rules, has_selecting_service: bool) -> None:
+    def __init__(self, identity: KeyPath, found: dict[str, Node], rules: Rules, has_selecting_service: bool) -> None:
         self._identity = identity
         self._object = found
         self._rules = rules
@@ -23,7 +23,7 @@ class Origins:
         ]
         self._last_applied = decode(as_text(dig(found, "metadata", "annotations", LAST_APPLIED)))
 
-    def verdict(self, attribute: Path) -> Verdict:
+    def verdict(self, attribute: KeyPath) -> Verdict:
         return Verdict(False, self._by_server(attribute) if attribute else self._made_by_server() or None)
 
     def _made_by_server(self) -> bool:
@@ -37,7 +37,7 @@ class Origins:
             or (bool(managers) and managers <= set(preset["server_managers"]))
         )
 
-    def _by_server(self, attribute: Path) -> bool | None:
+    def _by_server(self, attribute: KeyPath) -> bool | None:
         """None where the object holds no evidence, which leaves it to the preset's list."""
         if self._find(self._last_applied, attribute) is not None:
             return False
@@ -60,13 +60,13 @@ class Origins:
             return True
         return self._is_pull_policy_of_latest(attribute)
 
-    def _is_pull_policy_of_latest(self, attribute: Path) -> bool | None:
+    def _is_pull_policy_of_latest(self, attribute: KeyPath) -> bool | None:
         """The one default that depends on another field."""
         container = as_map(self._find(self._object, attribute[:-1])) if attribute[-1] == "imagePullPolicy" else {}
         tag = as_text(container.get("image")).rpartition("/")[2].partition(":")[2]
         return (container.get("imagePullPolicy") == "Always" and tag in ("", "latest")) or None
 
-    def _find(self, node: Node, attribute: Path, managed: bool = False) -> Node:
+    def _find(self, node: Node, attribute: KeyPath, managed: bool = False) -> Node:
         """Follow a finding's path through an object, or through a manager's set of fields."""
         for length, segment in enumerate(attribute):
             name = bare_name(segment)
@@ -78,7 +78,7 @@ class Origins:
                 node = self._element(node, attribute[:length], segment, managed)
         return node
 
-    def _element(self, node: Node, path: Path, segment: str, managed: bool) -> Node:
+    def _element(self, node: Node, path: KeyPath, segment: str, managed: bool) -> Node:
         list_key = self._rules.settings(Key(self._identity, path)).list_key or "name"
         if managed:
             pairs = [(decode(key[2:]), member) for key, member in as_map(node).items() if key.startswith("k:")]

@@ -11,7 +11,7 @@ from driftline.collector.formats import json, yaml
 from driftline.collector.source import Setup
 from driftline.collector.text import MAX_TEXT_BYTES
 from driftline.schemas.errors import DriftlineError, ParseError, Unreadable, nearest
-from driftline.schemas.keys import Path, named, show_attribute
+from driftline.schemas.keys import KeyPath, named, show_attribute
 from driftline.schemas.observation import Reading, Resources
 from driftline.schemas.values import NULL, UNMANAGED, Node, leaves
 
@@ -50,7 +50,7 @@ class RowsSource(FeedSource):
 
     def _resources(self, texts: list[Text], spelling: dict[str, str], declared: bool) -> Resources:
         resources: Resources = {}
-        places: dict[Path, list[str]] = {}
+        places: dict[KeyPath, list[str]] = {}
         for text in texts:
             is_yaml = text.name.endswith((".yaml", ".yml"))
             for place, found in text.parse(partial(_rows, key=self._key, declared=declared, is_yaml=is_yaml)):
@@ -64,7 +64,7 @@ class RowsSource(FeedSource):
             raise Unreadable(f"duplicate row keys: {', '.join(repeated[:10])}. Add a column to the key")
         return resources
 
-    def _identity(self, row: Row, spelling: dict[str, str], where: str) -> Path:
+    def _identity(self, row: Row, spelling: dict[str, str], where: str) -> KeyPath:
         values = [row.get(spelling.get(_folded(column), column)) for column in self._key]
         for column, value in zip(self._key, values, strict=True):
             if isinstance(value, list | dict) or not any(values):

@@ -9,7 +9,7 @@ from driftline.collector.layouts import terraform_documents as documents
 from driftline.collector.layouts.terraform_documents import Folder, Instance, Values
 from driftline.schemas.errors import ParseError
 from driftline.schemas.history import Episode
-from driftline.schemas.keys import BRACKET, Path, within
+from driftline.schemas.keys import BRACKET, KeyPath, within
 from driftline.schemas.observation import Reading, Resources, Verdict
 from driftline.schemas.values import Items, Node, canonical
 
@@ -29,7 +29,7 @@ class _Evidence(NamedTuple):
     configured: Items
     last_record: Items
     last_actual: Items
-    open: Mapping[Path, Episode]
+    open: Mapping[KeyPath, Episode]
 
 
 class TerraformSource(FeedSource):
@@ -97,7 +97,7 @@ class TerraformSource(FeedSource):
             actual.verdicts[resource] = partial(_verdict, evidence)
         return record, actual
 
-    def _sealed(self, resource: Path, sides: list[Values | None]) -> list[Items]:
+    def _sealed(self, resource: KeyPath, sides: list[Values | None]) -> list[Items]:
         """Sealed before they are weighed against the history, which holds only digests."""
         inspected = [
             {} if values is None else self.sealer.inspect(resource, documents.items_of(values)) for values in sides
@@ -105,7 +105,7 @@ class TerraformSource(FeedSource):
         return [self.sealer.seal(resource, items) for items in inspected]
 
 
-def _put(resources: Resources, resource: Path, items: Items) -> None:
+def _put(resources: Resources, resource: KeyPath, items: Items) -> None:
     if items:
         resources[resource] = items
 
@@ -124,7 +124,7 @@ def _state_reading(document: Values) -> Reading:
     )
 
 
-def _listed(plan: Values, section: str) -> dict[Path, Values]:
+def _listed(plan: Values, section: str) -> dict[KeyPath, Values]:
     entries = as_maps(plan.get(section))
     return {
         documents.address(e.get("address")): e for e in entries if e.get("mode") == "managed" and not e.get("deposed")
@@ -143,9 +143,9 @@ def _planned(change: Values | None, now: Values | None, folder: Folder) -> Value
     return as_map(documents.fill_unknown(folder.fold(after), unknown, now))
 
 
-def _configured(plan: Values) -> Iterator[tuple[Path, Values]]:
+def _configured(plan: Values) -> Iterator[tuple[KeyPath, Values]]:
     """The attributes that the configuration sets to a constant, or straight to a variable of the root module."""
-    stack: list[tuple[Path, Values]] = [((), as_map(dig(plan, "configuration", "root_module")))]
+    stack: list[tuple[KeyPath, Values]] = [((), as_map(dig(plan, "configuration", "root_module")))]
     while stack:
         prefix, module = stack.pop()
         stack += (
@@ -165,13 +165,13 @@ def _configured(plan: Values) -> Iterator[tuple[Path, Values]]:
                 yield (*prefix, as_text(resource.get("type")), as_text(resource.get("name"))), values
 
 
-def _single_resources(plan: Values) -> Iterator[Path]:
+def _single_resources(plan: Values) -> Iterator[KeyPath]:
     """Those that no count and no for_each can configure away, so that a whole plan must list them."""
 
     def is_single(block: Node) -> bool:
         return not as_map(block).keys() & {"count_expression", "for_each_expression"}
 
-    def inside(module: Node, prefix: Path) -> Iterator[Path]:
+    def inside(module: Node, prefix: KeyPath) -> Iterator[KeyPath]:
         for resource in filter(is_single, as_maps(dig(module, "resources"))):
             if resource.get("mode") == "managed":
                 yield *prefix, as_text(resource.get("type")), as_text(resource.get("name"))
@@ -197,7 +197,7 @@ def _record_of(evidence: _Evidence) -> Items:
     return {attribute: value for attribute, value in record.items() if value is not None}
 
 
-def _wanted(evidence: _Evidence, attribute: Path) -> str | None:
+def _wanted(evidence: _Evidence, attribute: KeyPath) -> str | None:
     """What one attribute should be. A refresh hides drift from a plan, so the history has a say."""
     now = evidence.actual.get(attribute)
     if evidence.planned is not None and not _same(planned := evidence.planned.get(attribute), now):
@@ -212,7 +212,7 @@ def _wanted(evidence: _Evidence, attribute: Path) -> str | None:
     return now if unchanged or evidence.refreshed_from is None else evidence.refreshed_from.get(attribute)
 
 
-def _verdict(evidence: _Evidence, attribute: Path) -> Verdict:
+def _verdict(evidence: _Evidence, attribute: KeyPath) -> Verdict:
     planned, actual = evidence.planned, evidence.actual
     if planned is None:
         return Verdict(None)

@@ -10,7 +10,7 @@ from driftline.collector.formats import json
 from driftline.collector.presets import preset_data
 from driftline.collector.secrets import is_trivial
 from driftline.schemas.errors import ParseError
-from driftline.schemas.keys import Key, Path, bracketed, named, parse_attribute, position, quote, within
+from driftline.schemas.keys import Key, KeyPath, bracketed, named, parse_attribute, position, quote, within
 from driftline.schemas.values import Items, Node, leaves
 
 Values = dict[str, Node]
@@ -19,11 +19,11 @@ Values = dict[str, Node]
 class Instance(NamedTuple):
     """One resource instance on one side."""
 
-    resource: Path
+    resource: KeyPath
     type: str
     values: Values
     #: The paths of its sensitive values, cut off at the first list.
-    sensitive: list[Path]
+    sensitive: list[KeyPath]
 
 
 class Echo(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -57,7 +57,7 @@ def is_plan(document: Values) -> bool:
     return bool({"planned_values", "resource_changes", "resource_drift", "prior_state"} & document.keys())
 
 
-def address(text: Node) -> Path:
+def address(text: Node) -> KeyPath:
     try:
         path = parse_attribute(as_text(text))
     except ParseError:
@@ -94,7 +94,7 @@ def _module_instances(module: Values) -> Iterator[Instance]:
         yield from _module_instances(child)
 
 
-def _raw_address(resource: Values, instance: Values) -> Path:
+def _raw_address(resource: Values, instance: Values) -> KeyPath:
     module = address(resource["module"]) if resource.get("module") else ()
     path = (*module, as_text(resource.get("type")), as_text(resource.get("name")))
     index = instance.get("index_key")
@@ -105,12 +105,12 @@ def _raw_address(resource: Values, instance: Values) -> Path:
     return (*path, parse_attribute(f"[{quote(index)}]")[0] if index else bracketed(index))
 
 
-def _raw_marks(instance: Values) -> list[Path]:
+def _raw_marks(instance: Values) -> list[KeyPath]:
     marks = instance.get("sensitive_attributes")
     return [_raw_mark(as_maps(steps)) for steps in marks] if isinstance(marks, list) else []
 
 
-def _raw_mark(steps: list[Values]) -> Path:
+def _raw_mark(steps: list[Values]) -> KeyPath:
     path: list[str] = []
     for step in steps:
         value = step.get("value")
@@ -120,7 +120,7 @@ def _raw_mark(steps: list[Values]) -> Path:
     return tuple(path)
 
 
-def true_paths(marks: Node, path: Path = ()) -> Iterator[Path]:
+def true_paths(marks: Node, path: KeyPath = ()) -> Iterator[KeyPath]:
     """Where a tree of marks, such as `before_sensitive`, says true. A list is one item, so it is marked whole."""
     if isinstance(marks, dict):
         for name, member in marks.items():

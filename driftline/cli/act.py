@@ -8,9 +8,9 @@ from msgspec.structs import asdict, replace
 from driftline.cli import outcomes
 from driftline.cli.options import DURATION, format_option, target_options
 from driftline.cli.output import actor, as_json, as_table, emit, progress_bar
-from driftline.cli.where import Where
+from driftline.cli.target_options import TargetOptions
 from driftline.schemas.keys import printable
-from driftline.schemas.plans import Wish
+from driftline.schemas.plans import ActionOptions
 from driftline.service import acts, client
 from driftline.service.requests import Ack, Adopt, Apply
 
@@ -22,8 +22,12 @@ _prune = click.option("--prune", is_flag=True, help="Also delete what the record
 _reason = click.option("--reason", help="Why, for the audit trail.")
 
 
-def _wish(patterns: tuple[str, ...], reason: str | None = None, force: bool = False, prune: bool = False) -> Wish:
-    return Wish(patterns=patterns, force=force, prune=prune, actor=actor(), reason=reason and printable(reason))
+def _options(
+    patterns: tuple[str, ...], reason: str | None = None, force: bool = False, prune: bool = False
+) -> ActionOptions:
+    return ActionOptions(
+        patterns=patterns, force=force, prune=prune, actor=actor(), reason=reason and printable(reason)
+    )
 
 
 @click.command()
@@ -35,7 +39,13 @@ def _wish(patterns: tuple[str, ...], reason: str | None = None, force: bool = Fa
 @click.option("--clear", is_flag=True, help="End these acknowledgements; without a PATTERN, all of them.")
 @format_option("table", "json")
 def ack(
-    where: Where, patterns: tuple[str, ...], duration: str, reason: str | None, listing: bool, clear: bool, form: str
+    given: TargetOptions,
+    patterns: tuple[str, ...],
+    duration: str,
+    reason: str | None,
+    listing: bool,
+    clear: bool,
+    form: str,
 ) -> None:
     """Keep findings from failing and alerting for a while.
 
@@ -44,18 +54,18 @@ def ack(
     if listing and (clear or patterns):
         raise click.UsageError("--list takes no PATTERN and no --clear.")
     if listing:
-        _list_acknowledged(where, form)
+        _list_acknowledged(given, form)
         return
     if not clear and not (patterns and reason and reason.strip()):
         raise click.UsageError("Give a PATTERN and a --reason, such as `ack machine.web.count --reason 'load test'`.")
-    chosen = where.to_compare()
-    message = Ack(chosen.definitions, _wish(patterns, reason), None if clear else duration)
+    chosen = given.to_compare()
+    message = Ack(chosen.definitions, _options(patterns, reason), None if clear else duration)
     done = client.call(chosen.state, message).outcomes
     outcomes.finish(done, form, "cleared" if clear else f"acknowledged for {duration}")
 
 
-def _list_acknowledged(where: Where, form: str) -> None:
-    state, names = where.stored()
+def _list_acknowledged(given: TargetOptions, form: str) -> None:
+    state, names = given.stored()
     found = [(t.name, f) for t in client.status(state, names) for f in t.findings if f.acknowledged]
     if form == "json":
         emit(as_json([{"target": name, **asdict(finding)} for name, finding in found]))
@@ -73,15 +83,15 @@ def _list_acknowledged(where: Where, form: str) -> None:
 @_force
 @_prune
 @format_option("table", "json")
-def plan(where: Where, patterns: tuple[str, ...], force: bool, prune: bool, form: str) -> None:
+def plan(given: TargetOptions, patterns: tuple[str, ...], force: bool, prune: bool, form: str) -> None:
     """Show what an apply would write and what it would leave alone.
 
     It changes nothing, and exits 1 if there is something to do.
     """
-    chosen = where.to_compare()
+    chosen = given.to_compare()
     with progress_bar() as progress:
         planned, _ = acts.rehearse(
-            chosen.state, Apply(chosen.definitions, _wish(patterns, None, force, prune)), progress
+            chosen.state, Apply(chosen.definitions, _options(patterns, None, force, prune)), progress
         )
     outcomes.finish(planned, form)
 
@@ -96,7 +106,7 @@ def plan(where: Where, patterns: tuple[str, ...], force: bool, prune: bool, form
 @_reason
 @format_option("table", "json")
 def apply(
-    where: Where,
+    given: TargetOptions,
     patterns: tuple[str, ...],
     yes: bool,
     force: bool,
@@ -111,10 +121,10 @@ def apply(
     """
     if undo and (patterns or prune):
         raise click.UsageError("--undo restores the whole of the last apply, so it takes no PATTERN and no --prune.")
-    chosen = where.to_compare()
-    if undo and len(chosen.targets) > 1 and not where.names:
+    chosen = given.to_compare()
+    if undo and len(chosen.targets) > 1 and not given.names:
         raise click.UsageError("Each target has its own last apply: name one with --target.")
-    message = Apply(chosen.definitions, _wish(patterns, reason, force, prune), undo)
+    message = Apply(chosen.definitions, _options(patterns, reason, force, prune), undo)
     if not yes:
         with progress_bar() as progress:
             planned, tokens = acts.rehearse(chosen.state, message, progress)
@@ -141,13 +151,19 @@ def _agrees() -> bool:
 @_reason
 @format_option("table", "json")
 def adopt(
-    where: Where, patterns: tuple[str, ...], dry_run: bool, as_default: bool, force: bool, reason: str | None, form: str
+    given: TargetOptions,
+    patterns: tuple[str, ...],
+    dry_run: bool,
+    as_default: bool,
+    force: bool,
+    reason: str | None,
+    form: str,
 ) -> None:
     """Bring the record forward to the actual state.
 
     Comments and layout are kept, and no secret is written. Exits 1 if a finding had to be left.
     """
-    chosen = where.to_compare()
-    message = Adopt(chosen.definitions, _wish(patterns, reason, force), as_default)
+    chosen = given.to_compare()
+    message = Adopt(chosen.definitions, _options(patterns, reason, force), as_default)
     done = acts.rehearse(chosen.state, message)[0] if dry_run else client.call(chosen.state, message).outcomes
     outcomes.finish(done, form, "would be adopted" if dry_run else "adopted")

@@ -14,26 +14,26 @@ from driftline.cli.options import (
     target_options,
 )
 from driftline.cli.output import actor, progress_bar
-from driftline.cli.where import DEFAULT_TARGET, Where
+from driftline.cli.target_options import DEFAULT_TARGET, TargetOptions
 from driftline.collector.fetch import read_handed_in
 from driftline.collector.sources import can_take_baseline
 from driftline.schemas.config import DEFAULT_LISTEN, Severity, parse_address
 from driftline.schemas.errors import DriftlineError, Unreadable
 from driftline.schemas.results import TargetResult, failed
-from driftline.service import client, once
+from driftline.service import client, dry_run
 from driftline.service.requests import Baseline, Ingest, Scan
 
 
 @click.command()
 @target_options
 @result_options
-def check(where: Where, form: str, output: str | None, fail_on: Severity) -> None:
+def check(given: TargetOptions, form: str, output: str | None, fail_on: Severity) -> None:
     """Compare the actual state with the record, once, storing nothing."""
 
     def produce() -> list[TargetResult]:
-        chosen = where.to_compare()
+        chosen = given.to_compare()
         with progress_bar() as progress:
-            return [once.check(chosen.state, name, target, progress) for name, target in chosen.targets.items()]
+            return [dry_run.check(chosen.state, name, target, progress) for name, target in chosen.targets.items()]
 
     show_result(produce, form, output, fail_on)
 
@@ -43,11 +43,11 @@ def check(where: Where, form: str, output: str | None, fail_on: Severity) -> Non
 @click.option("--applied", is_flag=True, help="A deploy has just finished: count the whole record as applied.")
 @click.option("--full", is_flag=True, help="Read every file, even if a running daemon's stat cache trusts it.")
 @result_options
-def scan(where: Where, applied: bool, full: bool, form: str, output: str | None, fail_on: Severity) -> None:
+def scan(given: TargetOptions, applied: bool, full: bool, form: str, output: str | None, fail_on: Severity) -> None:
     """Compare once, and add the snapshot to the history."""
 
     def produce() -> tuple[TargetResult, ...]:
-        chosen = where.to_compare()
+        chosen = given.to_compare()
         with progress_bar() as progress:
             return client.call(chosen.state, Scan(chosen.definitions, actor(), applied, full), progress).targets
 
@@ -58,16 +58,16 @@ def scan(where: Where, applied: bool, full: bool, form: str, output: str | None,
 @click.argument("path", type=PATH, required=False)
 @baseline_options
 @result_options
-def baseline(where: Where, path: str | None, form: str, output: str | None, fail_on: Severity) -> None:
+def baseline(given: TargetOptions, path: str | None, form: str, output: str | None, fail_on: Severity) -> None:
     """Make the actual state, as it is now, the record.
 
     Without PATH, this is done for each target that has no record of its own.
     """
 
     def produce() -> tuple[TargetResult, ...]:
-        chosen = where._replace(actual=path).to_compare()
+        chosen = given._replace(actual=path).to_compare()
         targets = {
-            name: target for name, target in chosen.targets.items() if path or where.names or can_take_baseline(target)
+            name: target for name, target in chosen.targets.items() if path or given.names or can_take_baseline(target)
         }
         if not targets:
             raise DriftlineError("every target has a record of its own: give the PATH to take a baseline of")
@@ -84,7 +84,9 @@ def baseline(where: Where, path: str | None, form: str, output: str | None, fail
 @ingest_options
 @click.option("--baseline", "as_baseline", is_flag=True, help="Make this input the record.")
 @result_options
-def ingest(where: Where, file: str, as_baseline: bool, form: str, output: str | None, fail_on: Severity) -> None:
+def ingest(
+    given: TargetOptions, file: str, as_baseline: bool, form: str, output: str | None, fail_on: Severity
+) -> None:
     """Add a plan, a state, a kubectl dump, an Ansible run or rows to the history.
 
     FILE may be gzipped, and `-` reads stdin. The target is created on first use. The input itself is never stored.
@@ -93,9 +95,9 @@ def ingest(where: Where, file: str, as_baseline: bool, form: str, output: str | 
     def produce() -> tuple[TargetResult, ...]:
         data = read_handed_in(file)
         try:
-            chosen = where.to_feed(data)
+            chosen = given.to_feed(data)
         except Unreadable as error:
-            return (failed(next(iter(where.names), DEFAULT_TARGET), error),)
+            return (failed(next(iter(given.names), DEFAULT_TARGET), error),)
         message = Baseline(chosen.definitions, actor(), data) if as_baseline else Ingest(chosen.definitions, data)
         return client.call(chosen.state, message).targets
 
@@ -107,18 +109,18 @@ def ingest(where: Where, file: str, as_baseline: bool, form: str, output: str | 
 @click.option("--listen", type=Checked("address", parse_address), help=f"Where to serve.  [default: {DEFAULT_LISTEN}]")
 @click.option("--rescan-every", type=DURATION, help="How often to look for what no event announced.  [default: 5m]")
 @click.option("--log-format", type=click.Choice(["plain", "json"]), help="The form of log lines.  [default: plain]")
-def watch(where: Where, listen: str | None, rescan_every: str | None, log_format: str | None) -> None:
+def watch(given: TargetOptions, listen: str | None, rescan_every: str | None, log_format: str | None) -> None:
     """Run the daemon: catch each change as it happens, and serve metrics.
 
     SIGHUP reloads the config. SIGTERM stops it.
     """
     from driftline.daemon import journal
-    from driftline.daemon.main import Daemon, Orders
+    from driftline.daemon.main import Daemon, DaemonConfig
 
-    def read_orders() -> Orders:
-        _, config, definitions = where.to_compare()
-        return Orders(replace(config, listen=listen or config.listen), definitions, rescan_every)
+    def read_settings() -> DaemonConfig:
+        _, config, definitions = given.to_compare()
+        return DaemonConfig(replace(config, listen=listen or config.listen), definitions, rescan_every)
 
-    chosen = where.to_compare()
+    chosen = given.to_compare()
     journal.configure(log_format or chosen.config.log_format)
-    Daemon(chosen.state, read_orders).run()
+    Daemon(chosen.state, read_settings).run()

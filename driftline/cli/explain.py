@@ -4,7 +4,7 @@ import click
 
 from driftline.cli.options import format_option, target_options
 from driftline.cli.output import as_json, emit, value_text, warn
-from driftline.cli.where import Where
+from driftline.cli.target_options import TargetOptions
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import printable
 from driftline.service.explain import Explanation, Value, explain_keys
@@ -16,12 +16,12 @@ _MOST = 20
 @click.argument("pattern", metavar="KEY")
 @target_options
 @format_option("table", "json")
-def explain(where: Where, pattern: str, form: str) -> None:
+def explain(given: TargetOptions, pattern: str, form: str) -> None:
     """Say why a key is, or is not, a finding.
 
     KEY may be a pattern. Both sides are read afresh.
     """
-    chosen = where.to_compare()
+    chosen = given.to_compare()
     found, warnings = explain_keys(chosen.state, chosen.targets, pattern, _MOST + 1)
     for warning in warnings:
         warn(f"warning: {warning}")

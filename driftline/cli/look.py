@@ -9,7 +9,7 @@ import click
 from driftline.cli.findings import show_result
 from driftline.cli.options import format_option, output_option, result_options, state_options, stored_options
 from driftline.cli.output import as_csv, as_json, as_table, clip, emit, value_text, warn
-from driftline.cli.where import Where
+from driftline.cli.target_options import TargetOptions
 from driftline.collector.disk import now
 from driftline.schemas.config import Severity
 from driftline.schemas.errors import DriftlineError
@@ -25,16 +25,16 @@ _TIMES = "Times are UTC: 2h, yesterday, 2026-03-01, 2026-03-01T09:30Z, or a snap
 @stored_options
 @click.option("--at", metavar="TIME", help="As it stood at this time.")
 @result_options
-def status(where: Where, at: str | None, form: str, output: str | None, fail_on: Severity) -> None:
+def status(given: TargetOptions, at: str | None, form: str, output: str | None, fail_on: Severity) -> None:
     """Show the stored findings, with their age."""
 
     def produce() -> list[TargetResult]:
         if at is None:
-            return client.status(*where.stored())
-        with client.fresh_history(where.state()) as past:
-            names = where.pick(list(past.layouts))
+            return client.status(*given.stored())
+        with client.fresh_history(given.state()) as past:
+            names = given.pick(list(past.layouts))
             time = past.known_moment(at, now(), names)
-            return [client.standing_of(past, name, time, past=True) for name in past.watched_at(names, time)]
+            return [client.status_of(past, name, time, past=True) for name in past.watched_at(names, time)]
 
     show_result(produce, form, output, fail_on)
 
@@ -45,15 +45,15 @@ def status(where: Where, at: str | None, form: str, output: str | None, fail_on:
 @click.option("--since", metavar="TIME", help="Leave out what came before.")
 @click.option("--limit", type=click.IntRange(1), default=500, show_default=True, help="The most events, newest kept.")
 @format_option("table", "json", "csv")
-def history(where: Where, pattern: str | None, since: str | None, limit: int, form: str) -> None:
+def history(given: TargetOptions, pattern: str | None, since: str | None, limit: int, form: str) -> None:
     """Show a timeline of values and episodes.
 
     With a PATTERN, the timeline also holds the value that each key had at first.
     """
     from driftline.store.timeline import timeline
 
-    with client.fresh_history(where.state()) as past:
-        names = where.pick(list(past.layouts))
+    with client.fresh_history(given.state()) as past:
+        names = given.pick(list(past.layouts))
         past.start(names)
         events = timeline(past, names, pattern, past.moment(since, now()) if since else 0, limit + 1)
     if len(events) > limit:
@@ -73,13 +73,13 @@ def history(where: Where, pattern: str | None, since: str | None, limit: int, fo
 @click.option("--from", "start", metavar="TIME", required=True, help="The earlier time.")
 @click.option("--to", "end", metavar="TIME", default="now", show_default=True, help="The later time.")
 @format_option("table", "json")
-def diff(where: Where, pattern: str | None, start: str, end: str, form: str) -> None:
+def diff(given: TargetOptions, pattern: str | None, start: str, end: str, form: str) -> None:
     """Show how the actual state changed between two times."""
     from driftline.service.comparison import changes_between
 
-    state, time = where.state(), now()
+    state, time = given.state(), now()
     with client.fresh_history(state) as past:
-        names = where.pick(list(past.layouts))
+        names = given.pick(list(past.layouts))
         earlier, later = (past.known_moment(text, time, names) for text in (start, end))
         if earlier > later:
             raise DriftlineError(f"--from ({iso(earlier)}) is later than --to ({iso(later)})")
@@ -98,13 +98,13 @@ def diff(where: Where, pattern: str | None, start: str, end: str, form: str) -> 
 @state_options
 @format_option("table", "json", "csv")
 @output_option
-def sql(where: Where, query: str, form: str, output: str | None) -> None:
+def sql(given: TargetOptions, query: str, form: str, output: str | None) -> None:
     """Ask the history a question in SQL.
 
     QUERY runs on a fresh, read-only copy; `-` reads it from stdin. `SHOW TABLES` lists the views.
     """
     text = sys.stdin.read() if query == "-" else query
-    with client.fresh_history(where.state()) as past:
+    with client.fresh_history(given.state()) as past:
         table = past.query(text.encode("utf-8", "backslashreplace").decode().removeprefix("\ufeff"))
     if form == "json":
         emit(as_json(table.records()), output)

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from driftline.cli.where import Where
+from driftline.cli.target_options import TargetOptions
 from driftline.config import check_duration
 from driftline.schemas.config import SEVERITIES
 from driftline.schemas.errors import ParseError
@@ -64,13 +64,15 @@ _COMPARISON: list[Decorator] = [
 ]
 
 
-def _where(options: list[Decorator]) -> Decorator:
-    """Add options, and hand them to the command as one `where`."""
+def _gathered(options: list[Decorator]) -> Decorator:
+    """Add options, and hand them to the command as one `TargetOptions`."""
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(command)
-        def run(**given: Any) -> Any:
-            return command(Where(**{name: given.pop(name) for name in Where._fields if name in given}), **given)
+        def run(**values: Any) -> Any:
+            return command(
+                TargetOptions(**{name: values.pop(name) for name in TargetOptions._fields if name in values}), **values
+            )
 
         decorated: Callable[..., Any] = run
         for option in reversed(options):
@@ -80,11 +82,11 @@ def _where(options: list[Decorator]) -> Decorator:
     return decorate
 
 
-state_options = _where(_STATE)
-stored_options = _where(_STATE + _TARGET)
-target_options = _where([_RECORD, _ACTUAL, *_COMPARISON, *_STATE, *_TARGET])
-ingest_options = _where([_RECORD, *_COMPARISON, *_STATE, *_TARGET])
-baseline_options = _where(_COMPARISON + _STATE + _TARGET)
+state_options = _gathered(_STATE)
+stored_options = _gathered(_STATE + _TARGET)
+target_options = _gathered([_RECORD, _ACTUAL, *_COMPARISON, *_STATE, *_TARGET])
+ingest_options = _gathered([_RECORD, *_COMPARISON, *_STATE, *_TARGET])
+baseline_options = _gathered(_COMPARISON + _STATE + _TARGET)
 
 
 def format_option(*formats: str) -> Decorator:

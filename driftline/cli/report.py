@@ -7,7 +7,7 @@ import click
 
 from driftline.cli.options import PATH, format_option, output_option, state_options, stored_options
 from driftline.cli.output import as_json, as_markdown, as_table, emit, markdown_text
-from driftline.cli.where import Where
+from driftline.cli.target_options import TargetOptions
 from driftline.collector.disk import now
 from driftline.exporter import charts, report_page
 from driftline.exporter.report_sections import Section, sections
@@ -24,18 +24,18 @@ from driftline.service import client
 )
 @format_option("table", "markdown", "json", "html")
 @output_option
-def report(where: Where, since: str, exports: str | None, form: str, output: str | None) -> None:
+def report(given: TargetOptions, since: str, exports: str | None, form: str, output: str | None) -> None:
     """Measure what drift has cost: how much, how long, how late it was seen."""
     from driftline.store.report import build_report
 
     with ExitStack() as stack:
         if exports is None:
-            past = stack.enter_context(client.fresh_history(where.state()))
+            past = stack.enter_context(client.fresh_history(given.state()))
         else:
             from driftline.service.exports import fleet_history
 
             past = stack.enter_context(fleet_history(exports))
-        figures = build_report(past, where.pick(list(past.layouts)), past.moment(since, now()), now())
+        figures = build_report(past, given.pick(list(past.layouts)), past.moment(since, now()), now())
     source = click.get_current_context().get_parameter_source("form")
     if output and source is click.core.ParameterSource.DEFAULT:
         form = {".html": "html", ".md": "markdown", ".json": "json"}.get(os.path.splitext(output)[1], form)
@@ -66,14 +66,14 @@ def _markdown(figures: Report) -> str:
 @state_options
 @click.option("--host", help="The name of this host in the export.  [default: its hostname]")
 @format_option("table", "json")
-def export(where: Where, dest: str, host: str | None, form: str) -> None:
+def export(given: TargetOptions, dest: str, host: str | None, form: str) -> None:
     """Write new history as Parquet to a folder or to s3://BUCKET/PREFIX.
 
     It goes on from what DEST already holds, so it is safe to repeat.
     """
     from driftline.service.exports import export_history
 
-    state = where.state()
+    state = given.state()
     with client.fresh_history(state) as past:
         done = export_history(state, past, dest, host)
     counts = ", ".join(f"{count:,} {table}" for table, count in done.rows.items())

@@ -7,15 +7,15 @@ from msgspec.structs import replace
 
 from driftline.cycle import Tracker
 from driftline.reconcile.apply import CHANGED, STILL_DIFFERS, apply
-from driftline.reconcile.choice import is_corrected
+from driftline.reconcile.selection import is_corrected
 from driftline.schemas.history import AuditEvent, Episode
 from driftline.schemas.keys import show_key
-from driftline.schemas.plans import Outcome, Wish
+from driftline.schemas.plans import ActionOptions, Outcome
 from driftline.schemas.times import SECOND, micros
 
 log = logging.getLogger(__name__)
 
-_WISH = Wish(by_policy=True, reason="policy = correct")
+_OPTIONS = ActionOptions(by_policy=True, reason="policy = correct")
 _RETRY = 60 * SECOND
 #: An item that changes under this many plans in a row has another writer.
 _MOST_SKIPS = 3
@@ -32,7 +32,7 @@ class Corrector:
 
     def _due_at(self, episode: Episode) -> int | None:
         tracker, found = self._tracker, episode.difference
-        if not (episode.is_drift and found.in_scope) or episode.returns or tracker.ledger.applied.awaits(episode.key):
+        if not (episode.is_drift and found.in_scope) or episode.returns or tracker.ledger.pending.awaits(episode.key):
             return None
         if not is_corrected(tracker, episode.key):
             return None
@@ -41,15 +41,15 @@ class Corrector:
 
     def step(self) -> None:
         tracker, now = self._tracker, self._tracker.clock()
-        if tracker.board.version == self._version and now < self._next:
+        if tracker.live.version == self._version and now < self._next:
             return
         waiting = [(at, episode) for episode in tracker.ledger.episodes.all() if (at := self._due_at(episode))]
         ids = {episode.id for _, episode in waiting}
         self._put_off = {number: why for number, why in self._put_off.items() if number in ids}
         self._skips = Counter({number: count for number, count in self._skips.items() if number in ids})
-        self._version, self._next = tracker.board.version, min((at for at, _ in waiting), default=now + _RETRY)
+        self._version, self._next = tracker.live.version, min((at for at, _ in waiting), default=now + _RETRY)
         if (due := [episode for at, episode in waiting if at <= now]) and not tracker.ledger.last.failed:
-            self._settle(due, apply(tracker, _WISH, corrections=due))
+            self._settle(due, apply(tracker, _OPTIONS, corrections=due))
 
     def _settle(self, episodes: list[Episode], outcome: Outcome) -> None:
         tracker, about = self._tracker, {"target": self._tracker.setup.name}

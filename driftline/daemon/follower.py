@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from driftline.collector.feeds import FeedSource
-from driftline.collector.hints import Hints
+from driftline.collector.hints import ChangeQueue
 from driftline.collector.inputs import Input
 from driftline.collector.source import Request
-from driftline.cycle import Occasion, Tracker
+from driftline.cycle import CycleCause, Tracker
 from driftline.daemon.journal import log_commit
 from driftline.schemas.history import Commit
 from driftline.schemas.times import seconds
@@ -24,10 +24,12 @@ _QUIET, _PATIENCE = 0.1, 2.0
 
 
 class Follower(ABC):
-    def __init__(self, tracker: Tracker, hints: Hints, rescan_every: str, interrupt: Callable[[int], None]) -> None:
+    def __init__(
+        self, tracker: Tracker, changes: ChangeQueue, rescan_every: str, interrupt: Callable[[int], None]
+    ) -> None:
         """`interrupt` is called during long work, and raises if the daemon is stopping."""
         self.tracker = tracker
-        self._hints = hints
+        self._changes = changes
         self._rescan_every = seconds(rescan_every)
         self._interrupt = interrupt
         self._started = False
@@ -37,7 +39,7 @@ class Follower(ABC):
         """Do what is due, and return how long there is nothing to do but wait for hints."""
 
     @abstractmethod
-    def scan(self, occasion: Occasion, full: bool) -> None:
+    def scan(self, cause: CycleCause, full: bool) -> None:
         """A scan that a command waits for."""
 
     @abstractmethod
@@ -57,14 +59,14 @@ class Follower(ABC):
                 break
         return True
 
-    def _cycle(self, request: Request, occasion: Occasion) -> Commit | None:
+    def _cycle(self, request: Request, cause: CycleCause) -> Commit | None:
         error_before, warned = (
-            (self.tracker.ledger.last.error, self.tracker.board.warnings) if self._started else (None, ())
+            (self.tracker.ledger.last.error, self.tracker.live.warnings) if self._started else (None, ())
         )
-        commit = self.tracker.cycle(request, occasion)
+        commit = self.tracker.cycle(request, cause)
         if commit is not None:
             log_commit(self.tracker.setup, commit, error_before)
-        for warning in self.tracker.board.warnings:
+        for warning in self.tracker.live.warnings:
             if warning not in warned:
                 log.warning("%s", warning, extra={"target": self.tracker.setup.name})
         return commit
@@ -76,25 +78,25 @@ class FeedFollower(Follower):
     _run_at = 0.0
 
     def step(self) -> float:
-        source, target, board = self.tracker.source, self.tracker.setup.target, self.tracker.board
+        source, target, live = self.tracker.source, self.tracker.setup.target, self.tracker.live
         assert isinstance(source, FeedSource)
         everything = Request(progress=self._interrupt)
         if not self._started:
-            self.scan(Occasion("start"), full=True)
-            self._started = board.ready = board.watching = True
+            self.scan(CycleCause("start"), full=True)
+            self._started = live.ready = live.watching = True
         elif target.command and time.monotonic() >= self._run_at:
-            self.scan(Occasion("command"), full=True)
+            self.scan(CycleCause("command"), full=True)
         elif source.file is not None and self._inputs_changed([source.file]):
-            self._cycle(everything, Occasion("event"))
+            self._cycle(everything, CycleCause("event"))
         elif self._inputs_changed():
-            self._cycle(everything if source.file else Request(()), Occasion("record", always=False))
-        elif source.silence() and ("actual", ()) not in self.tracker.ledger.sight.blind:
-            self._cycle(Request(()), Occasion("stale"))
+            self._cycle(everything if source.file else Request(()), CycleCause("record", always=False))
+        elif source.silence() and ("actual", ()) not in self.tracker.ledger.coverage.blind:
+            self._cycle(Request(()), CycleCause("stale"))
         return POLL
 
-    def scan(self, occasion: Occasion, full: bool) -> None:
+    def scan(self, cause: CycleCause, full: bool) -> None:
         self._run_at = time.monotonic() + seconds(self.tracker.setup.target.every)
-        self._cycle(Request(progress=self._interrupt), occasion)
+        self._cycle(Request(progress=self._interrupt), cause)
 
     def stop(self) -> None:
         """Nothing runs between steps."""

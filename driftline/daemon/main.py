@@ -11,14 +11,14 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
-from driftline.daemon.chores import Chores
 from driftline.daemon.control import Control
+from driftline.daemon.maintenance import Maintenance
 from driftline.daemon.systemd import notify
 from driftline.daemon.worker import Worker
 from driftline.exporter.metrics import Vitals
 from driftline.exporter.server import Server
-from driftline.exporter.webhooks import Couriers, receivers_of
-from driftline.schemas.board import Board
+from driftline.exporter.webhooks import WebhookSenders, receivers_of
+from driftline.schemas.board import LiveStatus
 from driftline.schemas.config import Config
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import printable
@@ -35,7 +35,7 @@ _LOCK_PATIENCE = 600
 _PAGE_FRESHNESS = 5.0
 
 
-class Orders(NamedTuple):
+class DaemonConfig(NamedTuple):
     """What the daemon is told by its config and its flags."""
 
     config: Config
@@ -44,10 +44,10 @@ class Orders(NamedTuple):
 
 
 class Daemon:
-    def __init__(self, state: StateDir, read_orders: Callable[[], Orders]) -> None:
+    def __init__(self, state: StateDir, read_settings: Callable[[], DaemonConfig]) -> None:
         self._state = state
-        self._read_orders = read_orders
-        self._orders = read_orders()
+        self._read_settings = read_settings
+        self._settings = read_settings()
         self._signals: queue.SimpleQueue[int] = queue.SimpleQueue()
         self._config_valid = True
         self._announced = False
@@ -55,7 +55,7 @@ class Daemon:
         self._published_at = -_PAGE_FRESHNESS
         self._service: Service
         self._server: Server
-        self._couriers: Couriers
+        self._senders: WebhookSenders
 
     def run(self) -> None:
         os.umask(0o027)
@@ -63,17 +63,17 @@ class Daemon:
             signal.signal(number, lambda received, _: self._signals.put(received))
         with ExitStack() as stack:
             self._take(stack.enter_context(closing(Lock(self._state))))
-            receivers = receivers_of(self._orders.config)
-            self._server = server = Server(self._orders.config, self)
-            make_worker = partial(Worker, rescan_every=self._orders.rescan_every)
+            receivers = receivers_of(self._settings.config)
+            self._server = server = Server(self._settings.config, self)
+            make_worker = partial(Worker, rescan_every=self._settings.rescan_every)
             self._service = stack.enter_context(closing(Service(self._state, make_worker)))
-            self._couriers = stack.enter_context(closing(Couriers(self._service.store)))
-            self._couriers.configure(receivers)  # First, so that a new webhook hears of the first scan.
-            self._service.define(self._orders.definitions)
-            chores = stack.enter_context(closing(Chores(self._service, lambda: self._orders.config)))
+            self._senders = stack.enter_context(closing(WebhookSenders(self._service.store)))
+            self._senders.configure(receivers)  # First, so that a new webhook hears of the first scan.
+            self._service.define(self._settings.definitions)
+            maintenance = stack.enter_context(closing(Maintenance(self._service, lambda: self._settings.config)))
             stack.enter_context(closing(Control(self._state, self._service.handle)))
             server.start()
-            chores.start()
+            maintenance.start()
             log.info("watching %d target(s); listening on %s", len(self._service.runners), server.url)
             while self._next_signal() == signal.SIGHUP:
                 self._reload()
@@ -83,7 +83,7 @@ class Daemon:
     def _next_signal(self) -> int:
         # The kernel may hand a signal to any thread, and Python runs its handler only when this one wakes.
         while True:
-            if not self._announced and all(board.ready for board in self.boards()):
+            if not self._announced and all(live.ready for live in self.statuses()):
                 notify("READY=1")
                 self._announced = True
             with suppress(queue.Empty):
@@ -104,22 +104,22 @@ class Daemon:
 
     def _reload(self) -> None:
         try:
-            orders = self._read_orders()
-            receivers = receivers_of(orders.config)
-            self._server.configure(orders.config)
-            self._couriers.configure(receivers)
-            self._service.define(orders.definitions)
+            settings = self._read_settings()
+            receivers = receivers_of(settings.config)
+            self._server.configure(settings.config)
+            self._senders.configure(receivers)
+            self._service.define(settings.definitions)
         except DriftlineError as error:
             log.error("not reloaded, the last good config stays in force: %s", error)
             self._config_valid = False
             return
-        if orders.config.listen != self._orders.config.listen:
+        if settings.config.listen != self._settings.config.listen:
             log.warning("a new `listen` address takes a restart")
-        self._orders, self._config_valid = orders, True
+        self._settings, self._config_valid = settings, True
         log.info("reloaded: %d target(s)", len(self._service.runners))
 
-    def boards(self) -> list[Board]:
-        return [runner.board for runner in list(self._service.runners.values())]
+    def statuses(self) -> list[LiveStatus]:
+        return [runner.live for runner in list(self._service.runners.values())]
 
     def vitals(self) -> Vitals:
         workers = [runner for runner in list(self._service.runners.values()) if isinstance(runner, Worker)]
@@ -127,7 +127,7 @@ class Daemon:
             alive=all(worker.alive for worker in workers),
             store_up=self._service.store.database.failure is None,
             config_up=self._config_valid,
-            webhooks=self._couriers.progress(),
+            webhooks=self._senders.progress(),
         )
 
     @contextmanager

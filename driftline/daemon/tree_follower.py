@@ -5,14 +5,14 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 
-from driftline.collector.hints import MAX_HINTS, Hints
+from driftline.collector.hints import MAX_QUEUED, ChangeQueue
 from driftline.collector.source import Request
 from driftline.collector.trees import TreeSource
 from driftline.collector.watch import Watch
-from driftline.cycle import Occasion, Tracker
+from driftline.cycle import CycleCause, Tracker
 from driftline.daemon.corrector import Corrector
 from driftline.daemon.follower import POLL, Follower
-from driftline.schemas.keys import Path
+from driftline.schemas.keys import KeyPath
 from driftline.schemas.times import seconds, show_duration
 
 log = logging.getLogger(__name__)
@@ -26,14 +26,16 @@ _BATCH = 2000
 
 
 class TreeFollower(Follower):
-    def __init__(self, tracker: Tracker, hints: Hints, rescan_every: str, interrupt: Callable[[int], None]) -> None:
+    def __init__(
+        self, tracker: Tracker, changes: ChangeQueue, rescan_every: str, interrupt: Callable[[int], None]
+    ) -> None:
         assert isinstance(tracker.source, TreeSource)
-        super().__init__(tracker, hints, rescan_every, interrupt)
+        super().__init__(tracker, changes, rescan_every, interrupt)
         self._source = tracker.source
         self._watches: list[Watch] = []
         self._corrector = Corrector(tracker) if tracker.setup.target.may_correct else None
         self._failure: str | None = None
-        self._sweeps: deque[Iterator[list[Path]]] = deque()
+        self._sweeps: deque[Iterator[list[KeyPath]]] = deque()
         #: When the sweep of the whole tree began that is now running.
         self._swept_from: int | None = None
         self._polled_at = self._retried_at = self._rescanned_at = self._reread_at = time.monotonic()
@@ -42,43 +44,45 @@ class TreeFollower(Follower):
     def step(self) -> float:
         """Do what is due, and return how long there is nothing to do but wait for hints."""
         if not self._started:
-            self._start(Occasion("start"))
+            self._start(CycleCause("start"))
         now = time.monotonic()
         if now - self._polled_at >= POLL:
             self._polled_at = now
             self._poll(now)
         self._sweep_a_little()
-        if paths := self._hints.take(_BATCH):
+        if paths := self._changes.take(_BATCH):
             self._read(paths)
-        if self._swept_from is not None and not self._sweeps and not self._hints.owes_sweep():
-            self._cycle(Request(()), Occasion("rescan", swept_from=self._swept_from))
+        if self._swept_from is not None and not self._sweeps and not self._changes.owes_sweep():
+            self._cycle(Request(()), CycleCause("rescan", swept_from=self._swept_from))
             self._swept_from, self._rescanned_at = None, time.monotonic()
-        return 0 if self._sweeps and len(self._hints) < _BATCH else POLL
+        return 0 if self._sweeps and len(self._changes) < _BATCH else POLL
 
-    def scan(self, occasion: Occasion, full: bool) -> None:
+    def scan(self, cause: CycleCause, full: bool) -> None:
         """A scan that a command waits for. It takes what it finds at once, settled or not."""
         if not self._started:
-            self._start(occasion)
+            self._start(cause)
             return
         began = self.tracker.clock()
         stale = [()] if full else [path for paths in self._source.sweep((), reread=False) for path in paths]
-        self._cycle(Request(stale), occasion._replace(swept_from=began))
+        self._cycle(Request(stale), cause._replace(swept_from=began))
 
     def stop(self) -> None:
         for watch in self._watches:
             watch.stop()
         self._watches = []
 
-    def _start(self, occasion: Occasion) -> None:
+    def _start(self, cause: CycleCause) -> None:
         self._watch()  # First, so that nothing falls between the scan and the events.
-        self._cycle(Request(progress=self._interrupt), occasion)
+        self._cycle(Request(progress=self._interrupt), cause)
         self.tracker.ledger.actual.index()
         self._started, self._rescanned_at = True, time.monotonic()
 
     def _watch(self) -> None:
         self.stop()
         excluded = self._source.selection.excluded_below
-        self._watches = [Watch(walker.root, self._hints.add, excluded(walker.root)) for walker in self._source.walkers]
+        self._watches = [
+            Watch(walker.root, self._changes.add, excluded(walker.root)) for walker in self._source.walkers
+        ]
         self._report_watch()
 
     def _report_watch(self) -> None:
@@ -87,11 +91,11 @@ class TreeFollower(Follower):
             message = "cannot watch for events (%s): changes are found only by the rescan, every %s"
             log.warning(message, failure, show_duration(self._rescan_every), extra={"target": self.tracker.setup.name})
         self._failure = failure
-        self.tracker.board.watching = failure is None
+        self.tracker.live.watching = failure is None
 
     def _poll(self, now: float) -> None:
         rescan_due = self._swept_from is None and now - self._rescanned_at >= self._rescan_every
-        if self._hints.take_overflow() | any(watch.in_doubt() for watch in self._watches):
+        if self._changes.take_overflow() | any(watch.in_doubt() for watch in self._watches):
             self._renew()
         elif rescan_due:
             if self._failure:
@@ -101,18 +105,18 @@ class TreeFollower(Follower):
             self._sweep_all(reread)
         self._report_watch()
         if self._inputs_changed():
-            self._cycle(Request(()), Occasion("record", always=False))
+            self._cycle(Request(()), CycleCause("record", always=False))
         if self._corrector is not None:
             self._corrector.step()
         if now - self._retried_at >= _RETRY_BLIND:
             self._retried_at = now
-            for _, scope in list(self.tracker.ledger.sight.blind)[: MAX_HINTS // 100]:
-                self._hints.add(scope)
+            for _, scope in list(self.tracker.ledger.coverage.blind)[: MAX_QUEUED // 100]:
+                self._changes.add(scope)
 
     def _renew(self) -> None:
         self._watch()
         if not all(walker.is_known_folder(()) for walker in self._source.walkers):
-            self._hints.wait_for_quiet(_ROOT_QUIET, _ROOT_PATIENCE)
+            self._changes.wait_for_quiet(_ROOT_QUIET, _ROOT_PATIENCE)
         self._sweep_all(reread=False)
 
     def _sweep_all(self, reread: bool) -> None:
@@ -121,14 +125,14 @@ class TreeFollower(Follower):
 
     def _sweep_a_little(self) -> None:
         until = time.monotonic() + _SLICE
-        while self._sweeps and len(self._hints) < _BATCH and time.monotonic() < until:
+        while self._sweeps and len(self._changes) < _BATCH and time.monotonic() < until:
             stale = next(self._sweeps[0], None)
             if stale is None:
                 self._sweeps.popleft()
             elif stale:
-                self._hints.add_swept(stale, announced=self._swept_from is None)
+                self._changes.add_swept(stale, announced=self._swept_from is None)
 
-    def _read(self, paths: list[Path]) -> None:
+    def _read(self, paths: list[KeyPath]) -> None:
         walkers = self._source.walkers
         to_read = self._source.actual.aliases(paths)
         for path in paths:
@@ -138,9 +142,9 @@ class TreeFollower(Follower):
                 to_read.append(path)
         if to_read:
             self._inputs_changed()  # A deploy must be judged by the record that was saved just before it.
-            unannounced = self._hints.unannounced()
-            occasion = Occasion("rescan" if unannounced else "event", unannounced=unannounced, always=False)
-            commit = self._cycle(Request(to_read, self._hints.accept, self._interrupt), occasion)
+            unannounced = self._changes.unannounced()
+            cause = CycleCause("rescan" if unannounced else "event", unannounced=unannounced, always=False)
+            commit = self._cycle(Request(to_read, self._changes.accept, self._interrupt), cause)
             if commit and any(spot.ended_at and spot.scope for spot in commit.blindness):
                 self._renew()  # A folder that could not be read could not be watched either.
-        self._hints.done()
+        self._changes.done()

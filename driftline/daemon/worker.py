@@ -9,12 +9,12 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from driftline.collector.hints import Hints
+from driftline.collector.hints import ChangeQueue
 from driftline.collector.source import Request
-from driftline.cycle import Occasion, Tracker
+from driftline.cycle import CycleCause, Tracker
 from driftline.daemon.follower import FeedFollower, Follower
 from driftline.daemon.tree_follower import TreeFollower
-from driftline.schemas.board import Board, Expectations
+from driftline.schemas.board import Expectations, LiveStatus
 from driftline.schemas.config import Target
 from driftline.schemas.errors import DriftlineError, StoreError
 from driftline.schemas.times import seconds
@@ -48,12 +48,12 @@ class Worker(Runner):
     watches = True
 
     def __init__(
-        self, context: Context, name: str, target: Target, board: Board | None, rescan_every: str | None = None
+        self, context: Context, name: str, target: Target, live: LiveStatus | None, rescan_every: str | None = None
     ) -> None:
-        super().__init__(context, name, target, board)
+        super().__init__(context, name, target, live)
         self._rescan_every = rescan_every or target.rescan_every
-        self.board.watching = bool(self.board.watching)
-        self._hints = Hints()
+        self.live.watching = bool(self.live.watching)
+        self._changes = ChangeQueue()
         self._jobs: queue.SimpleQueue[tuple[Callable[[Tracker], Any], Future[Any]]] = queue.SimpleQueue()
         self._follower: Follower | None = None
         self._stopping = False
@@ -72,16 +72,16 @@ class Worker(Runner):
             if self._stopping:
                 raise DriftlineError("the daemon is stopping or reloading: try again")
             self._jobs.put((job, future))
-        self._hints.wake()
+        self._changes.wake()
         return future.result()
 
-    def scan(self, request: Request, occasion: Occasion, full: bool) -> None:
-        self.run(lambda tracker: self._follow(tracker).scan(occasion, full))
+    def scan(self, request: Request, cause: CycleCause, full: bool) -> None:
+        self.run(lambda tracker: self._follow(tracker).scan(cause, full))
 
     def stop(self) -> None:
         with self._accepting:
             self._stopping = True
-        self._hints.wake()
+        self._changes.wake()
         self._thread.join()
 
     def _check_stopping(self, count: int) -> None:
@@ -92,8 +92,8 @@ class Worker(Runner):
         if self._follower is None or self._follower.tracker is not tracker:
             self._unfollow()
             follow = TreeFollower if tracker.setup.layout.is_tree else FeedFollower
-            self.board.expectations = _expectations(self.target, tracker.setup.layout.is_tree, self._rescan_every)
-            self._follower = follow(tracker, self._hints, self._rescan_every, self._check_stopping)
+            self.live.expectations = _expectations(self.target, tracker.setup.layout.is_tree, self._rescan_every)
+            self._follower = follow(tracker, self._changes, self._rescan_every, self._check_stopping)
         return self._follower
 
     def _unfollow(self) -> None:
@@ -109,7 +109,7 @@ class Worker(Runner):
                 if time.monotonic() >= resume_at:
                     pause = super().run(lambda tracker: self._follow(tracker).step())
                     self._retry = _FIRST_RETRY
-                    self._hints.wait(pause)
+                    self._changes.wait(pause)
                 else:
                     time.sleep(0.05)
             except _Stopping:
@@ -138,8 +138,8 @@ class Worker(Runner):
         """The tracker is gone. The next one starts from the store and catches up with a full scan."""
         expected = isinstance(error, DriftlineError)
         trouble = str(error) if expected else f"internal error: {type(error).__name__}"
-        if trouble != self.board.trouble:
+        if trouble != self.live.trouble:
             log.error("%s; trying again", trouble, extra={"target": self.name}, exc_info=not expected)
-        self.board.trouble, self.board.watching = trouble, False
-        self.board.ready |= not isinstance(error, StoreError)
+        self.live.trouble, self.live.watching = trouble, False
+        self.live.ready |= not isinstance(error, StoreError)
         self._unfollow()

@@ -4,27 +4,27 @@ import os
 
 from driftline.collector.disk import storing, write_atomically
 from driftline.cycle import Tracker
-from driftline.reconcile.choice import chosen, leave, subject_of
+from driftline.reconcile.selection import chosen, leave, subject_of
 from driftline.schemas.history import AuditEvent
-from driftline.schemas.plans import Outcome, Wish
+from driftline.schemas.plans import ActionOptions, Outcome
 from driftline.schemas.times import iso, micros
 
 
-def acknowledge(tracker: Tracker, wish: Wish, duration: str | None) -> Outcome:
+def acknowledge(tracker: Tracker, options: ActionOptions, duration: str | None) -> Outcome:
     """Without a duration, the acknowledgements are cleared."""
-    now, outcome, found = tracker.clock(), Outcome(name=tracker.setup.name), chosen(tracker, wish.patterns)
+    now, outcome, found = tracker.clock(), Outcome(name=tracker.setup.name), chosen(tracker, options.patterns)
     if duration is None:
-        name, detail = "ack.cleared", wish.reason
+        name, detail = "ack.cleared", options.reason
         amended = [episode.acknowledged(None, None, None) for episode in found if episode.is_acknowledged(now)]
     else:
         until = now + micros(duration)
-        name, detail = "ack", f"{wish.reason} (until {iso(until)})"
-        amended = [episode.acknowledged(until, wish.actor, wish.reason) for episode in found if episode.is_drift]
+        name, detail = "ack", f"{options.reason} (until {iso(until)})"
+        amended = [episode.acknowledged(until, options.actor, options.reason) for episode in found if episode.is_drift]
         leave(tracker, outcome, (e for e in found if not e.is_drift), "it is a pending change, not drift")
     outcome.findings = [subject_of(tracker, episode) for episode in amended]
     if amended:
         if not os.path.exists(marker := tracker.setup.state.acknowledged):
             with storing(marker):
                 write_atomically(marker, b"")
-        tracker.amend(amended, "ack", [AuditEvent(now, name, wish.actor, [f.key for f in outcome.findings], detail)])
+        tracker.amend(amended, "ack", [AuditEvent(now, name, options.actor, [f.key for f in outcome.findings], detail)])
     return outcome

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 from driftline.collector.layouts.files import checksum
 from driftline.reconcile.adoption import SECRET, Adoption, by_resource
-from driftline.reconcile.choice import covers, graft_of
 from driftline.reconcile.fields import Editor
 from driftline.reconcile.nodes import ABSENT, item_over, part_at
 from driftline.reconcile.patches import Edit
 from driftline.reconcile.plan_files import METADATA, recorded_bytes
 from driftline.reconcile.planner import Step, in_write_order
+from driftline.reconcile.selection import covers, partial_merge
 from driftline.reconcile.spelling import editable
 from driftline.reconcile.tree import WRITABLE_TYPES, Entry, Tree
-from driftline.schemas.errors import Held
+from driftline.schemas.errors import SkipFinding
 from driftline.schemas.history import Episode
-from driftline.schemas.keys import CONTENT, LINK, MODE, TYPE, Key, Path, prefixes, show_path, within
+from driftline.schemas.keys import CONTENT, LINK, MODE, TYPE, Key, KeyPath, prefixes, show_path, within
 from driftline.schemas.layouts import FILES
 from driftline.schemas.values import Items, encode, holds_secret, is_sealed
 
@@ -24,13 +24,13 @@ def _is_whole(episodes: Sequence[Episode]) -> bool:
 
 
 def _is_all_content(adoption: Adoption, episodes: Sequence[Episode]) -> bool:
-    return set(METADATA).issuperset(graft_of(adoption.tracker, episodes).keep)
+    return set(METADATA).issuperset(partial_merge(adoption.tracker, episodes).keep)
 
 
 class Golden:
     def __init__(self, adoption: Adoption, root: str) -> None:
         self._adoption, self._tree = adoption, Tree(root)
-        self._steps: dict[Path, Step] = {}
+        self._steps: dict[KeyPath, Step] = {}
 
     def adopt(self, episodes: Sequence[Episode]) -> None:
         adoption, groups = self._adoption, dict(by_resource(episodes))
@@ -51,45 +51,45 @@ class Golden:
         steps = in_write_order(list(self._steps.values()))
         adoption.edits += (Edit(self._tree.root, step, self._secrets(step)) for step in steps)
 
-    def _entry(self, path: Path) -> Entry | None:
+    def _entry(self, path: KeyPath) -> Entry | None:
         return self._steps[path].after if path in self._steps else self._tree.read(path)
 
-    def _recorded(self, path: Path) -> Entry:
+    def _recorded(self, path: KeyPath) -> Entry:
         if (entry := self._entry(path)) is None:
-            raise Held("the record changed just now: try again")
+            raise SkipFinding("the record changed just now: try again")
         return entry
 
-    def _set(self, path: Path, entry: Entry | None) -> None:
+    def _set(self, path: KeyPath, entry: Entry | None) -> None:
         self._steps[path] = Step(path, self._tree.read(path), entry)
 
-    def _copy(self, path: Path) -> None:
+    def _copy(self, path: KeyPath) -> None:
         adoption, recorded = self._adoption, self._entry(path)
         for name in self._tree.names(path) if recorded and recorded.type == "directory" else ():
             if self._entry((*path, name)) is not None:
-                raise Held(f"the record keeps {show_path((*path, name))} in it")
+                raise SkipFinding(f"the record keeps {show_path((*path, name))} in it")
         if path not in adoption.actual:
             self._set(path, None)
             return
         present = adoption.present(path)
         if present.type not in WRITABLE_TYPES:
-            raise Held(f"a golden directory cannot hold a {present.type}")
+            raise SkipFinding(f"a golden directory cannot hold a {present.type}")
         if present.type == "file" and self._holds_secret(path, present):
-            raise Held(SECRET)
+            raise SkipFinding(SECRET)
         for folder in list(prefixes(path))[1:-1]:
             if (above := self._entry(folder)) is None:
                 self._set(folder, Entry("directory", adoption.present(folder).mode))
             elif above.type != "directory":
-                raise Held(f"{show_path(folder)} is a {above.type} in the record: adopt that first")
+                raise SkipFinding(f"{show_path(folder)} is a {above.type} in the record: adopt that first")
         self._set(path, Entry(present.type, present.mode, present.data))
 
-    def _holds_secret(self, path: Path, entry: Entry) -> bool:
+    def _holds_secret(self, path: KeyPath, entry: Entry) -> bool:
         """A file that the record lacks may never have been looked into."""
         self._adoption.source.documents.add(path, checksum(entry.data), entry.data)
         return self._adoption.has_secret(path)
 
-    def _content(self, path: Path, episodes: Sequence[Episode]) -> bytes:
+    def _content(self, path: KeyPath, episodes: Sequence[Episode]) -> bytes:
         adoption, present = self._adoption, self._adoption.present(path)
-        is_asked = covers(adoption.tracker, adoption.wish, Key(path, CONTENT))
+        is_asked = covers(adoption.tracker, adoption.options, Key(path, CONTENT))
         if is_asked and _is_all_content(adoption, episodes) and not self._holds_secret(path, present):
             return present.data
         return adoption.with_actual_fields(path, self._recorded(path).data, episodes)
@@ -130,7 +130,7 @@ def _take_item(adoption: Adoption, items: Items, episode: Episode, group: Sequen
     recorded, present = adoption.record.get(resource, {}), adoption.actual.get(resource, {})
     item = item_over(recorded, attribute) or attribute
     if item != attribute:
-        merged = graft_of(adoption.tracker, group).merge(item, recorded[item], part_at(present, item))
+        merged = partial_merge(adoption.tracker, group).merge(item, recorded[item], part_at(present, item))
         taken = {} if merged is ABSENT else {item: encode(merged)}
     elif not (taken := {name: value for name, value in present.items() if within(name, item)}):
         part = part_at(present, item)
@@ -140,11 +140,11 @@ def _take_item(adoption: Adoption, items: Items, episode: Episode, group: Sequen
     items |= taken
 
 
-def _baseline_content(adoption: Adoption, path: Path, episodes: Sequence[Episode]) -> str:
+def _baseline_content(adoption: Adoption, path: KeyPath, episodes: Sequence[Episode]) -> str:
     if _is_all_content(adoption, episodes):
         return adoption.actual[path][CONTENT]
     if (recorded := recorded_bytes(adoption.tracker, path)) is None:
-        raise Held("the baseline holds only a digest of the file: adopt all of it")
+        raise SkipFinding("the baseline holds only a digest of the file: adopt all of it")
     data = adoption.with_actual_fields(path, recorded, episodes)
     adoption.source.documents.add(path, checksum(data), data)
     return checksum(data)

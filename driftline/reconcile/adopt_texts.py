@@ -8,18 +8,18 @@ from driftline.collector import formats
 from driftline.collector.layouts import attributes, declarations
 from driftline.collector.layouts.files import checksum
 from driftline.collector.text import written_text
-from driftline.differ.files import ABSENT as DECLARED_ABSENT
+from driftline.differ.compare.files import ABSENT as DECLARED_ABSENT
 from driftline.reconcile import splice
 from driftline.reconcile.adoption import SECRET, Adoption, by_resource, file_edit
-from driftline.reconcile.choice import graft_of
 from driftline.reconcile.fields import Editor
 from driftline.reconcile.nodes import ABSENT, Part, item_over, node_at, part_at, place
 from driftline.reconcile.patches import Edit
 from driftline.reconcile.plan_files import METADATA
+from driftline.reconcile.selection import partial_merge
 from driftline.reconcile.spelling import editable, saved_like
-from driftline.schemas.errors import Held, ParseError, Refusal
+from driftline.schemas.errors import ParseError, Refusal, SkipFinding
 from driftline.schemas.history import Episode
-from driftline.schemas.keys import CONTENT, LINK, TYPE, Key, Path, quote, show_key
+from driftline.schemas.keys import CONTENT, LINK, TYPE, Key, KeyPath, quote, show_key
 from driftline.schemas.observation import Resources
 from driftline.schemas.values import Node, decode, encode, holds_secret, leaves
 
@@ -38,16 +38,16 @@ def _rewritten(format_name: str, data: bytes, amendments: Sequence[Amendment]) -
     for _, amend in amendments:
         amend(tree)
     if not tree:
-        raise Held("the record would be left with nothing to compare")
+        raise SkipFinding("the record would be left with nothing to compare")
     if format_name == "infra" and not all(isinstance(part, dict) for part in _top_levels(tree)):
-        raise Held("a .infra record can hold only TYPE.NAME.attribute")
+        raise SkipFinding("a .infra record can hold only TYPE.NAME.attribute")
     try:
         new = saved_like(data, splice.rewrite(format_name, text, tree))
         if splice.tree_of(format_name, written_text(new)) == tree:
             return new
     except (ParseError, UnicodeError):
         pass
-    raise Held("the record cannot be edited here without changing more: edit it by hand")
+    raise SkipFinding("the record cannot be edited here without changing more: edit it by hand")
 
 
 def _top_levels(tree: Map) -> list[Node]:
@@ -62,7 +62,7 @@ def _amend(adoption: Adoption, path: str, amendments: Sequence[Amendment], secre
         if len(some) > 1:
             try:
                 data = _rewritten(format_name, data, some)
-            except Held:
+            except SkipFinding:
                 return attempt(attempt(data, some[: len(some) // 2]), some[len(some) // 2 :])
             adoption.adopted += (episode for episodes, _ in some for episode in episodes)
             return data
@@ -84,9 +84,9 @@ def _secrets_in(adoption: Adoption, unsealed: Resources) -> list[str]:
     ]
 
 
-def _set(tree: Map, path: Path, part: Part) -> None:
+def _set(tree: Map, path: KeyPath, part: Part) -> None:
     if part is not ABSENT and holds_secret(encode(part)):
-        raise Held(SECRET)
+        raise SkipFinding(SECRET)
     place(tree, path, part)
 
 
@@ -101,7 +101,7 @@ def into_attributes(adoption: Adoption, path: str, episodes: Sequence[Episode]) 
         where, present = key.resource + key.attribute, adoption.actual.get(key.resource, {})
         old, new = node_at(tree, where), part_at(present, key.attribute)
         if group[0].key != key:
-            new = graft_of(adoption.tracker, group).merge(key.attribute, old, new)
+            new = partial_merge(adoption.tracker, group).merge(key.attribute, old, new)
         elif isinstance(old, list) and isinstance(new, str):
             new = splice.unpacked(new)
         _set(tree, where, new)
@@ -137,14 +137,14 @@ def _amend_declaration(adoption: Adoption, episodes: Sequence[Episode], tree: Ma
         _set(tree, (name, attribute[0][1:]), present.get(attribute, ABSENT))
     elif isinstance(content := node_at(tree, (name, "content")), str):
         data = adoption.present(path).data
-        if adoption.has_secret(path) or not set(METADATA).issuperset(graft_of(adoption.tracker, episodes).keep):
+        if adoption.has_secret(path) or not set(METADATA).issuperset(partial_merge(adoption.tracker, episodes).keep):
             data = adoption.with_actual_fields(path, content.encode(), episodes)
         if data.decode(errors="replace").encode() != data or b"\0" in data:
-            raise Held("it is not UTF-8 text")
+            raise SkipFinding("it is not UTF-8 text")
         _set(tree, (name, "content"), data.decode())
     elif CONTENT in adoption.record[path]:
         if adoption.has_secret(path):
-            raise Held(SECRET)
+            raise SkipFinding(SECRET)
         _set(tree, (name, "sha256"), checksum(adoption.present(path).data).removeprefix("sha256:"))
     else:
         _amend_fields(adoption, episodes, tree, name)
@@ -153,16 +153,16 @@ def _amend_declaration(adoption: Adoption, episodes: Sequence[Episode], tree: Ma
 def _amend_fields(adoption: Adoption, episodes: Sequence[Episode], tree: Map, name: str) -> None:
     path, declared = episodes[0].key.resource, node_at(tree, (name, "fields"))
     if episodes[0].key.attribute == CONTENT or declared is ABSENT:
-        raise Held("its fields cannot be read")
+        raise SkipFinding("its fields cannot be read")
     editor = Editor.towards(path, adoption.source.rules, editable(adoption.present(path).data))
     present = {name: decode(value) for name, value in editor.wanted.items()}
     for spelled, _ in list(leaves(declared)):
         field, old = declarations.declared_field(path, spelled), node_at(declared, spelled)
         new = node_at(editor.tree, field) if editor.tree else present.get(field, ABSENT)
-        if (merged := graft_of(adoption.tracker, episodes).merge(field, old, new)) != old:
+        if (merged := partial_merge(adoption.tracker, episodes).merge(field, old, new)) != old:
             sealed = {} if merged is ABSENT else adoption.source.reseal(path, {field: encode(merged)})
             if holds_secret(sealed.get(field)):
-                raise Held(SECRET)
+                raise SkipFinding(SECRET)
             _set(tree, (name, "fields", *spelled), merged)
 
 
@@ -174,11 +174,11 @@ def into_defaults(adoption: Adoption, episodes: Sequence[Episode]) -> None:
         with adoption.taking([episode]):
             found = episode.difference
             if found.record is not None or found.actual is None:
-                raise Held("the record declares it, so it cannot be a default")
+                raise SkipFinding("the record declares it, so it cannot be a default")
             if found.kind == "provider_default":
-                raise Held("it is a default already")
+                raise SkipFinding("it is a default already")
             if found.sensitive:
-                raise Held(SECRET)
+                raise SkipFinding(SECRET)
             value = found.actual if found.actual.replace("-", "").replace(".", "").isalnum() else quote(found.actual)
             lines.append(f"{show_key(adoption.source.layout.style, episode.key)} = {value}\n")
     if lines and edit.step.before:

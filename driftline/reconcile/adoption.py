@@ -7,23 +7,23 @@ from itertools import groupby
 
 from driftline.collector.layouts.files import checksum
 from driftline.cycle import Tracker
-from driftline.reconcile.choice import holding, leave, outcome_of
 from driftline.reconcile.fields import Editor
 from driftline.reconcile.patches import Edit
 from driftline.reconcile.planner import Step
+from driftline.reconcile.selection import holding, leave, outcome_of
 from driftline.reconcile.spelling import editable
 from driftline.reconcile.tree import Entry, Tree
-from driftline.schemas.errors import Held, Refusal, reason
+from driftline.schemas.errors import Refusal, SkipFinding, reason
 from driftline.schemas.history import Episode
-from driftline.schemas.keys import CONTENT, LINK, Path, printable
+from driftline.schemas.keys import CONTENT, LINK, KeyPath, printable
 from driftline.schemas.observation import Resources
-from driftline.schemas.plans import Wish
+from driftline.schemas.plans import ActionOptions
 from driftline.schemas.values import is_sealed
 
 SECRET = "it is sensitive, and a secret is never written into a record"
 
 
-def by_resource(episodes: Sequence[Episode]) -> Iterator[tuple[Path, list[Episode]]]:
+def by_resource(episodes: Sequence[Episode]) -> Iterator[tuple[KeyPath, list[Episode]]]:
     return ((resource, list(group)) for resource, group in groupby(episodes, lambda episode: episode.key.resource))
 
 
@@ -38,8 +38,8 @@ def file_edit(path: str) -> Edit:
 
 
 class Adoption:
-    def __init__(self, tracker: Tracker, wish: Wish) -> None:
-        self.tracker, self.source, self.wish = tracker, tracker.source, wish
+    def __init__(self, tracker: Tracker, options: ActionOptions) -> None:
+        self.tracker, self.source, self.options = tracker, tracker.source, options
         self.record, self.actual = tracker.ledger.sides
         self.outcome = outcome_of(tracker)
         self.adopted: list[Episode] = []
@@ -57,23 +57,23 @@ class Adoption:
         leave(self.tracker, self.outcome, (episode for episode in episodes if episode.difference.sensitive), SECRET)
         return [episode for episode in episodes if not episode.difference.sensitive]
 
-    def present(self, path: Path) -> Entry:
+    def present(self, path: KeyPath) -> Entry:
         """A path of the files layout, as it was when it was judged."""
         if is_sealed(self.actual[path].get(LINK)):
-            raise Held(SECRET)
+            raise SkipFinding(SECRET)
         entry, content = Tree(self.tracker.setup.target.actual or "").read(path), self.actual[path].get(CONTENT)
         if entry is None or (content and not self.source.sealer.stands_for(path, content, checksum(entry.data))):
-            raise Held("it changed just now: try again")
+            raise SkipFinding("it changed just now: try again")
         return entry
 
-    def has_secret(self, path: Path) -> bool:
+    def has_secret(self, path: KeyPath) -> bool:
         return self.source.sealer.has_marks(path)
 
-    def with_actual_fields(self, path: Path, recorded: bytes, episodes: Sequence[Episode]) -> bytes:
+    def with_actual_fields(self, path: KeyPath, recorded: bytes, episodes: Sequence[Episode]) -> bytes:
         """A record's copy of a file, with only these fields taken from the actual one."""
         chosen = {episode.key.attribute for episode in episodes}
         if CONTENT in chosen or any(episode.difference.sensitive for episode in episodes):
-            raise Held(SECRET if self.has_secret(path) else "adopt the whole file, or its fields first")
+            raise SkipFinding(SECRET if self.has_secret(path) else "adopt the whole file, or its fields first")
         text = editable(self.present(path).data)
         editor = Editor.towards(path, self.source.rules, text)._replace(to_record=False)
         # A donor's line may hold a secret beside the field, so with one around, only the value is carried over.

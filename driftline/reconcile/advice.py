@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 
 from driftline.cycle import Tracker
-from driftline.reconcile.choice import leave, outcome_of, subject_of
+from driftline.reconcile.selection import leave, outcome_of, subject_of
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import printable, show_resource
 from driftline.schemas.plans import Advice, Outcome

@@ -7,32 +7,34 @@ from collections.abc import Callable, Collection, Sequence
 from msgspec.structs import replace
 
 from driftline.collector.source import Request
-from driftline.cycle import Occasion, Tracker
+from driftline.cycle import CycleCause, Tracker
 from driftline.reconcile import backups
 from driftline.reconcile.advice import advise
 from driftline.reconcile.backups import Backup, Saved
-from driftline.reconcile.choice import chosen, outcome_of, subject_of
 from driftline.reconcile.plan_attributes import AttributesPlanner
 from driftline.reconcile.plan_files import FilesPlanner
 from driftline.reconcile.planner import Step, in_write_order
+from driftline.reconcile.selection import chosen, outcome_of, subject_of
 from driftline.reconcile.tree import Entry, Tree, fingerprint
 from driftline.reconcile.triggers import Triggers
 from driftline.schemas.errors import Refusal, StoreError, reason
 from driftline.schemas.history import AuditEvent, Episode, Trigger
-from driftline.schemas.keys import Key, Path, parse_path, printable, show_key, show_path, within
-from driftline.schemas.plans import Operation, Outcome, TriggerRun, Wish
+from driftline.schemas.keys import Key, KeyPath, parse_path, printable, show_key, show_path, within
+from driftline.schemas.plans import ActionOptions, Operation, Outcome, TriggerRun
 from driftline.store.rows import key_of, key_row
 
 CHANGED = "it changed after the plan"
 STILL_DIFFERS = "it was written, and still differs"
 
 
-def plan(tracker: Tracker, wish: Wish, episodes: Sequence[Episode] | None = None) -> tuple[Outcome, list[Step]]:
+def plan(
+    tracker: Tracker, options: ActionOptions, episodes: Sequence[Episode] | None = None
+) -> tuple[Outcome, list[Step]]:
     """The steps are those of the outcome's operations, in the same order."""
-    episodes = chosen(tracker, wish.patterns) if episodes is None else episodes
+    episodes = chosen(tracker, options.patterns) if episodes is None else episodes
     if not tracker.setup.layout.is_tree:
         return advise(tracker, episodes), []
-    planner = (FilesPlanner if tracker.setup.layout.whole_resources else AttributesPlanner)(tracker, wish)
+    planner = (FilesPlanner if tracker.setup.layout.whole_resources else AttributesPlanner)(tracker, options)
     steps, outcome = planner.plan(episodes), planner.outcome
     outcome.operations = [
         Operation(step.action, show_path(step.path), [subject_of(tracker, e) for e in step.episodes]) for step in steps
@@ -45,29 +47,31 @@ def _keys(steps: Sequence[Step]) -> list[Key]:
     return [episode.key for step in steps for episode in step.episodes]
 
 
-def _audit(tracker: Tracker, name: str, wish: Wish, keys: Sequence[Key]) -> AuditEvent:
+def _audit(tracker: Tracker, name: str, options: ActionOptions, keys: Sequence[Key]) -> AuditEvent:
     shown = [show_key(tracker.setup.layout.style, key) for key in keys]
-    flags = [f"--{flag}" for flag in ("force", "prune") if getattr(wish, flag)]
-    return AuditEvent(tracker.clock(), name, wish.actor, shown, " ".join(filter(None, (wish.reason, *flags))) or None)
+    flags = [f"--{flag}" for flag in ("force", "prune") if getattr(options, flag)]
+    return AuditEvent(
+        tracker.clock(), name, options.actor, shown, " ".join(filter(None, (options.reason, *flags))) or None
+    )
 
 
 def apply(
     tracker: Tracker,
-    wish: Wish,
+    options: ActionOptions,
     approved: Collection[str] | None = None,
     corrections: Sequence[Episode] | None = None,
 ) -> Outcome:
     """`approved` holds the tokens of the steps that a person was shown. `corrections` are the daemon's own choice."""
-    outcome, steps = plan(tracker, wish, corrections)
-    name: Trigger = "correct" if wish.by_policy else "apply"
+    outcome, steps = plan(tracker, options, corrections)
+    name: Trigger = "correct" if options.by_policy else "apply"
     if not tracker.setup.layout.is_tree:
         outcome.error = f"Driftline does not write to a {tracker.setup.layout.name} target: use the tool that owns it"
-    if outcome.error or (wish.by_policy and not steps):
+    if outcome.error or (options.by_policy and not steps):
         return outcome
     setup, paths, triggers = tracker.setup, [step.path for step in steps], Triggers(tracker.setup)
     # The plan read the disk after the findings were made. A second look shows that both saw the same.
-    started = [_audit(tracker, "apply.started", wish, _keys(steps))] * (bool(steps) and not wish.by_policy)
-    tracker.cycle(Request(paths), Occasion(name, events=started, always=bool(started)))
+    started = [_audit(tracker, "apply.started", options, _keys(steps))] * (bool(steps) and not options.by_policy)
+    tracker.cycle(Request(paths), CycleCause(name, events=started, always=bool(started)))
     for step, operation in zip(steps, outcome.operations, strict=True):
         current = all(tracker.ledger.episodes.of(e.key.resource).get(e.key.attribute) == e for e in step.episodes)
         if not current or (approved is not None and step.token not in approved):
@@ -89,9 +93,9 @@ def apply(
     written = _keys([step for step, done in zip(steps, outcome.operations, strict=True) if done.result == "done"])
     try:
         outcome.triggers = triggers.run(written)
-        events = [_audit(tracker, name, wish, written)] * bool(written or not wish.by_policy)
-        corrected = set(written if wish.by_policy else ())
-        tracker.cycle(Request(paths), Occasion(name, events=events, always=bool(events), corrected=corrected))
+        events = [_audit(tracker, name, options, written)] * bool(written or not options.by_policy)
+        corrected = set(written if options.by_policy else ())
+        tracker.cycle(Request(paths), CycleCause(name, events=events, always=bool(events), corrected=corrected))
     except StoreError as error:
         raise Unrecorded(outcome, error) from None
     for step, operation in zip(steps, outcome.operations, strict=True):
@@ -122,7 +126,7 @@ def write_steps(
     tree: Tree, steps: Sequence[Step], operations: Sequence[Operation], keep: Callable[[int, Step], None] | None = None
 ) -> None:
     """One failure never stops the other steps. A folder stays writable until all inside it is done."""
-    to_close: list[tuple[Path, Entry, Operation]] = []
+    to_close: list[tuple[KeyPath, Entry, Operation]] = []
     for number, (step, operation) in enumerate(zip(steps, operations, strict=True)):
         if operation.result != "planned":
             continue
@@ -148,7 +152,7 @@ def write_steps(
             operation.result, operation.error = "failed", reason(error)
 
 
-def plan_undo(tracker: Tracker, wish: Wish) -> tuple[Outcome, list[Step]]:
+def plan_undo(tracker: Tracker, options: ActionOptions) -> tuple[Outcome, list[Step]]:
     setup, outcome = tracker.setup, outcome_of(tracker)
     backup = Backup.last(setup.state.backups(setup.name))
     saved = {parse_path(each.path): each for each in (backup.load() if backup else {}).values()}
@@ -165,17 +169,17 @@ def plan_undo(tracker: Tracker, wish: Wish) -> tuple[Outcome, list[Step]]:
     for step in steps:
         backwards = [replace(found, record=found.actual, actual=found.record) for found in saved[step.path].findings]
         outcome.operations.append(operation := Operation(step.action, show_path(step.path), backwards))
-        if any(within(step.path, scope) for _, scope in tracker.ledger.sight.blind):
+        if any(within(step.path, scope) for _, scope in tracker.ledger.coverage.blind):
             operation.result, operation.error = "skipped", "it lies in a blind spot"
-        elif fingerprint(step.before) != saved[step.path].after and not wish.force:
+        elif fingerprint(step.before) != saved[step.path].after and not options.force:
             operation.result, operation.error = "skipped", "it changed after the apply (--force overrides)"
     return outcome, steps
 
 
-def undo(tracker: Tracker, wish: Wish, approved: Collection[str] | None) -> Outcome:
+def undo(tracker: Tracker, options: ActionOptions, approved: Collection[str] | None) -> Outcome:
     """What is restored leaves the backup, so the next undo goes one apply further back."""
     setup = tracker.setup
-    outcome, steps = plan_undo(tracker, wish)
+    outcome, steps = plan_undo(tracker, options)
     if (backup := Backup.last(setup.state.backups(setup.name))) is None:
         return outcome
     for step, operation in zip(steps, outcome.operations, strict=True):
@@ -201,5 +205,7 @@ def undo(tracker: Tracker, wish: Wish, approved: Collection[str] | None) -> Outc
     restored = keys_at(["done"])
     outcome.triggers = triggers.run(restored)
     tracker.ledger.episodes.pardon(restored)
-    tracker.cycle(Request([s.path for s in steps]), Occasion("undo", events=[_audit(tracker, "undo", wish, restored)]))
+    tracker.cycle(
+        Request([s.path for s in steps]), CycleCause("undo", events=[_audit(tracker, "undo", options, restored)])
+    )
     return outcome

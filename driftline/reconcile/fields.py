@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from driftline.collector import formats
 from driftline.collector.formats import TREES
-from driftline.differ.items import item_gaps
-from driftline.differ.structure import Gap, Structure
+from driftline.differ.compare.items import item_mismatches
+from driftline.differ.compare.structure import Mismatch, Structure
 from driftline.reconcile import splice
-from driftline.reconcile.nodes import ABSENT, Graft
+from driftline.reconcile.nodes import ABSENT, PartialMerge
 from driftline.reconcile.spelling import editable, saved_like
-from driftline.schemas.errors import Held, ParseError
-from driftline.schemas.keys import Key, Path, bare_name
+from driftline.schemas.errors import ParseError, SkipFinding
+from driftline.schemas.keys import Key, KeyPath, bare_name
 from driftline.schemas.rules import Rules
 from driftline.schemas.values import Items, Node, decode
 
@@ -27,7 +27,7 @@ _UNEDITABLE = "it cannot be changed without touching the rest of the file"
 class Editor(NamedTuple):
     """For one file. `wanted` holds the fields to move towards: all of the file's if `whole`, else a few."""
 
-    path: Path
+    path: KeyPath
     rules: Rules
     format: str
     wanted: Items
@@ -38,7 +38,7 @@ class Editor(NamedTuple):
     to_record: bool = True
 
     @classmethod
-    def towards(cls, path: Path, rules: Rules, text: str) -> "Editor":
+    def towards(cls, path: KeyPath, rules: Rules, text: str) -> "Editor":
         name = _format_of(path, rules, text)
         fields = fields_of(name, text)
         return cls(
@@ -46,53 +46,60 @@ class Editor(NamedTuple):
         )
 
     @classmethod
-    def declared(cls, path: Path, rules: Rules, text: str, fields: Items, tree: Node) -> "Editor":
+    def declared(cls, path: KeyPath, rules: Rules, text: str, fields: Items, tree: Node) -> "Editor":
         return cls(path, rules, _format_of(path, rules, text), fields, False, tree)
 
-    def gaps(self, text: str) -> dict[Path, Gap] | None:
+    def mismatches(self, text: str) -> dict[KeyPath, Mismatch] | None:
         """Each gap has the wanted value as its `record`. None if the text does not parse."""
         fields = {} if not text and self.format != "text" else fields_of(self.format, text)
         if fields is None:
             return None
         structure = Structure(self.path, self.rules, strict=self.whole)
         if not self.to_record:
-            found = item_gaps(structure, fields, self.wanted, self.whole)
-            return {gap.attribute: gap._replace(record=gap.actual, actual=gap.record) for gap in found}
-        found = item_gaps(structure, self.wanted, fields, self.whole)
-        return {gap.attribute: gap for gap in found if gap.record is not None or gap.enclosed}
+            found = item_mismatches(structure, fields, self.wanted, self.whole)
+            return {
+                mismatch.attribute: mismatch._replace(record=mismatch.actual, actual=mismatch.record)
+                for mismatch in found
+            }
+        found = item_mismatches(structure, self.wanted, fields, self.whole)
+        return {mismatch.attribute: mismatch for mismatch in found if mismatch.record is not None or mismatch.enclosed}
 
-    def take(self, data: bytes, chosen: Callable[[Path], bool], donor: str | None = None) -> bytes:
+    def take(self, data: bytes, chosen: Callable[[KeyPath], bool], donor: str | None = None) -> bytes:
         """Close the chosen gaps, if possible with the lines of a donor text."""
         text = editable(data)
-        gaps = self.gaps(text)
-        if gaps is None:
-            raise Held("its fields cannot be read")
-        while left := [gap for attribute, gap in gaps.items() if chosen(attribute)]:
-            for guess in self._guesses(text, donor, left, gaps):
-                after = self.gaps(guess)
-                if after is not None and _is_progress(gaps, after, chosen):
-                    text, gaps = guess, after
+        mismatches = self.mismatches(text)
+        if mismatches is None:
+            raise SkipFinding("its fields cannot be read")
+        while left := [mismatch for attribute, mismatch in mismatches.items() if chosen(attribute)]:
+            for guess in self._guesses(text, donor, left, mismatches):
+                after = self.mismatches(guess)
+                if after is not None and _is_progress(mismatches, after, chosen):
+                    text, mismatches = guess, after
                     break
             else:
-                raise Held(_UNEDITABLE)
+                raise SkipFinding(_UNEDITABLE)
         return saved_like(data, text)
 
-    def _guesses(self, text: str, donor: str | None, left: list[Gap], gaps: dict[Path, Gap]) -> Iterator[str]:
+    def _guesses(
+        self, text: str, donor: str | None, left: list[Mismatch], mismatches: dict[KeyPath, Mismatch]
+    ) -> Iterator[str]:
         if donor is not None:
             yield from islice(_with_donor_lines(text, donor), _MOST_GUESSES)
         if self.format not in TREES:
             yield from islice(_line_edits(self.format, text, left[0]), _MOST_GUESSES)
             return
-        take = {tuple(map(bare_name, gap.attribute)) for gap in left}
-        graft = Graft(self.path, self.rules, take, gaps.keys() - {gap.attribute for gap in left})
+        take = {tuple(map(bare_name, mismatch.attribute)) for mismatch in left}
+        merger = PartialMerge(
+            self.path, self.rules, take, mismatches.keys() - {mismatch.attribute for mismatch in left}
+        )
         with suppress(ParseError):
             text = text or "{}" * (self.format == "json")
-            tree = graft.merge((), splice.tree_of(self.format, text), self.tree)
+            tree = merger.merge((), splice.tree_of(self.format, text), self.tree)
             if tree is not ABSENT:
                 yield splice.rewrite(self.format, text, tree)
 
 
-def _format_of(path: Path, rules: Rules, text: str) -> str:
+def _format_of(path: KeyPath, rules: Rules, text: str) -> str:
     return rules.settings(Key(path)).format or formats.guess(path, text)
 
 
@@ -104,8 +111,10 @@ def fields_of(format_name: str, text: str) -> Items | None:
     return None if parsed is None else dict(parsed.fields)
 
 
-def _is_progress(before: dict[Path, Gap], after: dict[Path, Gap], chosen: Callable[[Path], bool]) -> bool:
-    untouched = all(before.get(attribute) == gap for attribute, gap in after.items())
+def _is_progress(
+    before: dict[KeyPath, Mismatch], after: dict[KeyPath, Mismatch], chosen: Callable[[KeyPath], bool]
+) -> bool:
+    untouched = all(before.get(attribute) == mismatch for attribute, mismatch in after.items())
     return untouched and len(after) < len(before) and all(map(chosen, before.keys() - after.keys()))
 
 
@@ -120,24 +129,24 @@ def _with_donor_lines(text: str, donor: str) -> Iterator[str]:
         yield from ("\n".join(old[:start] + lines + old[end:]) for start, end, lines in (*edits, (a, b, new[c:d])))
 
 
-def _line_edits(format_name: str, text: str, gap: Gap) -> Iterator[str]:
+def _line_edits(format_name: str, text: str, mismatch: Mismatch) -> Iterator[str]:
     lines = text.split("\n") if text.endswith("\n") or not text else [*text.split("\n"), ""]
-    names = [name for name in map(bare_name, gap.attribute) if not name.startswith("\0")]
+    names = [name for name in map(bare_name, mismatch.attribute) if not name.startswith("\0")]
     named = [i for i, line in enumerate(lines) if any(name.lstrip("@").lower() in line.lower() for name in names)]
 
     def edited(start: int, end: int, *new: str) -> str:
         return "\n".join([*lines[:start], *new, *lines[end:]])
 
-    if gap.record is None:
+    if mismatch.record is None:
         yield from (edited(i, i + 1) for i in named)
         return
-    wanted = decode(gap.record)
-    values = [each for each in wanted if isinstance(each, str)] if isinstance(wanted, list) else [gap.record]
+    wanted = decode(mismatch.record)
+    values = [each for each in wanted if isinstance(each, str)] if isinstance(wanted, list) else [mismatch.record]
     spellings = [values, [f'"{value}"' for value in values]]
-    if format_name == "env" and re.search(r"[\s#;&|<>()]", gap.record):
+    if format_name == "env" and re.search(r"[\s#;&|<>()]", mismatch.record):
         spellings.reverse()  # A shell would read only the first word.
-    for i in named if gap.actual is not None and len(values) == 1 else ():
-        for match in reversed(list(re.finditer(re.escape(gap.actual or "") or "$", lines[i]))):
+    for i in named if mismatch.actual is not None and len(values) == 1 else ():
+        for match in reversed(list(re.finditer(re.escape(mismatch.actual or "") or "$", lines[i]))):
             yield from (edited(i, i + 1, lines[i][: match.start()] + v + lines[i][match.end() :]) for (v,) in spellings)
     name = ".".join(names) if format_name in ("sysctl", "properties") else names[-1]
     header = {"ini": "[{}]", "systemd": "[{}]", "keywords": "{} {}"}.get(format_name, "")

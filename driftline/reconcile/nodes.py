@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias
 
 from driftline.reconcile.spelling import Quoted
 from driftline.reconcile.splice import packed, unpacked
-from driftline.schemas.errors import Held
-from driftline.schemas.keys import Key, Path, bare_name, named, position, within
+from driftline.schemas.errors import SkipFinding
+from driftline.schemas.keys import Key, KeyPath, bare_name, named, position, within
 from driftline.schemas.rules import Rules
 from driftline.schemas.values import UNMANAGED, Items, Node, by_key
 
@@ -20,19 +20,19 @@ ABSENT = Absent.ABSENT
 Part: TypeAlias = "Node | Absent"
 
 
-def item_over(items: Mapping[Path, Node], attribute: Path) -> Path | None:
+def item_over(items: Mapping[KeyPath, Node], attribute: KeyPath) -> KeyPath | None:
     """The item whose value holds an attribute."""
     return next((attribute[:n] for n in range(len(attribute), -1, -1) if attribute[:n] in items), None)
 
 
-def node_at(part: Part, path: Path) -> Part:
+def node_at(part: Part, path: KeyPath) -> Part:
     for name in path:
         part = unpacked(part) if isinstance(part, str) else part
         part = part.get(bare_name(name), ABSENT) if isinstance(part, dict) else ABSENT
     return part
 
 
-def part_at(items: Items, path: Path) -> Part:
+def part_at(items: Items, path: KeyPath) -> Part:
     """What items hold at a path, whether that is an item, lies inside one, or gathers several."""
     if (item := item_over(items, path)) is not None:
         return node_at(items[item], path[len(item) :])
@@ -42,13 +42,13 @@ def part_at(items: Items, path: Path) -> Part:
     return below or ABSENT
 
 
-def place(tree: dict[str, Node], path: Path, part: Part) -> None:
+def place(tree: dict[str, Node], path: KeyPath, part: Part) -> None:
     """Set or remove a part of a tree. A map that this empties goes too."""
     name = bare_name(path[0])
     if len(path) > 1:
         inner = tree.get(name, {})
         if not isinstance(inner, dict):
-            raise Held("the record holds a value where this needs a map")
+            raise SkipFinding("the record holds a value where this needs a map")
         inner = dict(inner)  # An alias may share it.
         place(inner, path[1:], part)
         part = inner or ABSENT
@@ -58,15 +58,15 @@ def place(tree: dict[str, Node], path: Path, part: Part) -> None:
         tree[name] = part
 
 
-class Graft(NamedTuple):
+class PartialMerge(NamedTuple):
     """The attributes of one resource that are to be taken from the donor, and those that must stay as they are."""
 
-    resource: Path
+    resource: KeyPath
     rules: Rules
-    take: Collection[Path]
-    keep: Collection[Path]
+    take: Collection[KeyPath]
+    keep: Collection[KeyPath]
 
-    def merge(self, path: Path, base: Part, donor: Part, taken: bool = False) -> Part:
+    def merge(self, path: KeyPath, base: Part, donor: Part, taken: bool = False) -> Part:
         key = Key(self.resource, path)
         if UNMANAGED in (base, donor) or (taken and self.rules.ignores(key)):
             return base
@@ -88,7 +88,7 @@ class Graft(NamedTuple):
         return self._members(path, base, {}, False, is_map=True) if isinstance(base, dict) and not taken else donor
 
     def _members(
-        self, path: Path, base: dict[str, Node], donor: dict[str, Node], taken: bool, is_map: bool
+        self, path: KeyPath, base: dict[str, Node], donor: dict[str, Node], taken: bool, is_map: bool
     ) -> dict[str, Node]:
         merged = {
             name: self.merge(
@@ -98,7 +98,7 @@ class Graft(NamedTuple):
         }
         return {name: part for name, part in merged.items() if part is not ABSENT}
 
-    def _elements(self, path: Path, base: list[Node], donor: list[Node]) -> Part:
+    def _elements(self, path: KeyPath, base: list[Node], donor: list[Node]) -> Part:
         settings = self.rules.settings(Key(self.resource, path))
         if settings.list_key:
             old, new = by_key(base, settings.list_key), by_key(donor, settings.list_key)
@@ -109,5 +109,5 @@ class Graft(NamedTuple):
             old, new = ({position(i): each for i, each in enumerate(side)} for side in (base, donor))
             return list(self._members(path, old, new, False, is_map=False).values())
         if any(within(attribute, path) for attribute in self.keep):
-            raise Held("its list has another difference, which must stay")
+            raise SkipFinding("its list has another difference, which must stay")
         return self.merge(path, base, donor, taken=True)

@@ -6,14 +6,14 @@ from functools import cached_property, partial
 from driftline.collector import formats
 from driftline.collector.layouts.attributes import value_of
 from driftline.collector.text import load
-from driftline.reconcile.choice import graft_of
 from driftline.reconcile.nodes import ABSENT, Part, item_over, node_at, part_at
 from driftline.reconcile.planner import DIGEST_ONLY, Planner, Step
+from driftline.reconcile.selection import partial_merge
 from driftline.reconcile.splice import packed, tree_of
 from driftline.reconcile.tree import Entry
-from driftline.schemas.errors import Held
+from driftline.schemas.errors import SkipFinding
 from driftline.schemas.history import Episode
-from driftline.schemas.keys import Key, Path, bare_name
+from driftline.schemas.keys import Key, KeyPath, bare_name
 from driftline.schemas.values import UNMANAGED, Node, holds_secret
 
 _CHECKSUM = re.compile("sha256:[0-9a-f]{64}")
@@ -31,30 +31,30 @@ class AttributesPlanner(Planner):
             return part_at(self.tracker.ledger.record.resources.get(key.resource, {}), key.attribute)
         return node_at(self._written, key.resource + key.attribute)
 
-    def _file_of(self, episode: Episode) -> Path:
+    def _file_of(self, episode: Episode) -> KeyPath:
         resource, attribute = episode.key
         item = item_over(self.tracker.ledger.actual.resources.get(resource, {}), attribute)
         if item is None and any(segment.startswith("\0") for segment in attribute):
             item = item_over(self.tracker.ledger.record.resources.get(resource, {}), attribute)
         return resource + tuple(map(bare_name, item or attribute))
 
-    def _declares(self, path: Path) -> bool:
+    def _declares(self, path: KeyPath) -> bool:
         resource, attribute = self.source.layout.key_at(path)
         declared = self.tracker.ledger.record.resources.get(resource, {})
         return declared.get(attribute, UNMANAGED) != UNMANAGED and not any(
             other[: len(attribute)] == attribute != other for other in self.tracker.ledger.episodes.of(resource)
         )
 
-    def _step(self, path: Path, before: Entry | None, episodes: list[Episode]) -> Step:
+    def _step(self, path: KeyPath, before: Entry | None, episodes: list[Episode]) -> Step:
         if before and before.type not in ("file", "directory"):
-            raise Held(f"it is a {before.type}, and nothing is written through it")
+            raise SkipFinding(f"it is a {before.type}, and nothing is written through it")
         file = before if before and before.type == "file" else None
         key = self.source.layout.key_at(path)
         value = self._value(key, file and value_of(file.data), episodes)
         if value is None:
             return Step(path, before, None, episodes)
         if holds_secret(value) or (_CHECKSUM.fullmatch(value) and not (file and file.data.startswith(b"sha256:"))):
-            raise Held(DIGEST_ONLY)
+            raise SkipFinding(DIGEST_ONLY)
         if file is None:
             private = any(episode.difference.sensitive for episode in episodes)
             return Step(path, before, Entry("file", 0o600 if private else 0o644, f"{value}\n".encode()), episodes)
@@ -63,8 +63,8 @@ class AttributesPlanner(Planner):
 
     def _value(self, key: Key, present: str | None, episodes: list[Episode]) -> str | None:
         """The record's value, but for the parts of it that are unmanaged, ignored or left alone."""
-        graft = graft_of(self.tracker, episodes)
-        merged = graft.merge(key.attribute, ABSENT if present is None else present, self._declared(key))
+        merger = partial_merge(self.tracker, episodes)
+        merged = merger.merge(key.attribute, ABSENT if present is None else present, self._declared(key))
         return None if merged is ABSENT else packed(merged).rstrip("\r\n")
 
 

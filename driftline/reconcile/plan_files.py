@@ -13,16 +13,16 @@ from driftline.collector.layouts.files import checksum
 from driftline.collector.text import as_text, load
 from driftline.collector.trees import FilesSource
 from driftline.cycle import Tracker
-from driftline.differ.files import ABSENT
-from driftline.reconcile.choice import covers
+from driftline.differ.compare.files import ABSENT
 from driftline.reconcile.fields import Editor, fields_of
 from driftline.reconcile.planner import DIGEST_ONLY, Planner, Step
+from driftline.reconcile.selection import covers
 from driftline.reconcile.spelling import editable
 from driftline.reconcile.splice import tree_of
 from driftline.reconcile.tree import WRITABLE_TYPES, Entry, Tree
-from driftline.schemas.errors import Held
+from driftline.schemas.errors import SkipFinding
 from driftline.schemas.history import Episode
-from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, GROUP, LINK, MODE, OWNER, TYPE, Key, Path
+from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, GROUP, LINK, MODE, OWNER, TYPE, Key, KeyPath
 from driftline.schemas.observation import Resources
 from driftline.schemas.values import Items, Node, is_sealed
 
@@ -30,7 +30,7 @@ METADATA = (MODE, OWNER, GROUP, LINK)
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
 
-def recorded_bytes(tracker: Tracker, path: Path) -> bytes | None:
+def recorded_bytes(tracker: Tracker, path: KeyPath) -> bytes | None:
     """A file's content as the record has it, or None where it has only a digest."""
     source, record = tracker.source, tracker.setup.target.record
     assert isinstance(source, FilesSource)
@@ -53,18 +53,18 @@ class FilesPlanner(Planner):
         return load_declarations(self.tracker.setup.target.record or "").resources
 
     @cached_property
-    def _written_fields(self) -> dict[Path, Node]:
+    def _written_fields(self) -> dict[KeyPath, Node]:
         record = self.tracker.setup.target.record or ""
         entries = as_map(load(record, partial(tree_of, formats.of_record(record))))
         return {declared_path(name): as_map(entry).get("fields") for name, entry in entries.items()}
 
-    def _file_of(self, episode: Episode) -> Path:
+    def _file_of(self, episode: Episode) -> KeyPath:
         return episode.key.resource
 
-    def _declares(self, path: Path) -> bool:
+    def _declares(self, path: KeyPath) -> bool:
         return self.tracker.ledger.record.resources.get(path, {TYPE: ABSENT}).get(TYPE) != ABSENT
 
-    def _step(self, path: Path, before: Entry | None, episodes: list[Episode]) -> Step:
+    def _step(self, path: KeyPath, before: Entry | None, episodes: list[Episode]) -> Step:
         if not self._declares(path):
             return Step(path, before, None, episodes)
         record = self.tracker.ledger.record.resources[path]
@@ -81,46 +81,46 @@ class FilesPlanner(Planner):
                 closed += of_content
         return Step(path, before, after, closed)
 
-    def _new(self, path: Path, record: Items) -> Entry:
+    def _new(self, path: KeyPath, record: Items) -> Entry:
         kind = record.get(TYPE, "")
         if kind not in WRITABLE_TYPES or (kind == "link" and LINK not in record):
-            raise Held("the record does not say enough to create it")
+            raise SkipFinding("the record does not say enough to create it")
         entry = Entry(kind, {"directory": 0o755, "link": 0o777}.get(kind, 0o644))
         if kind == "file":
             data = recorded_bytes(self.tracker, path) if CONTENT in record else self._with_fields(path, b"", None)
             if data is None:
-                raise Held(DIGEST_ONLY)
+                raise SkipFinding(DIGEST_ONLY)
             entry = entry.holding(data)
         entry = entry._replace(mode=int(record[MODE], 8) if MODE in record else entry.mode)
         # git does not keep 0600, so a golden file's mode is no reason to create a secret open to all.
         is_golden = self.tracker.setup.target.record is not None and not self.source.partial
-        if kind == "file" and self.source.sealer.is_marked(Key(path)) and not self.wish.force:
+        if kind == "file" and self.source.sealer.is_marked(Key(path)) and not self.options.force:
             hidden = entry.mode & stat.S_IROTH and (is_golden or MODE not in record)
             entry = entry._replace(mode=entry.mode & ~_OTHERS if hidden else entry.mode)
         for attribute in record.keys() & {OWNER, GROUP, LINK}:
             entry = self._with(path, entry, attribute, record)
         return entry
 
-    def _with(self, path: Path, entry: Entry, attribute: Path, record: Items) -> Entry:
+    def _with(self, path: KeyPath, entry: Entry, attribute: KeyPath, record: Items) -> Entry:
         value = record[attribute]
         if attribute == LINK:
             if is_sealed(value):
-                raise Held("its target holds a secret: restore it by hand")
+                raise SkipFinding("its target holds a secret: restore it by hand")
             return entry._replace(data=os.fsencode(value))
         if attribute == MODE:
             is_closed = entry.type == "directory" and not entry.mode & stat.S_IXOTH
             widens = int(value, 8) & ~entry.mode & _OTHERS
-            if widens and not self.wish.force and (is_closed or self.source.sealer.is_marked(Key(path))):
-                raise Held("the record would open something sensitive to more users (--force overrides)")
+            if widens and not self.options.force and (is_closed or self.source.sealer.is_marked(Key(path))):
+                raise SkipFinding("the record would open something sensitive to more users (--force overrides)")
             return entry._replace(mode=int(value, 8))
         try:
             if attribute == OWNER:
                 return entry._replace(uid=int(value) if value.isdigit() else pwd.getpwnam(value).pw_uid)
             return entry._replace(gid=int(value) if value.isdigit() else grp.getgrnam(value).gr_gid)
         except KeyError:
-            raise Held(f"this host has no {attribute[0][1:]} named {value}") from None
+            raise SkipFinding(f"this host has no {attribute[0][1:]} named {value}") from None
 
-    def _with_fields(self, path: Path, data: bytes, chosen: set[Path] | None) -> bytes:
+    def _with_fields(self, path: KeyPath, data: bytes, chosen: set[KeyPath] | None) -> bytes:
         declared = self._declarations.get(path, {}) if self.source.partial else {}
         fields = {name: value for name, value in declared.items() if name not in FILE_ATTRIBUTES}
         if not fields:
@@ -131,27 +131,29 @@ class FilesPlanner(Planner):
     def _is_guarded(self, key: Key) -> bool:
         return self.source.rules.ignores(key) or bool(self.source.rules.settings(key).immutable)
 
-    def _content(self, path: Path, data: bytes, chosen: set[Path]) -> bytes:
+    def _content(self, path: KeyPath, data: bytes, chosen: set[KeyPath]) -> bytes:
         if CONTENT not in self.tracker.ledger.record.resources[path]:
             return self._with_fields(path, data, chosen)
         episodes = self.tracker.ledger.episodes.of(path)
         others = episodes.keys() - chosen - set(METADATA)
         if any(self.protection(episodes[attribute]) for attribute in others):
-            raise Held("rewriting the file would undo an acknowledged change or a live fix (--force overrides)")
+            raise SkipFinding("rewriting the file would undo an acknowledged change or a live fix (--force overrides)")
         donor = recorded_bytes(self.tracker, path)
         if donor is None:
-            raise Held(DIGEST_ONLY)
+            raise SkipFinding(DIGEST_ONLY)
         editor = None if as_text(donor) is None else Editor.towards(path, self.source.rules, editable(donor))
         if editor is None or fields_of(editor.format, editable(donor)) is None:
             return donor
-        gaps = None if as_text(data) is None else editor.gaps(editable(data))
-        if gaps is None:
+        mismatches = None if as_text(data) is None else editor.mismatches(editable(data))
+        if mismatches is None:
             guarded = any(self._is_guarded(Key(path, attribute)) for attribute in editor.wanted)
-            if guarded and not self.wish.force:
-                raise Held("it does not parse, so its immutable or ignored fields cannot be kept (--force overrides)")
+            if guarded and not self.options.force:
+                raise SkipFinding(
+                    "it does not parse, so its immutable or ignored fields cannot be kept (--force overrides)"
+                )
             return donor
-        keep = others | {attribute for attribute in gaps if self.source.rules.ignores(Key(path, attribute))}
-        if not keep and (CONTENT in chosen or covers(self.tracker, self.wish, Key(path, CONTENT))):
+        keep = others | {attribute for attribute in mismatches if self.source.rules.ignores(Key(path, attribute))}
+        if not keep and (CONTENT in chosen or covers(self.tracker, self.options, Key(path, CONTENT))):
             return donor
         if CONTENT not in chosen:
             return editor.take(data, lambda attribute: attribute not in keep, editable(donor))

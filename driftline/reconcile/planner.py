@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from driftline.collector.trees import TreeSource
 from driftline.cycle import Tracker
-from driftline.reconcile.choice import holding, outcome_of
+from driftline.reconcile.selection import holding, outcome_of
 from driftline.reconcile.tree import Entry, Tree, fingerprint, is_name
-from driftline.schemas.errors import Held
+from driftline.schemas.errors import SkipFinding
 from driftline.schemas.history import Difference, Episode
-from driftline.schemas.keys import Path, prefixes, show_path, within
-from driftline.schemas.plans import Action, Wish
+from driftline.schemas.keys import KeyPath, prefixes, show_path, within
+from driftline.schemas.plans import Action, ActionOptions
 from driftline.schemas.times import iso
 
 DIGEST_ONLY = "the record holds only a digest of it: restore it by hand, or adopt it"
@@ -22,7 +22,7 @@ UNDECLARED = "the record does not declare it: adopt it, or delete it with --prun
 
 
 class Step(NamedTuple):
-    path: Path
+    path: KeyPath
     before: Entry | None
     after: Entry | None
     episodes: Sequence[Episode] = ()
@@ -49,28 +49,28 @@ def in_write_order(steps: Sequence[Step]) -> list[Step]:
 
 
 class Planner(ABC):
-    def __init__(self, tracker: Tracker, wish: Wish) -> None:
+    def __init__(self, tracker: Tracker, options: ActionOptions) -> None:
         assert isinstance(tracker.source, TreeSource)
-        self.tracker, self.source, self.wish = tracker, tracker.source, wish
+        self.tracker, self.source, self.options = tracker, tracker.source, options
         self.tree = Tree(self.source.actual.root)
         self.outcome = outcome_of(tracker)
-        self.steps: dict[Path, Step] = {}
-        self._approved: dict[Path, list[Episode]] = {}
-        self._judged: dict[Path, dict[Path, Difference]] = {}
+        self.steps: dict[KeyPath, Step] = {}
+        self._approved: dict[KeyPath, list[Episode]] = {}
+        self._judged: dict[KeyPath, dict[KeyPath, Difference]] = {}
         self._with_findings = {self._file_of(episode) for episode in tracker.ledger.episodes.all()}
         top, target = os.path.realpath(self.tree.root), tracker.setup.target
         inputs = (os.path.relpath(os.path.realpath(p), top) for p in (target.record, target.defaults) if p)
         self._own = self.source.selection.excluded_below(top) | {tuple(path.split("/")) for path in inputs}
 
     @abstractmethod
-    def _file_of(self, episode: Episode) -> Path: ...
+    def _file_of(self, episode: Episode) -> KeyPath: ...
 
     @abstractmethod
-    def _step(self, path: Path, before: Entry | None, episodes: list[Episode]) -> Step:
+    def _step(self, path: KeyPath, before: Entry | None, episodes: list[Episode]) -> Step:
         """Raises Held."""
 
     @abstractmethod
-    def _declares(self, path: Path) -> bool: ...
+    def _declares(self, path: KeyPath) -> bool: ...
 
     def plan(self, episodes: Sequence[Episode]) -> list[Step]:
         if self.outcome.error:
@@ -91,7 +91,7 @@ class Planner(ABC):
 
     def protection(self, episode: Episode) -> str | None:
         """Why someone wants a finding to stay."""
-        if self.wish.force:
+        if self.options.force:
             return None
         if episode.acknowledged_until and episode.is_acknowledged(self.tracker.clock()):
             return f"acknowledged until {iso(episode.acknowledged_until)[:16]}Z (--force overrides)"
@@ -104,40 +104,42 @@ class Planner(ABC):
         if kind == "pending":  # It may be the removal of what the record no longer declares.
             if resource not in self._judged:
                 present = ledger.actual.resources.get(resource, {})
-                self._judged[resource] = self.tracker.judge().differences(resource, ledger.record.resources, present)
+                self._judged[resource] = self.tracker.classifier().differences(
+                    resource, ledger.record.resources, present
+                )
             kind = self._judged[resource].get(attribute, episode.difference).kind
-        if ledger.sight.hides(episode.key):
-            raise Held("it lies in a blind spot")
+        if ledger.coverage.hides(episode.key):
+            raise SkipFinding("it lies in a blind spot")
         if kind == "provider_default":
-            raise Held("it is a provider default")
+            raise SkipFinding("it is a provider default")
         if episode.difference.immutable:
-            raise Held("it is immutable, so it needs a person")
+            raise SkipFinding("it is immutable, so it needs a person")
         if protection := self.protection(episode):
-            raise Held(protection)
-        if kind == "out_of_record" and not self.wish.prune:
-            raise Held(UNDECLARED)
+            raise SkipFinding(protection)
+        if kind == "out_of_record" and not self.options.prune:
+            raise SkipFinding(UNDECLARED)
 
-    def _add(self, path: Path, episodes: list[Episode]) -> None:
+    def _add(self, path: KeyPath, episodes: list[Episode]) -> None:
         self._check_place(path)
         step = self._step(path, self.tree.read(path), episodes)
         if step.before == step.after:
             if step.episodes:
-                raise Held("no write would close it")
+                raise SkipFinding("no write would close it")
             return
         steps = [step, *self._way_to(path)] if step.after else [step]
         if step.before and step.before.type == "directory" and step.action in ("delete", "replace"):
             steps += self._emptying(path)
         self.steps |= {each.path: each for each in steps}
 
-    def _check_place(self, path: Path) -> None:
+    def _check_place(self, path: KeyPath) -> None:
         if not all(map(is_name, path)):
-            raise Held("its name would lead out of the target's root")
+            raise SkipFinding("its name would lead out of the target's root")
         if not self._own.isdisjoint(prefixes(path)):
-            raise Held("it is one of Driftline's own files")
+            raise SkipFinding("it is one of Driftline's own files")
         if any(map(self.source.selection.is_unlisted, path)):
-            raise Held("its name is one that is never read")
+            raise SkipFinding("its name is one that is never read")
 
-    def _way_to(self, path: Path) -> Iterator[Step]:
+    def _way_to(self, path: KeyPath) -> Iterator[Step]:
         """The folders above a path that nothing declares and that it needs."""
         for folder in list(prefixes(path))[1:-1]:
             planned = self.steps.get(folder)
@@ -145,11 +147,11 @@ class Planner(ABC):
             if entry is None and not self._declares(folder):
                 yield (planned or Step(folder, None, None))._replace(after=Entry("directory", 0o755))
             elif entry is None:
-                raise Held(f"its folder {show_path(folder)} is missing, and is left alone")
+                raise SkipFinding(f"its folder {show_path(folder)} is missing, and is left alone")
             elif entry.type != "directory":
-                raise Held(f"{show_path(folder)} is a {entry.type}, and nothing is written through it")
+                raise SkipFinding(f"{show_path(folder)} is a {entry.type}, and nothing is written through it")
 
-    def _emptying(self, top: Path) -> Iterator[Step]:
+    def _emptying(self, top: KeyPath) -> Iterator[Step]:
         folders = [top]
         while folders:
             folder = folders.pop()
@@ -159,14 +161,14 @@ class Planner(ABC):
                     yield Step(path, entry, None, self._approved.get(path, ()))
                     folders += [path] * (entry.type == "directory")
 
-    def _check_removable(self, path: Path, entry: Entry) -> None:
+    def _check_removable(self, path: KeyPath, entry: Entry) -> None:
         selection, is_folder = self.source.selection, entry.type == "directory"
-        if self.tracker.ledger.sight.hides(self.source.layout.key_at(path)):
-            raise Held(f"it holds {show_path(path)}, which lies in a blind spot")
+        if self.tracker.ledger.coverage.hides(self.source.layout.key_at(path)):
+            raise SkipFinding(f"it holds {show_path(path)}, which lies in a blind spot")
         if path in self._approved and not any(within(own, path) for own in self._own):
             return
         unread = selection.is_unlisted(path[-1]) or selection.is_ignored(path, is_folder)
         if unread or path in self._with_findings or path in self._own or self._declares(path):
-            raise Held(f"it holds {show_path(path)}, which is left alone")
-        if not (self.wish.prune or is_folder):
-            raise Held(f"it holds {show_path(path)}, which the record does not declare (--prune deletes it)")
+            raise SkipFinding(f"it holds {show_path(path)}, which is left alone")
+        if not (self.options.prune or is_folder):
+            raise SkipFinding(f"it holds {show_path(path)}, which the record does not declare (--prune deletes it)")

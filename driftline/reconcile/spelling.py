@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import yaml
 
 from driftline.collector.text import as_text, encoding_of
-from driftline.schemas.errors import Held
-from driftline.schemas.keys import Path
+from driftline.schemas.errors import SkipFinding
+from driftline.schemas.keys import KeyPath
 from driftline.schemas.values import JSON_LITERAL, Node, plain_text
 
 _BARE = re.compile(r"[\w/][\w./@+-]*(?::[\w./@+-]+)*|-[0-9][0-9.]*")
@@ -24,7 +24,7 @@ class Quoted(str):
 
 def editable(data: bytes) -> str:
     if (text := as_text(data)) is None:
-        raise Held("it is not a text file that can be edited")
+        raise SkipFinding("it is not a text file that can be edited")
     return plain_text(text)
 
 
@@ -35,7 +35,7 @@ def saved_like(original: bytes, text: str) -> bytes:
     return ("\ufeff" * old.startswith("\ufeff") + text).encode(encoding_of(original), "surrogateescape")
 
 
-class Speller(NamedTuple):
+class ValueWriter(NamedTuple):
     format: str
 
     def value(self, node: Node, like: str, indent: str = "") -> str:
@@ -63,7 +63,7 @@ class Speller(NamedTuple):
         assignment = "" if name is None else self._name(name) + (" = " if self.format == "infra" else ": ")
         return assignment + self.value(node, like)
 
-    def resource(self, path: Path, body: dict[str, Node]) -> str:
+    def resource(self, path: KeyPath, body: dict[str, Node]) -> str:
         lines = "".join(f"  {self.member(name, node, None)}\n" for name, node in body.items())
         return f"\nresource {self._name(path[0])} {self._quoted(path[1])} {{\n{lines}}}\n"
 
@@ -90,6 +90,6 @@ def toml_value(node: Node, like: object) -> Any:
     if isinstance(node, list):
         return [toml_value(element, None) for element in node]
     if node is None:
-        raise Held("TOML has no null")
+        raise SkipFinding("TOML has no null")
     is_text = isinstance(like, str) or isinstance(node, Quoted)
     return tomlkit.value(node) if JSON_LITERAL.fullmatch(node) and not is_text else str(node)

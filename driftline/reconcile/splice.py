@@ -14,9 +14,9 @@ from driftline.collector import formats
 from driftline.collector.formats import infra
 from driftline.collector.formats.fields import Spot
 from driftline.collector.formats.toml import parse_plain
-from driftline.reconcile.spelling import Quoted, Speller, toml_value
+from driftline.reconcile.spelling import Quoted, ValueWriter, toml_value
 from driftline.schemas.errors import ParseError
-from driftline.schemas.keys import Path
+from driftline.schemas.keys import KeyPath
 from driftline.schemas.values import Node, decode, encode
 
 #: Where a part of the text starts and ends, and what takes its place.
@@ -27,7 +27,7 @@ _LINE_END = re.compile(r"[ \t]*[,;]?[ \t]*(?:(?:#|//).*)?$", re.MULTILINE)
 class _Member(NamedTuple):
     """One entry of a map or a list, before and after."""
 
-    path: Path
+    path: KeyPath
     #: None in a list.
     name: str | None
     spot: Spot | None
@@ -41,7 +41,7 @@ def tree_of(format_name: str, text: str) -> Node:
     tree = infra.load(text) if format_name == "infra" else formats.load_tree(format_name, text)
     spots = {} if format_name == "toml" else formats.locate(format_name, text)
 
-    def marked(node: Node, path: Path, typed: Any) -> Node:
+    def marked(node: Node, path: KeyPath, typed: Any) -> Node:
         if isinstance(node, dict):
             return {name: marked(each, (*path, name), typed and typed.get(name)) for name, each in node.items()}
         if isinstance(node, list):
@@ -68,7 +68,7 @@ def packed(node: Node, like: str | None = None) -> str:
     with suppress(ParseError):
         if like is not None and decode(edited := rewrite("json", like, node).rstrip("\n")) == node:
             return edited
-    return Speller("json").value(node, "")
+    return ValueWriter("json").value(node, "")
 
 
 def rewrite(format_name: str, text: str, new: Node) -> str:
@@ -107,7 +107,7 @@ class _Splicer:
     def __init__(self, format_name: str, text: str) -> None:
         self._format = format_name
         self._text = text
-        self._speller = Speller(format_name)
+        self._writer = ValueWriter(format_name)
         # A YAML block scalar ends where the next entry begins.
         self._spots = {
             path: spot._replace(end=spot.value_start + len(text[spot.value_start : spot.end].rstrip()))
@@ -123,28 +123,28 @@ class _Splicer:
                 yield self._removal(self._spots[path])
             for path in before.keys() & after.keys():
                 yield from self._value(path, self._spots[path], before[path], after[path], in_flow=False)
-            added = "".join(self._speller.resource(path, after[path]) for path in after if path not in before)
+            added = "".join(self._writer.resource(path, after[path]) for path in after if path not in before)
             yield len(text), len(text), added and ending + added
         elif (splices := self._container((), old, new, text.lstrip().startswith(("{", "[")))) is not None:
             yield from splices
         elif self._format == "yaml" and not old and isinstance(new, dict) and "{" not in text:
-            yield len(text), len(text), ending + "".join(self._speller.member(*m, "") + "\n" for m in new.items())
+            yield len(text), len(text), ending + "".join(self._writer.member(*m, "") + "\n" for m in new.items())
         else:
-            yield 0, len(text), self._speller.value(new, "") + "\n"
+            yield 0, len(text), self._writer.value(new, "") + "\n"
 
-    def _value(self, path: Path, spot: Spot, old: Node, new: Node, in_flow: bool) -> Iterator[_Splice]:
+    def _value(self, path: KeyPath, spot: Spot, old: Node, new: Node, in_flow: bool) -> Iterator[_Splice]:
         if old == new:
             return
         written = self._text[spot.value_start : spot.end]
         if (splices := self._container(path, old, new, in_flow or written.startswith(("{", "[")))) is not None:
             yield from splices
             return
-        start, spelled = spot.value_start, self._speller.value(new, written, self._indent(spot))
-        if self._format == "yaml" and (gap := re.search(r":(?:[ \t]*\n\s*)?\Z", self._text[spot.start : start])):
-            start, spelled = spot.start + gap.start() + 1, f" {spelled}"
+        start, spelled = spot.value_start, self._writer.value(new, written, self._indent(spot))
+        if self._format == "yaml" and (mismatch := re.search(r":(?:[ \t]*\n\s*)?\Z", self._text[spot.start : start])):
+            start, spelled = spot.start + mismatch.start() + 1, f" {spelled}"
         yield start, spot.end, spelled
 
-    def _members(self, path: Path, old: Any, new: Any) -> list[_Member]:
+    def _members(self, path: KeyPath, old: Any, new: Any) -> list[_Member]:
         if isinstance(old, dict):
             return [
                 _Member((*path, name), name, self._spots.get((*path, name)), old.get(name), new.get(name), name in new)
@@ -160,7 +160,7 @@ class _Splicer:
                 members.append(_Member(inner, None, self._spots.get(inner), before, after, j is not None))
         return members
 
-    def _container(self, path: Path, old: Node, new: Node, in_flow: bool) -> list[_Splice] | None:
+    def _container(self, path: KeyPath, old: Node, new: Node, in_flow: bool) -> list[_Splice] | None:
         """None if no entry stays for the others to be placed by."""
         members = self._members(path, old, new) if _alike(old, new) else []
         kept = [member.spot for member in members if member.spot and member.stays]
@@ -189,7 +189,7 @@ class _Splicer:
         lead, indent, is_list = self._lead(beside), self._indent(beside), member.name is None
         like = self._text[beside.value_start : beside.end] if self._format == "infra" else ""
         by_line = not commas and (self._format == "yaml" or self._has_own_lines(beside, is_list))
-        spelled = self._speller.member(member.name, member.new, indent if by_line else None, like)
+        spelled = self._writer.member(member.name, member.new, indent if by_line else None, like)
         if not by_line:
             separator = "," * commas + (f"\n{lead}" if not lead.strip() else " " if commas else "  ")
             at = beside.start if before else beside.end

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from driftline.collector.disk import OPEN_FILE, OPEN_FOLDER, TEMPORARY_PREFIX, closing, open_below
 from driftline.collector.layouts.files import TYPES
-from driftline.schemas.keys import Path
+from driftline.schemas.keys import KeyPath
 
 MAX_BYTES = 256 << 20
 WRITABLE_TYPES = ("file", "directory", "link", "fifo")
@@ -46,7 +46,7 @@ class Tree(NamedTuple):
     root: str
 
     @contextmanager
-    def _parent(self, path: Path) -> Iterator[tuple[int, str]]:
+    def _parent(self, path: KeyPath) -> Iterator[tuple[int, str]]:
         if not all(map(is_name, path)):
             raise OSError(errno.EINVAL, "not a path below the root")
         with closing(os.open(self.root, os.O_RDONLY | os.O_DIRECTORY)) as root:
@@ -54,7 +54,7 @@ class Tree(NamedTuple):
         with closing(folder):
             yield folder, path[-1] if path else "."
 
-    def read(self, path: Path) -> Entry | None:
+    def read(self, path: KeyPath) -> Entry | None:
         try:
             with self._parent(path) as (folder, name):
                 return _read(folder, name)
@@ -63,11 +63,11 @@ class Tree(NamedTuple):
                 return None
             raise
 
-    def names(self, path: Path) -> list[str]:
+    def names(self, path: KeyPath) -> list[str]:
         with self._parent(path) as (folder, name), closing(os.open(name, OPEN_FOLDER, dir_fd=folder)) as inside:
             return sorted(os.listdir(inside))
 
-    def put(self, path: Path, before: Entry | None, after: Entry | None) -> None:
+    def put(self, path: KeyPath, before: Entry | None, after: Entry | None) -> None:
         """A file is replaced atomically. A folder that goes must be empty."""
         with self._parent(path) as (folder, name):
             if after is None:

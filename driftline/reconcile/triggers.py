@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from driftline.collector.disk import storing, write_atomically
 from driftline.collector.fetch import run_command
 from driftline.collector.source import Setup
-from driftline.reconcile.choice import compiled
+from driftline.reconcile.selection import compiled
 from driftline.schemas.config import Hook, in_order, listed
 from driftline.schemas.errors import Unreadable
 from driftline.schemas.keys import CONTENT, TYPE, Key

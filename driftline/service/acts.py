@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from driftline.collector.source import Request
-from driftline.cycle import Occasion, Tracker
+from driftline.cycle import CycleCause, Tracker
 from driftline.reconcile import adopt, apply
 from driftline.reconcile.ack import acknowledge
-from driftline.reconcile.choice import matched, require_matches
+from driftline.reconcile.selection import matched, require_matches
 from driftline.schemas.errors import DriftlineError, Refusal, StoreError
 from driftline.schemas.plans import Outcome
 from driftline.schemas.state import StateDir
-from driftline.service import once
+from driftline.service import dry_run
 from driftline.service.requests import Ack, Act, Adopt, Apply
 from driftline.service.runner import Runner
 
@@ -23,37 +23,37 @@ def carry_out(message: Act, runners: Sequence[Runner]) -> list[Outcome]:
     def look(runner: Runner) -> _Run:
         # A plan or a playbook is not run again merely to acknowledge what it last said.
         if not runner.target.command or runner.run(lambda tracker: tracker.ledger.version is None):
-            runner.scan(Request(), Occasion(), full=False)
+            runner.scan(Request(), CycleCause(), full=False)
         return runner.run
 
     def act(tracker: Tracker) -> Outcome:
         match message:
             case Apply(undo=True):
-                return apply.undo(tracker, message.wish, message.approved)
+                return apply.undo(tracker, message.options, message.approved)
             case Apply() if tracker.setup.layout.is_tree or len(runners) == 1:
-                return apply.apply(tracker, message.wish, message.approved)
+                return apply.apply(tracker, message.options, message.approved)
             case Adopt():
-                return adopt.adopt(tracker, message.wish, message.as_default)
+                return adopt.adopt(tracker, message.options, message.as_default)
             case Ack():
-                return acknowledge(tracker, message.wish, message.duration)
-        return apply.plan(tracker, message.wish)[0]
+                return acknowledge(tracker, message.options, message.duration)
+        return apply.plan(tracker, message.options)[0]
 
     return _each(message, {runner.name: partial(look, runner) for runner in runners}, act)
 
 
-def rehearse(state: StateDir, message: Act, progress: once.Progress = None) -> tuple[list[Outcome], frozenset[str]]:
+def rehearse(state: StateDir, message: Act, progress: dry_run.Progress = None) -> tuple[list[Outcome], frozenset[str]]:
     """What a request would do, and the tokens of its steps. It writes nothing, and needs no lock."""
     tokens: set[str] = set()
 
     def look(name: str) -> _Run:
-        tracker = once.rehearse(state, name, message.definitions.targets[name], progress)
+        tracker = dry_run.rehearse(state, name, message.definitions.targets[name], progress)
         return lambda job: job(tracker)
 
     def act(tracker: Tracker) -> Outcome:
         if isinstance(message, Adopt):
-            return adopt.preview(tracker, message.wish, message.as_default)
+            return adopt.preview(tracker, message.options, message.as_default)
         undo = isinstance(message, Apply) and message.undo
-        outcome, steps = (apply.plan_undo if undo else apply.plan)(tracker, message.wish)
+        outcome, steps = (apply.plan_undo if undo else apply.plan)(tracker, message.options)
         tokens.update(step.token for step in steps)
         return outcome
 
@@ -62,7 +62,7 @@ def rehearse(state: StateDir, message: Act, progress: once.Progress = None) -> t
 
 
 def _each(message: Act, looks: dict[str, Callable[[], _Run]], act: Callable[[Tracker], Outcome]) -> list[Outcome]:
-    patterns, findings_only = message.wish.patterns, not isinstance(message, Apply)
+    patterns, findings_only = message.options.patterns, not isinstance(message, Apply)
     outcomes: dict[str, Outcome] = {}
     runs: dict[str, _Run] = {}
     found: set[str] = set()

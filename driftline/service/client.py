@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from driftline.collector import disk
 from driftline.schemas.errors import DriftlineError
-from driftline.schemas.history import Standing
+from driftline.schemas.history import TargetStatus
 from driftline.schemas.keys import Style, printable
 from driftline.schemas.results import BlindSpot, TargetResult, describe, silence
 from driftline.schemas.state import StateDir
@@ -88,7 +88,7 @@ def status(state: StateDir, names: Sequence[str]) -> list[TargetResult]:
     results = {target.name: target for target in reply.targets} if reply else {}
     if rest := [name for name in names if name not in results]:
         with fresh_history(state) as history:
-            results |= {name: standing_of(history, name, disk.now(), past=False) for name in rest}
+            results |= {name: status_of(history, name, disk.now(), past=False) for name in rest}
     known = load_known(state).targets
     return [_unless_stale(results[name], known[name].stale_after if name in known else None) for name in names]
 
@@ -102,8 +102,8 @@ def _unless_stale(result: TargetResult, stale_after: str | None) -> TargetResult
     return replace(result, blind_spots=(BlindSpot(".", cause), *result.blind_spots))
 
 
-def standing_of(history: "History", name: str, time: int, past: bool) -> TargetResult:
+def status_of(history: "History", name: str, time: int, past: bool) -> TargetResult:
     if name not in history.layouts:
-        return describe(name, Style.DOTTED, Standing(), time)
+        return describe(name, Style.DOTTED, TargetStatus(), time)
     recall = history.of(name)
-    return describe(name, recall.layout.style, recall.standing(time) if past else recall.standing(), time)
+    return describe(name, recall.layout.style, recall.status(time) if past else recall.status(), time)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from driftline.differ.files import line_diff
+from driftline.differ.compare.files import line_diff
 from driftline.schemas.keys import CONTENT, show_key
 from driftline.schemas.state import StateDir
 from driftline.schemas.values import holds_secret, show

@@ -9,16 +9,16 @@ from msgspec import Struct
 
 from driftline.collector.locate import record_place
 from driftline.cycle import Tracker
-from driftline.differ.normalise import normalise
+from driftline.differ.compare.normalise import normalise
 from driftline.schemas.config import Severity, Target
 from driftline.schemas.errors import DriftlineError, ParseError
 from driftline.schemas.history import Kind
-from driftline.schemas.keys import CONTENT, Key, Path, bare_name, printable, show_key, within
+from driftline.schemas.keys import CONTENT, Key, KeyPath, bare_name, printable, show_key, within
 from driftline.schemas.patterns import Pattern
 from driftline.schemas.results import Finding
 from driftline.schemas.state import StateDir
 from driftline.schemas.values import HIDDEN, UNMANAGED, Items, is_sealed, show
-from driftline.service.once import rehearse
+from driftline.service.dry_run import rehearse
 
 _KINDS: dict[Kind, str] = {
     "manual_change": "the record declares it and the actual value differs, so an apply closes it",
@@ -89,7 +89,7 @@ def explain_keys(
     return found[:limit], warnings
 
 
-def _with_fields(tracker: Tracker, resource: Path, items: Items) -> Items:
+def _with_fields(tracker: Tracker, resource: KeyPath, items: Items) -> Items:
     document = tracker.source.document(resource, items[CONTENT]) if CONTENT in items else None
     return items | dict(document.fields or () if document else ())
 
@@ -115,7 +115,11 @@ def _matching(tracker: Tracker, pattern: Pattern) -> Iterator[Key]:
                     seen[key] = None
                     yield key
     unread = tracker.setup.layout.key_at(pattern.stem)
-    if not seen and pattern.is_literal and (tracker.source.rules.ignores(unread) or tracker.ledger.sight.hides(unread)):
+    if (
+        not seen
+        and pattern.is_literal
+        and (tracker.source.rules.ignores(unread) or tracker.ledger.coverage.hides(unread))
+    ):
         yield unread
 
 
@@ -135,7 +139,7 @@ def _explain(tracker: Tracker, key: Key, findings: Mapping[str, Finding]) -> Exp
             return Value(HIDDEN, HIDDEN, *place)
         return Value(show(raw), show(raw and normalise(raw, settings.compare)), *place)
 
-    judge = tracker.judge()
+    classifier = tracker.classifier()
     return Explanation(
         target=tracker.setup.name,
         key=shown,
@@ -157,7 +161,7 @@ def _explain(tracker: Tracker, key: Key, findings: Mapping[str, Finding]) -> Exp
                 HIDDEN if hidden and entry.value else entry.value,
                 "the preset" if entry.is_preset else printable(target.defaults or ""),
                 entry.line,
-                applies=declared is None and present is not None and judge.accepts(entry, key, present),
+                applies=declared is None and present is not None and classifier.accepts(entry, key, present),
             )
             for entry in source.defaults.matching(key)
         ],
@@ -195,7 +199,7 @@ def _why_finding(tracker: Tracker, key: Key, finding: Finding) -> Iterator[str]:
 def _why_not(tracker: Tracker, key: Key, declared: str | None, present: str | None) -> str:
     if tracker.source.rules.ignores(key):
         return "it is ignored"
-    if tracker.ledger.sight.hides(key):
+    if tracker.ledger.coverage.hides(key):
         return "it lies in a blind spot, so it is neither clean nor missing"
     if declared == UNMANAGED:
         return "the record says null, which leaves it unmanaged"

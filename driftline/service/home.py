@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from driftline.collector.disk import storing, write_atomically
-from driftline.collector.documents import Documents
+from driftline.collector.documents import TextStore
 from driftline.collector.seal import KEY_BYTES, load_key
 from driftline.collector.source import Setup
 from driftline.collector.sources import open_source
@@ -95,7 +95,7 @@ def rememberable(target: Target) -> Target:
     return replace(target, command=target.command[:1], trigger=hooks)
 
 
-def documents_of(state: StateDir, name: str, layout: Layout) -> Documents:
+def documents_of(state: StateDir, name: str, layout: Layout) -> TextStore:
     """A target's kept texts, for a reader. It may be one that is no longer watched."""
     target = load_known(state).targets.get(name, Target(actual=state.path))
     return open_source(Setup(name, target, layout, state, reader_key(state))).documents

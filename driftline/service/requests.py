@@ -5,7 +5,7 @@ from typing import TypeAlias
 from msgspec import Struct, field
 
 from driftline.schemas.config import Target
-from driftline.schemas.plans import Outcome, Wish
+from driftline.schemas.plans import ActionOptions, Outcome
 from driftline.schemas.results import TargetResult
 
 
@@ -44,7 +44,7 @@ class Ingest(Struct, frozen=True, tag=True):
 
 class Act(Struct, frozen=True, tag=True):
     definitions: Definitions
-    wish: Wish
+    options: ActionOptions
 
 
 class Apply(Act, frozen=True):

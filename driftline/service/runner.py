@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from driftline.collector.source import Request, Setup
 from driftline.collector.sources import layout_of
-from driftline.cycle import Occasion, Timing, Tracker
-from driftline.schemas.board import Board
+from driftline.cycle import CycleCause, Timing, Tracker
+from driftline.schemas.board import LiveStatus
 from driftline.schemas.config import Target
 from driftline.schemas.errors import DriftlineError, Refusal
-from driftline.schemas.history import Memory
+from driftline.schemas.history import ResumeState
 from driftline.schemas.layouts import Layout
 from driftline.schemas.state import StateDir
 
@@ -28,7 +28,7 @@ class Context(NamedTuple):
     timing: Timing = Timing()
     own_files: tuple[str, ...] = ()
     #: Without a store: what the history holds of a target, for a look that adds nothing to it.
-    recall: Callable[[Setup], Memory] = lambda setup: Memory()
+    recall: Callable[[Setup], ResumeState] = lambda setup: ResumeState()
 
 
 class Runner:
@@ -36,11 +36,11 @@ class Runner:
 
     watches = False
 
-    def __init__(self, context: Context, name: str, target: Target, board: Board | None = None) -> None:
+    def __init__(self, context: Context, name: str, target: Target, live: LiveStatus | None = None) -> None:
         self.context = context
         self.name = name
         self.target = target
-        self.board = board or Board(name)
+        self.live = live or LiveStatus(name)
         self._tracker: Tracker | None = None
 
     def run(self, job: Callable[[Tracker], T]) -> T:
@@ -53,9 +53,9 @@ class Runner:
             self._tracker = None
             raise
 
-    def scan(self, request: Request, occasion: Occasion, full: bool) -> None:
+    def scan(self, request: Request, cause: CycleCause, full: bool) -> None:
         """Outside the daemon there is no stat cache, so every scan is a full one."""
-        self.run(lambda tracker: tracker.cycle(request, occasion))
+        self.run(lambda tracker: tracker.cycle(request, cause))
 
     def stop(self) -> None:
         self._tracker = None
@@ -63,7 +63,7 @@ class Runner:
     def _new_tracker(self) -> Tracker:
         state, key, store, timing, own_files, recall = self.context
         setup = Setup(self.name, self.target, self._layout(), state, key, store is not None, self.watches, own_files)
-        return Tracker(setup, store, self.board, timing, recall(setup))
+        return Tracker(setup, store, self.live, timing, recall(setup))
 
     def _layout(self) -> Layout:
         stored = self.context.store.layouts().get(self.name) if self.context.store else None

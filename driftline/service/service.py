@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from driftline.collector import baseline
 from driftline.collector.source import Request
-from driftline.cycle import Occasion, Timing, Tracker
-from driftline.schemas.board import Board
+from driftline.cycle import CycleCause, Timing, Tracker
+from driftline.schemas.board import LiveStatus
 from driftline.schemas.config import Target
 from driftline.schemas.errors import DriftlineError, Refusal, StoreError
 from driftline.schemas.history import AuditEvent
@@ -26,7 +26,7 @@ from driftline.store.writer import Store
 
 log = logging.getLogger(__name__)
 
-MakeRunner = Callable[[Context, str, Target, Board | None], Runner]
+MakeRunner = Callable[[Context, str, Target, LiveStatus | None], Runner]
 
 
 class Service:
@@ -68,7 +68,7 @@ class Service:
             case Act():
                 return Reply(outcomes=tuple(self._act(message)))
             case Status():
-                return Reply(tuple(runner.board.result(self._timing.clock()) for runner in list(self.runners.values())))
+                return Reply(tuple(runner.live.result(self._timing.clock()) for runner in list(self.runners.values())))
             case Publish():
                 self.store.database.publish()
                 return Reply()
@@ -98,7 +98,7 @@ class Service:
         if runner is None or (runner.target, runner.context) != (target, context):
             if runner is not None:
                 runner.stop()
-            runner = self.runners[name] = self._make_runner(context, name, target, runner.board if runner else None)
+            runner = self.runners[name] = self._make_runner(context, name, target, runner.live if runner else None)
         return runner
 
     def _retire(self, name: str) -> None:
@@ -128,7 +128,7 @@ class Service:
                 error = failure
                 if runner.name not in definitions.origins:
                     self._take_back(runner.name, earlier.get(runner.name))
-            result = runner.board.result(self._timing.clock())
+            result = runner.live.result(self._timing.clock())
             results.append(failed(runner.name, error) if error else result)
         self.prune()
         return Reply(tuple(results))
@@ -160,13 +160,13 @@ class Service:
 
     def _scan(self, message: Scan, runner: Runner) -> None:
         events = [AuditEvent(self._timing.clock(), "record.applied", message.actor, [])] * message.applied
-        runner.scan(Request(progress=self._progress), Occasion(applied=message.applied, events=events), message.full)
+        runner.scan(Request(progress=self._progress), CycleCause(applied=message.applied, events=events), message.full)
 
     def _ingest(self, message: Ingest, runner: Runner) -> None:
         def take(tracker: Tracker) -> None:
             if tracker.setup.layout.is_tree:
                 raise Refusal(f"it is in the {tracker.setup.layout.name} layout, which reads a folder, not a document")
-            tracker.cycle(Request(data=message.data), Occasion("ingest"))
+            tracker.cycle(Request(data=message.data), CycleCause("ingest"))
 
         runner.run(take)
 
@@ -178,7 +178,7 @@ class Service:
             request = Request(progress=self._progress, data=message.data)
             baseline.save(self.state.baseline(runner.name), tracker.setup.layout, tracker.source.capture(request))
             event = AuditEvent(tracker.clock(), "baseline", message.actor, [], None)
-            tracker.cycle(request, Occasion("baseline", applied=True, events=[event]))
+            tracker.cycle(request, CycleCause("baseline", applied=True, events=[event]))
 
         runner.run(capture)
 

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from driftline.schemas.history import Episode, Memory, RecordVersion, Side, Snapshot, Standing
-from driftline.schemas.keys import Path, parse_resource, parse_suffix
+from driftline.schemas.counters import Counters
+from driftline.schemas.history import Episode, RecordVersion, ResumeState, Side, Snapshot, TargetStatus
+from driftline.schemas.keys import KeyPath, parse_resource, parse_suffix
 from driftline.schemas.layouts import LAYOUTS, Layout
 from driftline.schemas.observation import Resources
-from driftline.schemas.tally import Tally
 from driftline.store import rows
 from driftline.store.schema import Connection
 
@@ -42,7 +42,7 @@ class Recall(NamedTuple):
         found = self._rows(f"SELECT {_EPISODE} FROM {source}", **parameters)
         return [rows.episode_of(self.layout.style, row) for row in found]
 
-    def standing(self, until: int = FOREVER) -> Standing:
+    def status(self, until: int = FOREVER) -> TargetStatus:
         snapshots = "store.snapshots WHERE target = $target AND taken_at <= $until"
         last = list(self._rows(f"SELECT {_SNAPSHOT} FROM {snapshots} ORDER BY snapshot_id DESC LIMIT 1", until=until))
         spots = self._rows(
@@ -51,7 +51,7 @@ class Recall(NamedTuple):
             "QUALIFY max(ended_at) OVER (PARTITION BY side, scope, since) IS NULL",
             until=until,
         )
-        return Standing(
+        return TargetStatus(
             last=rows.snapshot_of(last[0]) if last else None,
             blindness=list(map(rows.blindness_of, spots)),
             last_success=self._value(
@@ -62,7 +62,7 @@ class Recall(NamedTuple):
 
     def items(self, side: Side, until: int = FOREVER) -> Resources:
         resources: Resources = {}
-        shown, items = None, dict[Path, str]()
+        shown, items = None, dict[KeyPath, str]()
         query = "SELECT resource, suffix, value FROM store.items_at($side, $until) WHERE target = $target"
         for resource, suffix, value in self._rows(query, side=side, until=until):
             if resource != shown:
@@ -70,7 +70,7 @@ class Recall(NamedTuple):
             items[parse_suffix(suffix)] = value if len(value) > 9 else sys.intern(value)
         return resources
 
-    def memory(self, reverted_since: int) -> Memory:
+    def resume_state(self, reverted_since: int) -> ResumeState:
         style = self.layout.style
         versions = "SELECT number, hash FROM store.record_versions WHERE target = $target ORDER BY number DESC LIMIT 1"
         applied = (
@@ -81,8 +81,8 @@ class Recall(NamedTuple):
             "(FROM store.episodes WHERE target = $target AND kind <> 'pending' AND taken_at >= $since "
             "QUALIFY row_number() OVER (PARTITION BY resource, suffix ORDER BY snapshot_id DESC) = 1)"
         )
-        return Memory(
-            standing=self.standing(),
+        return ResumeState(
+            status=self.status(),
             record=self.items("record"),
             actual=self.items("actual"),
             version=next((RecordVersion(*row) for row in list(self._rows(versions))), None),
@@ -92,7 +92,7 @@ class Recall(NamedTuple):
             last_episode_id=self.last_episode_id(),
         )
 
-    def _looked(self) -> dict[Path, int]:
+    def _looked(self) -> dict[KeyPath, int]:
         """The last complete look, and each item that a later event saw change."""
         began, ended = next(
             self._rows(
@@ -113,17 +113,17 @@ class Recall(NamedTuple):
         both = "SELECT id, target FROM store.episodes UNION ALL SELECT last_episode_id, target FROM store.tallies"
         return self._value(f"SELECT max(id) FROM ({both}) WHERE target = $target") or 0
 
-    def tally(self) -> tuple[Tally, int]:
+    def counters(self) -> tuple[Counters, int]:
         """The counters now, and the number of rows that had to be replayed for them."""
         query = "SELECT snapshot_id, tally FROM store.tallies WHERE target = $target ORDER BY snapshot_id DESC LIMIT 1"
         after, saved = next(iter(list(self._rows(query))), (0, "{}"))
-        tally = msgspec.json.decode(saved, type=Tally)
+        counters = msgspec.json.decode(saved, type=Counters)
         later, replayed = "WHERE target = $target AND snapshot_id > $after", 0
         for row in self._rows(f"SELECT {_SNAPSHOT} FROM store.snapshots {later}", after=after):
             snapshot: Snapshot = rows.snapshot_of(row)
-            tally.add_snapshot(snapshot)
+            counters.add_snapshot(snapshot)
             replayed += 1
         for row in self._rows(f"SELECT taken_at, {_EPISODE} FROM store.episodes {later}", after=after):
-            tally.add_episodes([(row[0], rows.episode_of(self.layout.style, row[1:]))])
+            counters.add_episodes([(row[0], rows.episode_of(self.layout.style, row[1:]))])
             replayed += 1
-        return tally, replayed
+        return counters, replayed

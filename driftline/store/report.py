@@ -42,7 +42,7 @@ def build_report(history: History, targets: Sequence[str], since: int, until: in
         time_to_close=time_to_close,
         reverts=ask("reverts", report.Reverts)[0],
         worst_resources=ask("worst_resources", report.WorstResource),
-        coverage=ask("coverage", report.Coverage),
+        coverage=ask("coverage", report.TargetCoverage),
         schedules=[
             ask("schedule", report.Schedule, every=name, period=period)[0] for name, period in _SCHEDULES.items()
         ],

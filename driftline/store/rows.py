@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 from driftline.schemas.history import Blindness, Change, Difference, Episode, Side, Snapshot
 from driftline.schemas.keys import (
     Key,
-    Path,
+    KeyPath,
     Style,
     parse_path,
     parse_resource,
@@ -64,8 +64,8 @@ def key_of(style: Style, resource: str, suffix: str) -> Key:
     return Key(parse_resource(style, resource), parse_suffix(suffix))
 
 
-def change_rows(style: Style, side: Side, changes: dict[Path, Change]) -> Iterator[Row]:
-    suffixes: dict[Path, str] = {}
+def change_rows(style: Style, side: Side, changes: dict[KeyPath, Change]) -> Iterator[Row]:
+    suffixes: dict[KeyPath, str] = {}
     for resource, (before, after) in changes.items():
         shown = show_resource(style, resource)
         for attribute in before | after if before else after:

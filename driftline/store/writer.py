@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from driftline.schemas.history import AuditEvent, Commit, Memory
-from driftline.schemas.keys import Key, Path, Style, parse_path, show_resource
+from driftline.schemas.counters import Counters
+from driftline.schemas.history import AuditEvent, Commit, ResumeState
+from driftline.schemas.keys import Key, KeyPath, Style, parse_path, show_resource
 from driftline.schemas.layouts import Layout
 from driftline.schemas.state import StateDir
-from driftline.schemas.tally import Tally
 from driftline.schemas.values import HIDDEN
 from driftline.store import recall, rows, schema
 from driftline.store.database import Database
@@ -22,7 +22,7 @@ _REPLAY_LIMIT = 2000
 class Scrub(NamedTuple):
     """Resources with values that were stored in the clear and have turned out to be sensitive."""
 
-    resources: Collection[Path]
+    resources: Collection[KeyPath]
     seal: Callable[[Key, str], str]
     is_marked: Callable[[Key], bool]
 
@@ -51,20 +51,25 @@ class Store:
             self._catch_up(connection)
             return dict(self._layouts)
 
-    def recall(self, target: str, layout: Layout, reverted_since: int) -> tuple[Memory, Tally]:
+    def recall(self, target: str, layout: Layout, reverted_since: int) -> tuple[ResumeState, Counters]:
         if target not in self.layouts():
-            return Memory(), Tally()
+            return ResumeState(), Counters()
         with self.database.reading() as connection:
             history = Recall(connection, target, layout)
-            memory = history.memory(reverted_since)
-            tally, replayed = history.tally()
+            resumed = history.resume_state(reverted_since)
+            counters, replayed = history.counters()
             if replayed > _REPLAY_LIMIT:
                 with self.database.transaction():
-                    self._save_tally(history, tally)
-            return memory, tally
+                    self._save_counters(history, counters)
+            return resumed, counters
 
-    def _save_tally(self, history: Recall, tally: Tally) -> None:
-        row = (history.target, self._last_snapshot_id, history.last_episode_id(), msgspec.json.encode(tally).decode())
+    def _save_counters(self, history: Recall, counters: Counters) -> None:
+        row = (
+            history.target,
+            self._last_snapshot_id,
+            history.last_episode_id(),
+            msgspec.json.encode(counters).decode(),
+        )
         history.connection.execute("DELETE FROM store.tallies WHERE target = ?", [history.target])
         history.connection.execute("INSERT INTO store.tallies VALUES (?, ?, ?, ?)", row)
 
@@ -115,13 +120,13 @@ class Store:
             with self.database.transaction(rewrites=True):
                 for target, layout in self._layouts.items():
                     history = Recall(connection, target, layout)
-                    self._save_tally(history, history.tally()[0])
+                    self._save_counters(history, history.counters()[0])
                 connection.execute("DELETE FROM store.prunings")
                 connection.execute("INSERT INTO store.prunings VALUES (?)", [horizon])
                 connection.execute(schema.sql("prune"))
             return True
 
-    def contents(self, target: str) -> list[tuple[Path, str]]:
+    def contents(self, target: str) -> list[tuple[KeyPath, str]]:
         """Each version of a file that the history still speaks of."""
         query = "SELECT DISTINCT resource, value FROM store.changes WHERE target = ? AND suffix = ':@content'"
         with self.database.reading() as connection:

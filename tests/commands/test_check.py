@@ -220,6 +220,6 @@ def test_a_crash_never_exits_1(reference, monkeypatch, capsys):
     from driftline import cli
 
     monkeypatch.delenv("DRIFTLINE_DEBUG")
-    monkeypatch.setattr("driftline.service.once.check", lambda *_: int("CAN" + "ARY"))
+    monkeypatch.setattr("driftline.service.dry_run.check", lambda *_: int("CAN" + "ARY"))
     assert cli.run(["check", *REFERENCE]) == 2
     assert "CANARY" not in capsys.readouterr().err

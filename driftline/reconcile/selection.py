@@ -5,12 +5,12 @@ from contextlib import contextmanager, suppress
 
 from driftline.collector.unmatched import matches_anything
 from driftline.cycle import Tracker
-from driftline.reconcile.nodes import Graft
-from driftline.schemas.errors import Held, ParseError, Refusal, reason
+from driftline.reconcile.nodes import PartialMerge
+from driftline.schemas.errors import ParseError, Refusal, SkipFinding, reason
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import Key, Style, show_key
 from driftline.schemas.patterns import Pattern, any_of, subject
-from driftline.schemas.plans import LeftAlone, Outcome, Subject, Wish
+from driftline.schemas.plans import ActionOptions, LeftAlone, Outcome, Subject
 
 
 def compiled(style: Style, texts: Iterable[str]) -> list[Pattern]:
@@ -33,11 +33,13 @@ def is_corrected(tracker: Tracker, key: Key) -> bool:
     return (tracker.source.rules.settings(key).policy or tracker.setup.target.policy) == "correct"
 
 
-def covers(tracker: Tracker, wish: Wish, key: Key) -> bool:
+def covers(tracker: Tracker, options: ActionOptions, key: Key) -> bool:
     """Whether a wish reaches a key, be that a finding or not."""
-    if wish.by_policy:
+    if options.by_policy:
         return is_corrected(tracker, key)
-    return not wish.patterns or any(each.matches(key) for each in compiled(tracker.setup.layout.style, wish.patterns))
+    return not options.patterns or any(
+        each.matches(key) for each in compiled(tracker.setup.layout.style, options.patterns)
+    )
 
 
 def matched(tracker: Tracker, texts: Sequence[str], findings_only: bool) -> set[str]:
@@ -73,18 +75,18 @@ def holding(tracker: Tracker, outcome: Outcome, episodes: Iterable[Episode]) -> 
     """Leaves the findings alone, with the reason, if what is done for them is held or cannot read a file."""
     try:
         yield
-    except Held as held:
+    except SkipFinding as held:
         leave(tracker, outcome, episodes, str(held))
     except OSError as error:
         leave(tracker, outcome, episodes, f"it cannot be read: {reason(error)}")
 
 
-def graft_of(tracker: Tracker, episodes: Sequence[Episode]) -> Graft:
+def partial_merge(tracker: Tracker, episodes: Sequence[Episode]) -> PartialMerge:
     """Takes these findings of one resource, and keeps its others."""
     resource, take = episodes[0].key.resource, {episode.key.attribute for episode in episodes}
-    return Graft(resource, tracker.source.rules, take, tracker.ledger.episodes.of(resource).keys() - take)
+    return PartialMerge(resource, tracker.source.rules, take, tracker.ledger.episodes.of(resource).keys() - take)
 
 
 def outcome_of(tracker: Tracker) -> Outcome:
-    result = tracker.board.result(tracker.clock(), with_findings=False)
+    result = tracker.live.result(tracker.clock(), with_findings=False)
     return Outcome(name=result.name, blind_spots=result.blind_spots, error=result.error)

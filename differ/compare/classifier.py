@@ -5,23 +5,23 @@ from hashlib import sha256
 
 from msgspec import Struct
 
-from driftline.differ.files import ABSENT, Documents, file_gaps, with_line_diff
-from driftline.differ.items import is_unmanaged, item_gaps
-from driftline.differ.normalise import equal
-from driftline.differ.structure import Gap, Structure
+from driftline.differ.compare.files import ABSENT, Documents, file_mismatches, with_line_diff
+from driftline.differ.compare.items import is_unmanaged, item_mismatches
+from driftline.differ.compare.normalise import equal
+from driftline.differ.compare.structure import Mismatch, Structure
 from driftline.schemas.config import Severity
 from driftline.schemas.defaults import Default, Defaults
 from driftline.schemas.history import Difference, Kind
-from driftline.schemas.keys import CONTENT, LINK, TYPE, Key, Path
+from driftline.schemas.keys import CONTENT, LINK, TYPE, Key, KeyPath
 from driftline.schemas.layouts import Layout
 from driftline.schemas.observation import Verdict
 from driftline.schemas.rules import Rules
 from driftline.schemas.values import HIDDEN, UNMANAGED, Items, holds_secret, is_sealed, show
 
-Record = Mapping[Path, Items]
+Record = Mapping[KeyPath, Items]
 
 
-class Judge(Struct, frozen=True, kw_only=True):
+class Classifier(Struct, frozen=True, kw_only=True):
     """All that decides a comparison, apart from the two sides."""
 
     layout: Layout
@@ -34,20 +34,20 @@ class Judge(Struct, frozen=True, kw_only=True):
     named_only: bool
     verdicts: Callable[[Key], Verdict | None]
     #: Gives the keyed digest of a resource's value.
-    seal: Callable[[Path, str], str]
+    seal: Callable[[KeyPath, str], str]
     documents: Documents
 
-    def differences(self, resource: Path, record: Record, actual: Items) -> dict[Path, Difference]:
+    def differences(self, resource: KeyPath, record: Record, actual: Items) -> dict[KeyPath, Difference]:
         declared = record.get(resource, {})
         if declared == actual or not self._covers(resource, record):
             return {}
         found = {}
-        for gap in self._gaps(resource, declared, actual):
-            key = Key(resource, gap.attribute)
-            undeclared = gap.record is None and not gap.enclosed and bool(declared)
+        for mismatch in self._mismatches(resource, declared, actual):
+            key = Key(resource, mismatch.attribute)
+            undeclared = mismatch.record is None and not mismatch.enclosed and bool(declared)
             if not self.rules.ignores(key) and (self.report_undeclared or not undeclared):
-                tokens = self._tokens(resource, gap, declared, actual)
-                found[gap.attribute] = self._classify(key, gap, *tokens)
+                tokens = self._tokens(resource, mismatch, declared, actual)
+                found[mismatch.attribute] = self._classify(key, mismatch, *tokens)
         return found
 
     def compares(self, key: Key, record: Record) -> bool:
@@ -59,30 +59,30 @@ class Judge(Struct, frozen=True, kw_only=True):
             return True
         return not key.attribute or CONTENT in declared or any(key.attribute[: len(a)] == a for a in declared)
 
-    def _covers(self, resource: Path, record: Record) -> bool:
+    def _covers(self, resource: KeyPath, record: Record) -> bool:
         if self.layout.whole_resources:
             return not self.partial or resource in record
         # A null high in a nested record leaves every resource below it unmanaged.
         return all(record.get(resource[:i], {}).get((name,)) != UNMANAGED for i, name in enumerate(resource))
 
-    def _gaps(self, resource: Path, record: Items, actual: Items) -> Iterator[Gap]:
+    def _mismatches(self, resource: KeyPath, record: Items, actual: Items) -> Iterator[Mismatch]:
         structure = Structure(resource, self.rules, merges=self.layout.merges, named_only=self.named_only)
         if not self.layout.whole_resources:
-            yield from item_gaps(structure, record, actual, enclosed=False)
+            yield from item_mismatches(structure, record, actual, enclosed=False)
         elif record.get(TYPE) == ABSENT:
             if actual:
-                yield Gap((), ABSENT, _summary(actual))
+                yield Mismatch((), ABSENT, _summary(actual))
         elif record and actual and self.layout.is_tree:
-            yield from file_gaps(structure, record, actual, self.documents)
+            yield from file_mismatches(structure, record, actual, self.documents)
         elif record and actual:
-            gaps = item_gaps(structure, record, actual, enclosed=not self.layout.merges)
-            yield from (with_line_diff(resource, gap, self.documents) for gap in gaps)
+            mismatches = item_mismatches(structure, record, actual, enclosed=not self.layout.merges)
+            yield from (with_line_diff(resource, mismatch, self.documents) for mismatch in mismatches)
         elif resource and record.get(()) != UNMANAGED:  # Only a baseline holds the root itself.
-            yield Gap((), _summary(record), _summary(actual))
+            yield Mismatch((), _summary(record), _summary(actual))
 
-    def _tokens(self, resource: Path, gap: Gap, record: Items, actual: Items) -> tuple[str, str]:
-        sides = [gap.record, gap.actual]
-        if not gap.attribute:
+    def _tokens(self, resource: KeyPath, mismatch: Mismatch, record: Items, actual: Items) -> tuple[str, str]:
+        sides = [mismatch.record, mismatch.actual]
+        if not mismatch.attribute:
             sides = [
                 "".join(self.seal(resource, items[name]) for name in self._identifying(items)) or None
                 for items in (record, actual)
@@ -90,7 +90,7 @@ class Judge(Struct, frozen=True, kw_only=True):
         left, right = ("" if v is None else sha256(self.seal(resource, v).encode()).hexdigest()[:16] for v in sides)
         return left, right
 
-    def _identifying(self, items: Items) -> list[Path]:
+    def _identifying(self, items: Items) -> list[KeyPath]:
         """What tells one whole resource from another. Owners do not: a golden directory has none."""
         return [name for name in (TYPE, LINK, CONTENT) if name in items] if self.layout.is_tree else sorted(items)
 
@@ -100,37 +100,39 @@ class Judge(Struct, frozen=True, kw_only=True):
         wanted = self.seal(key.resource, default.value) if holds_secret(actual) else default.value
         return equal(wanted, actual, self.rules.settings(key).compare)
 
-    def _kind(self, key: Key, gap: Gap, by_provider: bool | None) -> Kind:
-        if gap.actual is None:
+    def _kind(self, key: Key, mismatch: Mismatch, by_provider: bool | None) -> Kind:
+        if mismatch.actual is None:
             return "missing_item"
-        if gap.record is not None:
+        if mismatch.record is not None:
             return "manual_change"
         defaults = (default for default in self.defaults.matching(key) if by_provider is None or not default.is_preset)
-        if by_provider or any(self.accepts(default, key, gap.actual) for default in defaults):
+        if by_provider or any(self.accepts(default, key, mismatch.actual) for default in defaults):
             return "provider_default"
-        return "manual_change" if gap.enclosed else "out_of_record"
+        return "manual_change" if mismatch.enclosed else "out_of_record"
 
-    def _classify(self, key: Key, gap: Gap, record_token: str, actual_token: str) -> Difference:
+    def _classify(self, key: Key, mismatch: Mismatch, record_token: str, actual_token: str) -> Difference:
         verdict = self.verdicts(key)
-        kind = self._kind(key, gap, verdict and verdict.by_provider)
+        kind = self._kind(key, mismatch, verdict and verdict.by_provider)
         settings = self.rules.settings(key)
         # A broad `critical` rule must not page anyone for a comment or for what the provider does by itself.
-        harmless = gap.cosmetic or kind == "provider_default"
+        harmless = mismatch.cosmetic or kind == "provider_default"
         immutable = bool(settings.immutable) and not harmless
         severity: Severity = "info" if harmless else "critical" if immutable else settings.severity or "warning"
         by_kind = kind in ("manual_change", "missing_item") and not immutable
-        hidden = is_sealed(gap.record) or is_sealed(gap.actual)
-        record, actual = (HIDDEN if hidden and value is not None else show(value) for value in (gap.record, gap.actual))
+        hidden = is_sealed(mismatch.record) or is_sealed(mismatch.actual)
+        record, actual = (
+            HIDDEN if hidden and value is not None else show(value) for value in (mismatch.record, mismatch.actual)
+        )
         return Difference(
             kind=kind,
             severity=severity,
             in_scope=verdict.in_scope if verdict and not self.layout.merges and kind != "provider_default" else by_kind,
             record=record,
             actual=actual,
-            sensitive=holds_secret(gap.record) or holds_secret(gap.actual),
+            sensitive=holds_secret(mismatch.record) or holds_secret(mismatch.actual),
             immutable=immutable,
-            note=gap.note,
-            diff=gap.diff,
+            note=mismatch.note,
+            diff=mismatch.diff,
             record_token=record_token,
             actual_token=actual_token,
         )

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from driftline.schemas.history import Blindness, Side
-from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, Key, Path, prefixes, within
+from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, Key, KeyPath, prefixes, within
 from driftline.schemas.layouts import Layout
 from driftline.schemas.observation import Reading
 
@@ -13,13 +13,13 @@ _SIDES: tuple[Side, ...] = ("record", "actual")
 _SEEN_WITHOUT_OPENING = frozenset(FILE_ATTRIBUTES) - {CONTENT}
 
 
-class Sight:
-    def __init__(self, layout: Layout, looked: dict[Path, int], blindness: Iterable[Blindness]) -> None:
+class Coverage:
+    def __init__(self, layout: Layout, looked: dict[KeyPath, int], blindness: Iterable[Blindness]) -> None:
         self._layout = layout
         self._looked = looked
         self.blind = {(spot.side, spot.scope): spot for spot in blindness}
 
-    def last_seen(self, place: Path) -> int | None:
+    def last_seen(self, place: KeyPath) -> int | None:
         """When a place was last read. A scan that was blind there does not count."""
         if spots := list(self._spots_over(place)):
             times = [spot.last_seen for spot in spots if spot.last_seen is not None]
@@ -34,7 +34,7 @@ class Sight:
             return any(spot.scope != key.resource for spot in spots)
         return bool(spots)
 
-    def _spots_over(self, place: Path) -> Iterator[Blindness]:
+    def _spots_over(self, place: KeyPath) -> Iterator[Blindness]:
         if self.blind:
             yield from (spot for p in prefixes(place) for side in _SIDES if (spot := self.blind.get((side, p))))
 
@@ -56,12 +56,12 @@ class Sight:
         ]
         return ended + begun
 
-    def after(self, changes: Iterable[Blindness]) -> "Sight":
+    def after(self, changes: Iterable[Blindness]) -> "Coverage":
         """The sight once blind spots have changed. This one still answers for the time before."""
         spots = self.blind | {(spot.side, spot.scope): spot for spot in changes}
-        return Sight(self._layout, self._looked, (spot for spot in spots.values() if spot.ended_at is None))
+        return Coverage(self._layout, self._looked, (spot for spot in spots.values() if spot.ended_at is None))
 
-    def note(self, scopes: Iterable[Path], looked_at: int) -> None:
+    def note(self, scopes: Iterable[KeyPath], looked_at: int) -> None:
         for scope in scopes:
             if not scope:
                 self._looked = {path: time for path, time in self._looked.items() if time > looked_at}

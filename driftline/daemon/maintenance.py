@@ -18,7 +18,7 @@ _TICK = 0.5
 _LONGEST_RETRY = 60.0
 
 
-class Chores:
+class Maintenance:
     def __init__(self, service: Service, config: Callable[[], Config]) -> None:
         self._service = service
         self._config = config
@@ -33,7 +33,7 @@ class Chores:
     def _loop(self) -> None:
         while not self._stopping.wait(min(_TICK, seconds(self._config().publish_every))):
             config = self._config()
-            if not any(runner.board.ready for runner in list(self._service.runners.values())):
+            if not any(runner.live.ready for runner in list(self._service.runners.values())):
                 continue
             if config.keep is not None:
                 self._every(min(3600, seconds(config.keep) / 10), "prune", self._service.prune)
@@ -49,12 +49,12 @@ class Chores:
             if history.layouts:
                 export_history(self._service.state, history, export.to, export.host)
 
-    def _every(self, interval: float, name: str, chore: Callable[[], object]) -> None:
+    def _every(self, interval: float, name: str, task: Callable[[], object]) -> None:
         interval = min(interval, _LONGEST_RETRY) if name in self._failures else interval
         if name in self._done_at and time.monotonic() - self._done_at[name] < interval:
             return
         try:
-            chore()
+            task()
             self._failures.pop(name, None)
         except Exception as error:
             expected = isinstance(error, DriftlineError)

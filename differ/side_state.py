@@ -3,21 +3,21 @@
 from collections.abc import Iterator
 
 from driftline.schemas.history import Change
-from driftline.schemas.keys import CONTENT, Key, Path, prefixes
+from driftline.schemas.keys import CONTENT, Key, KeyPath, prefixes
 from driftline.schemas.layouts import Layout
 from driftline.schemas.observation import Reading, Resources
 from driftline.schemas.values import Items
 
 
-class Estate:
+class SideState:
     """A resource's items are replaced and never edited, so a Change can hold both versions."""
 
     def __init__(self, layout: Layout, resources: Resources) -> None:
         self.resources = resources
         self._layout = layout
-        self._children: dict[Path, set[Path]] | None = None
+        self._children: dict[KeyPath, set[KeyPath]] | None = None
 
-    def absorb(self, reading: Reading) -> dict[Path, Change]:
+    def absorb(self, reading: Reading) -> dict[KeyPath, Change]:
         """Take a reading as the truth for its scopes, and return what that changed."""
         scopes = set(reading.scopes)
         touched = dict.fromkeys(reading.resources)
@@ -34,7 +34,7 @@ class Estate:
                 self._set(resource, after)
         return changes
 
-    def _unseen(self, resource: Path, before: Items, seen: Items, scopes: set[Path], reading: Reading) -> Items:
+    def _unseen(self, resource: KeyPath, before: Items, seen: Items, scopes: set[KeyPath], reading: Reading) -> Items:
         """The items that the reading says nothing about: outside its scopes, or in a blind spot."""
         if self._layout.whole_resources and seen:
             return {CONTENT: before[CONTENT]} if resource in reading.blind and CONTENT in before else {}
@@ -44,7 +44,7 @@ class Estate:
             if attribute not in seen and not _was_read(self._layout.place(Key(resource, attribute)), scopes, reading)
         }
 
-    def reached_by(self, scope: Path) -> Iterator[Path]:
+    def reached_by(self, scope: KeyPath) -> Iterator[KeyPath]:
         """The resources that may have items within a scope."""
         if not scope:
             yield from self.resources
@@ -58,7 +58,7 @@ class Estate:
             if path in self.resources:
                 yield path
 
-    def index(self) -> dict[Path, set[Path]]:
+    def index(self) -> dict[KeyPath, set[KeyPath]]:
         """The paths one level below each path. It is built on first use: a single check never needs it."""
         if self._children is None:
             self._children = {}
@@ -66,7 +66,7 @@ class Estate:
                 _link(self._children, resource)
         return self._children
 
-    def _set(self, resource: Path, items: Items) -> None:
+    def _set(self, resource: KeyPath, items: Items) -> None:
         if items:
             self.resources[resource] = items
             if self._children is not None:
@@ -81,12 +81,12 @@ class Estate:
                 del self._children[resource]
 
 
-def _link(children: dict[Path, set[Path]], path: Path) -> None:
+def _link(children: dict[KeyPath, set[KeyPath]], path: KeyPath) -> None:
     while path and path not in (siblings := children.setdefault(path[:-1], set())):
         siblings.add(path)
         path = path[:-1]
 
 
-def _was_read(place: Path, scopes: set[Path], reading: Reading) -> bool:
+def _was_read(place: KeyPath, scopes: set[KeyPath], reading: Reading) -> bool:
     above = list(prefixes(place))
     return not scopes.isdisjoint(above) and reading.blind.keys().isdisjoint(above)

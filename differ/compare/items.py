@@ -2,25 +2,25 @@
 
 from collections.abc import Iterator
 
-from driftline.differ.structure import Gap, Structure
-from driftline.schemas.keys import Path, bare_name, prefixes, within
+from driftline.differ.compare.structure import Mismatch, Structure
+from driftline.schemas.keys import KeyPath, bare_name, prefixes, within
 from driftline.schemas.values import UNMANAGED, Items, Node, decode, encode
 
 
-def item_gaps(structure: Structure, record: Items, actual: Items, enclosed: bool) -> Iterator[Gap]:
+def item_mismatches(structure: Structure, record: Items, actual: Items, enclosed: bool) -> Iterator[Mismatch]:
     if record.keys() != actual.keys():
         record, actual = _fold(record, actual), _fold(actual, record)
     for attribute, value in record.items():
         if value != actual.get(attribute):
             # Maps are flattened into items, so one in a value is JSON in a string, which an apply rewrites whole.
             comparer = structure._replace(merges=False) if value.lstrip().startswith("{") else structure
-            yield from comparer.gaps(attribute, value, actual.get(attribute), enclosed)
+            yield from comparer.mismatches(attribute, value, actual.get(attribute), enclosed)
     for attribute in () if structure.named_only else actual.keys() - record.keys():
         if not is_unmanaged(record, attribute):
-            yield from structure.gaps(attribute, None, actual[attribute], enclosed)
+            yield from structure.mismatches(attribute, None, actual[attribute], enclosed)
 
 
-def is_unmanaged(record: Items, attribute: Path) -> bool:
+def is_unmanaged(record: Items, attribute: KeyPath) -> bool:
     return any(record.get(prefix) == UNMANAGED for prefix in prefixes(attribute))
 
 

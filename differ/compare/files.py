@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator
 from difflib import unified_diff
 from itertools import islice
 
-from driftline.differ.items import item_gaps
-from driftline.differ.structure import Gap, Structure
-from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, GROUP, LINK, MODE, OWNER, TYPE, Key, Path
+from driftline.differ.compare.items import item_mismatches
+from driftline.differ.compare.structure import Mismatch, Structure
+from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, GROUP, LINK, MODE, OWNER, TYPE, Key, KeyPath
 from driftline.schemas.observation import Document
 from driftline.schemas.values import HIDDEN, UNMANAGED, Items, plain_text
 
 #: Gives what is kept of a file's text, by its path and its @content.
-Documents = Callable[[Path, str], Document | None]
+Documents = Callable[[KeyPath, str], Document | None]
 
 ABSENT = "absent"
 UNPARSED = "no longer parses"
@@ -25,21 +25,21 @@ _DIRECTIVE = re.compile(r"\A#(?:!|cloud-config|include).*|^[ \t]*export[ \t]+\w+
 _SEALED_TAIL = re.compile("\0secret:[0-9a-f]*")
 
 
-def file_gaps(structure: Structure, record: Items, actual: Items, documents: Documents) -> Iterator[Gap]:
+def file_mismatches(structure: Structure, record: Items, actual: Items, documents: Documents) -> Iterator[Mismatch]:
     """Only what the record holds is compared, so a golden directory says nothing of owners."""
     if record.get(TYPE, UNMANAGED) not in (actual.get(TYPE), UNMANAGED):
-        yield Gap(TYPE, record[TYPE], actual.get(TYPE))
+        yield Mismatch(TYPE, record[TYPE], actual.get(TYPE))
         return
     for attribute in (MODE, OWNER, GROUP, LINK):
         if record.get(attribute, UNMANAGED) not in (actual.get(attribute), UNMANAGED):
-            yield Gap(attribute, record[attribute], actual.get(attribute))
+            yield Mismatch(attribute, record[attribute], actual.get(attribute))
     if record.get(CONTENT, UNMANAGED) not in (actual.get(CONTENT), UNMANAGED):
-        yield from _content_gaps(structure, Gap(CONTENT, record[CONTENT], actual.get(CONTENT)), documents)
+        yield from _content_mismatches(structure, Mismatch(CONTENT, record[CONTENT], actual.get(CONTENT)), documents)
     if fields := {attribute: value for attribute, value in record.items() if attribute not in FILE_ATTRIBUTES}:
-        yield from _declared_field_gaps(structure, fields, actual.get(CONTENT), documents)
+        yield from _declared_field_mismatches(structure, fields, actual.get(CONTENT), documents)
 
 
-def _content_gaps(structure: Structure, whole: Gap, documents: Documents) -> Iterator[Gap]:
+def _content_mismatches(structure: Structure, whole: Mismatch, documents: Documents) -> Iterator[Mismatch]:
     record, actual = (content and documents(structure.resource, content) for content in (whole.record, whole.actual))
     if not record or not actual:
         yield whole
@@ -55,7 +55,7 @@ def _content_gaps(structure: Structure, whole: Gap, documents: Documents) -> Ite
         yield whole._replace(note=note, diff=line_diff(record.text, actual.text))
         return
     before, after = dict(record.fields), dict(actual.fields)
-    found = list(item_gaps(structure._replace(strict=True), before, after, enclosed=True))
+    found = list(item_mismatches(structure._replace(strict=True), before, after, enclosed=True))
     yield from found
     if _reordered(record.order, actual.order):
         yield whole._replace(note="the order of its entries changed", diff=line_diff(record.text, actual.text))
@@ -67,31 +67,33 @@ def _content_gaps(structure: Structure, whole: Gap, documents: Documents) -> Ite
         yield whole._replace(note=note, diff=line_diff(record.text, actual.text), cosmetic=not exact)
 
 
-def _declared_field_gaps(
+def _declared_field_mismatches(
     structure: Structure, declared: Items, content: str | None, documents: Documents
-) -> Iterator[Gap]:
+) -> Iterator[Mismatch]:
     document = documents(structure.resource, content) if content else None
     if document is None or document.fields is None:
         cause = document.error if document and document.error else "it has no known format"
-        yield Gap(CONTENT, "(declared fields)", content, note=f"its fields cannot be read: {cause}")
+        yield Mismatch(CONTENT, "(declared fields)", content, note=f"its fields cannot be read: {cause}")
         return
-    gaps = item_gaps(structure, declared, dict(document.fields), enclosed=False)
-    yield from (gap for gap in gaps if gap.record is not None or gap.enclosed)
+    mismatches = item_mismatches(structure, declared, dict(document.fields), enclosed=False)
+    yield from (mismatch for mismatch in mismatches if mismatch.record is not None or mismatch.enclosed)
 
 
-def with_line_diff(resource: Path, gap: Gap, documents: Documents) -> Gap:
+def with_line_diff(resource: KeyPath, mismatch: Mismatch, documents: Documents) -> Mismatch:
     """For a source that reports a file's text, as Ansible does."""
-    if gap.attribute[:1] != CONTENT:
-        return gap
-    record, actual = (documents(resource, content) if content else None for content in (gap.record, gap.actual))
-    return gap._replace(diff=line_diff(record.text, actual.text)) if record and actual else gap
+    if mismatch.attribute[:1] != CONTENT:
+        return mismatch
+    record, actual = (
+        documents(resource, content) if content else None for content in (mismatch.record, mismatch.actual)
+    )
+    return mismatch._replace(diff=line_diff(record.text, actual.text)) if record and actual else mismatch
 
 
 def _directives(text: str) -> set[str]:
     return {" ".join(found.split()) for found in _DIRECTIVE.findall(plain_text(text))}
 
 
-def _reordered(record: tuple[Path, ...], actual: tuple[Path, ...]) -> bool:
+def _reordered(record: tuple[KeyPath, ...], actual: tuple[KeyPath, ...]) -> bool:
     """Whether the entries that both sides have stand in another order."""
     before, after = Counter(record), Counter(actual)
     common = {entry for entry, count in before.items() if after[entry] == count}

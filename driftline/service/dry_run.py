@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from driftline.collector.disk import now
 from driftline.collector.source import Request, Setup
-from driftline.cycle import Occasion, Tracker
+from driftline.cycle import CycleCause, Tracker
 from driftline.schemas.config import Target
 from driftline.schemas.errors import DriftlineError
-from driftline.schemas.history import Memory
+from driftline.schemas.history import ResumeState
 from driftline.schemas.results import TargetResult, failed
 from driftline.schemas.state import StateDir
 from driftline.schemas.times import micros
@@ -21,7 +21,7 @@ Progress = Callable[[int], None] | None
 
 def _look(context: Context, name: str, target: Target, request: Request) -> Tracker:
     runner = Runner(context, name, target)
-    runner.scan(request, Occasion(), full=True)
+    runner.scan(request, CycleCause(), full=True)
     return runner.run(lambda tracker: tracker)
 
 
@@ -31,12 +31,12 @@ def _has_history(setup: Setup) -> bool:
     return known is not None and known.actual == setup.target.actual and os.path.exists(setup.state.database)
 
 
-def _recall(setup: Setup) -> Memory:
+def _recall(setup: Setup) -> ResumeState:
     if _has_history(setup):
         with fresh_history(setup.state) as history:
             if history.layouts.get(setup.name) == setup.layout:
-                return history.of(setup.name).memory(now() - micros(setup.target.return_window))
-    return Memory()
+                return history.of(setup.name).resume_state(now() - micros(setup.target.return_window))
+    return ResumeState()
 
 
 def rehearse(state: StateDir, name: str, target: Target, progress: Progress = None) -> Tracker:
@@ -58,7 +58,7 @@ def check(state: StateDir, name: str, target: Target, progress: Progress = None)
 
 def _honour_acknowledgements(tracker: Tracker) -> None:
     with fresh_history(tracker.setup.state) as history:
-        stored = history.of(tracker.setup.name).standing().episodes if tracker.setup.name in history.layouts else ()
+        stored = history.of(tracker.setup.name).status().episodes if tracker.setup.name in history.layouts else ()
     still = [
         fresh.acknowledged(old.acknowledged_until, old.acknowledged_by, old.acknowledged_for)
         for old in stored

@@ -5,24 +5,24 @@ from collections.abc import Callable, Mapping
 from msgspec.structs import replace
 
 from driftline.schemas.history import Difference
-from driftline.schemas.keys import CONTENT, TYPE, Key, Path, within
+from driftline.schemas.keys import CONTENT, TYPE, Key, KeyPath, within
 
-Differences = Mapping[Path, Difference]
+Differences = Mapping[KeyPath, Difference]
 
 
-class Applied:
+class PendingChanges:
     """Holds tokens of values. A key without one counts as applied, so the first record seen does."""
 
     def __init__(self, tokens: Mapping[Key, str]) -> None:
-        self._tokens: dict[Path, dict[Path, str]] = {}
+        self._tokens: dict[KeyPath, dict[KeyPath, str]] = {}
         self._unsaved: dict[Key, str | None] = {}
         for key, token in tokens.items():
             self._tokens.setdefault(key.resource, {})[key.attribute] = token
 
-    def __contains__(self, resource: Path) -> bool:
+    def __contains__(self, resource: KeyPath) -> bool:
         return resource in self._tokens
 
-    def record_moved(self, resource: Path, under_old: Differences, under_new: Differences) -> None:
+    def record_moved(self, resource: KeyPath, under_old: Differences, under_new: Differences) -> None:
         """Note an edit of the record, from how the old and the new one differ from the same earlier actual state."""
         for attribute, new in under_new.items():
             old = under_old.get(attribute)
@@ -32,7 +32,7 @@ class Applied:
             token = old.record_token if old and not was_in_order else new.actual_token
             self._tokens.setdefault(resource, {})[attribute] = self._unsaved[Key(resource, attribute)] = token
 
-    def judge(self, resource: Path, found: Differences, hidden: Callable[[Key], bool]) -> Differences:
+    def mark_pending(self, resource: KeyPath, found: Differences, hidden: Callable[[Key], bool]) -> Differences:
         """Mark as pending what still equals the last applied value, and forget what has reached the record."""
         tokens = self._tokens.get(resource)
         if tokens is None:
@@ -57,7 +57,7 @@ class Applied:
             return bool(moved)
         return any(within(key.attribute, other) or within(other, key.attribute) for other in moved)
 
-    def mark_all(self) -> list[Path]:
+    def mark_all(self) -> list[KeyPath]:
         """Count the whole record as applied. Returns the resources that this concerns."""
         tokens, self._tokens = self._tokens, {}
         self._unsaved |= {Key(resource, attribute): None for resource in tokens for attribute in tokens[resource]}

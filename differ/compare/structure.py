@@ -5,9 +5,9 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import NamedTuple
 
-from driftline.differ.normalise import equal, normalise
+from driftline.differ.compare.normalise import equal, normalise
 from driftline.schemas.config import Settings
-from driftline.schemas.keys import Key, Path, named, position, selector
+from driftline.schemas.keys import Key, KeyPath, named, position, selector
 from driftline.schemas.rules import Rules
 from driftline.schemas.values import UNMANAGED, Node, by_key, decode, encode, label
 
@@ -16,10 +16,10 @@ _MAX_ALIGNED_PAIRS = 4_000_000
 _MAX_PAIRED_BLOCKS = 40_000
 
 
-class Gap(NamedTuple):
+class Mismatch(NamedTuple):
     """Two values that differ. None means absent."""
 
-    attribute: Path
+    attribute: KeyPath
     record: str | None
     actual: str | None
     #: The record declares what holds this part, so an apply would remove an added one.
@@ -33,7 +33,7 @@ class Gap(NamedTuple):
 class Structure(NamedTuple):
     """Compares the values of one resource."""
 
-    resource: Path
+    resource: KeyPath
     rules: Rules
     #: The record is a whole file, in which null, {} and [] are values.
     strict: bool = False
@@ -42,7 +42,7 @@ class Structure(NamedTuple):
     #: Members that the record does not name are unmanaged.
     named_only: bool = False
 
-    def gaps(self, path: Path, record: str | None, actual: str | None, enclosed: bool) -> Iterator[Gap]:
+    def mismatches(self, path: KeyPath, record: str | None, actual: str | None, enclosed: bool) -> Iterator[Mismatch]:
         if record in (actual, UNMANAGED):
             return
         settings = self.rules.settings(Key(self.resource, path))
@@ -53,18 +53,18 @@ class Structure(NamedTuple):
         if settings.compare == "set" and {type(left), type(right)} == {str, list}:
             left, right = _as_list(left), _as_list(right)
         if record is None or actual is None:
-            yield Gap(path, record, actual, enclosed)
+            yield Mismatch(path, record, actual, enclosed)
         elif isinstance(left, dict) and isinstance(right, dict):
             right = {name: member for name, member in right.items() if name in left or not self.named_only}
             found = list(self._pairs(path, *({named(n): m for n, m in side.items()} for side in (left, right))))
             respelled = settings.compare == "exact" and (record != encode(left) or actual != encode(decode(actual)))
-            yield from found or [Gap(path, record, actual, enclosed)] * respelled
+            yield from found or [Mismatch(path, record, actual, enclosed)] * respelled
         elif isinstance(left, list) and isinstance(right, list):
             yield from self._lists(path, left, right, settings)
         elif not equal(record, actual, settings.compare):
-            yield Gap(path, record, actual, enclosed)
+            yield Mismatch(path, record, actual, enclosed)
 
-    def _is_empty(self, path: Path, node: Node) -> bool:
+    def _is_empty(self, path: KeyPath, node: Node) -> bool:
         """Whether a node says no more than its absence would."""
         if self.strict or (node and not isinstance(node, dict)) or node == "":
             return False
@@ -72,31 +72,31 @@ class Structure(NamedTuple):
             return False
         return not isinstance(node, dict) or all(self._is_empty((*path, name), node[name]) for name in node)
 
-    def _pairs(self, path: Path, record: dict[str, Node], actual: dict[str, Node]) -> Iterator[Gap]:
+    def _pairs(self, path: KeyPath, record: dict[str, Node], actual: dict[str, Node]) -> Iterator[Mismatch]:
         for segment in record | actual:
             left, right = (encode(side[segment]) if segment in side else None for side in (record, actual))
-            yield from self.gaps((*path, segment), left, right, enclosed=not self.merges)
+            yield from self.mismatches((*path, segment), left, right, enclosed=not self.merges)
 
-    def _lists(self, path: Path, record: list[Node], actual: list[Node], settings: Settings) -> Iterator[Gap]:
+    def _lists(self, path: KeyPath, record: list[Node], actual: list[Node], settings: Settings) -> Iterator[Mismatch]:
         if settings.list_key:
             left, right = by_key(record, settings.list_key), by_key(actual, settings.list_key)
             if left is not None and right is not None:
                 yield from self._pairs(path, left, right)
                 orders = [", ".join(n[1:] for n in side if n in left and n in right) for side in (left, right)]
                 if settings.ordered and orders[0] != orders[1]:
-                    yield Gap(path, orders[0], orders[1], enclosed=True, note="the order changed")
+                    yield Mismatch(path, orders[0], orders[1], enclosed=True, note="the order changed")
                 return
         before, after = ([self._identity(path, element) for element in side] for side in (record, actual))
         if settings.compare == "set":
-            yield from self._set_gaps(path, record, actual, before, after)
+            yield from self._set_mismatches(path, record, actual, before, after)
         elif before != after and sorted(before) == sorted(after):
-            yield Gap(path, encode(record), encode(actual), enclosed=True, note="the order changed")
+            yield Mismatch(path, encode(record), encode(actual), enclosed=True, note="the order changed")
         else:
-            yield from self._sequence_gaps(path, record, actual, _align(before, after))
+            yield from self._sequence_mismatches(path, record, actual, _align(before, after))
 
-    def _set_gaps(
-        self, path: Path, record: list[Node], actual: list[Node], before: list[str], after: list[str]
-    ) -> Iterator[Gap]:
+    def _set_mismatches(
+        self, path: KeyPath, record: list[Node], actual: list[Node], before: list[str], after: list[str]
+    ) -> Iterator[Mismatch]:
         shared = set(before) & set(after)
         gone = {identity: index for index, identity in enumerate(before) if identity not in shared}
         new = {identity: actual[index] for index, identity in enumerate(after) if identity not in shared}
@@ -106,32 +106,32 @@ class Structure(NamedTuple):
                 likeness = {other: _likeness(record[index], element) for other, element in new.items()}
                 if likeness and likeness[closest := max(likeness, key=likeness.__getitem__)] >= 0.5:
                     del gone[identity]
-                    yield from self.gaps(
+                    yield from self.mismatches(
                         (*path, position(index)), encode(record[index]), encode(new.pop(closest)), True
                     )
         for identity, index in gone.items():
-            yield Gap((*path, selector("", label(identity))), encode(record[index]), None, enclosed=True)
+            yield Mismatch((*path, selector("", label(identity))), encode(record[index]), None, enclosed=True)
         for identity, element in new.items():
-            yield Gap((*path, selector("", label(identity))), None, encode(element), enclosed=True)
+            yield Mismatch((*path, selector("", label(identity))), None, encode(element), enclosed=True)
 
-    def _sequence_gaps(
-        self, path: Path, record: list[Node], actual: list[Node], pairs: list[tuple[int | None, int | None]]
-    ) -> Iterator[Gap]:
+    def _sequence_mismatches(
+        self, path: KeyPath, record: list[Node], actual: list[Node], pairs: list[tuple[int | None, int | None]]
+    ) -> Iterator[Mismatch]:
         taken = {left for left, _ in pairs}
         for left, right in pairs:
             if left is None:
                 assert right is not None
                 segment = position(f"+{right}" if right in taken else right)
-                yield Gap((*path, segment), None, encode(actual[right]), enclosed=True)
+                yield Mismatch((*path, segment), None, encode(actual[right]), enclosed=True)
             elif right is None:
-                yield Gap((*path, position(left)), encode(record[left]), None, enclosed=True)
+                yield Mismatch((*path, position(left)), encode(record[left]), None, enclosed=True)
             else:
-                yield from self.gaps((*path, position(left)), encode(record[left]), encode(actual[right]), True)
+                yield from self.mismatches((*path, position(left)), encode(record[left]), encode(actual[right]), True)
 
-    def _identity(self, path: Path, element: Node) -> str:
+    def _identity(self, path: KeyPath, element: Node) -> str:
         return encode(self._normal((*path, position(0)), element))
 
-    def _normal(self, path: Path, node: Node) -> Node:
+    def _normal(self, path: KeyPath, node: Node) -> Node:
         """A node without what the comparison overlooks, so that equal elements are spelled alike."""
         key = Key(self.resource, path)
         settings = self.rules.settings(key)

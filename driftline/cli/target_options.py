@@ -27,7 +27,7 @@ class Chosen(NamedTuple):
         return self.definitions.targets
 
 
-class Where(NamedTuple):
+class TargetOptions(NamedTuple):
     """The options as given."""
 
     config: str | None = None

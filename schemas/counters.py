@@ -26,7 +26,7 @@ class Histogram(Struct):
         self.total += value
 
 
-class Tally(Struct):
+class Counters(Struct):
     scans: int = 0
     failures: int = 0
     files_read: int = 0
