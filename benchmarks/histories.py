@@ -9,10 +9,10 @@ from pathlib import Path
 from driftline.collector.source import Request
 from driftline.cycle import CycleCause
 from driftline.schemas.config import Target
-from driftline.schemas.state import StateDir
-from driftline.service.home import Lock
-from driftline.service.requests import Definitions
 from driftline.service.service import Service
+from driftline.statedir.lock import Lock
+from driftline.statedir.names import StateDir
+from driftline.statedir.targets import Definitions
 
 _CHURNING = 1000
 

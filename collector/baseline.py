@@ -4,7 +4,6 @@ import os
 
 import msgspec
 
-from driftline.collector.disk import read_bytes, storing, write_atomically
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import (
     Key,
@@ -17,6 +16,8 @@ from driftline.schemas.keys import (
 )
 from driftline.schemas.layouts import LAYOUTS, Layout, LayoutName
 from driftline.schemas.observation import Reading
+from driftline.statedir.writing import store_file
+from driftline.system.files import read_bytes
 
 FORMAT = 1
 _MAX_BYTES = 4 << 30
@@ -45,8 +46,7 @@ def save(path: str, layout: Layout, reading: Reading) -> None:
         sorted((show_resource(style, key.resource), show_suffix(style, key.attribute)) for key in reading.marked),
         {show_path(scope): cause for scope, cause in reading.blind.items()},
     )
-    with storing(path):
-        write_atomically(path, msgspec.json.encode(baseline))
+    store_file(path, msgspec.json.encode(baseline))
 
 
 def load(path: str, layout: Layout) -> Reading:

@@ -2,11 +2,11 @@
 
 import re
 
-from driftline.collector.text import load
 from driftline.schemas.defaults import Default
 from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import Style, unquote
 from driftline.schemas.patterns import Pattern
+from driftline.system.decoding import parse_file
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _PATTERN = re.compile(rf'(?:\[(?:[^\]"]|{_QUOTED})*+\]|(?!\s+(?:#|//))[^=\[])*+')
@@ -15,7 +15,7 @@ _QUOTED_VALUE = re.compile(rf"({_QUOTED}|'[^']*')\s*(?:(?:#|//).*)?")
 
 
 def load_defaults(path: str, style: Style) -> list[Default]:
-    return load(path, lambda text: parse_defaults(text, style))
+    return parse_file(path, lambda text: parse_defaults(text, style))
 
 
 def parse_defaults(text: str, style: Style) -> list[Default]:

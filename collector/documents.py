@@ -12,14 +12,14 @@ import msgspec
 from msgspec.structs import replace
 
 from driftline.collector import formats, secrets
-from driftline.collector.disk import storing, write_atomically
 from driftline.collector.seal import Sealer
-from driftline.collector.text import as_text
 from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import CONTENT, Key, KeyPath
 from driftline.schemas.observation import Document
 from driftline.schemas.rules import Rules
 from driftline.schemas.values import SEALED, plain_text
+from driftline.statedir.writing import store_file
+from driftline.system.decoding import file_text
 
 _LOOSE_FORMATS = ("ini", "env", "properties", "keywords")
 
@@ -36,7 +36,7 @@ class TextStore:
 
     def add(self, resource: KeyPath, content: str, data: bytes) -> None:
         """Keep one version of a file. This marks the secrets that it holds."""
-        text = as_text(data)
+        text = file_text(data)
         if text is None:
             return
         if secrets.holds_private_key(text):
@@ -117,9 +117,7 @@ class TextStore:
         if not self.persistent or self._folder is None:
             self._held[name] = document
             return
-        path = os.path.join(self._folder, name)
-        with storing(path):
-            write_atomically(path, zlib.compress(msgspec.msgpack.encode(document), 1), durable=False)
+        store_file(os.path.join(self._folder, name), zlib.compress(msgspec.msgpack.encode(document), 1), durable=False)
 
     def _load(self, name: str) -> Document | None:
         if name not in self._held and self._folder is not None:

@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from driftline.collector import baseline
-from driftline.collector.disk import now
-from driftline.collector.fetch import Part, read_path, run_command, unpack
+from driftline.collector.fetch import Part, read_path, unpack
 from driftline.collector.inputs import Input
 from driftline.collector.source import Request, Setup, Source, SourceInfo
 from driftline.schemas.errors import DriftlineError, ParseError, Unreadable
@@ -15,6 +14,8 @@ from driftline.schemas.observation import Reading, Sides
 from driftline.schemas.results import silence
 from driftline.schemas.times import iso, parse_time
 from driftline.schemas.values import Node
+from driftline.system.clock import now
+from driftline.system.commands import Command, run_command
 
 T = TypeVar("T")
 
@@ -103,7 +104,9 @@ class FeedSource(Source):
             self.file.reload()
             return read_path(self.file.path, target.max_output_mb)
         if target.command:
-            return [run_command(target, request.progress)]
+            command = Command.of(target, target.command)
+            output, failure = run_command(command, request.progress)
+            return [Part(f"the output of {command.program}", output, failure=failure)]
         if not self.setup.stores:
             raise DriftlineError("it is fed by `driftline ingest`, so there is nothing to read: see `driftline status`")
         return None

@@ -6,8 +6,9 @@ import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from driftline.collector.disk import UNTRUSTED, documents_in, signature, trusted_signature
+from driftline.collector.signatures import UNTRUSTED, signature, trusted_signature
 from driftline.schemas.errors import DriftlineError
+from driftline.system.files import documents_in
 
 T = TypeVar("T")
 

@@ -6,10 +6,10 @@ import re
 from driftline.collector import formats
 from driftline.collector.layouts.declarations import declared_path
 from driftline.collector.source import Setup
-from driftline.collector.text import load
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import FILE_ATTRIBUTES, Key, KeyPath, bare_name, printable
 from driftline.schemas.layouts import ATTRIBUTES, FILES
+from driftline.system.decoding import parse_file
 
 
 def record_place(setup: Setup, key: Key) -> tuple[str, int | None]:
@@ -22,11 +22,11 @@ def record_place(setup: Setup, key: Key) -> tuple[str, int | None]:
     try:
         if in_golden:
             is_field = names and key.attribute not in FILE_ATTRIBUTES
-            line = load(path, lambda text: _field_line(key.resource, text, names)) if is_field else None
+            line = parse_file(path, lambda text: _field_line(key.resource, text, names)) if is_field else None
         elif setup.layout == FILES:
-            line = load(path, lambda text: _declaration_line(formats.of_record(path), text, key, names))
+            line = parse_file(path, lambda text: _declaration_line(formats.of_record(path), text, key, names))
         elif setup.layout == ATTRIBUTES:
-            line = load(path, lambda text: formats.line_of(formats.of_record(path), text, key.resource + names))
+            line = parse_file(path, lambda text: formats.line_of(formats.of_record(path), text, key.resource + names))
         else:
             line = None
     except DriftlineError:

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterable
 
-from driftline.collector.disk import storing
 from driftline.schemas.errors import StoreError, reason
 from driftline.schemas.keys import Key, Style, parse_resource, parse_suffix, show_resource, show_suffix
+from driftline.statedir.writing import storing
 
 _END = "\t."
 

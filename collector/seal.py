@@ -1,38 +1,18 @@
 """Replace sensitive values by keyed digests, on both sides alike and for good."""
 
 import hmac
-import os
 from collections.abc import Iterable, Mapping
 
 from driftline.collector import secrets
-from driftline.collector.disk import write_atomically
-from driftline.schemas.errors import StoreError, reason
 from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, Key, KeyPath, bare_name, position, prefixes
 from driftline.schemas.layouts import Layout
 from driftline.schemas.rules import Rules
 from driftline.schemas.values import SEALED, Items, Node, canonical, decode, encode, is_sealed
 
-KEY_BYTES = 32
-
 _METADATA = frozenset(FILE_ATTRIBUTES) - {CONTENT}
 # In {name: DB_PASSWORD, value: hunter2} the secret's name is a sibling's value.
 _VALUE_FIELDS = frozenset(("value", "@value", "#text", "setting"))
 _NAME_FIELDS = ("name", "@name", "key", "@key")
-
-
-def load_key(path: str, create: bool) -> bytes:
-    try:
-        if create and not os.path.exists(path):
-            write_atomically(path, os.urandom(KEY_BYTES))
-        with open(path, "rb") as file:
-            key = file.read()
-    except OSError as error:
-        raise StoreError(
-            f"{path}: {reason(error)}. Stored digests mean nothing without this key: restore it from a backup"
-        ) from None
-    if len(key) != KEY_BYTES:
-        raise StoreError(f"{path} is damaged: restore it from a backup")
-    return key
 
 
 class Sealer:

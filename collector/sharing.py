@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
-from driftline.collector.disk import closing
+from driftline.system.files import closing
 
 T = TypeVar("T")
 R = TypeVar("R")

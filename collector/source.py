@@ -20,8 +20,8 @@ from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.layouts import Layout
 from driftline.schemas.observation import Document, Reading, Sides
 from driftline.schemas.rules import Rules
-from driftline.schemas.state import StateDir
 from driftline.schemas.values import Items
+from driftline.statedir.names import StateDir
 
 
 class Setup(NamedTuple):
@@ -70,9 +70,9 @@ class Source(ABC):
         preset_defaults = parse_defaults("\n".join(preset.defaults for preset in presets.values()), setup.layout.style)
         self._preset_defaults = [default._replace(is_preset=True) for default in preset_defaults]
         self.sealer = Sealer(
-            setup.key, setup.layout, self.rules, load_marks(setup.state.marks(setup.name), self.layout.style)
+            setup.key, setup.layout, self.rules, load_marks(setup.state.sensitive_keys(setup.name), self.layout.style)
         )
-        self.documents = TextStore(self.sealer, self.rules, setup.state.documents(setup.name), setup.stores)
+        self.documents = TextStore(self.sealer, self.rules, setup.state.texts(setup.name), setup.stores)
         self.defaults = Defaults(self._preset_defaults)
         #: The record lists only the resources that it cares about.
         self.partial = False

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from importlib import import_module
 
 from driftline.collector import formats
-from driftline.collector.disk import explain_failure
 from driftline.collector.layouts.declarations import look_like_declarations
 from driftline.collector.source import Setup, Source
 from driftline.schemas.config import Target
 from driftline.schemas.errors import DriftlineError, Unreadable
 from driftline.schemas.layouts import ANSIBLE, ATTRIBUTES, FILES, KUBERNETES, LAYOUTS, ROWS, TERRAFORM, Layout
+from driftline.system.files import explain_failure
 
 #: Each layout's source. Only the one that is used is imported.
 _SOURCES = {

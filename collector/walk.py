@@ -9,21 +9,14 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from driftline.collector.disk import (
-    UNTRUSTED,
-    closing,
-    explain_failure,
-    open_below,
-    signature,
-    signatures_in,
-    trusted_signature,
-)
 from driftline.collector.looks import Accept, ChangeKind, Reader
 from driftline.collector.selection import Selection
 from driftline.collector.sharing import can_share, share
+from driftline.collector.signatures import UNTRUSTED, signature, signatures_in, trusted_signature
 from driftline.schemas.errors import reason
 from driftline.schemas.keys import KeyPath, prefixes, within
 from driftline.schemas.observation import Reading
+from driftline.system.files import closing, explain_failure, open_below
 
 _MAX_NESTED_LINKS = 8
 #: With this many folders waiting, a second process pays.

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from driftline.schemas.config import Severity, Target
 from driftline.schemas.layouts import LayoutName
 from driftline.schemas.results import Result, conclude
-from driftline.schemas.state import DEFAULT_STATE_DIR, StateDir
 from driftline.service import client, dry_run
-from driftline.service.home import load_known
+from driftline.statedir.names import DEFAULT_STATE_DIR, StateDir
+from driftline.statedir.targets import load_known
 
 PathName = str | os.PathLike[str]
 

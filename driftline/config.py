@@ -12,13 +12,13 @@ from msgspec.structs import replace
 
 from driftline.collector import formats
 from driftline.collector.formats.toml import parse_plain
-from driftline.collector.text import load
 from driftline.schemas.config import Config, Target, Webhook, check_url, in_order, listed, parse_address
 from driftline.schemas.errors import ParseError, nearest
 from driftline.schemas.keys import KeyPath, Style
 from driftline.schemas.layouts import LAYOUTS
 from driftline.schemas.patterns import Pattern
 from driftline.schemas.times import seconds
+from driftline.system.decoding import parse_file
 
 DEFAULT_CONFIG = "driftline.toml"
 
@@ -47,7 +47,7 @@ _TYPE_WORDS = {
 
 def load_config(path: str) -> Config:
     """Paths come back absolute."""
-    return _anchored(load(path, _parse), os.path.dirname(os.path.abspath(path)))
+    return _anchored(parse_file(path, _parse), os.path.dirname(os.path.abspath(path)))
 
 
 def check_target_name(name: str) -> str:

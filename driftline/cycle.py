@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
-from driftline.collector import disk
 from driftline.collector.marks import append_marks
 from driftline.collector.source import Request, Setup, SourceInfo
 from driftline.collector.sources import open_source
@@ -23,6 +22,7 @@ from driftline.schemas.keys import Key, KeyPath, prefixes
 from driftline.schemas.observation import Observation, Reading, Verdict, Verdicts
 from driftline.schemas.results import TargetResult
 from driftline.schemas.times import Clock, micros
+from driftline.system import clock as system_clock
 
 if TYPE_CHECKING:
     from driftline.store.writer import Store
@@ -31,7 +31,7 @@ _NOTHING_COMPARED = "nothing was compared: both the record and the actual state 
 
 
 class Timing(NamedTuple):
-    clock: Clock = disk.now
+    clock: Clock = system_clock.now
     #: None reads them from the source.
     change_times: ChangeTimes | None = None
 
@@ -200,7 +200,7 @@ class Tracker:
                 source.documents.reseal(resource)
             scrub = Scrub(exposed, seal, source.sealer.hides) if exposed else None
             self._store.append(setup.name, setup.layout, commit, events, scrub)
-            append_marks(setup.state.marks(setup.name), setup.layout.style, marks)
+            append_marks(setup.state.sensitive_keys(setup.name), setup.layout.style, marks)
         self._uncounted_reads = 0
         self.live.post(commit)
 

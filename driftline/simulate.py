@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from driftline.collector.disk import now
 from driftline.cycle import Timing
 from driftline.schemas.config import Target
 from driftline.schemas.errors import DriftlineError
@@ -18,13 +17,15 @@ from driftline.schemas.keys import printable
 from driftline.schemas.plans import ActionOptions
 from driftline.schemas.report import Report
 from driftline.schemas.results import TargetResult
-from driftline.schemas.state import StateDir
 from driftline.schemas.times import DAY, SECOND
-from driftline.service.home import Lock
-from driftline.service.requests import Apply, Definitions, Scan
+from driftline.service.requests import Apply, Scan
 from driftline.service.service import Service
+from driftline.statedir.lock import Lock
+from driftline.statedir.names import StateDir
+from driftline.statedir.targets import Definitions
 from driftline.store.reader import open_history
 from driftline.store.report import build_report
+from driftline.system.clock import now
 
 TARGET = "simulated"
 _DECLARED, _DRIFTED = "2", "5"
@@ -131,7 +132,7 @@ class _Run(NamedTuple):
             with closing(Lock(state)) as lock:
                 if os.path.exists(state.database) or not lock.acquire("command"):
                     raise DriftlineError(f"{printable(state.path)} already holds a history: name a new --state-dir")
-                world = _World(Path(state.file("estate")), self.events, start)
+                world = _World(Path(state.simulated_estate), self.events, start)
                 timing = Timing(lambda: world.time, lambda key: world.changed_at.get(key.resource + key.attribute))
                 with closing(Service(state, timing=timing)) as service:
                     self._live(world, service, start)

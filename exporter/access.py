@@ -10,10 +10,10 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 from wsgiref.types import WSGIEnvironment
 
-from driftline.collector.text import load
 from driftline.exporter.responses import Response, text
 from driftline.schemas.config import Config
 from driftline.schemas.errors import DriftlineError
+from driftline.system.decoding import parse_file
 
 _SHORTEST_TOKEN = 16
 
@@ -27,7 +27,7 @@ class Access(NamedTuple):
     def of(cls, config: Config, on_loopback: bool) -> "Access":
         token, origin = None, config.token_file or f"the environment variable {config.token_env}"
         if config.token_file is not None:
-            token = load(config.token_file, str.strip)
+            token = parse_file(config.token_file, str.strip)
         elif config.token_env is not None:
             token = os.environ.get(config.token_env, "").strip()
         if token is not None and len(token) < _SHORTEST_TOKEN:

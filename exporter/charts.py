@@ -5,7 +5,7 @@ from html import escape
 from math import ceil, log10
 
 from driftline.schemas.report import Day
-from driftline.schemas.times import show_duration
+from driftline.system.durations import show_duration
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _ROWS, _COLUMNS = 8, 64

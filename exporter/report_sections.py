@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from driftline.schemas.report import Report, Spread
-from driftline.schemas.times import show_duration
+from driftline.system.durations import show_duration
 
 _MOST_ROWS = 20
 

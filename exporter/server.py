@@ -9,7 +9,6 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 
 from waitress.server import create_server
 
-from driftline.collector import disk
 from driftline.exporter import metrics
 from driftline.exporter.access import Access
 from driftline.exporter.findings import Findings, Served
@@ -17,6 +16,7 @@ from driftline.exporter.responses import Response, text
 from driftline.exporter.site import Site
 from driftline.schemas.config import Config, parse_address
 from driftline.schemas.errors import DriftlineError, reason
+from driftline.system import clock
 
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _SAFETY = (
@@ -85,7 +85,7 @@ class Server:
         served = self._served
         match request["PATH_INFO"]:
             case "/metrics":
-                now = disk.now()
+                now = clock.now()
                 targets = [live.gauges(now) for live in served.statuses()]
                 items = self._findings.most_urgent(self._item_series, now) if self._item_series else None
                 return Response(metrics.render(targets, now, served.vitals(), items), _METRICS_TYPE)

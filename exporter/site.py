@@ -9,7 +9,6 @@ from urllib.parse import parse_qsl
 import msgspec
 from msgspec import Meta, Struct
 
-from driftline.collector.disk import now
 from driftline.exporter import pages, views
 from driftline.exporter.findings import Filter, Findings, Served
 from driftline.exporter.report_page import asset
@@ -20,6 +19,7 @@ from driftline.schemas.report import Report
 from driftline.schemas.results import EXIT_STATUS
 from driftline.store.report import build_report
 from driftline.store.timeline import timeline
+from driftline.system.clock import now
 
 T = TypeVar("T", bound=Struct)
 

@@ -64,13 +64,3 @@ def parse_time(text: str, now: int) -> int:
         raise ParseError(
             f"{text!r} is not a time: write 2h, yesterday, 2026-03-01, 2026-03-01T09:30Z or a snapshot's number"
         ) from None
-
-
-def show_duration(length: float) -> str:
-    """A length of time in seconds, as briefly as a person would say it."""
-    if length < 1:
-        return f"{length * 1000:.0f}ms" if length else "0s"
-    for unit, limit in (("s", 120), ("m", 7200), ("h", 172800)):
-        if length < limit:
-            return f"{length / _UNITS[unit]:.0f}{unit}"
-    return f"{length / _UNITS['d']:.1f}".removesuffix(".0") + "d"

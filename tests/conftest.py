@@ -9,11 +9,12 @@ import pytest
 
 from driftline.cycle import Timing
 from driftline.schemas.config import Target
-from driftline.schemas.state import StateDir
 from driftline.schemas.times import from_datetime
-from driftline.service.home import Lock
-from driftline.service.requests import Definitions, Scan
+from driftline.service.requests import Scan
 from driftline.service.service import Service
+from driftline.statedir.lock import Lock
+from driftline.statedir.names import StateDir
+from driftline.statedir.targets import Definitions
 from tests.support.daemon import Daemon
 from tests.support.etc import build_etc
 from tests.support.files import CASES

@@ -3,10 +3,10 @@
 import re
 
 from driftline.collector.formats.fields import Fields, from_entries
-from driftline.collector.text import line_at
 from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import KeyPath
 from driftline.schemas.values import Node
+from driftline.system.decoding import line_at
 
 _BLANK = re.compile(r"(?:\s+|#[^\n]*)*+")
 _ASSIGNMENT = re.compile(

@@ -5,11 +5,11 @@ import sys
 from functools import lru_cache
 
 from driftline.collector.formats.fields import Spot, Spots
-from driftline.collector.text import line_at
 from driftline.schemas.errors import ParseError, nearest
 from driftline.schemas.keys import KeyPath, show_attribute, unquote
 from driftline.schemas.observation import Resources
 from driftline.schemas.values import MAX_DEPTH, Items, Node, declared_value, leaves, storable
+from driftline.system.decoding import line_at
 
 _SKIP = re.compile(r"(?:[\s\ufeff\u200b]+|(?:#|//)[^\n]*)*+")
 _QUOTED = re.compile(r""""(?:[^"\\\n]|\\.)*+"|'[^'\n]*+\'""")

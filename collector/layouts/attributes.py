@@ -6,13 +6,13 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from driftline.collector import formats
-from driftline.collector.disk import OPEN_FILE
 from driftline.collector.formats import infra
-from driftline.collector.text import MAX_TEXT_BYTES, as_text, load
 from driftline.schemas.errors import ParseError, reason
 from driftline.schemas.keys import KeyPath, attribute_key
 from driftline.schemas.observation import Reading, Resources
 from driftline.schemas.values import Items, declared_value, leaves, plain_text
+from driftline.system.decoding import MAX_TEXT_BYTES, file_text, parse_file
+from driftline.system.files import OPEN_FILE
 
 _FIRST_READ = 4096
 
@@ -60,7 +60,7 @@ def value_of(data: bytes) -> str:
     """A file's text without its final line ends, or the checksum of what is not UTF-8 or UTF-16 text."""
     if data.isascii() and b"\0" not in data:
         return data.decode().rstrip("\r\n")
-    text = as_text(data)
+    text = file_text(data)
     if text is None or any("\udc80" <= character <= "\udcff" for character in text):
         return "sha256:" + hashlib.sha256(data).hexdigest()
     return plain_text(text).rstrip("\r\n")
@@ -76,7 +76,7 @@ def _long_value(descriptor: int, start: bytes) -> str:
 
 def load_record(path: str) -> Resources:
     name = formats.of_record(path)
-    return load(path, infra.parse if name == "infra" else lambda text: _nested(name, text))
+    return parse_file(path, infra.parse if name == "infra" else lambda text: _nested(name, text))
 
 
 def _nested(format_name: str, text: str) -> Resources:

@@ -4,12 +4,13 @@ import re
 from typing import NamedTuple
 
 from driftline.collector import formats
-from driftline.collector.layouts.files import TYPES, checksum, group_name, user_name
-from driftline.collector.text import load
+from driftline.collector.layouts.files import TYPES, checksum
 from driftline.schemas.errors import ParseError, nearest
 from driftline.schemas.keys import CONTENT, GROUP, LINK, MODE, OWNER, TYPE, KeyPath
 from driftline.schemas.observation import Resources
 from driftline.schemas.values import NULL, UNMANAGED, Items, Node, leaves
+from driftline.system.accounts import group_name, user_name
+from driftline.system.decoding import parse_file
 
 ATTRIBUTES = {"type": TYPE, "mode": MODE, "owner": OWNER, "group": GROUP, "link": LINK, "content": CONTENT}
 _NAMES = (*ATTRIBUTES, "sha256", "fields")
@@ -28,7 +29,7 @@ class _Invalid(Exception):
 
 def look_like_declarations(path: str) -> bool:
     """An attributes record is three levels deep. Declarations are two, apart from `fields`."""
-    tree = load(path, lambda text: formats.load_tree(formats.of_record(path), text))
+    tree = parse_file(path, lambda text: formats.load_tree(formats.of_record(path), text))
     entries = [entry for entry in tree.values() if isinstance(entry, dict)] if isinstance(tree, dict) else []
     members = [(name, value) for entry in entries for name, value in entry.items() if name != "fields"]
     named = sum(name in _NAMES for name, _ in members)
@@ -36,7 +37,7 @@ def look_like_declarations(path: str) -> bool:
 
 
 def load_declarations(path: str) -> Declarations:
-    return load(path, lambda text: _parse(formats.of_record(path), text))
+    return parse_file(path, lambda text: _parse(formats.of_record(path), text))
 
 
 def declared_path(text: str) -> KeyPath:

@@ -1,20 +1,19 @@
 """The `files` layout: any directory, each entry with its type, mode, owner, group, link target and content."""
 
-import grp
 import hashlib
 import os
-import pwd
 import stat
 from collections.abc import Callable
 from functools import lru_cache
 
 from driftline.collector import secrets
-from driftline.collector.disk import OPEN_FILE
-from driftline.collector.text import MAX_TEXT_BYTES
 from driftline.schemas.errors import reason
 from driftline.schemas.keys import CONTENT, GROUP, LINK, MODE, OWNER, TYPE, Key, KeyPath
 from driftline.schemas.observation import Reading
 from driftline.schemas.values import Items, storable
+from driftline.system.accounts import group_name, user_name
+from driftline.system.decoding import MAX_TEXT_BYTES
+from driftline.system.files import OPEN_FILE
 
 #: Is given each file that was read: its path, its checksum, its bytes unless it is large, and whether it is private.
 OnContent = Callable[[KeyPath, str, bytes | None, bool], None]
@@ -29,22 +28,6 @@ TYPES = {
     stat.S_IFBLK: "block device",
 }
 _CHUNK = 1 << 20
-
-
-@lru_cache(maxsize=4096)
-def user_name(uid: int) -> str:
-    try:
-        return storable(pwd.getpwuid(uid).pw_name)
-    except (KeyError, OverflowError):
-        return str(uid)
-
-
-@lru_cache(maxsize=4096)
-def group_name(gid: int) -> str:
-    try:
-        return storable(grp.getgrgid(gid).gr_name)
-    except (KeyError, OverflowError):
-        return str(gid)
 
 
 def checksum(data: bytes) -> str:

@@ -9,11 +9,11 @@ from functools import partial
 from driftline.collector.feeds import Feed, FeedSource, Prior, Text
 from driftline.collector.formats import json, yaml
 from driftline.collector.source import Setup
-from driftline.collector.text import MAX_TEXT_BYTES
 from driftline.schemas.errors import DriftlineError, ParseError, Unreadable, nearest
 from driftline.schemas.keys import KeyPath, named, show_attribute
 from driftline.schemas.observation import Reading, Resources
 from driftline.schemas.values import NULL, UNMANAGED, Node, leaves
+from driftline.system.decoding import MAX_TEXT_BYTES
 
 Row = dict[str, Node]
 #: A row, with the words that say where it stands.

@@ -18,8 +18,8 @@ from driftline.cli import findings
 from driftline.cli.output import as_table
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.results import Finding
-from driftline.schemas.state import StateDir
 from driftline.service.client import fresh_history
+from driftline.statedir.names import StateDir
 
 RECORD = """\
 resource network "measurement-network" { block = 10.40.0.0/16  subnet_count = 3  private = true }

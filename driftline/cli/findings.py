@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 import click
 
 from driftline.cli.output import as_json, as_markdown, as_table, emit, markdown_text, value_text, warn
-from driftline.collector.disk import now
 from driftline.schemas.board import gauges_of
 from driftline.schemas.config import SEVERITIES, Severity
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import printable
 from driftline.schemas.results import Finding, Result, TargetResult, conclude
-from driftline.schemas.times import SECOND, from_datetime, show_duration
+from driftline.schemas.times import SECOND, from_datetime
+from driftline.system.clock import now
+from driftline.system.durations import show_duration
 
 _HEADERS = ("SEVERITY", "TARGET", "KEY", "RECORD -> ACTUAL", "SINCE", "DELAY", "KIND", "ACTION")
 _MOST_DETAILS = 50

@@ -9,14 +9,14 @@ import click
 
 from driftline.cli.options import PATH, format_option
 from driftline.cli.output import as_json, emit
-from driftline.collector.disk import explain_failure
 from driftline.config import DEFAULT_CONFIG, check_target_name
 from driftline.exporter.report_page import asset
 from driftline.schemas.config import DEFAULT_LISTEN
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import printable
 from driftline.schemas.layouts import LAYOUTS
-from driftline.schemas.state import DEFAULT_STATE_DIR
+from driftline.statedir.names import DEFAULT_STATE_DIR
+from driftline.system.files import explain_failure
 
 _MONITORING = ("prometheus.yml", "driftline.rules.yml", "dashboard.json", "driftline.service")
 _HEAD = f"""\

@@ -10,13 +10,13 @@ from driftline.cli.findings import show_result
 from driftline.cli.options import format_option, output_option, result_options, state_options, stored_options
 from driftline.cli.output import as_csv, as_json, as_table, clip, emit, value_text, warn
 from driftline.cli.target_options import TargetOptions
-from driftline.collector.disk import now
 from driftline.schemas.config import Severity
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import printable
 from driftline.schemas.results import TargetResult
 from driftline.schemas.times import from_datetime, iso, to_datetime
 from driftline.service import client
+from driftline.system.clock import now
 
 _TIMES = "Times are UTC: 2h, yesterday, 2026-03-01, 2026-03-01T09:30Z, or a snapshot's number."
 

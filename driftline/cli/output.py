@@ -15,9 +15,9 @@ from typing import Any
 import click
 import msgspec
 
-from driftline.collector.disk import write_atomically
 from driftline.schemas.errors import DriftlineError, reason
 from driftline.schemas.keys import printable
+from driftline.system.files import write_atomically
 
 Rows = Sequence[Sequence[str]]
 

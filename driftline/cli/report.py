@@ -8,12 +8,12 @@ import click
 from driftline.cli.options import PATH, format_option, output_option, state_options, stored_options
 from driftline.cli.output import as_json, as_markdown, as_table, emit, markdown_text
 from driftline.cli.target_options import TargetOptions
-from driftline.collector.disk import now
 from driftline.exporter import charts, report_page
 from driftline.exporter.report_sections import Section, sections
 from driftline.schemas.report import Report
-from driftline.schemas.state import StateDir
 from driftline.service import client
+from driftline.statedir.names import StateDir
+from driftline.system.clock import now
 
 
 @click.command()

@@ -9,10 +9,9 @@ from driftline.collector.sources import layout_of_document
 from driftline.config import DEFAULT_CONFIG, check_target_name, load_config
 from driftline.schemas.config import Config, Target
 from driftline.schemas.errors import DriftlineError, nearest
-from driftline.schemas.state import DEFAULT_STATE_DIR, StateDir
 from driftline.service.client import require_history
-from driftline.service.home import load_known
-from driftline.service.requests import Definitions
+from driftline.statedir.names import DEFAULT_STATE_DIR, StateDir
+from driftline.statedir.targets import Definitions, load_known
 
 DEFAULT_TARGET = "default"
 

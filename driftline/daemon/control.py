@@ -10,9 +10,9 @@ from contextlib import suppress
 import msgspec
 
 from driftline.schemas.errors import DriftlineError, StoreError, reason
-from driftline.schemas.state import StateDir
-from driftline.service.channel import SOCKET, decode_message, socket_address
+from driftline.service.channel import decode_message, socket_address
 from driftline.service.requests import Message, Reply
+from driftline.statedir.names import StateDir
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ _CLIENT_PATIENCE = 60
 
 class Control:
     def __init__(self, state: StateDir, handle: Callable[[Message], Reply]) -> None:
-        self._path = state.file(SOCKET)
+        self._path = state.socket
         self._handle = handle
         self._listener = socket.socket(socket.AF_UNIX)
         try:

@@ -22,10 +22,10 @@ from driftline.schemas.board import LiveStatus
 from driftline.schemas.config import Config
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import printable
-from driftline.schemas.state import StateDir
-from driftline.service.home import Lock
-from driftline.service.requests import Definitions
 from driftline.service.service import Service
+from driftline.statedir.lock import Lock
+from driftline.statedir.names import StateDir
+from driftline.statedir.targets import Definitions
 from driftline.store.reader import History, open_history
 
 log = logging.getLogger(__name__)

@@ -13,7 +13,8 @@ from driftline.cycle import CycleCause, Tracker
 from driftline.daemon.corrector import Corrector
 from driftline.daemon.follower import POLL, Follower
 from driftline.schemas.keys import KeyPath
-from driftline.schemas.times import seconds, show_duration
+from driftline.schemas.times import seconds
+from driftline.system.durations import show_duration
 
 log = logging.getLogger(__name__)
 

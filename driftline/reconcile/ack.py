@@ -2,12 +2,12 @@
 
 import os
 
-from driftline.collector.disk import storing, write_atomically
 from driftline.cycle import Tracker
 from driftline.reconcile.selection import chosen, leave, subject_of
 from driftline.schemas.history import AuditEvent
 from driftline.schemas.plans import ActionOptions, Outcome
 from driftline.schemas.times import iso, micros
+from driftline.statedir.writing import store_file
 
 
 def acknowledge(tracker: Tracker, options: ActionOptions, duration: str | None) -> Outcome:
@@ -24,7 +24,6 @@ def acknowledge(tracker: Tracker, options: ActionOptions, duration: str | None) 
     outcome.findings = [subject_of(tracker, episode) for episode in amended]
     if amended:
         if not os.path.exists(marker := tracker.setup.state.acknowledged):
-            with storing(marker):
-                write_atomically(marker, b"")
+            store_file(marker, b"")
         tracker.amend(amended, "ack", [AuditEvent(now, name, options.actor, [f.key for f in outcome.findings], detail)])
     return outcome

@@ -7,7 +7,6 @@ from typing import Any
 from driftline.collector import formats
 from driftline.collector.layouts import attributes, declarations
 from driftline.collector.layouts.files import checksum
-from driftline.collector.text import written_text
 from driftline.differ.compare.files import ABSENT as DECLARED_ABSENT
 from driftline.reconcile import splice
 from driftline.reconcile.adoption import SECRET, Adoption, by_resource, file_edit
@@ -22,6 +21,7 @@ from driftline.schemas.history import Episode
 from driftline.schemas.keys import CONTENT, LINK, TYPE, Key, KeyPath, quote, show_key
 from driftline.schemas.observation import Resources
 from driftline.schemas.values import Node, decode, encode, holds_secret, leaves
+from driftline.system.decoding import written_text
 
 Map = dict[str, Node]
 #: Makes a record's tree agree with some findings.

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from driftline.collector.disk import storing, write_atomically
 from driftline.reconcile.tree import Entry
 from driftline.schemas.errors import Refusal
 from driftline.schemas.keys import printable
 from driftline.schemas.plans import Subject
+from driftline.statedir.writing import store_file
 
 KEPT = 20
 
@@ -49,8 +49,7 @@ class Backup(NamedTuple):
         return next((backup for backup in backups if _numbers(backup.folder)), None)
 
     def save(self, number: int, saved: Saved) -> None:
-        with storing(path := os.path.join(self.folder, str(number))):
-            write_atomically(path, msgspec.msgpack.encode(saved))
+        store_file(os.path.join(self.folder, str(number)), msgspec.msgpack.encode(saved))
 
     def load(self) -> dict[int, Saved]:
         found = {}

@@ -5,7 +5,6 @@ from functools import cached_property, partial
 
 from driftline.collector import formats
 from driftline.collector.layouts.attributes import value_of
-from driftline.collector.text import load
 from driftline.reconcile.nodes import ABSENT, Part, item_over, node_at, part_at
 from driftline.reconcile.planner import DIGEST_ONLY, Planner, Step
 from driftline.reconcile.selection import partial_merge
@@ -15,6 +14,7 @@ from driftline.schemas.errors import SkipFinding
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import Key, KeyPath, bare_name
 from driftline.schemas.values import UNMANAGED, Node, holds_secret
+from driftline.system.decoding import parse_file
 
 _CHECKSUM = re.compile("sha256:[0-9a-f]{64}")
 
@@ -24,7 +24,7 @@ class AttributesPlanner(Planner):
     def _written(self) -> Node:
         """The record's file, with the secrets and the quotes that the history does not have."""
         path = self.tracker.setup.target.record or ""
-        return _with_unmanaged(load(path, partial(tree_of, formats.of_record(path))))
+        return _with_unmanaged(parse_file(path, partial(tree_of, formats.of_record(path))))
 
     def _declared(self, key: Key) -> Part:
         if self.tracker.setup.target.record is None:

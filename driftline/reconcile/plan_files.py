@@ -10,7 +10,6 @@ from driftline.collector import formats
 from driftline.collector.feeds import as_map
 from driftline.collector.layouts.declarations import declared_path, load_declarations
 from driftline.collector.layouts.files import checksum
-from driftline.collector.text import as_text, load
 from driftline.collector.trees import FilesSource
 from driftline.cycle import Tracker
 from driftline.differ.compare.files import ABSENT
@@ -25,6 +24,7 @@ from driftline.schemas.history import Episode
 from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, GROUP, LINK, MODE, OWNER, TYPE, Key, KeyPath
 from driftline.schemas.observation import Resources
 from driftline.schemas.values import Items, Node, is_sealed
+from driftline.system.decoding import file_text, parse_file
 
 METADATA = (MODE, OWNER, GROUP, LINK)
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
@@ -55,7 +55,7 @@ class FilesPlanner(Planner):
     @cached_property
     def _written_fields(self) -> dict[KeyPath, Node]:
         record = self.tracker.setup.target.record or ""
-        entries = as_map(load(record, partial(tree_of, formats.of_record(record))))
+        entries = as_map(parse_file(record, partial(tree_of, formats.of_record(record))))
         return {declared_path(name): as_map(entry).get("fields") for name, entry in entries.items()}
 
     def _file_of(self, episode: Episode) -> KeyPath:
@@ -141,10 +141,10 @@ class FilesPlanner(Planner):
         donor = recorded_bytes(self.tracker, path)
         if donor is None:
             raise SkipFinding(DIGEST_ONLY)
-        editor = None if as_text(donor) is None else Editor.towards(path, self.source.rules, editable(donor))
+        editor = None if file_text(donor) is None else Editor.towards(path, self.source.rules, editable(donor))
         if editor is None or fields_of(editor.format, editable(donor)) is None:
             return donor
-        mismatches = None if as_text(data) is None else editor.mismatches(editable(data))
+        mismatches = None if file_text(data) is None else editor.mismatches(editable(data))
         if mismatches is None:
             guarded = any(self._is_guarded(Key(path, attribute)) for attribute in editor.wanted)
             if guarded and not self.options.force:

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from driftline.collector.text import as_text, encoding_of
 from driftline.schemas.errors import SkipFinding
 from driftline.schemas.keys import KeyPath
 from driftline.schemas.values import JSON_LITERAL, Node, plain_text
+from driftline.system.decoding import encoding_of, file_text
 
 _BARE = re.compile(r"[\w/][\w./@+-]*(?::[\w./@+-]+)*|-[0-9][0-9.]*")
 _NAME = re.compile(r"\w[\w./@+-]*")
@@ -23,14 +23,14 @@ class Quoted(str):
 
 
 def editable(data: bytes) -> str:
-    if (text := as_text(data)) is None:
+    if (text := file_text(data)) is None:
         raise SkipFinding("it is not a text file that can be edited")
     return plain_text(text)
 
 
 def saved_like(original: bytes, text: str) -> bytes:
     """With the encoding, the BOM and the line ends of the original."""
-    old = as_text(original) or ""
+    old = file_text(original) or ""
     text = text.replace("\n", "\r\n") if 2 * old.count("\r\n") > old.count("\n") else text
     return ("\ufeff" * old.startswith("\ufeff") + text).encode(encoding_of(original), "surrogateescape")
 

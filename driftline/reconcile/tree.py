@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 from hashlib import sha256
 from typing import NamedTuple
 
-from driftline.collector.disk import OPEN_FILE, OPEN_FOLDER, TEMPORARY_PREFIX, closing, open_below
 from driftline.collector.layouts.files import TYPES
 from driftline.schemas.keys import KeyPath
+from driftline.system.files import OPEN_FILE, OPEN_FOLDER, TEMPORARY_PREFIX, closing, open_below
 
 MAX_BYTES = 256 << 20
 WRITABLE_TYPES = ("file", "directory", "link", "fifo")

@@ -3,23 +3,21 @@
 import os
 from collections.abc import Collection, Iterable
 
-from msgspec.structs import replace
-
-from driftline.collector.disk import storing, write_atomically
-from driftline.collector.fetch import run_command
 from driftline.collector.source import Setup
 from driftline.reconcile.selection import compiled
 from driftline.schemas.config import Hook, in_order, listed
 from driftline.schemas.errors import Unreadable
 from driftline.schemas.keys import CONTENT, TYPE, Key
 from driftline.schemas.plans import TriggerRun
+from driftline.statedir.writing import store_file
+from driftline.system.commands import Command, run_command
 
 
 class Triggers:
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         self._hooks = in_order(setup.target.trigger)
-        self._file = os.path.join(setup.state.backups(setup.name), "owed")
+        self._file = setup.state.owed_triggers(setup.name)
         self._saved = self._from_before = self._load() & {hook.title for hook in self._hooks}
 
     def _load(self) -> set[str]:
@@ -41,8 +39,7 @@ class Triggers:
 
     def owe(self, hooks: Iterable[Hook]) -> None:
         if (titles := {hook.title for hook in hooks}) != self._saved:
-            with storing(self._file):
-                write_atomically(self._file, "\0".join(sorted(titles)).encode())
+            store_file(self._file, "\0".join(sorted(titles)).encode())
             self._saved = titles
 
     def run(self, keys: Collection[Key]) -> list[TriggerRun]:
@@ -63,6 +60,6 @@ class Triggers:
 
     def _failure_of(self, hook: Hook) -> str | None:
         try:
-            return run_command(replace(self._setup.target, command=hook.command), None).failure
+            return run_command(Command.of(self._setup.target, hook.command)).failure
         except Unreadable as error:
             return str(error)

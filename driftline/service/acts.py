@@ -10,10 +10,10 @@ from driftline.reconcile.ack import acknowledge
 from driftline.reconcile.selection import matched, require_matches
 from driftline.schemas.errors import DriftlineError, Refusal, StoreError
 from driftline.schemas.plans import Outcome
-from driftline.schemas.state import StateDir
 from driftline.service import dry_run
 from driftline.service.requests import Ack, Act, Adopt, Apply
 from driftline.service.runner import Runner
+from driftline.statedir.names import StateDir
 
 #: Runs a job on one target's tracker, in the thread that owns it.
 _Run = Callable[[Callable[[Tracker], None]], None]

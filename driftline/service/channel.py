@@ -8,12 +8,11 @@ from contextlib import contextmanager
 
 import msgspec
 
-from driftline.collector.disk import closing
 from driftline.schemas.errors import DriftlineError, reason
-from driftline.schemas.state import StateDir
 from driftline.service.requests import Message, Reply
+from driftline.statedir.names import StateDir
+from driftline.system.files import closing
 
-SOCKET = "daemon.sock"
 _PATIENCE = 3600
 
 
@@ -21,7 +20,7 @@ _PATIENCE = 3600
 def socket_address(state: StateDir) -> Iterator[str]:
     """A socket's path may be only 107 bytes long, so it is named through a descriptor of its folder."""
     with closing(os.open(state.path, os.O_RDONLY | os.O_DIRECTORY)) as folder:
-        yield f"/proc/self/fd/{folder}/{SOCKET}"
+        yield f"/proc/self/fd/{folder}/{os.path.basename(state.socket)}"
 
 
 def decode_message(data: bytes) -> Message:

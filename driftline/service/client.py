@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from driftline.collector import disk
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.history import TargetStatus
 from driftline.schemas.keys import Style, printable
 from driftline.schemas.results import BlindSpot, TargetResult, describe, silence
-from driftline.schemas.state import StateDir
 from driftline.schemas.times import from_datetime
 from driftline.service.channel import ask_daemon
-from driftline.service.home import Lock, load_known
 from driftline.service.requests import Message, Publish, Reply, Status
+from driftline.statedir.lock import Lock
+from driftline.statedir.names import StateDir
+from driftline.statedir.targets import load_known
+from driftline.system.clock import now
 
 if TYPE_CHECKING:
     from driftline.store.reader import History
@@ -88,7 +89,7 @@ def status(state: StateDir, names: Sequence[str]) -> list[TargetResult]:
     results = {target.name: target for target in reply.targets} if reply else {}
     if rest := [name for name in names if name not in results]:
         with fresh_history(state) as history:
-            results |= {name: status_of(history, name, disk.now(), past=False) for name in rest}
+            results |= {name: status_of(history, name, now(), past=False) for name in rest}
     known = load_known(state).targets
     return [_unless_stale(results[name], known[name].stale_after if name in known else None) for name in names]
 
@@ -96,7 +97,7 @@ def status(state: StateDir, names: Sequence[str]) -> list[TargetResult]:
 def _unless_stale(result: TargetResult, stale_after: str | None) -> TargetResult:
     """With no daemon to notice that a source has gone quiet, the reader must."""
     heard_at = from_datetime(result.last_success_at) if result.last_success_at else None
-    cause = silence(stale_after, heard_at, disk.now())
+    cause = silence(stale_after, heard_at, now())
     if cause is None or any(spot.scope == "." for spot in result.blind_spots):
         return result
     return replace(result, blind_spots=(BlindSpot(".", cause), *result.blind_spots))

@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from driftline.differ.compare.files import line_diff
 from driftline.schemas.keys import CONTENT, show_key
-from driftline.schemas.state import StateDir
 from driftline.schemas.values import holds_secret, show
-from driftline.service.home import documents_of
+from driftline.service.texts import documents_of
+from driftline.statedir.names import StateDir
 from driftline.store.reader import History
 from driftline.store.timeline import net_changes
 

@@ -3,18 +3,19 @@
 import os
 from collections.abc import Callable
 
-from driftline.collector.disk import now
 from driftline.collector.source import Request, Setup
 from driftline.cycle import CycleCause, Tracker
 from driftline.schemas.config import Target
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.history import ResumeState
 from driftline.schemas.results import TargetResult, failed
-from driftline.schemas.state import StateDir
 from driftline.schemas.times import micros
 from driftline.service.client import fresh_history
-from driftline.service.home import load_known, reader_key
 from driftline.service.runner import Context, Runner
+from driftline.statedir.key import reader_key
+from driftline.statedir.names import StateDir
+from driftline.statedir.targets import load_known
+from driftline.system.clock import now
 
 Progress = Callable[[int], None] | None
 

@@ -16,9 +16,9 @@ from driftline.schemas.history import Kind
 from driftline.schemas.keys import CONTENT, Key, KeyPath, bare_name, printable, show_key, within
 from driftline.schemas.patterns import Pattern
 from driftline.schemas.results import Finding
-from driftline.schemas.state import StateDir
 from driftline.schemas.values import HIDDEN, UNMANAGED, Items, is_sealed, show
 from driftline.service.dry_run import rehearse
+from driftline.statedir.names import StateDir
 
 _KINDS: dict[Kind, str] = {
     "manual_change": "the record declares it and the actual value differs, so an apply closes it",

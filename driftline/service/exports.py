@@ -8,12 +8,12 @@ from contextlib import contextmanager
 
 from msgspec import Struct
 
-from driftline.collector.disk import closing
 from driftline.exporter.parquet import Destination
 from driftline.schemas.errors import DriftlineError
-from driftline.schemas.state import StateDir
+from driftline.statedir.names import StateDir
 from driftline.store import exchange
 from driftline.store.reader import History
+from driftline.system.files import closing
 
 
 class Exported(Struct):
@@ -27,7 +27,7 @@ def export_history(state: StateDir, history: History, place: str, host: str | No
     history.start(list(history.layouts))
     done = Exported(host or socket.gethostname(), 0, dict.fromkeys(exchange.TABLES, 0))
     destination, store_id = Destination(place), exchange.store_id(history)
-    with closing(os.open(state.file("export.lock"), os.O_RDWR | os.O_CREAT, 0o600)) as lock:
+    with closing(os.open(state.export_lock, os.O_RDWR | os.O_CREAT, 0o600)) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # Two at once would write the same rows under two names.
         for target in history.layouts:
             for table in exchange.TABLES:

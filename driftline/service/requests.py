@@ -2,25 +2,11 @@
 
 from typing import TypeAlias
 
-from msgspec import Struct, field
+from msgspec import Struct
 
-from driftline.schemas.config import Target
 from driftline.schemas.plans import ActionOptions, Outcome
 from driftline.schemas.results import TargetResult
-
-
-class Definitions(Struct, frozen=True, omit_defaults=True):
-    """Targets, and the settings of the history. A state directory remembers those that it was given."""
-
-    targets: dict[str, Target] = field(default_factory=dict)
-    #: The config file that each target comes from.
-    origins: dict[str, str] = field(default_factory=dict)
-    #: Set if these are all the targets of a config file. Those that it no longer lists are retired.
-    all_of: str | None = None
-    #: Whether `publish_to` and `keep` are given, so that their absence counts.
-    has_settings: bool = False
-    publish_to: str | None = None
-    keep: str | None = None
+from driftline.statedir.targets import Definitions
 
 
 class Scan(Struct, frozen=True, tag=True):

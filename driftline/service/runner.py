@@ -11,7 +11,7 @@ from driftline.schemas.config import Target
 from driftline.schemas.errors import DriftlineError, Refusal
 from driftline.schemas.history import ResumeState
 from driftline.schemas.layouts import Layout
-from driftline.schemas.state import StateDir
+from driftline.statedir.names import StateDir
 
 if TYPE_CHECKING:
     from driftline.store.writer import Store

@@ -17,11 +17,13 @@ from driftline.schemas.errors import DriftlineError, Refusal, StoreError
 from driftline.schemas.history import AuditEvent
 from driftline.schemas.plans import Outcome
 from driftline.schemas.results import TargetResult, failed
-from driftline.schemas.state import StateDir
 from driftline.schemas.times import DAY, micros
-from driftline.service.home import documents_of, load_known, rememberable, save_known, writer_key
-from driftline.service.requests import Act, Baseline, Definitions, Ingest, Message, Publish, Reply, Scan, Status
+from driftline.service.requests import Act, Baseline, Ingest, Message, Publish, Reply, Scan, Status
 from driftline.service.runner import Context, Runner
+from driftline.service.texts import documents_of
+from driftline.statedir.key import writer_key
+from driftline.statedir.names import StateDir
+from driftline.statedir.targets import Definitions, load_known, rememberable, save_known
 from driftline.store.writer import Store
 
 log = logging.getLogger(__name__)
@@ -190,7 +192,7 @@ class Service:
         horizon = self._timing.clock() - keep
         if horizon - self.store.pruned_until() > min(DAY, keep // 10) and self.store.prune(horizon):
             for name, layout in self.store.layouts().items():
-                if os.path.isdir(self.state.documents(name)):
+                if os.path.isdir(self.state.texts(name)):
                     documents_of(self.state, name, layout).prune(self.store.contents(name), horizon)
             log.info("pruned the history older than %s", self.known.keep)
 

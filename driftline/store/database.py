@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 import duckdb
 
 from driftline.schemas.errors import StoreError, reason
-from driftline.schemas.state import StateDir
+from driftline.statedir.names import StateDir
 from driftline.store import schema
 from driftline.store.schema import Connection
 

@@ -8,9 +8,9 @@ from msgspec import Struct
 from driftline.schemas.errors import DriftlineError, ParseError
 from driftline.schemas.keys import Key
 from driftline.schemas.patterns import Pattern
-from driftline.schemas.times import show_duration
 from driftline.store import rows
 from driftline.store.reader import History
+from driftline.system.durations import show_duration
 
 
 class Event(Struct, frozen=True):

@@ -9,8 +9,8 @@ from driftline.schemas.counters import Counters
 from driftline.schemas.history import AuditEvent, Commit, ResumeState
 from driftline.schemas.keys import Key, KeyPath, Style, parse_path, show_resource
 from driftline.schemas.layouts import Layout
-from driftline.schemas.state import StateDir
 from driftline.schemas.values import HIDDEN
+from driftline.statedir.names import StateDir
 from driftline.store import recall, rows, schema
 from driftline.store.database import Database
 from driftline.store.recall import Recall

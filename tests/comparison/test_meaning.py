@@ -10,10 +10,10 @@ import yaml
 from driftline.collector import formats
 from driftline.collector.defaults import parse_defaults
 from driftline.collector.formats import infra
-from driftline.collector.text import MAX_TEXT_BYTES, as_text
 from driftline.schemas.config import Format
 from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import Style
+from driftline.system.decoding import MAX_TEXT_BYTES, file_text
 from tests.support.commands import TREES, ask, run
 from tests.support.files import write
 
@@ -308,7 +308,7 @@ def test_a_parser_raises_only_its_own_error(name):
     parse, rng, parsed = parsers.get(name, lambda text: formats.parse(name, text)), random.Random(name), 0
     inputs = [rng.randbytes(12) for _ in range(500)] + [b"", b"}", b"1", b"<a/>"]
     inputs += ["".join(rng.choices(PIECES, k=rng.randrange(12))).encode() for _ in range(4000)]
-    for text in filter(lambda text: text is not None, map(as_text, inputs)):
+    for text in filter(lambda text: text is not None, map(file_text, inputs)):
         try:
             parse(text.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace"))
             parsed += 1

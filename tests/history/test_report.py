@@ -10,8 +10,8 @@ import duckdb
 import pytest
 from pyarrow import fs, parquet
 
-from driftline.collector.disk import now
 from driftline.schemas.times import DAY, HOUR
+from driftline.system.clock import now
 from tests.support.commands import ask, run, sql
 from tests.support.files import CASES, write
 from tests.support.network import free_port, http

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from driftline.collector.disk import now
-from driftline.schemas.state import StateDir
 from driftline.schemas.times import DAY, from_datetime, iso, parse_time
 from driftline.service.client import fresh_history
+from driftline.statedir.names import StateDir
+from driftline.system.clock import now
 from tests.support.commands import REFERENCE, TREES, ask, run, spawn, sql
 from tests.support.files import write
 
@@ -322,12 +322,17 @@ def test_pruning_keeps_what_is_needed_and_gives_the_space_back(scan_at):
 
     def facts():
         with fresh_history(StateDir(".driftline")) as history:
-            tally = history.of("default").tally()[0]
+            counters = history.of("default").counters()[0]
         states = [
             sql(f"SELECT key, value FROM state_at('default', '{iso(start + d * DAY + 5)}') ORDER BY 1")
             for d in (8, 9, 11)
         ]
-        return states, sql("SELECT key, born_at, episode_id FROM open_drift ORDER BY 1"), tally.opened, tally.closed
+        return (
+            states,
+            sql("SELECT key, born_at, episode_id FROM open_drift ORDER BY 1"),
+            counters.opened,
+            counters.closed,
+        )
 
     kept, size = facts(), Path(".driftline/driftline.duckdb").stat().st_size
     after = scan_at(start + 12 * DAY, keep="4d")

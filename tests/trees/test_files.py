@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from driftline.collector.text import as_text
+from driftline.system.decoding import file_text
 from tests.support.commands import TREES, ask, run, spawn, sql
 from tests.support.files import stored_bytes, write
 
@@ -159,7 +159,7 @@ def test_every_one_line_mutation_of_an_etc_is_reported(etc, record, seed):
     assert (ask("check", *arguments).code, ask("check", *arguments).kinds) == (0, {})
     rng, mutated = random.Random(seed), set()
     for path in sorted(etc.rglob("*")):
-        if path.is_symlink() or not path.is_file() or not as_text(path.read_bytes()) or path.name.endswith("~"):
+        if path.is_symlink() or not path.is_file() or not file_text(path.read_bytes()) or path.name.endswith("~"):
             continue
         lines = path.read_bytes().split(b"\n")
         at = rng.randrange(len(lines))

@@ -23,7 +23,7 @@ class StateDir(NamedTuple):
 
     @property
     def unpublished(self) -> str:
-        """Exists while the database holds something that the copy may lack."""
+        """A marker that exists while the database holds something that the copy may lack."""
         return self.file("unpublished")
 
     @property
@@ -40,8 +40,24 @@ class StateDir(NamedTuple):
 
     @property
     def acknowledged(self) -> str:
-        """Exists once anything was acknowledged. Until then `check` has no need of the history."""
+        """A marker that exists once anything was acknowledged. Until then `check` has no need of the history."""
         return self.file("acknowledged")
+
+    @property
+    def socket(self) -> str:
+        return self.file("daemon.sock")
+
+    @property
+    def export_lock(self) -> str:
+        return self.file("export.lock")
+
+    @property
+    def simulated_estate(self) -> str:
+        """The tree of a simulation that was kept."""
+        return self.file("estate")
+
+    def owed_triggers(self, target: str) -> str:
+        return self.file("backups", target, "owed")
 
     def backups(self, target: str) -> str:
         return self.file("backups", target)
@@ -49,8 +65,8 @@ class StateDir(NamedTuple):
     def baseline(self, target: str) -> str:
         return self.file("baselines", f"{target}.json")
 
-    def marks(self, target: str) -> str:
+    def sensitive_keys(self, target: str) -> str:
         return self.file("sensitive", f"{target}.tsv")
 
-    def documents(self, target: str) -> str:
+    def texts(self, target: str) -> str:
         return self.file("documents", target)

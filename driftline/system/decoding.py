@@ -4,9 +4,9 @@ import codecs
 from collections.abc import Callable
 from typing import TypeVar
 
-from driftline.collector.disk import read_bytes
 from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import printable
+from driftline.system.files import read_bytes
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ def encoding_of(data: bytes) -> str:
     return next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
 
 
-def as_text(data: bytes) -> str | None:
+def file_text(data: bytes) -> str | None:
     """The text of an actual file with its BOM and CRs, or None for binary. Stray bytes become surrogates."""
     try:
         text = data.decode(encoding_of(data), "surrogateescape")
@@ -54,7 +54,7 @@ def line_at(text: str, offset: int) -> int:
     return text.count("\n", 0, offset) + 1
 
 
-def load(path: str, parse: Callable[[str], T]) -> T:
+def parse_file(path: str, parse: Callable[[str], T]) -> T:
     """Parse a file that a person wrote. An error names the file and the line."""
     text = ""
     try:

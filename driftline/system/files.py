@@ -2,12 +2,10 @@
 
 import os
 import stat
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from operator import attrgetter
 
-from driftline.schemas.errors import DriftlineError, StoreError, nearest, reason
+from driftline.schemas.errors import DriftlineError, nearest, reason
 from driftline.schemas.keys import KeyPath, printable
 
 #: Never follows a link, and never waits on a FIFO that was swapped in.
@@ -16,29 +14,6 @@ OPEN_FOLDER = os.O_RDONLY | os.O_NOFOLLOW | os.O_DIRECTORY
 TEMPORARY_PREFIX = ".driftline-"
 
 _DOCUMENT_TYPES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".csv", ".tsv", ".tfstate")
-
-#: The signature of a file that must be read again whatever its metadata says.
-UNTRUSTED = 0
-_FILE_SIGNATURE = attrgetter("st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")
-_TICK_NS = 20_000_000
-_COARSE_TICK_NS = 2_000_000_000
-
-
-def now() -> int:
-    return time.time_ns() // 1000
-
-
-def signature(info: os.stat_result) -> int:
-    """Changes when a file does. A folder's leaves out the times, which only follow its entries."""
-    if stat.S_ISDIR(info.st_mode):
-        return hash((info.st_ino, info.st_dev, info.st_mode, info.st_uid, info.st_gid))
-    return hash(_FILE_SIGNATURE(info))
-
-
-def trusted_signature(info: os.stat_result, read_at_ns: int) -> int:
-    """A file changed within a clock tick of being read could change again and keep its timestamps."""
-    tick = _TICK_NS if info.st_ctime_ns % 1_000_000_000 else _COARSE_TICK_NS
-    return UNTRUSTED if abs(read_at_ns - info.st_ctime_ns) < tick else signature(info)
 
 
 @contextmanager
@@ -59,27 +34,6 @@ def open_below(root: int, path: KeyPath) -> int:
         finally:
             os.close(parent)
     return folder
-
-
-def signatures_in(root: int, path: KeyPath) -> tuple[dict[str, int], set[str]]:
-    """The signature of each entry of a folder, and which of them are folders. A rescan spends its time here."""
-    found, folders, joined = {}, set(), "/".join(path)
-    # In one call, which may follow a link that was swapped in above: that can only make a path look stale.
-    descriptor = os.open(joined, OPEN_FOLDER, dir_fd=root) if 0 < len(joined) < 1000 else open_below(root, path)
-    try:
-        for name in os.listdir(descriptor):
-            try:
-                info = os.lstat(name, dir_fd=descriptor)
-            except FileNotFoundError:
-                continue
-            if stat.S_ISDIR(info.st_mode):
-                folders.add(name)
-                found[name] = signature(info)
-            else:
-                found[name] = hash(_FILE_SIGNATURE(info))
-    finally:
-        os.close(descriptor)
-    return found, folders
 
 
 def explain_failure(path: str, error: OSError) -> str:
@@ -138,20 +92,3 @@ def write_atomically(path: str, data: bytes, mode: int = 0o600, durable: bool = 
     if durable:
         with closing(os.open(folder, os.O_RDONLY)) as descriptor:
             os.fsync(descriptor)
-
-
-@contextmanager
-def storing(path: str) -> Iterator[None]:
-    """Prepare to write a file in the state directory. A failure is the store's, not a blind spot of the target."""
-    try:
-        _make_private_folder(os.path.dirname(path))
-        yield
-    except OSError as error:
-        raise StoreError(f"cannot write {printable(path)}: {reason(error)}") from None
-
-
-def _make_private_folder(path: str) -> None:
-    if not os.path.isdir(path):
-        _make_private_folder(os.path.dirname(path))
-        with suppress(FileExistsError):
-            os.mkdir(path, 0o700)

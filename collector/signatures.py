@@ -1,0 +1,48 @@
+"""Signatures: tell from its metadata alone whether a file has changed since it was read."""
+
+import os
+import stat
+from operator import attrgetter
+
+from driftline.schemas.keys import KeyPath
+from driftline.system.files import OPEN_FOLDER, open_below
+
+#: The signature of a file that must be read again whatever its metadata says.
+UNTRUSTED = 0
+_FILE_SIGNATURE = attrgetter("st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")
+_TICK_NS = 20_000_000
+_COARSE_TICK_NS = 2_000_000_000
+
+
+def signature(info: os.stat_result) -> int:
+    """Changes when a file does. A folder's leaves out the times, which only follow its entries."""
+    if stat.S_ISDIR(info.st_mode):
+        return hash((info.st_ino, info.st_dev, info.st_mode, info.st_uid, info.st_gid))
+    return hash(_FILE_SIGNATURE(info))
+
+
+def trusted_signature(info: os.stat_result, read_at_ns: int) -> int:
+    """A file changed within a clock tick of being read could change again and keep its timestamps."""
+    tick = _TICK_NS if info.st_ctime_ns % 1_000_000_000 else _COARSE_TICK_NS
+    return UNTRUSTED if abs(read_at_ns - info.st_ctime_ns) < tick else signature(info)
+
+
+def signatures_in(root: int, path: KeyPath) -> tuple[dict[str, int], set[str]]:
+    """The signature of each entry of a folder, and which of them are folders. A rescan spends its time here."""
+    found, folders, joined = {}, set(), "/".join(path)
+    # In one call, which may follow a link that was swapped in above: that can only make a path look stale.
+    descriptor = os.open(joined, OPEN_FOLDER, dir_fd=root) if 0 < len(joined) < 1000 else open_below(root, path)
+    try:
+        for name in os.listdir(descriptor):
+            try:
+                info = os.lstat(name, dir_fd=descriptor)
+            except FileNotFoundError:
+                continue
+            if stat.S_ISDIR(info.st_mode):
+                folders.add(name)
+                found[name] = signature(info)
+            else:
+                found[name] = hash(_FILE_SIGNATURE(info))
+    finally:
+        os.close(descriptor)
+    return found, folders

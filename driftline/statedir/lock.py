@@ -1,0 +1,51 @@
+"""The lock of a state directory, and its privacy."""
+
+import fcntl
+import os
+
+from driftline.schemas.errors import StoreError, reason
+from driftline.schemas.keys import printable
+from driftline.statedir.names import StateDir
+
+
+class Lock:
+    """The lock that the one writing process holds. The kernel releases it when that process dies."""
+
+    def __init__(self, state: StateDir) -> None:
+        try:
+            _make_private(state)
+            self._descriptor = os.open(state.lock, os.O_RDWR | os.O_CREAT, 0o600)
+        except OSError as error:
+            raise StoreError(f"cannot use {printable(state.path)} as the state directory: {reason(error)}") from None
+
+    def acquire(self, role: str) -> bool:
+        try:
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        # One overwrite of a fixed length, which works on a full disk too.
+        os.pwrite(self._descriptor, f"{role} {os.getpid()}".ljust(32).encode(), 0)
+        return True
+
+    def holder(self) -> tuple[str, str]:
+        """The role and the process id of whoever took the lock last."""
+        role, _, pid = os.pread(self._descriptor, 32, 0).decode(errors="replace").strip().partition(" ")
+        return role, pid
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+
+def _make_private(state: StateDir) -> None:
+    os.makedirs(state.path, mode=0o700, exist_ok=True)
+    if os.stat(state.path).st_mode & 0o077:
+        if (
+            not os.path.exists(state.lock)
+            and set(os.listdir(state.path)) - {"lost+found"}
+            and not os.path.exists(state.key)
+        ):
+            raise StoreError(
+                f"{printable(state.path)} holds other files and is open to other users: "
+                "give --state-dir a folder of its own"
+            )
+        os.chmod(state.path, 0o700)

@@ -1,0 +1,49 @@
+"""The targets that a state directory remembers."""
+
+import json
+
+import msgspec
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from driftline.schemas.config import Target
+from driftline.schemas.errors import StoreError, reason
+from driftline.schemas.keys import printable
+from driftline.statedir.names import StateDir
+from driftline.statedir.writing import store_file
+
+
+class Definitions(Struct, frozen=True, omit_defaults=True):
+    """Targets, and the settings of the history. A state directory remembers those that it was given."""
+
+    targets: dict[str, Target] = field(default_factory=dict)
+    #: The config file that each target comes from.
+    origins: dict[str, str] = field(default_factory=dict)
+    #: Set if these are all the targets of a config file. Those that it no longer lists are retired.
+    all_of: str | None = None
+    #: Whether `publish_to` and `keep` are given, so that their absence counts.
+    has_settings: bool = False
+    publish_to: str | None = None
+    keep: str | None = None
+
+
+def load_known(state: StateDir) -> Definitions:
+    try:
+        with open(state.targets, "rb") as file:
+            return msgspec.convert(json.load(file), Definitions)
+    except (FileNotFoundError, NotADirectoryError):
+        return Definitions()
+    except OSError as error:
+        raise StoreError(f"cannot read {printable(state.targets)}: {reason(error)}") from None
+    except (ValueError, msgspec.ValidationError) as error:
+        raise StoreError(f"{printable(state.targets)} is damaged, or from a newer release: {error}") from None
+
+
+def save_known(state: StateDir, known: Definitions) -> None:
+    store_file(state.targets, json.dumps(msgspec.to_builtins(known), indent=1).encode())
+
+
+def rememberable(target: Target) -> Target:
+    """A target without the arguments of its commands, which may hold secrets. They stay in the config file."""
+    hooks = tuple(replace(hook, command=hook.command[:1]) for hook in target.trigger)
+    return replace(target, command=target.command[:1], trigger=hooks)

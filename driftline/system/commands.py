@@ -1,0 +1,119 @@
+"""Run a command that the config names. Its arguments and its messages may hold secrets, so neither is ever shown."""
+
+import os
+import selectors
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from driftline.schemas.config import Target
+from driftline.schemas.errors import Unreadable, reason
+from driftline.schemas.keys import printable
+from driftline.schemas.times import seconds
+
+_STDERR_KEPT = 8192
+#: A command's own message may quote a secret, so only these phrases are taken from it.
+_KNOWN_CAUSES = (
+    "connection refused",
+    "could not connect",
+    "no such host",
+    "timed out",
+    "authentication failed",
+    "no valid credential",
+    "expired",
+    "unauthorized",
+    "forbidden",
+    "permission denied",
+    "state lock",
+    "does not exist",
+    "no such file or directory",
+    "not found",
+    "syntax error",
+)
+
+
+class Command(NamedTuple):
+    arguments: Sequence[str]
+    cwd: str | None
+    timeout: str
+    max_output_mb: int
+
+    @classmethod
+    def of(cls, target: Target, arguments: Sequence[str]) -> "Command":
+        """A command that runs in a target's folder and within its limits."""
+        return cls(arguments, target.cwd, target.timeout, target.max_output_mb)
+
+    @property
+    def program(self) -> str:
+        return printable(os.path.basename(self.arguments[0]))
+
+
+class Finished(NamedTuple):
+    output: bytes
+    #: Why the command counts as failed.
+    failure: str | None
+
+
+def run_command(command: Command, interrupt: Callable[[int], None] | None = None) -> Finished:
+    """Run a command to its end, without a shell. Raises Unreadable if it cannot start, or passes a limit."""
+    pipe = subprocess.PIPE
+    try:
+        process = subprocess.Popen(
+            command.arguments,
+            cwd=command.cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=pipe,
+            stderr=pipe,
+            start_new_session=True,
+        )
+    except (OSError, ValueError) as error:
+        cause = reason(error) if isinstance(error, OSError) else "an argument holds a NUL"
+        raise Unreadable(f"cannot run {command.program}: {cause}") from None
+    with process:
+        try:
+            output, errors = _drain(process, command, interrupt)
+        except BaseException:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            raise
+    return Finished(output, _failure(command, process.returncode, errors) if process.returncode else None)
+
+
+def _failure(command: Command, status: int, errors: bytes) -> str:
+    said = errors.lower()
+    cause = next((f": {phrase}" for phrase in _KNOWN_CAUSES if phrase.encode() in said), "; run it by hand to see why")
+    how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+    return f"{command.program} {how}{cause}"
+
+
+def _drain(
+    process: subprocess.Popen[bytes], command: Command, interrupt: Callable[[int], None] | None
+) -> tuple[bytes, bytes]:
+    assert process.stdout is not None
+    assert process.stderr is not None
+    output, errors = bytearray(), bytearray()
+    deadline = time.monotonic() + seconds(command.timeout)
+    with selectors.DefaultSelector() as selector:
+        selector.register(process.stdout, selectors.EVENT_READ, output)
+        selector.register(process.stderr, selectors.EVENT_READ, errors)
+        while True:
+            # A helper that it left behind, such as an SSH master, may hold the pipes open after it has ended.
+            ended = process.poll() is not None
+            ready = selector.select(0 if ended else 0.1 if selector.get_map() else 0.005)
+            if ended and not ready:
+                return bytes(output), bytes(errors)
+            for key, _ in ready:
+                if chunk := os.read(key.fd, 1 << 20):
+                    key.data.extend(chunk)
+                else:
+                    selector.unregister(key.fileobj)
+            del errors[:-_STDERR_KEPT]
+            if len(output) > command.max_output_mb << 20:
+                raise Unreadable(f"{command.program} printed more than max_output_mb = {command.max_output_mb}")
+            if time.monotonic() > deadline:
+                raise Unreadable(f"{command.program} timed out after {command.timeout}")
+            if interrupt:
+                interrupt(0)
