@@ -11,7 +11,8 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
-from driftline.collector import formats, secrets
+from driftline.collector import secrets
+from driftline.collector.formats.registry import format_for, format_named
 from driftline.collector.seal import Sealer
 from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import CONTENT, Key, KeyPath
@@ -20,8 +21,6 @@ from driftline.schemas.rules import Rules
 from driftline.schemas.values import SEALED, plain_text
 from driftline.statedir.writing import store_file
 from driftline.system.decoding import file_text
-
-_LOOSE_FORMATS = ("ini", "env", "properties", "keywords")
 
 
 class TextStore:
@@ -45,8 +44,7 @@ class TextStore:
         text = text.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
         document = Document(digest=digest, text=text, verbatim=True)
         marked = self._rules.decides_secrets or self._sealer.has_marks(resource)
-        # The columns of an account file have no names in its text, and one is the password.
-        if marked or secrets.may_hold_secret(text) or formats.guess(resource, "") in ("passwd", "group"):
+        if marked or secrets.may_hold_secret(text) or format_for(resource, "", None).secret_members:
             document = self._sealed(resource, document)
         if not document.verbatim:
             # With the rest of the text known, a plain checksum would let the secret be guessed.
@@ -78,12 +76,14 @@ class TextStore:
             return document
         text = plain_text(document.text)
         private = self._sealer.is_marked(Key(resource))
-        name = self._rules.settings(Key(resource)).format or formats.guess(resource, text)
+        format = format_for(resource, text, self._rules)
         try:
-            parsed = formats.parse(name, text)
+            parsed = format.parse(text)
         except ParseError as error:
-            return replace(document, format=name, error=f"line {error.line}" if private else str(error))
-        return replace(document, format=name, fields=parsed and parsed.fields, order=parsed.order if parsed else ())
+            return replace(document, format=format.name, error=f"line {error.line}" if private else str(error))
+        return replace(
+            document, format=format.name, fields=parsed and parsed.fields, order=parsed.order if parsed else ()
+        )
 
     def _sealed(self, resource: KeyPath, source: Document) -> Document:
         private = self._sealer.is_marked(Key(resource))
@@ -96,10 +96,8 @@ class TextStore:
         if document.fields is not None:
             plain = dict(document.fields)
             fields = self._sealer.seal(resource, self._sealer.inspect(resource, plain))
-            if any(
-                _name_may_be_secret(name, value, private and document.format in _LOOSE_FORMATS)
-                for name, value in plain.items()
-            ):
+            suspicious = private and format_named(document.format or "text").reads_bare_words
+            if any(_name_may_be_secret(name, value, suspicious) for name, value in plain.items()):
                 return replace(document, text=None, verbatim=False, fields=None, order=())
             if fields != plain:
                 return replace(document, text=None, verbatim=False, fields=tuple(fields.items()))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from driftline.collector import baseline
-from driftline.collector.fetch import Part, read_path, unpack
+from driftline.collector.fetch import Fetched, read_path, unpack
 from driftline.collector.inputs import Input
 from driftline.collector.source import Request, Setup, Source, SourceInfo
 from driftline.schemas.errors import DriftlineError, ParseError, Unreadable
@@ -63,7 +63,7 @@ class FeedSource(Source):
         self._record_file = Input(path, lambda: self._load_record(path))
         self.inputs.insert(0, self._record_file)
         self._has_record = False
-        self._captured: list[Part] | None = None
+        self._captured: list[Fetched] | None = None
 
     @abstractmethod
     def _parse(self, texts: list[Text], prior: Prior) -> Feed:
@@ -90,14 +90,14 @@ class FeedSource(Source):
             raise DriftlineError(f"{path}: the record declares nothing, so nothing can be compared")
         return record
 
-    def _texts(self, parts: list[Part]) -> list[Text]:
+    def _texts(self, parts: list[Fetched]) -> list[Text]:
         limit = self.setup.target.max_output_mb
         return [Text(part.name, unpack(part, limit)) for part in parts]
 
-    def _fetch(self, request: Request) -> list[Part] | None:
+    def _fetch(self, request: Request) -> list[Fetched] | None:
         target, captured, self._captured = self.setup.target, self._captured, None
         if request.data is not None:
-            return [Part("the input", request.data)]
+            return [Fetched("the input", request.data)]
         if captured or not request.everything:
             return captured
         if self.file is not None:
@@ -106,12 +106,12 @@ class FeedSource(Source):
         if target.command:
             command = Command.of(target, target.command)
             output, failure = run_command(command, request.progress)
-            return [Part(f"the output of {command.program}", output, failure=failure)]
+            return [Fetched(f"the output of {command.program}", output, failure=failure)]
         if not self.setup.stores:
             raise DriftlineError("it is fed by `driftline ingest`, so there is nothing to read: see `driftline status`")
         return None
 
-    def _feed(self, parts: list[Part], prior: Prior) -> Feed:
+    def _feed(self, parts: list[Fetched], prior: Prior) -> Feed:
         failure = parts[0].failure
         try:
             feed = self._parse(self._texts(parts), prior)
@@ -140,7 +140,7 @@ class FeedSource(Source):
             self.warning, feed = None, Feed(Reading(scopes=[()], blind={(): str(error)}))
         return feed.record or self._fit_record(record, feed.actual, known), feed.actual
 
-    def _if_newer(self, feed: Feed, parts: list[Part]) -> Feed:
+    def _if_newer(self, feed: Feed, parts: list[Fetched]) -> Feed:
         last = self.info.source_time
         if feed.time is not None and last is not None and feed.time <= last:
             self.warning = f"the input of {iso(feed.time)} is not newer than the last, of {iso(last)}: nothing changed"
@@ -165,24 +165,6 @@ class FeedSource(Source):
         actual = self._feed(parts, Prior(request, Sides({}, {}))).actual
         self._captured, self.info = parts, SourceInfo()  # The cycle that follows judges this very input.
         return actual
-
-
-def as_map(node: Node) -> dict[str, Node]:
-    return node if isinstance(node, dict) else {}
-
-
-def as_maps(node: Node) -> list[dict[str, Node]]:
-    return [element for element in node if isinstance(element, dict)] if isinstance(node, list) else []
-
-
-def as_text(node: Node) -> str:
-    return node if isinstance(node, str) else ""
-
-
-def dig(node: Node, *names: str) -> Node:
-    for name in names:
-        node = as_map(node).get(name)
-    return node
 
 
 def own_time(node: Node) -> int | None:

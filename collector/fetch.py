@@ -15,7 +15,7 @@ from driftline.system.files import documents_in, explain_failure, read_bytes
 _MOST_HANDED_IN = 1 << 30
 
 
-class Part(NamedTuple):
+class Fetched(NamedTuple):
     name: str
     data: bytes
     changed_at: int | None = None
@@ -35,14 +35,14 @@ def read_handed_in(file: str) -> bytes:
     return data
 
 
-def read_path(path: str, limit_mb: int) -> list[Part]:
+def read_path(path: str, limit_mb: int) -> list[Fetched]:
     def refuse(error: OSError) -> NoReturn:
         raise Unreadable(explain_failure(error.filename or path, error))
 
     try:
         files = documents_in(path, refuse) if os.path.isdir(path) else [(path, os.stat(path))]
         parts = [
-            Part(printable(name), read_bytes(name, limit_mb << 20), info.st_ctime_ns // 1000) for name, info in files
+            Fetched(printable(name), read_bytes(name, limit_mb << 20), info.st_ctime_ns // 1000) for name, info in files
         ]
     except OSError as error:
         refuse(error)
@@ -53,7 +53,7 @@ def read_path(path: str, limit_mb: int) -> list[Part]:
     return parts
 
 
-def unpack(part: Part, limit_mb: int, may_be_empty: bool = False) -> str:
+def unpack(part: Fetched, limit_mb: int, may_be_empty: bool = False) -> str:
     data = part.data
     try:
         if data.startswith(b"\x1f\x8b"):

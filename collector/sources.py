@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from importlib import import_module
 
-from driftline.collector import formats
+from driftline.collector.formats.registry import is_data_file
 from driftline.collector.layouts.declarations import look_like_declarations
 from driftline.collector.source import Setup, Source
 from driftline.schemas.config import Target
@@ -66,17 +66,17 @@ def _tree_layout(target: Target, stored: Layout | None) -> Layout:
         if stored is None:
             raise DriftlineError(explain_failure(target.record, error)) from None
         return stored
-    if formats.of_record(target.record) == "infra":
+    if not is_data_file(target.record):
         return ATTRIBUTES
     return stored or (FILES if look_like_declarations(target.record) else ATTRIBUTES)
 
 
 def layout_of_document(target: Target, data: bytes) -> Layout:
-    from driftline.collector.fetch import Part, unpack
+    from driftline.collector.fetch import Fetched, unpack
 
     if target.key:
         return ROWS
-    text = unpack(Part("the input", data), target.max_output_mb)
+    text = unpack(Fetched("the input", data), target.max_output_mb)
     found = {layout: m.start() for layout, sign in _TELLTALES.items() if (m := re.search(sign, text, re.MULTILINE))}
     if not found:
         raise Unreadable(

@@ -5,7 +5,8 @@ import stat
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
 
-from driftline.collector import baseline, formats, secrets
+from driftline.collector import baseline, secrets
+from driftline.collector.formats.registry import is_data_file
 from driftline.collector.inputs import Input
 from driftline.collector.layouts import attributes
 from driftline.collector.layouts.declarations import load_declarations
@@ -95,7 +96,7 @@ class FilesSource(TreeSource):
         self._declared_contents: dict[KeyPath, bytes] = {}
         self._golden: Walker | None = None
         self._golden_error: str | None = None
-        if (record := setup.target.record) and (os.path.isdir(record) or formats.of_record(record) == "infra"):
+        if (record := setup.target.record) and (os.path.isdir(record) or not is_data_file(record)):
             self._golden = Walker(record, FilesReader(lambda *_: None, golden=True), self.selection, setup.watches)
             self.walkers.insert(0, self._golden)
         else:

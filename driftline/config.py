@@ -10,8 +10,7 @@ import msgspec
 from msgspec import inspect
 from msgspec.structs import replace
 
-from driftline.collector import formats
-from driftline.collector.formats.toml import parse_plain
+from driftline.collector.formats import toml
 from driftline.schemas.config import Config, Target, Webhook, check_url, in_order, listed, parse_address
 from driftline.schemas.errors import ParseError, nearest
 from driftline.schemas.keys import KeyPath, Style
@@ -63,15 +62,15 @@ def check_duration(text: str) -> str:
 
 
 def _parse(text: str) -> Config:
-    tables = parse_plain(text)
+    tables = toml.parse_plain(text)
     for path, cause in _faults(inspect.type_info(Config), tables, ()):
-        raise ParseError(cause, formats.line_of("toml", text, path))
+        raise ParseError(cause, toml.FORMAT.line_of(text, path))
     config = msgspec.convert(tables, Config)
     for path, check, value in _checks(config):
         try:
             check(value)
         except ParseError as error:
-            raise ParseError(error.cause, formats.line_of("toml", text, path)) from None
+            raise ParseError(error.cause, toml.FORMAT.line_of(text, path)) from None
     return config
 
 

@@ -14,7 +14,7 @@ from driftline.schemas.layouts import LayoutName
 
 Severity = Literal["info", "warning", "critical"]
 Compare = Literal["default", "exact", "number", "boolean", "caseless", "set", "quantity", "duration", "version"]
-Format = Literal[
+FormatName = Literal[
     "json", "yaml", "toml", "ini", "systemd", "env", "properties", "sysctl", "keywords",
     "xml", "passwd", "group", "text"
 ]  # fmt: skip
@@ -38,7 +38,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
     #: For a list with a `list_key`: whether its order counts all the same.
     ordered: bool | None = None
     sensitive: bool | None = None
-    format: Format | None = None
+    format: FormatName | None = None
     immutable: bool | None = None
     policy: Policy | None = None
 

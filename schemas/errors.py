@@ -20,6 +20,10 @@ class ParseError(DriftlineError):
         return DriftlineError(f"{where}: {self.cause}")
 
 
+class DuplicateKey(ParseError):
+    """A key that a text gives twice."""
+
+
 class Unreadable(DriftlineError):
     """The actual state cannot be read, so its target is blind."""
 

@@ -1,33 +1,49 @@
-"""/etc/passwd and /etc/group. An account is one field, so a new one is one finding."""
+"""What /etc/passwd and /etc/group share. An account is one field, so a new one is one finding."""
 
 from collections import Counter
 
-from driftline.collector.formats.fields import Fields, from_entries, statements
+from driftline.collector.formats.lines import LineFormat
+from driftline.collector.formats.statements import LineEntry, statements
 from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import KeyPath
-from driftline.schemas.values import Node
+from driftline.schemas.nodes import as_map, as_text, dig
+from driftline.schemas.values import Node, decode
 
 
-def parse_passwd(text: str) -> Fields:
-    return _parse(text, ("password", "uid", "gid", "gecos", "home", "shell"))
+class AccountFormat(LineFormat):
+    separator = ":"
+    secret_members = ("password",)
+    #: The columns after the name. The second is the account's number.
+    columns: tuple[str, ...]
 
+    def read_column(self, column: str, text: str) -> Node:
+        return text
 
-def parse_group(text: str) -> Fields:
-    return _parse(text, ("password", "gid", "members"))
+    def entries(self, text: str) -> list[LineEntry]:
+        entries = []
+        for statement in statements(text, "#"):
+            name, *values = statement.text.split(":")
+            if len(values) != len(self.columns) or not name:
+                raise ParseError(f"expected {len(self.columns) + 1} fields separated by colons", statement.line)
+            account = {c: self.read_column(c, value) for c, value in zip(self.columns, values, strict=True)}
+            entries.append(LineEntry((name,), account, statement.spot(len(name) + 1)))
+        return entries
 
+    def barriers(self, entries: list[LineEntry]) -> set[KeyPath]:
+        """Of accounts that share a number the first gives it its name, and NIS lines act where they stand."""
+        numbers = {entry.name: dig(entry.value, self.columns[1]) for entry in entries}
+        shared = Counter(numbers.values())
+        return {name for name, number in numbers.items() if shared[number] > 1 or name[0].startswith(("+", "-"))}
 
-def _parse(text: str, columns: tuple[str, ...]) -> Fields:
-    entries: list[tuple[KeyPath, Node]] = []
-    numbers: dict[KeyPath, str] = {}
-    for number, line in statements(text, "#"):
-        name, *values = line.split(":")
-        if len(values) != len(columns) or not name:
-            raise ParseError(f"expected {len(columns) + 1} fields separated by colons", number)
-        account: dict[str, Node] = dict(zip(columns, values, strict=True))
-        if "members" in account:
-            account["members"] = [*sorted(filter(None, values[-1].split(",")))]
-        entries.append(((name,), account))
-        numbers[name,] = values[1]
-    # Of accounts that share a number the first gives it its name, and NIS lines act where they stand.
-    shared = Counter(numbers.values())
-    return from_entries(entries, lambda path, _: shared[numbers[path]] > 1 or path[0][0] in "+-")
+    def spell(self, value: Node, like: str) -> str:
+        """A column that keeps its value keeps its spelling."""
+        account = as_map(decode(value) if isinstance(value, str) else value)
+        written = dict(zip(self.columns, like.split(":"), strict=False))
+        cells = []
+        for column in self.columns:
+            cell = account.get(column)
+            if column in written and self.read_column(column, written[column]) == cell:
+                cells.append(written[column])
+            else:
+                cells.append(",".join(map(as_text, cell)) if isinstance(cell, list) else as_text(cell))
+        return ":".join(cells)

@@ -4,9 +4,13 @@ import re
 import sys
 from functools import lru_cache
 
-from driftline.collector.formats.fields import Spot, Spots
-from driftline.schemas.errors import ParseError, nearest
+from driftline.collector.formats.base import Splice, Spot, Spots, final_newline, spliced
+from driftline.collector.formats.splicer import Splicer
+from driftline.collector.formats.trees import TreeFormat
+from driftline.collector.formats.value_writer import ValueWriter
+from driftline.schemas.errors import ParseError, SkipFinding, nearest
 from driftline.schemas.keys import KeyPath, show_attribute, unquote
+from driftline.schemas.nodes import as_map
 from driftline.schemas.observation import Resources
 from driftline.schemas.values import MAX_DEPTH, Items, Node, declared_value, leaves, storable
 from driftline.system.decoding import line_at
@@ -17,27 +21,11 @@ _CURLY_QUOTES = "\u201c\u201d\u2018\u2019\u201e"
 _NAME = re.compile(rf"""[^\s={{}}\[\]"'#,;{_CURLY_QUOTES}]+""")
 _BARE = re.compile(rf"""[^\s={{}}\[\]"'#,;{_CURLY_QUOTES}](?:[^\s{{}}",;]|[,;](?=[^\s}}]))*+""")
 _BARE_ELEMENT = re.compile(rf"""[^\s={{}}\[\]"'#,;{_CURLY_QUOTES}][^\s{{}}\]",]*+""")
+_ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 _EQUALS_NEXT = re.compile(r"[ \t]*=")
 # Most records are written by a program and hold nothing but this, which is read without tokenizing.
 _PLAIN_PAIR = re.compile(r'(\w+) *= *"([^"\\\n]*)"')
 _PLAIN_RESOURCE = re.compile(r'resource (\w+) "([\w-]+)" \{((?:\s*+\w++ *+= *+"[^"\\\n]*+")*+)\s*\}')
-
-
-def parse(text: str) -> Resources:
-    return _Parser(text, None).record()
-
-
-def load(text: str) -> Node:
-    """As a tree of types, names and attributes."""
-    parser = _Parser(text, {})
-    parser.record()
-    return dict(parser.tree)
-
-
-def locate(text: str) -> Spots:
-    spots: Spots = {}
-    _Parser(text, spots).record()
-    return spots
 
 
 @lru_cache(maxsize=8192)
@@ -201,3 +189,70 @@ class _Parser:
 
 def _keep_escape(match: re.Match[str]) -> str:
     return match[0].lower() if match[1] else "\\\\"
+
+
+def parse(text: str) -> Resources:
+    return _Parser(text, None).record()
+
+
+class _Writer(ValueWriter):
+    assignment = " = "
+
+    def quoted(self, text: str) -> str:
+        return '"' + "".join(_ESCAPES.get(c) or (c if c >= " " else f"\\u{ord(c):04x}") for c in text) + '"'
+
+
+class _Splicer(Splicer):
+    def rewritten(self, old: Node, new: Node) -> str:
+        before, after = _bodies(old), _bodies(new)
+        splices = [self.removal(self.spots[path]) for path in before.keys() - after.keys()]
+        for path in before.keys() & after.keys():
+            splices += self.changed(path, self.spots[path], before[path], after[path], in_flow=False)
+        if added := "".join(self._resource(path, body) for path, body in after.items() if path not in before):
+            splices.append(Splice(len(self.text), len(self.text), final_newline(self.text) + added))
+        return spliced(self.text, splices)
+
+    def _resource(self, path: KeyPath, body: Node) -> str:
+        lines = "".join(f"  {self.writer.member(name, node, None)}\n" for name, node in as_map(body).items())
+        return f"\nresource {self.writer.name(path[0])} {self.writer.quoted(path[1])} {{\n{lines}}}\n"
+
+    def has_commas(self, is_list: bool, in_flow: bool) -> bool:
+        return is_list
+
+    def model(self, beside: Spot) -> str:
+        return self.text[beside.value_start : beside.end]
+
+
+def _bodies(tree: Node) -> dict[KeyPath, Node]:
+    """Each resource's attributes, by its type and name."""
+    types = as_map(tree)
+    bodies: dict[KeyPath, Node] = {(kind, name): body for kind in types for name, body in as_map(types[kind]).items()}
+    if not all(isinstance(part, dict) for part in (*types.values(), *bodies.values())):
+        raise SkipFinding("a .infra record can hold only TYPE.NAME.attribute")
+    return bodies
+
+
+class Infra(TreeFormat):
+    """A format of records only: no watched file is read in it."""
+
+    name = "infra"
+
+    def load(self, text: str) -> Node:
+        """A tree of types, names and attributes."""
+        parser = _Parser(text, {})
+        parser.record()
+        return dict(parser.tree)
+
+    def locate(self, text: str) -> Spots:
+        spots: Spots = {}
+        _Parser(text, spots).record()
+        return spots
+
+    def resources(self, text: str) -> Resources:
+        return parse(text)
+
+    def rewrite(self, text: str, new: Node) -> str:
+        return _Splicer(text, self.locate(text), _Writer()).rewritten(self.tree(text), new)
+
+
+FORMAT = Infra()

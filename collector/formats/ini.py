@@ -1,56 +1,86 @@
-"""INI files and systemd units. A field is `section.key`."""
+"""INI files. A field is `section.key`."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterator
 
-from driftline.collector.formats.fields import Fields, from_entries, statements
+from driftline.collector.formats.lines import LineFormat
+from driftline.collector.formats.statements import LineEntry, Statement, likely_statements, statements
 from driftline.schemas.errors import ParseError
-from driftline.schemas.keys import KeyPath, position
-from driftline.schemas.values import Node
+from driftline.schemas.keys import KeyPath, bare_name, position
+from driftline.schemas.values import Node, encode
 
 _SECTION = re.compile(r"\[([^\]]+)\]\s*(?:[#;].*)?")
 _ASSIGNMENT = re.compile(r"([^=:\[][^=]*?)\s*=\s*(.*)|([^=:\[\s][^=:]*?)\s*:\s*(.*)")
 _FLAG = re.compile(r"[\w.-]+|[!.@]include\w*\s+\S.*")
+_PLAIN_ASSIGNMENT = re.compile(r"[A-Za-z_][\w.-]*\s*=(?!=).*[^\\{(]|[A-Za-z_][\w.-]*\s+=\s*")
+#: The value of a key that stands alone.
+SET = "(set)"
 
 
-def parse_ini(text: str) -> Fields:
-    return _parse(statements(text, "#;"), indented_continuation=True)
+class Ini(LineFormat):
+    name = "ini"
+    paths = r".*\.(?:ini|cnf|repo|desktop)|(?:.*/)?\.?gitconfig"
+    reads_bare_words = True
+
+    def recognises(self, name: str, text: str) -> bool:
+        if not name.endswith((".conf", ".cfg")) or (first := next(likely_statements(text), None)) is None:
+            return False
+        is_heading = re.fullmatch(r"\[[^\]]+\]\s*", first) is not None
+        return is_heading or all(map(_PLAIN_ASSIGNMENT.fullmatch, likely_statements(text)))
+
+    def statements(self, text: str) -> Iterator[Statement]:
+        return statements(text, "#;")
+
+    def continues(self, line: str) -> bool:
+        """Whether an indented line is the rest of the value above it. In most dialects `key = value` is not."""
+        return re.match(r"[\w .-]+=(?!=)", line) is None
+
+    def entries(self, text: str) -> list[LineEntry]:
+        """A comment after a value stays part of it, because many programs read it so."""
+        entries: list[LineEntry] = []
+        sections: Counter[str] = Counter()
+        section: KeyPath = ()
+        indent: int | None = None
+        for statement in self.statements(text):
+            line, depth = statement.text.strip(), len(statement.text) - len(statement.text.lstrip())
+            assignment = _ASSIGNMENT.fullmatch(line) if len(line) < 100_000 else None
+            if header := _SECTION.fullmatch(line):
+                name = header[1].strip()
+                # [Peer] and [Route] may come many times, and each is a thing of its own.
+                section = (name, position(sections[name])) if sections[name] else (name,)
+                sections[name] += 1
+                entries.append(LineEntry(section, {}, statement.spot(depth)))
+                indent = None
+            elif indent is not None and depth > indent and self.continues(line):
+                key, value, spot = entries[-1]
+                entries[-1] = LineEntry(key, f"{value}\n{line}", spot._replace(end=statement.end))
+            elif assignment:
+                group = 1 if assignment[1] else 3
+                spot = statement.spot(depth + assignment.start(group + 1))
+                entries.append(LineEntry((*section, assignment[group]), assignment[group + 1], spot))
+                indent = depth
+            elif _FLAG.fullmatch(line):
+                entries.append(LineEntry((*section, line), SET, statement.spot(len(statement.text))))
+                indent = None
+            else:
+                raise ParseError("expected `[section]` or `key = value`", statement.line)
+        return entries
+
+    def barriers(self, entries: list[LineEntry]) -> set[KeyPath]:
+        return {entry.name for entry in entries if "include" in entry.name[-1].lower()}
+
+    def section_of(self, field: KeyPath) -> KeyPath:
+        return field[:-1]
+
+    def heading(self, section: KeyPath) -> str:
+        return f"[{bare_name(section[0])}]"
+
+    def spell(self, value: Node, like: str) -> str:
+        return encode(value).replace("\n", "\n    ")
+
+    def statement(self, field: KeyPath, value: Node) -> str:
+        return bare_name(field[-1]) if value == SET else super().statement(field, value)
 
 
-def parse_systemd(text: str) -> Fields:
-    return _parse(statements(text, "#;", joiner=" "), indented_continuation=False)
-
-
-def _parse(lines: Iterable[tuple[int, str]], indented_continuation: bool) -> Fields:
-    """A comment after a value stays part of it, because many programs read it so."""
-    entries: list[tuple[KeyPath, Node]] = []
-    sections: Counter[str] = Counter()
-    section: KeyPath = ()
-    indent: int | None = None
-    for number, line in lines:
-        statement, depth = line.strip(), len(line) - len(line.lstrip())
-        assignment = _ASSIGNMENT.fullmatch(statement) if len(statement) < 100_000 else None
-        if header := _SECTION.fullmatch(statement):
-            name = header[1].strip()
-            # [Peer] and [Route] may come many times, and each is a thing of its own.
-            section = (name, position(sections[name])) if sections[name] else (name,)
-            sections[name] += 1
-            entries.append((section, {}))
-            indent = None
-        elif indented_continuation and indent is not None and depth > indent and not _reads_as_entry(statement):
-            entries[-1] = (entries[-1][0], f"{entries[-1][1]}\n{statement}")
-        elif assignment or _FLAG.fullmatch(statement):
-            key, value = (assignment[1] or assignment[3], assignment[2] or assignment[4]) if assignment else ("", "")
-            if entries and entries[-1] == (section, {}):
-                entries.pop()
-            entries.append(((*section, key or statement), value or "" if assignment else "(set)"))
-            indent = depth if assignment else None
-        else:
-            raise ParseError("expected `[section]` or `key = value`", number)
-    return from_entries(entries, lambda path, _: "include" in path[-1].lower())
-
-
-def _reads_as_entry(statement: str) -> bool:
-    """An indented `key = value` is one in most dialects, not the rest of the value above it."""
-    return re.match(r"[\w .-]+=(?!=)", statement) is not None
+FORMAT = Ini()

@@ -1,11 +1,16 @@
 """JSON, with numbers as they were typed."""
 
 import json
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
-from driftline.collector.formats.fields import Spots
-from driftline.schemas.errors import ParseError
-from driftline.schemas.values import MAX_DEPTH, Node, storable
+from driftline.collector.formats.base import Spots, Wanted
+from driftline.collector.formats.splicer import Splicer
+from driftline.collector.formats.trees import TreeFormat
+from driftline.collector.formats.value_writer import ValueWriter
+from driftline.schemas.errors import DuplicateKey, ParseError
+from driftline.schemas.values import JSON_LITERAL, MAX_DEPTH, Node, decode, storable
 
 
 class _RepeatedKey(Exception):
@@ -13,7 +18,7 @@ class _RepeatedKey(Exception):
 
 
 class Integer(str):
-    """For a reader that must tell 0 from "0"."""
+    """The text of a whole number, for a reader that must tell 0 from "0"."""
 
     __slots__ = ()
 
@@ -30,10 +35,11 @@ def load(text: str, integer: type[str] = str) -> Node:
     except _RepeatedKey as repeated:
         try:
             _as_yaml(text)
-        except ParseError as located:
-            if located.cause.startswith("duplicate"):
-                raise
-        raise ParseError(f"duplicate key {storable(repeated.args[0])!r}") from None
+        except DuplicateKey:
+            raise  # This one names the lines.
+        except ParseError:
+            pass
+        raise DuplicateKey(f"duplicate key {storable(repeated.args[0])!r}") from None
 
 
 def _cause(error: json.JSONDecodeError) -> str:
@@ -68,15 +74,60 @@ def to_node(parsed: Any, depth: int = 0) -> Node:
     return None if parsed is None else str(parsed).lower()
 
 
-def locate(text: str) -> Spots:
-    try:
-        return _as_yaml(text)
-    except ParseError:
-        return {}
-
-
 def _as_yaml(text: str) -> Spots:
     """Python's JSON parser keeps no positions. The YAML parser does, and reads JSON."""
     from driftline.collector.formats import yaml
 
-    return yaml.locate(text.replace("\t", " "))
+    return yaml.FORMAT.locate(text.replace("\t", " "))
+
+
+class _Writer(ValueWriter):
+    bare = JSON_LITERAL
+
+    def quoted(self, text: str) -> str:
+        return json.dumps(text, ensure_ascii=False)
+
+    def name(self, name: str) -> str:
+        return self.quoted(name)
+
+
+class Json(TreeFormat):
+    name = "json"
+    paths = r".*\.(?:json|jsonld|tfstate)"
+
+    def load(self, text: str) -> Node:
+        return load(text)
+
+    def locate(self, text: str) -> Spots:
+        try:
+            return _as_yaml(text)
+        except ParseError:
+            return {}
+
+    def rewrite(self, text: str, new: Node) -> str:
+        return Splicer(text, self.locate(text), _Writer()).rewritten(self.tree(text), new)
+
+    def edits(self, text: str, wanted: Wanted) -> Iterator[str]:
+        return super().edits(text or "{}", wanted)
+
+
+FORMAT = Json()
+
+
+def unpacked(node: Node) -> Node:
+    """The list or map inside a text of JSON; any other node as it is."""
+    if isinstance(node, str) and isinstance(inside := decode(node), list | dict):
+        with suppress(ParseError):
+            return typed if (typed := FORMAT.tree(node)) == inside else inside
+        return inside
+    return node
+
+
+def packed(node: Node, like: str | None = None) -> str:
+    """A node as one value. Given the JSON that it replaces, all that is the same stays as it is written."""
+    if isinstance(node, str):
+        return node
+    with suppress(ParseError):
+        if like is not None and decode(edited := FORMAT.rewrite(like, node).rstrip("\n")) == node:
+            return edited
+    return _Writer().value(node, "")

@@ -2,10 +2,11 @@
 
 import re
 
-from driftline.collector.formats.fields import Fields, from_entries, statements
+from driftline.collector.formats.base import Spot
+from driftline.collector.formats.lines import LineFormat
+from driftline.collector.formats.statements import LineEntry, Statement, statements
 from driftline.schemas.errors import ParseError
-from driftline.schemas.keys import KeyPath
-from driftline.schemas.values import Node
+from driftline.schemas.keys import KeyPath, bare_name
 
 _LINE = re.compile(r"\s*([\w.-]+)(?:\s*=\s*|\s+|$)(.*)", re.DOTALL)
 _WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\S)+""")
@@ -25,27 +26,48 @@ _USUAL = {
 }
 
 
-def parse_keywords(text: str) -> Fields:
-    lines = []
-    for number, line in statements(text, "#"):
-        if (match := _LINE.fullmatch(line)) is None:
-            raise ParseError("expected `keyword value`", number)
-        words = _WORD.findall(match[2])
-        comment = next((index for index, word in enumerate(words) if index and word.startswith("#")), None)
-        lines.append((match[1], " ".join(words[:comment])))
-    # Redis has a `port` and an `include` too. Only OpenSSH's own keywords show that this is its file.
-    openssh = any(keyword.lower() in _USUAL and len(keyword) > len("loglevel") for keyword, _ in lines)
-    spelling = dict(_USUAL) if openssh else {}
-    entries: list[tuple[KeyPath, Node]] = []
-    block: KeyPath = ()
-    for keyword, value in lines:
-        keyword = spelling.setdefault(keyword.lower(), keyword)
-        if keyword in ("Match", "Host"):
-            block = (keyword, value)
-            entries.append((block, {}))
-        else:
-            entries.append(((*block, keyword), value))
-    # The first value wins, so the order of blocks and the place of an include matter.
-    fields = from_entries(entries, lambda path, value: value == {} or path[-1].lower() == "include")
-    filled = {path[:-1] for path, _ in entries}
-    return fields._replace(fields=tuple(field for field in fields.fields if field[0] not in filled))
+class Keywords(LineFormat):
+    name = "keywords"
+    paths = r"(?:.*/)?(?:sshd?_config|sshd?_config\.d/[^/]*|\.ssh/config|login\.defs|redis\.conf|chrony\.conf)"
+    separator = " "
+    reads_bare_words = True
+
+    def entries(self, text: str) -> list[LineEntry]:
+        lines = [_keyword_line(statement) for statement in statements(text, "#")]
+        # Redis has a `port` and an `include` too. Only OpenSSH's own keywords show that this is its file.
+        openssh = any(keyword.lower() in _USUAL and len(keyword) > len("loglevel") for keyword, _, _ in lines)
+        spelling = dict(_USUAL) if openssh else {}
+        entries = []
+        block: KeyPath = ()
+        for keyword, value, spot in lines:
+            keyword = spelling.setdefault(keyword.lower(), keyword)
+            if keyword in ("Match", "Host"):
+                block = (keyword, value)
+                entries.append(LineEntry(block, {}, spot))
+            else:
+                entries.append(LineEntry((*block, keyword), value, spot))
+        return entries
+
+    def barriers(self, entries: list[LineEntry]) -> set[KeyPath]:
+        """The first value wins, so the order of blocks and the place of an include matter."""
+        return {entry.name for entry in entries if entry.value == {} or entry.name[-1].lower() == "include"}
+
+    def section_of(self, field: KeyPath) -> KeyPath:
+        return field[:-1]
+
+    def heading(self, section: KeyPath) -> str | None:
+        return " ".join(map(bare_name, section)) if len(section) == 2 else None
+
+
+def _keyword_line(statement: Statement) -> tuple[str, str, Spot]:
+    match = _LINE.fullmatch(statement.text)
+    if match is None:
+        raise ParseError("expected `keyword value`", statement.line)
+    words = list(_WORD.finditer(statement.text, match.start(2)))
+    comment = next((index for index, word in enumerate(words) if index and word[0].startswith("#")), None)
+    words = words[:comment]
+    spot = statement.spot(match.start(2), words[-1].end() if words else None)
+    return match[1], " ".join(word[0] for word in words), spot
+
+
+FORMAT = Keywords()

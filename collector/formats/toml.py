@@ -5,10 +5,12 @@ import tomllib
 from collections.abc import Iterator
 from typing import Any
 
-from driftline.collector.formats.fields import Spot, Spots
-from driftline.schemas.errors import ParseError
+from driftline.collector.formats.base import Spot, Spots
+from driftline.collector.formats.trees import TreeFormat, same_kind
+from driftline.schemas.errors import ParseError, SkipFinding
 from driftline.schemas.keys import KeyPath, show_attribute
-from driftline.schemas.values import MAX_DEPTH, Node, storable
+from driftline.schemas.nodes import Quoted
+from driftline.schemas.values import JSON_LITERAL, MAX_DEPTH, Node, storable
 
 _PART = r"""(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')"""
 _DOTTED = rf"{_PART}(?:[ \t]*\.[ \t]*{_PART})*"
@@ -18,7 +20,7 @@ _RESPELLED = re.compile(r"\b0[xob][0-9a-fA-F]|[0-9]_[0-9]|[=,\[]\s*(?:\+[0-9]|-0
 
 
 def parse_plain(text: str, **options: Any) -> dict[str, Any]:
-    """As tomllib reads it, with errors that name the line."""
+    """A text as tomllib reads it, with errors that name the line."""
     try:
         return tomllib.loads(text, **options)
     except tomllib.TOMLDecodeError as error:
@@ -36,18 +38,6 @@ def parse_plain(text: str, **options: Any) -> dict[str, Any]:
         raise ParseError("not valid TOML: a number is too long") from None
 
 
-def load(text: str) -> Node:
-    tree = _to_node(parse_plain(text, parse_float=str), 0)
-    if not _RESPELLED.search(text):
-        return tree
-    import tomlkit  # Keeps the text, at a tenth of the speed.
-
-    try:
-        return _to_node(tomlkit.parse(text), 0)
-    except tomlkit.exceptions.TOMLKitError:
-        return tree
-
-
 def _to_node(value: Any, depth: int) -> Node:
     if depth > MAX_DEPTH:
         raise ParseError(f"nested more than {MAX_DEPTH} levels deep")
@@ -58,10 +48,6 @@ def _to_node(value: Any, depth: int) -> Node:
     if isinstance(value, str):
         return storable(str(value))
     return str(value.as_string()) if hasattr(value, "as_string") else str(value).lower()
-
-
-def locate(text: str) -> Spots:
-    return {path: Spot(line) for path, line in reversed(list(_keys(text)))}
 
 
 def _keys(text: str) -> Iterator[tuple[KeyPath, int]]:
@@ -80,3 +66,69 @@ def _keys(text: str) -> Iterator[tuple[KeyPath, int]]:
         elif match[1]:
             table = parts
         yield table if match[1] else table + parts, number
+
+
+def _update(container: Any, old: Any, new: Any) -> None:
+    before, after = (side if isinstance(side, dict) else dict(enumerate(side)) for side in (old, new))
+    for name in reversed([name for name in before if name not in after]):
+        del container[name]
+    for name, value in after.items():
+        if name not in before and isinstance(container, list):
+            container.append(_value(value, None))
+        elif name not in before or (value != before[name] and not same_kind(value, before[name])):
+            container[name] = _value(value, container[name] if name in before else None)
+        elif value != before[name]:
+            _update(container[name], before[name], value)
+
+
+def _value(node: Node, like: object) -> Any:
+    import tomlkit
+
+    if isinstance(node, dict):
+        return {name: _value(member, None) for name, member in node.items()}
+    if isinstance(node, list):
+        return [_value(element, None) for element in node]
+    if node is None:
+        raise SkipFinding("TOML has no null")
+    is_text = isinstance(like, str) or isinstance(node, Quoted)
+    return tomlkit.value(node) if JSON_LITERAL.fullmatch(node) and not is_text else str(node)
+
+
+def _with_quotes(node: Node, typed: Any) -> Node:
+    if isinstance(node, dict):
+        return {name: _with_quotes(member, typed and typed.get(name)) for name, member in node.items()}
+    if isinstance(node, list):
+        return list(map(_with_quotes, node, typed))
+    return Quoted(node) if isinstance(typed, str) else node
+
+
+class Toml(TreeFormat):
+    name = "toml"
+    paths = r".*\.toml"
+
+    def load(self, text: str) -> Node:
+        tree = _to_node(parse_plain(text, parse_float=str), 0)
+        if not _RESPELLED.search(text):
+            return tree
+        import tomlkit  # Keeps the text, at a tenth of the speed.
+
+        try:
+            return _to_node(tomlkit.parse(text), 0)
+        except tomlkit.exceptions.TOMLKitError:
+            return tree
+
+    def locate(self, text: str) -> Spots:
+        return {path: Spot(line) for path, line in reversed(list(_keys(text)))}
+
+    def tree(self, text: str) -> Node:
+        return _with_quotes(self.load(text), parse_plain(text))
+
+    def rewrite(self, text: str, new: Node) -> str:
+        import tomlkit
+
+        document = tomlkit.parse(text)
+        _update(document, self.tree(text), new)
+        return tomlkit.dumps(document)
+
+
+FORMAT = Toml()

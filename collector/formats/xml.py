@@ -1,62 +1,181 @@
 """XML. Attributes are `@name`, repeated elements are a list, and no entity is ever expanded or fetched."""
 
+import re
+from collections.abc import Iterator
+from html import escape
 from xml.parsers import expat
 
-from driftline.collector.formats.fields import Fields, from_tree
+from driftline.collector.formats.base import (
+    FieldChange,
+    Fields,
+    Format,
+    Splice,
+    Spot,
+    Spots,
+    Wanted,
+    from_tree,
+    line_end,
+    line_start,
+    spliced,
+    spot_path,
+)
+from driftline.collector.formats.statements import likely_statements
 from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import KeyPath
 from driftline.schemas.values import MAX_DEPTH, Node
 
+_ATTRIBUTE = re.compile(r"""\s+([^\s=/>]+)\s*=\s*("[^"]*"|'[^']*')""")
+_START_TAG = re.compile(rf"<[^\s/>]+(?:{_ATTRIBUTE.pattern})*+\s*/?>")
+
 
 class _Element:
-    def __init__(self, path: KeyPath, attributes: dict[str, str]) -> None:
-        self.path = path
-        self.members: dict[str, list[Node]] = {f"@{name}": [value] for name, value in attributes.items()}
-        #: The text before each child, and after the last.
-        self.texts: list[list[str]] = [[]]
+    """An element, an attribute or an instruction, with its place."""
 
-    def add(self, name: str, child: Node) -> None:
-        self.members.setdefault(name, []).append(child)
-        self.texts.append([])
+    def __init__(self, spot: Spot, text: str = "") -> None:
+        #: For an element the value is all between its tags.
+        self.spot = spot
+        self.members: dict[str, list[_Element]] = {}
+        #: The text before each child, and after the last.
+        self.texts = [[text]]
+        self.is_verbatim = False
+
+    def add(self, name: str, member: "_Element") -> None:
+        self.members.setdefault(name, []).append(member)
+        if not name.startswith("@"):
+            self.texts.append([])
 
     def node(self) -> Node:
+        if self.is_verbatim:
+            return self.texts[0][0]
         texts = ["".join(pieces).strip() for pieces in self.texts]
         if not self.members:
             return texts[0]
-        node: dict[str, Node] = {name: found[0] if len(found) == 1 else found for name, found in self.members.items()}
+        node: dict[str, Node] = {
+            name: found[0].node() if len(found) == 1 else [each.node() for each in found]
+            for name, found in self.members.items()
+        }
         if any(texts):
             node["#text"] = texts[0] if len(texts) == 1 else [*texts]
         return node
 
+    def spots(self, path: KeyPath) -> Iterator[tuple[KeyPath, Spot]]:
+        yield path, self.spot
+        if self.members and len(self.texts) == 1:
+            yield (*path, "#text"), self.spot
+        for name, found in self.members.items():
+            for index, member in enumerate(found):
+                yield from member.spots((*path, name) if len(found) == 1 else (*path, name, str(index)))
 
-def parse_xml(text: str) -> Fields:
-    parser = expat.ParserCreate("utf-8")
-    stack = [_Element((), {})]
-    order: list[KeyPath] = []
 
-    def start(name: str, attributes: dict[str, str]) -> None:
-        if 2 * len(stack) > MAX_DEPTH:
-            raise ParseError(f"nested more than {MAX_DEPTH // 2} levels deep", parser.CurrentLineNumber)
-        stack.append(_Element((*stack[-1].path, name), attributes))
-        order.append(stack[-1].path)
+class _Reader:
+    def __init__(self, text: str) -> None:
+        self._text, self._data = text, text.encode("utf-8", "replace")
+        self._offset = self._byte = 0
+        self._paths: list[KeyPath] = [()]
+        self.root = _Element(Spot(1))
+        self._stack = [self.root]
+        #: Each element's path, in the order of the text.
+        self.order: list[KeyPath] = []
+        self._parser = parser = expat.ParserCreate("utf-8")
+        parser.StartElementHandler = self._start
+        parser.EndElementHandler = self._end
+        parser.StartDoctypeDeclHandler = self._doctype
+        parser.CharacterDataHandler = self._characters
+        parser.SkippedEntityHandler = lambda name, _: self._characters(f"&{name};")
+        parser.ProcessingInstructionHandler = lambda target, data: self._verbatim(f"?{target}", data, self._here())
+        try:
+            parser.Parse(self._data, True)
+        except expat.ExpatError as error:
+            raise ParseError(f"not valid XML: {expat.ErrorString(error.code)}", error.lineno) from None
 
-    def end(name: str) -> None:
-        element = stack.pop()
-        stack[-1].add(name, element.node())
+    def _here(self) -> Spot:
+        """Where the parser is. It counts bytes."""
+        byte = self._parser.CurrentByteIndex
+        self._offset, self._byte = self._offset + len(self._data[self._byte : byte].decode()), byte
+        return Spot(self._parser.CurrentLineNumber, self._offset, self._offset, self._offset)
 
-    def doctype(name: str, system: str | None, public: str | None, has_subset: bool) -> None:
+    def _characters(self, data: str) -> None:
+        self._stack[-1].texts[-1].append(data)
+
+    def _verbatim(self, name: str, value: str, spot: Spot) -> None:
+        member = _Element(spot, value)
+        member.is_verbatim = True
+        self._stack[-1].add(name, member)
+
+    def _start(self, name: str, attributes: dict[str, str]) -> None:
+        spot = self._here()
+        if 2 * len(self._stack) > MAX_DEPTH:
+            raise ParseError(f"nested more than {MAX_DEPTH // 2} levels deep", spot.line)
+        tag = _START_TAG.match(self._text, spot.start)
+        tag_end = tag.end() if tag else spot.start
+        self._stack.append(_Element(spot._replace(value_start=tag_end)))
+        self._paths.append((*self._paths[-1], name))
+        self.order.append(self._paths[-1])
+        written = {match[1]: match for match in _ATTRIBUTE.finditer(self._text, spot.start, tag_end)}
+        for attribute, value in attributes.items():
+            match = written.get(attribute)
+            place = Spot(spot.line, match.start(), match.start(2) + 1, match.end() - 1) if match else spot
+            self._verbatim(f"@{attribute}", value, place)
+
+    def _end(self, name: str) -> None:
+        element = self._stack.pop()
+        element.spot = element.spot._replace(end=self._here().start)
+        self._paths.pop()
+        self._stack[-1].add(name, element)
+
+    def _doctype(self, name: str, system: str | None, public: str | None, has_subset: bool) -> None:
         if has_subset:
-            raise ParseError("it declares entities or defaults, which are never expanded", parser.CurrentLineNumber)
-        stack[0].add("!DOCTYPE", " ".join(filter(None, (name, public, system))))
+            raise ParseError("it declares entities or defaults, which are never expanded", self._here().line)
+        self._verbatim("!DOCTYPE", " ".join(filter(None, (name, public, system))), self._here())
 
-    parser.StartElementHandler = start
-    parser.EndElementHandler = end
-    parser.StartDoctypeDeclHandler = doctype
-    parser.CharacterDataHandler = lambda data: stack[-1].texts[-1].append(data)
-    parser.SkippedEntityHandler = lambda name, _: stack[-1].texts[-1].append(f"&{name};")
-    parser.ProcessingInstructionHandler = lambda target, data: stack[-1].add(f"?{target}", data)
-    try:
-        parser.Parse(text.encode("utf-8", "replace"), True)
-    except expat.ExpatError as error:
-        raise ParseError(f"not valid XML: {expat.ErrorString(error.code)}", error.lineno) from None
-    return from_tree(stack[0].node(), order)
+
+class Xml(Format):
+    name = "xml"
+    paths = r".*\.(?:xml|plist)|(?:.*/)?(?:dbus-1|fonts)/.*\.conf"
+
+    def recognises(self, name: str, text: str) -> bool:
+        return name.endswith((".conf", ".cfg")) and next(likely_statements(text), "").startswith("<?xml")
+
+    def parse(self, text: str) -> Fields:
+        reader = _Reader(text)
+        return from_tree(reader.root.node(), reader.order)
+
+    def locate(self, text: str) -> Spots:
+        return dict(_Reader(text).root.spots(()))
+
+    def edits(self, text: str, wanted: Wanted) -> Iterator[str]:
+        spots = self.locate(text)
+        splices = [splice for change in wanted.changes if (splice := _splice(text, spots, change))]
+        if len(splices) > 1:
+            yield spliced(text, splices)
+        yield from (spliced(text, [splice]) for splice in splices[:1])
+
+
+def _splice(text: str, spots: Spots, change: FieldChange) -> Splice | None:
+    """Sets, adds or removes an attribute, or an element that holds only text."""
+    path = spot_path(change.attribute)
+    name, spot, parent = path[-1], spots.get(path), spots.get(path[:-1])
+    if change.new is None:
+        return spot and _removal(text, spot, name)
+    value = escape(change.new, quote=name.startswith("@"))
+    if spot:
+        return Splice(spot.value_start, spot.end, value)
+    if parent is None:
+        return None
+    if name.startswith("@"):
+        at = len(text[: parent.value_start - 1].removesuffix("/").rstrip())
+        return Splice(at, at, f' {name[1:]}="{value}"')
+    return Splice(parent.end, parent.end, f"<{name}>{value}</{name}>")
+
+
+def _removal(text: str, spot: Spot, name: str) -> Splice:
+    if name.startswith("@"):
+        return Splice(spot.start, spot.end + 1, "")
+    end = spot.end if text.endswith("/>", 0, spot.value_start) else text.find(">", spot.end) + 1
+    first, last = line_start(text, spot.start), line_end(text, end)
+    if text[first : spot.start].strip() or text[end:last].strip():
+        return Splice(spot.start, end, "")
+    return Splice(first, last + 1, "")
+
+
+FORMAT = Xml()

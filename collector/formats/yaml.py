@@ -1,13 +1,17 @@
 """YAML, built from the parser's events so that scalars keep their text and nothing is dropped silently."""
 
+import re
 from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
 
 import yaml
 
-from driftline.collector.formats.fields import Spot, Spots
-from driftline.schemas.errors import ParseError
+from driftline.collector.formats.base import Splice, Spot, Spots, final_newline
+from driftline.collector.formats.splicer import Splicer
+from driftline.collector.formats.trees import TreeFormat
+from driftline.collector.formats.value_writer import ValueWriter
+from driftline.schemas.errors import DuplicateKey, ParseError
 from driftline.schemas.keys import KeyPath
 from driftline.schemas.values import MAX_DEPTH, Node, encode, storable
 
@@ -18,20 +22,8 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 
-def load(text: str) -> Node:
-    """One document as itself; several as a list."""
-    documents = load_all(text)
-    return documents if len(documents) > 1 else documents[0] if documents else {}
-
-
 def load_all(text: str) -> list[Node]:
     return _Builder(text, None).documents()
-
-
-def locate(text: str) -> Spots:
-    spots: Spots = {}
-    _Builder(text, spots).documents()
-    return spots
 
 
 class _Builder:
@@ -133,7 +125,64 @@ class _Builder:
                     merged = source | merged
                 continue
             if name in members:
-                raise ParseError(f"duplicate key {name!r}: it is already on line {lines[name]}", line)
+                raise DuplicateKey(f"duplicate key {name!r}: it is already on line {lines[name]}", line)
             members[name], lines[name] = value, line
             self._note((*path, name), event, value_event)
         return merged | members
+
+
+class _Writer(ValueWriter):
+    def quoted(self, text: str) -> str:
+        return yaml.safe_dump(str(text), default_style='"', allow_unicode=True, width=1 << 30).rstrip("\n")
+
+    def scalar(self, text: str, like: str, indent: str) -> str:
+        lines = text.removesuffix("\n").split("\n")
+        fits_a_block = text[:1].strip() and lines[-1] and all(line.expandtabs().isprintable() for line in lines)
+        if like.startswith("|") and fits_a_block:
+            return "\n".join(["|" if text.endswith("\n") else "|-", *(line and f"{indent}  {line}" for line in lines)])
+        return super().scalar(text, like, indent)
+
+    def member(self, name: str | None, node: Node, indent: str | None, like: str = "") -> str:
+        if indent is None or not (isinstance(node, dict) and node):
+            return super().member(name, node, indent, like)
+        inner = indent if name is None else f"{indent}  "
+        block = f"\n{inner}".join(self.member(*entry, inner) for entry in node.items())
+        return block if name is None else f"{self.name(name)}:\n{inner}{block}"
+
+
+class _Splicer(Splicer):
+    def anew(self, old: Node, new: Node) -> str:
+        """A text of comments alone keeps them."""
+        if old or not isinstance(new, dict) or "{" in self.text:
+            return super().anew(old, new)
+        return self.text + final_newline(self.text) + "".join(self.writer.member(*m, "") + "\n" for m in new.items())
+
+    def replacement(self, spot: Spot, spelled: str) -> Splice:
+        """A value that stood below its key, or was empty, moves up beside the key."""
+        if colon := re.search(r":(?:[ \t]*\n\s*)?\Z", self.text[spot.start : spot.value_start]):
+            return Splice(spot.start + colon.start() + 1, spot.end, f" {spelled}")
+        return super().replacement(spot, spelled)
+
+    def adds_a_line(self, beside: Spot, is_list: bool) -> bool:
+        return True
+
+
+class Yaml(TreeFormat):
+    name = "yaml"
+    paths = r".*\.ya?ml"
+
+    def load(self, text: str) -> Node:
+        """One document as itself; several as a list."""
+        documents = load_all(text)
+        return documents if len(documents) > 1 else documents[0] if documents else {}
+
+    def locate(self, text: str) -> Spots:
+        spots: Spots = {}
+        _Builder(text, spots).documents()
+        return spots
+
+    def rewrite(self, text: str, new: Node) -> str:
+        return _Splicer(text, self.locate(text), _Writer()).rewritten(self.tree(text), new)
+
+
+FORMAT = Yaml()

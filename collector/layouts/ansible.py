@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from driftline.collector import secrets
-from driftline.collector.feeds import Feed, FeedSource, Prior, Text, as_map, as_maps, as_text, dig, only, own_time
+from driftline.collector.feeds import Feed, FeedSource, Prior, Text, only, own_time
 from driftline.collector.formats import json
 from driftline.collector.layouts.files import checksum
 from driftline.collector.source import Request
 from driftline.schemas.errors import DriftlineError, ParseError
 from driftline.schemas.keys import CONTENT, GROUP, LINK, MODE, OWNER, TYPE, Key, KeyPath, named, printable
+from driftline.schemas.nodes import as_map, as_maps, as_text, dig
 from driftline.schemas.observation import Reading, Verdict
 from driftline.schemas.values import Items, Node, encode
 

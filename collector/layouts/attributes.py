@@ -5,12 +5,11 @@ import os
 from collections.abc import Callable
 from functools import lru_cache
 
-from driftline.collector import formats
-from driftline.collector.formats import infra
-from driftline.schemas.errors import ParseError, reason
-from driftline.schemas.keys import KeyPath, attribute_key
+from driftline.collector.formats.registry import record_format
+from driftline.schemas.errors import reason
+from driftline.schemas.keys import KeyPath
 from driftline.schemas.observation import Reading, Resources
-from driftline.schemas.values import Items, declared_value, leaves, plain_text
+from driftline.schemas.values import Items, plain_text
 from driftline.system.decoding import MAX_TEXT_BYTES, file_text, parse_file
 from driftline.system.files import OPEN_FILE
 
@@ -75,18 +74,4 @@ def _long_value(descriptor: int, start: bytes) -> str:
 
 
 def load_record(path: str) -> Resources:
-    name = formats.of_record(path)
-    return parse_file(path, infra.parse if name == "infra" else lambda text: _nested(name, text))
-
-
-def _nested(format_name: str, text: str) -> Resources:
-    tree = formats.load_tree(format_name, text)
-    if not tree:
-        return {}
-    if not isinstance(tree, dict):
-        raise ParseError("the top of a record must be a map, such as `machine: {collector: {count: 3}}`", 1)
-    resources: Resources = {}
-    for path, value in leaves(tree):
-        resource, attribute = attribute_key(path)
-        resources.setdefault(resource, {})[attribute] = declared_value(value)
-    return resources
+    return parse_file(path, record_format(path).resources)

@@ -3,7 +3,8 @@
 import re
 from typing import NamedTuple
 
-from driftline.collector import formats
+from driftline.collector.formats.registry import format_for, record_format
+from driftline.collector.formats.trees import TreeFormat
 from driftline.collector.layouts.files import TYPES, checksum
 from driftline.schemas.errors import ParseError, nearest
 from driftline.schemas.keys import CONTENT, GROUP, LINK, MODE, OWNER, TYPE, KeyPath
@@ -29,7 +30,7 @@ class _Invalid(Exception):
 
 def look_like_declarations(path: str) -> bool:
     """An attributes record is three levels deep. Declarations are two, apart from `fields`."""
-    tree = parse_file(path, lambda text: formats.load_tree(formats.of_record(path), text))
+    tree = parse_file(path, record_format(path).load)
     entries = [entry for entry in tree.values() if isinstance(entry, dict)] if isinstance(tree, dict) else []
     members = [(name, value) for entry in entries for name, value in entry.items() if name != "fields"]
     named = sum(name in _NAMES for name, _ in members)
@@ -37,15 +38,15 @@ def look_like_declarations(path: str) -> bool:
 
 
 def load_declarations(path: str) -> Declarations:
-    return parse_file(path, lambda text: _parse(formats.of_record(path), text))
+    return parse_file(path, lambda text: _parse(record_format(path), text))
 
 
 def declared_path(text: str) -> KeyPath:
     return tuple(name for name in text.split("/") if name not in ("", "."))
 
 
-def _parse(format_name: str, text: str) -> Declarations:
-    tree = formats.load_tree(format_name, text) or {}
+def _parse(format: TreeFormat, text: str) -> Declarations:
+    tree = format.load(text) or {}
     if not isinstance(tree, dict):
         raise ParseError("declarations are a map of paths, such as `srv/www: {type: directory, mode: 0755}`", 1)
     found, spelled = Declarations({}, {}), dict[KeyPath, str]()
@@ -55,13 +56,13 @@ def _parse(format_name: str, text: str) -> Declarations:
             if ".." in path:
                 raise _Invalid(None, "a declared path cannot hold `..`")
             if spelled.setdefault(path, name) != name:
-                first = formats.line_of(format_name, text, (spelled[path],))
+                first = format.line_of(text, (spelled[path],))
                 raise _Invalid(None, f"this path is already declared on line {first}")
             if entry is not None:
                 found.resources[path] = _declaration(path, entry, found.contents)
         except _Invalid as error:
             member, cause = error.args
-            line = formats.line_of(format_name, text, (name, member) if member else (name,))
+            line = format.line_of(text, (name, member) if member else (name,))
             raise ParseError(f"{name!r}: {cause}", line) from None
     return found
 
@@ -88,14 +89,9 @@ def _declaration(path: KeyPath, entry: Node, contents: dict[KeyPath, bytes]) -> 
     return items or {TYPE: UNMANAGED}
 
 
-def declared_field(path: KeyPath, spelled: KeyPath) -> KeyPath:
-    """In formats whose names are dotted, `net.ipv4.ip_forward: 0` may be written flat."""
-    dotted = formats.guess(path, "") in ("sysctl", "properties")
-    return tuple(".".join(spelled).split(".")) if dotted else formats.field_path(spelled)
-
-
 def _fields(path: KeyPath, fields: dict[str, Node]) -> Items:
-    return {declared_field(path, name): UNMANAGED if value == NULL else value for name, value in leaves(fields)}
+    format = format_for(path, "", None)
+    return {format.declared_field(name): UNMANAGED if value == NULL else value for name, value in leaves(fields)}
 
 
 def _scalar(name: str, value: str) -> str:

@@ -3,13 +3,14 @@
 import base64
 from collections.abc import Collection, Iterator
 
-from driftline.collector.feeds import Feed, FeedSource, Prior, Text, as_map, as_maps, as_text, dig
+from driftline.collector.feeds import Feed, FeedSource, Prior, Text
 from driftline.collector.formats import json, yaml
 from driftline.collector.layouts.kubernetes_origins import LAST_APPLIED, Origins
 from driftline.collector.presets import preset_data
 from driftline.collector.source import Setup
 from driftline.schemas.errors import ParseError, Unreadable
 from driftline.schemas.keys import Key, KeyPath, show_path
+from driftline.schemas.nodes import as_map, as_maps, as_text, dig
 from driftline.schemas.observation import Reading, Sides
 from driftline.schemas.values import Items, Node, leaves
 

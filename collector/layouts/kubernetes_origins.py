@@ -1,8 +1,8 @@
 """Tell what the API server filled in from what a person added, by managedFields and the last-applied annotation."""
 
-from driftline.collector.feeds import as_map, as_maps, as_text, dig
 from driftline.collector.presets import preset_data
 from driftline.schemas.keys import BRACKET, Key, KeyPath, bare_name
+from driftline.schemas.nodes import as_map, as_maps, as_text, dig
 from driftline.schemas.observation import Verdict
 from driftline.schemas.rules import Rules
 from driftline.schemas.values import Node, by_key, decode

@@ -84,7 +84,7 @@ def _rows(text: str, key: Sequence[str], declared: bool, is_yaml: bool) -> list[
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     first = lines[0][1].strip()
     if is_yaml:
-        return _listed(yaml.load(text), key)
+        return _listed(yaml.FORMAT.load(text), key)
     if first.startswith("{") and len(lines) > 1 and all(line.strip().startswith("{") for _, line in lines):
         return [(f"line {number}", _json_line(number, line)) for number, line in lines]
     if first.startswith(("{", "[")):

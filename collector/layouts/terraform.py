@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
-from driftline.collector.feeds import Feed, FeedSource, Prior, Text, as_map, as_maps, as_text, dig, only, own_time
+from driftline.collector.feeds import Feed, FeedSource, Prior, Text, only, own_time
 from driftline.collector.layouts import terraform_documents as documents
 from driftline.collector.layouts.terraform_documents import Folder, Instance, Values
 from driftline.schemas.errors import ParseError
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import BRACKET, KeyPath, within
+from driftline.schemas.nodes import as_map, as_maps, as_text, dig
 from driftline.schemas.observation import Reading, Resources, Verdict
 from driftline.schemas.values import Items, Node, canonical
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from driftline.collector.feeds import as_map, as_maps, as_text, dig
 from driftline.collector.formats import json
 from driftline.collector.presets import preset_data
 from driftline.collector.secrets import is_trivial
 from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import Key, KeyPath, bracketed, named, parse_attribute, position, quote, within
+from driftline.schemas.nodes import as_map, as_maps, as_text, dig
 from driftline.schemas.values import Items, Node, leaves
 
 Values = dict[str, Node]

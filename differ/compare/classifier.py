@@ -5,7 +5,7 @@ from hashlib import sha256
 
 from msgspec import Struct
 
-from driftline.differ.compare.files import ABSENT, Documents, file_mismatches, with_line_diff
+from driftline.differ.compare.files import DECLARED_ABSENT, Documents, file_mismatches, with_line_diff
 from driftline.differ.compare.items import is_unmanaged, item_mismatches
 from driftline.differ.compare.normalise import equal
 from driftline.differ.compare.structure import Mismatch, Structure
@@ -69,9 +69,9 @@ class Classifier(Struct, frozen=True, kw_only=True):
         structure = Structure(resource, self.rules, merges=self.layout.merges, named_only=self.named_only)
         if not self.layout.whole_resources:
             yield from item_mismatches(structure, record, actual, enclosed=False)
-        elif record.get(TYPE) == ABSENT:
+        elif record.get(TYPE) == DECLARED_ABSENT:
             if actual:
-                yield Mismatch((), ABSENT, _summary(actual))
+                yield Mismatch((), DECLARED_ABSENT, _summary(actual))
         elif record and actual and self.layout.is_tree:
             yield from file_mismatches(structure, record, actual, self.documents)
         elif record and actual:

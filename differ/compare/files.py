@@ -15,7 +15,7 @@ from driftline.schemas.values import HIDDEN, UNMANAGED, Items, plain_text
 #: Gives what is kept of a file's text, by its path and its @content.
 Documents = Callable[[KeyPath, str], Document | None]
 
-ABSENT = "absent"
+DECLARED_ABSENT = "absent"
 UNPARSED = "no longer parses"
 _MAX_DIFF_LINES = 200
 _MAX_DIFF_WIDTH = 500

@@ -129,7 +129,7 @@ def apply(
         with progress_bar() as progress:
             planned, tokens = acts.rehearse(chosen.state, message, progress)
         if any(outcome.operations or outcome.triggers for outcome in planned):
-            click.echo(f"{outcomes.as_text(planned)}\n", err=True)
+            click.echo(f"{outcomes.outcome_tables(planned)}\n", err=True)
             if not _agrees():
                 click.echo("Nothing was written. --yes applies without asking.", err=True)
                 outcomes.finish(planned, form if form == "json" else None)

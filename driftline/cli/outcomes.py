@@ -22,15 +22,15 @@ def finish(outcomes: Sequence[Outcome], form: str | None, verb: str | None = Non
     if form == "json":
         emit(as_json({"status": ("done", "incomplete", "error")[status], "targets": outcomes}))
     elif any(each.patch is not None for each in outcomes):
-        click.echo(as_text(outcomes, verb), err=True)
+        click.echo(outcome_tables(outcomes, verb), err=True)
         patch = "".join(each.patch or "" for each in outcomes)
         emit("\n".join(printable(line.expandtabs(4)) for line in patch.split("\n")) if sys.stdout.isatty() else patch)
     elif form is not None:
-        emit(as_text(outcomes, verb))
+        emit(outcome_tables(outcomes, verb))
     click.get_current_context().exit(status)
 
 
-def as_text(outcomes: Sequence[Outcome], verb: str | None = None) -> str:
+def outcome_tables(outcomes: Sequence[Outcome], verb: str | None = None) -> str:
     return "\n\n".join(block for outcome in outcomes for block in _blocks(outcome, verb))
 
 

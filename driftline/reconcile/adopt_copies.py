@@ -4,18 +4,19 @@ from collections.abc import Sequence
 
 from driftline.collector.layouts.files import checksum
 from driftline.reconcile.adoption import SECRET, Adoption, by_resource
-from driftline.reconcile.fields import Editor
-from driftline.reconcile.nodes import ABSENT, item_over, part_at
+from driftline.reconcile.editor import Editor
+from driftline.reconcile.merge import part_at
 from driftline.reconcile.patches import Edit
 from driftline.reconcile.plan_files import METADATA, recorded_bytes
 from driftline.reconcile.planner import Step, in_write_order
 from driftline.reconcile.selection import covers, partial_merge
-from driftline.reconcile.spelling import editable
+from driftline.reconcile.texts import editable
 from driftline.reconcile.tree import WRITABLE_TYPES, Entry, Tree
 from driftline.schemas.errors import SkipFinding
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import CONTENT, LINK, MODE, TYPE, Key, KeyPath, prefixes, show_path, within
 from driftline.schemas.layouts import FILES
+from driftline.schemas.nodes import ABSENT, item_over
 from driftline.schemas.values import Items, encode, holds_secret, is_sealed
 
 

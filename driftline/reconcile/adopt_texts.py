@@ -4,21 +4,23 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from driftline.collector import formats
+from driftline.collector.formats.json import unpacked
+from driftline.collector.formats.registry import record_format
+from driftline.collector.formats.trees import TreeFormat
 from driftline.collector.layouts import attributes, declarations
 from driftline.collector.layouts.files import checksum
-from driftline.differ.compare.files import ABSENT as DECLARED_ABSENT
-from driftline.reconcile import splice
+from driftline.differ.compare.files import DECLARED_ABSENT
 from driftline.reconcile.adoption import SECRET, Adoption, by_resource, file_edit
-from driftline.reconcile.fields import Editor
-from driftline.reconcile.nodes import ABSENT, Part, item_over, node_at, part_at, place
+from driftline.reconcile.editor import Editor
+from driftline.reconcile.merge import node_at, part_at, place
 from driftline.reconcile.patches import Edit
 from driftline.reconcile.plan_files import METADATA
 from driftline.reconcile.selection import partial_merge
-from driftline.reconcile.spelling import editable, saved_like
+from driftline.reconcile.texts import editable, saved_like
 from driftline.schemas.errors import ParseError, Refusal, SkipFinding
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import CONTENT, LINK, TYPE, Key, KeyPath, quote, show_key
+from driftline.schemas.nodes import ABSENT, Part, item_over
 from driftline.schemas.observation import Resources
 from driftline.schemas.values import Node, decode, encode, holds_secret, leaves
 from driftline.system.decoding import written_text
@@ -32,42 +34,36 @@ def _holding(edit: Edit, data: bytes) -> Edit:
     return edit._replace(step=edit.step._replace(after=edit.step.before and edit.step.before.holding(data)))
 
 
-def _rewritten(format_name: str, data: bytes, amendments: Sequence[Amendment]) -> bytes:
+def _rewritten(format: TreeFormat, data: bytes, amendments: Sequence[Amendment]) -> bytes:
     text = written_text(data)
-    tree: Any = splice.tree_of(format_name, text)
+    tree: Any = format.tree(text)
     for _, amend in amendments:
         amend(tree)
     if not tree:
         raise SkipFinding("the record would be left with nothing to compare")
-    if format_name == "infra" and not all(isinstance(part, dict) for part in _top_levels(tree)):
-        raise SkipFinding("a .infra record can hold only TYPE.NAME.attribute")
     try:
-        new = saved_like(data, splice.rewrite(format_name, text, tree))
-        if splice.tree_of(format_name, written_text(new)) == tree:
+        new = saved_like(data, format.rewrite(text, tree))
+        if format.tree(written_text(new)) == tree:
             return new
     except (ParseError, UnicodeError):
         pass
     raise SkipFinding("the record cannot be edited here without changing more: edit it by hand")
 
 
-def _top_levels(tree: Map) -> list[Node]:
-    return [*tree.values(), *(body for kind in tree.values() if isinstance(kind, dict) for body in kind.values())]
-
-
 def _amend(adoption: Adoption, path: str, amendments: Sequence[Amendment], secrets: list[str]) -> None:
     """All at once if that works. If not, by halves, so that one refusal costs only its own findings."""
-    edit, format_name = file_edit(path), formats.of_record(path)
+    edit, format = file_edit(path), record_format(path)
 
     def attempt(data: bytes, some: Sequence[Amendment]) -> bytes:
         if len(some) > 1:
             try:
-                data = _rewritten(format_name, data, some)
+                data = _rewritten(format, data, some)
             except SkipFinding:
                 return attempt(attempt(data, some[: len(some) // 2]), some[len(some) // 2 :])
             adoption.adopted += (episode for episodes, _ in some for episode in episodes)
             return data
         with adoption.taking(some[0][0]):
-            return _rewritten(format_name, data, some)
+            return _rewritten(format, data, some)
         return data
 
     if amendments and edit.step.before:
@@ -103,7 +99,7 @@ def into_attributes(adoption: Adoption, path: str, episodes: Sequence[Episode]) 
         if group[0].key != key:
             new = partial_merge(adoption.tracker, group).merge(key.attribute, old, new)
         elif isinstance(old, list) and isinstance(new, str):
-            new = splice.unpacked(new)
+            new = unpacked(new)
         _set(tree, where, new)
 
     # What goes comes first: it may stand where something new needs a map.
@@ -157,7 +153,7 @@ def _amend_fields(adoption: Adoption, episodes: Sequence[Episode], tree: Map, na
     editor = Editor.towards(path, adoption.source.rules, editable(adoption.present(path).data))
     present = {name: decode(value) for name, value in editor.wanted.items()}
     for spelled, _ in list(leaves(declared)):
-        field, old = declarations.declared_field(path, spelled), node_at(declared, spelled)
+        field, old = editor.format.declared_field(spelled), node_at(declared, spelled)
         new = node_at(editor.tree, field) if editor.tree else present.get(field, ABSENT)
         if (merged := partial_merge(adoption.tracker, episodes).merge(field, old, new)) != old:
             sealed = {} if merged is ABSENT else adoption.source.reseal(path, {field: encode(merged)})

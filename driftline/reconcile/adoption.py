@@ -7,11 +7,11 @@ from itertools import groupby
 
 from driftline.collector.layouts.files import checksum
 from driftline.cycle import Tracker
-from driftline.reconcile.fields import Editor
+from driftline.reconcile.editor import Editor
 from driftline.reconcile.patches import Edit
 from driftline.reconcile.planner import Step
 from driftline.reconcile.selection import holding, leave, outcome_of
-from driftline.reconcile.spelling import editable
+from driftline.reconcile.texts import editable
 from driftline.reconcile.tree import Entry, Tree
 from driftline.schemas.errors import Refusal, SkipFinding, reason
 from driftline.schemas.history import Episode

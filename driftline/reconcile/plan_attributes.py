@@ -1,18 +1,19 @@
 """Plan the writes for the `attributes` layout."""
 
 import re
-from functools import cached_property, partial
+from functools import cached_property
 
-from driftline.collector import formats
+from driftline.collector.formats.json import packed
+from driftline.collector.formats.registry import record_format
 from driftline.collector.layouts.attributes import value_of
-from driftline.reconcile.nodes import ABSENT, Part, item_over, node_at, part_at
+from driftline.reconcile.merge import node_at, part_at
 from driftline.reconcile.planner import DIGEST_ONLY, Planner, Step
 from driftline.reconcile.selection import partial_merge
-from driftline.reconcile.splice import packed, tree_of
 from driftline.reconcile.tree import Entry
 from driftline.schemas.errors import SkipFinding
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import Key, KeyPath, bare_name
+from driftline.schemas.nodes import ABSENT, Part, item_over
 from driftline.schemas.values import UNMANAGED, Node, holds_secret
 from driftline.system.decoding import parse_file
 
@@ -24,7 +25,7 @@ class AttributesPlanner(Planner):
     def _written(self) -> Node:
         """The record's file, with the secrets and the quotes that the history does not have."""
         path = self.tracker.setup.target.record or ""
-        return _with_unmanaged(parse_file(path, partial(tree_of, formats.of_record(path))))
+        return _with_unmanaged(parse_file(path, record_format(path).tree))
 
     def _declared(self, key: Key) -> Part:
         if self.tracker.setup.target.record is None:

@@ -4,24 +4,23 @@ import grp
 import os
 import pwd
 import stat
-from functools import cached_property, partial
+from functools import cached_property
 
-from driftline.collector import formats
-from driftline.collector.feeds import as_map
+from driftline.collector.formats.registry import record_format
 from driftline.collector.layouts.declarations import declared_path, load_declarations
 from driftline.collector.layouts.files import checksum
 from driftline.collector.trees import FilesSource
 from driftline.cycle import Tracker
-from driftline.differ.compare.files import ABSENT
-from driftline.reconcile.fields import Editor, fields_of
+from driftline.differ.compare.files import DECLARED_ABSENT
+from driftline.reconcile.editor import Editor, fields_of
 from driftline.reconcile.planner import DIGEST_ONLY, Planner, Step
 from driftline.reconcile.selection import covers
-from driftline.reconcile.spelling import editable
-from driftline.reconcile.splice import tree_of
+from driftline.reconcile.texts import editable
 from driftline.reconcile.tree import WRITABLE_TYPES, Entry, Tree
 from driftline.schemas.errors import SkipFinding
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, GROUP, LINK, MODE, OWNER, TYPE, Key, KeyPath
+from driftline.schemas.nodes import as_map
 from driftline.schemas.observation import Resources
 from driftline.schemas.values import Items, Node, is_sealed
 from driftline.system.decoding import file_text, parse_file
@@ -55,14 +54,14 @@ class FilesPlanner(Planner):
     @cached_property
     def _written_fields(self) -> dict[KeyPath, Node]:
         record = self.tracker.setup.target.record or ""
-        entries = as_map(parse_file(record, partial(tree_of, formats.of_record(record))))
+        entries = as_map(parse_file(record, record_format(record).tree))
         return {declared_path(name): as_map(entry).get("fields") for name, entry in entries.items()}
 
     def _file_of(self, episode: Episode) -> KeyPath:
         return episode.key.resource
 
     def _declares(self, path: KeyPath) -> bool:
-        return self.tracker.ledger.record.resources.get(path, {TYPE: ABSENT}).get(TYPE) != ABSENT
+        return self.tracker.ledger.record.resources.get(path, {TYPE: DECLARED_ABSENT}).get(TYPE) != DECLARED_ABSENT
 
     def _step(self, path: KeyPath, before: Entry | None, episodes: list[Episode]) -> Step:
         if not self._declares(path):

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 
 from driftline.collector.unmatched import matches_anything
 from driftline.cycle import Tracker
-from driftline.reconcile.nodes import PartialMerge
+from driftline.reconcile.merge import PartialMerge
 from driftline.schemas.errors import ParseError, Refusal, SkipFinding, reason
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import Key, Style, show_key

@@ -7,10 +7,10 @@ import pytest
 import tomlkit
 import yaml
 
-from driftline.collector import formats
 from driftline.collector.defaults import parse_defaults
 from driftline.collector.formats import infra
-from driftline.schemas.config import Format
+from driftline.collector.formats.registry import format_named
+from driftline.schemas.config import FormatName
 from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import Style
 from driftline.system.decoding import MAX_TEXT_BYTES, file_text
@@ -299,13 +299,13 @@ PIECES = [
 ]
 
 
-@pytest.mark.parametrize("name", [*Format.__args__, "infra", "defaults"])
+@pytest.mark.parametrize("name", [*FormatName.__args__, "infra", "defaults"])
 def test_a_parser_raises_only_its_own_error(name):
     parsers = {
         "infra": lambda text: infra.parse('resource a "b" {' + text),
         "defaults": lambda t: parse_defaults(t, Style.DOTTED),
     }
-    parse, rng, parsed = parsers.get(name, lambda text: formats.parse(name, text)), random.Random(name), 0
+    parse, rng, parsed = parsers.get(name) or format_named(name).parse, random.Random(name), 0
     inputs = [rng.randbytes(12) for _ in range(500)] + [b"", b"}", b"1", b"<a/>"]
     inputs += ["".join(rng.choices(PIECES, k=rng.randrange(12))).encode() for _ in range(4000)]
     for text in filter(lambda text: text is not None, map(file_text, inputs)):

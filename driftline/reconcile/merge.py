@@ -1,28 +1,14 @@
 """Carry chosen parts of one value over into another."""
 
-from collections.abc import Collection, Mapping
-from enum import Enum
-from typing import NamedTuple, TypeAlias
+from collections.abc import Collection
+from typing import NamedTuple
 
-from driftline.reconcile.spelling import Quoted
-from driftline.reconcile.splice import packed, unpacked
+from driftline.collector.formats.json import packed, unpacked
 from driftline.schemas.errors import SkipFinding
 from driftline.schemas.keys import Key, KeyPath, bare_name, named, position, within
+from driftline.schemas.nodes import ABSENT, Part, Quoted, item_over
 from driftline.schemas.rules import Rules
 from driftline.schemas.values import UNMANAGED, Items, Node, by_key
-
-
-class Absent(Enum):
-    ABSENT = "absent"
-
-
-ABSENT = Absent.ABSENT
-Part: TypeAlias = "Node | Absent"
-
-
-def item_over(items: Mapping[KeyPath, Node], attribute: KeyPath) -> KeyPath | None:
-    """The item whose value holds an attribute."""
-    return next((attribute[:n] for n in range(len(attribute), -1, -1) if attribute[:n] in items), None)
 
 
 def node_at(part: Part, path: KeyPath) -> Part:

@@ -1,0 +1,133 @@
+"""What a format is, and what it gives back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from driftline.schemas.keys import BRACKET, KeyPath, bare_name, bracketed, position
+from driftline.schemas.nodes import Part, item_over
+from driftline.schemas.values import Node, leaves
+
+
+class Fields(NamedTuple):
+    """What a text holds."""
+
+    fields: tuple[tuple[KeyPath, str], ...]
+    #: The fields in the order that has a meaning.
+    order: tuple[KeyPath, ...] = ()
+
+
+class Spot(NamedTuple):
+    """Where a key and its value stand in a text. The offsets count characters."""
+
+    line: int
+    start: int = 0
+    value_start: int = 0
+    end: int = 0
+
+
+#: The spots of a text, each under its `spot_path`.
+Spots = dict[KeyPath, Spot]
+
+
+class Splice(NamedTuple):
+    """A part of a text, and what takes its place."""
+
+    start: int
+    end: int
+    text: str
+
+
+class FieldChange(NamedTuple):
+    """One value that must change. None means absent."""
+
+    attribute: KeyPath
+    old: str | None
+    new: str | None
+
+
+class Wanted(NamedTuple):
+    """What an edit should make of a text."""
+
+    changes: Sequence[FieldChange]
+    #: Takes a field, or the empty path for the whole tree, and its value now. Gives the value with the changes made.
+    merge: Callable[[KeyPath, Part], Part]
+
+
+class Format(ABC):
+    name: str
+    #: A regular expression for the paths that have this format.
+    paths: str = "(?!)"
+    #: Members of a field that hold a secret although the text does not name them.
+    secret_members: tuple[str, ...] = ()
+    #: Whether a line of one word is a field. In a closed file that word may be a secret.
+    reads_bare_words = False
+
+    def recognises(self, name: str, text: str) -> bool:
+        """Whether a file that no format claims by its path is plainly in this one."""
+        return False
+
+    @abstractmethod
+    def parse(self, text: str) -> Fields | None:
+        """The fields of a text. None if the format has no fields."""
+
+    @abstractmethod
+    def locate(self, text: str) -> Spots:
+        """Where each field stands."""
+
+    @abstractmethod
+    def edits(self, text: str, wanted: Wanted) -> Iterator[str]:
+        """Texts that may make some of the changes, the likeliest first. The caller proves one by parsing it."""
+
+    def tree(self, text: str) -> Node:
+        """The whole text as one value, with its quotes. None if the format is not a tree."""
+        return None
+
+    def declared_field(self, spelled: KeyPath) -> KeyPath:
+        """The field that a declaration means by these names."""
+        return field_path(spelled)
+
+    def line_of(self, text: str, field: KeyPath) -> int | None:
+        """The line of a field, or else of the nearest key above it."""
+        spots = self.locate(text)
+        path = item_over(spots, spot_path(field))
+        return spots[path].line if path else None
+
+
+def field_path(path: KeyPath) -> KeyPath:
+    """A top-level field such as JSON-LD's @type must not pass for the file's own attribute."""
+    if not path:
+        return (position("root"),)
+    return (bracketed(path[0]), *path[1:]) if path[0].startswith("@") else path
+
+
+def spot_path(field: KeyPath) -> KeyPath:
+    """A field's names as the text spells them, and its positions as numbers."""
+    return tuple(bare_name(segment).removeprefix(BRACKET) for segment in field)
+
+
+def from_tree(tree: Node, order: Iterable[KeyPath] = ()) -> Fields:
+    items = () if tree == {} else leaves(tree)
+    return Fields(tuple((field_path(path), value) for path, value in items), tuple(order))
+
+
+def spliced(text: str, splices: Iterable[Splice]) -> str:
+    pieces, at = [], 0
+    for start, end, replacement in sorted(splices, key=lambda splice: splice[:2]):
+        pieces += [text[at:start], replacement]
+        at = max(at, end)
+    return "".join(pieces) + text[at:]
+
+
+def line_start(text: str, offset: int) -> int:
+    return text.rfind("\n", 0, offset) + 1
+
+
+def line_end(text: str, offset: int) -> int:
+    end = text.find("\n", offset)
+    return end if end >= 0 else len(text)
+
+
+def final_newline(text: str) -> str:
+    """What a text needs before a line can be added to it."""
+    return "\n" if text and not text.endswith("\n") else ""

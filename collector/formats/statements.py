@@ -1,0 +1,67 @@
+"""Split a text into statements, each with its place."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from driftline.collector.formats.base import Spot
+from driftline.schemas.keys import KeyPath
+from driftline.schemas.values import Node
+
+
+class Statement(NamedTuple):
+    """One line, with the lines that continue it."""
+
+    line: int
+    start: int
+    end: int
+    text: str
+
+    def spot(self, value_start: int, value_end: int | None = None) -> Spot:
+        """The spot of this statement's value, given by its offsets in `text`. By default it runs to the end."""
+        indent = len(self.text) - len(self.text.lstrip())
+        end = self.end if value_end is None else self.start + value_end
+        return Spot(self.line, self.start + indent, min(self.start + value_start, end), end)
+
+
+class LineEntry(NamedTuple):
+    """A name with its value. A section's heading has the value {}."""
+
+    name: KeyPath
+    value: Node
+    spot: Spot
+
+
+def statements(text: str, comments: str, joiner: str | None = None) -> Iterator[Statement]:
+    """The lines that are neither blank nor comments. With `joiner`, a final backslash continues a line."""
+    pending: Statement | None = None
+    end = -1
+    for number, line in enumerate(text.split("\n"), 1):
+        start, end = end + 1, end + 1 + len(line)
+        stripped = line.strip()
+        is_comment = stripped.startswith(tuple(comments))
+        if pending is None and (is_comment or not stripped):
+            continue
+        if pending is None:
+            statement = Statement(number, start, end, line)
+        elif is_comment and joiner:
+            continue
+        else:
+            statement = pending._replace(end=end, text=pending.text + line.lstrip())
+        if joiner is not None and ends_in_backslash(statement.text):
+            pending = statement._replace(text=statement.text[:-1].rstrip(joiner) + joiner)
+        else:
+            pending = None
+            yield statement
+    if pending and pending.text.strip():
+        yield pending
+
+
+def ends_in_backslash(line: str) -> bool:
+    """Whether the last character is a backslash that is not itself escaped."""
+    return (len(line) - len(line.rstrip("\\"))) % 2 == 1
+
+
+def likely_statements(text: str) -> Iterator[str]:
+    """The statements of a `.conf` or `.cfg` file whose grammar is not known yet."""
+    return (match[1] for match in re.finditer(r"^[ \t]*([^\s#;].*)", text, re.MULTILINE))

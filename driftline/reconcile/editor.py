@@ -1,0 +1,121 @@
+"""Change some fields of a config file and no others. Each edit is a guess, kept only if parsing bears it out."""
+
+from collections.abc import Callable, Iterator
+from difflib import SequenceMatcher
+from itertools import islice
+from typing import NamedTuple
+
+from driftline.collector.formats.base import FieldChange, Format, Wanted
+from driftline.collector.formats.registry import format_for
+from driftline.differ.compare.items import item_mismatches
+from driftline.differ.compare.structure import Mismatch, Structure
+from driftline.reconcile.merge import PartialMerge, part_at
+from driftline.reconcile.texts import editable, saved_like
+from driftline.schemas.errors import ParseError, SkipFinding
+from driftline.schemas.keys import KeyPath, bare_name
+from driftline.schemas.nodes import Part
+from driftline.schemas.rules import Rules
+from driftline.schemas.values import Items, Node
+
+_MOST_GUESSES = 300
+_UNEDITABLE = "it cannot be changed without touching the rest of the file"
+
+
+class Editor(NamedTuple):
+    """Edits one file. `wanted` holds the fields to move towards: all of the file's if `whole`, else a few."""
+
+    path: KeyPath
+    rules: Rules
+    format: Format
+    wanted: Items
+    whole: bool
+    #: The same fields as a tree, with their quotes. None in a format that is no tree.
+    tree: Node
+    #: Whether `wanted` is the record's side. That decides how the elements of a list are named.
+    to_record: bool = True
+
+    @classmethod
+    def towards(cls, path: KeyPath, rules: Rules, text: str) -> "Editor":
+        """An editor that moves a file towards another text of it."""
+        format = format_for(path, text, rules)
+        fields = fields_of(format, text)
+        return cls(path, rules, format, fields or {}, True, format.tree(text) if fields else {})
+
+    @classmethod
+    def declared(cls, path: KeyPath, rules: Rules, text: str, fields: Items, tree: Node) -> "Editor":
+        return cls(path, rules, format_for(path, text, rules), fields, False, tree)
+
+    def mismatches(self, text: str) -> dict[KeyPath, Mismatch] | None:
+        """Where a text differs from what is wanted. Each mismatch has the wanted value as its `record`.
+
+        None if the text does not parse.
+        """
+        fields = fields_of(self.format, text) if text else {}
+        if fields is None:
+            return None
+        structure = Structure(self.path, self.rules, strict=self.whole)
+        if not self.to_record:
+            found = item_mismatches(structure, fields, self.wanted, self.whole)
+            return {
+                mismatch.attribute: mismatch._replace(record=mismatch.actual, actual=mismatch.record)
+                for mismatch in found
+            }
+        found = item_mismatches(structure, self.wanted, fields, self.whole)
+        return {mismatch.attribute: mismatch for mismatch in found if mismatch.record is not None or mismatch.enclosed}
+
+    def take(self, data: bytes, chosen: Callable[[KeyPath], bool], donor: str | None = None) -> bytes:
+        """Close the chosen mismatches, if possible with the lines of a donor text."""
+        text = editable(data)
+        mismatches = self.mismatches(text)
+        if mismatches is None:
+            raise SkipFinding("its fields cannot be read")
+        while left := [mismatch for attribute, mismatch in mismatches.items() if chosen(attribute)]:
+            for guess in self._guesses(text, donor, left, mismatches):
+                after = self.mismatches(guess)
+                if after is not None and _is_progress(mismatches, after, chosen):
+                    text, mismatches = guess, after
+                    break
+            else:
+                raise SkipFinding(_UNEDITABLE)
+        return saved_like(data, text)
+
+    def _guesses(
+        self, text: str, donor: str | None, left: list[Mismatch], mismatches: dict[KeyPath, Mismatch]
+    ) -> Iterator[str]:
+        if donor is not None:
+            yield from islice(_with_donor_lines(text, donor), _MOST_GUESSES)
+        attributes = {mismatch.attribute for mismatch in left}
+        take = attributes | {tuple(map(bare_name, attribute)) for attribute in attributes}
+        merger = PartialMerge(self.path, self.rules, take, mismatches.keys() - attributes)
+
+        def merge(field: KeyPath, current: Part) -> Part:
+            return merger.merge(field, current, part_at(self.wanted, field) if field else self.tree)
+
+        changes = [FieldChange(mismatch.attribute, mismatch.actual, mismatch.record) for mismatch in left]
+        yield from self.format.edits(text, Wanted(changes, merge))
+
+
+def fields_of(format: Format, text: str) -> Items | None:
+    try:
+        parsed = format.parse(text)
+    except ParseError:
+        return None
+    return None if parsed is None else dict(parsed.fields)
+
+
+def _is_progress(
+    before: dict[KeyPath, Mismatch], after: dict[KeyPath, Mismatch], chosen: Callable[[KeyPath], bool]
+) -> bool:
+    untouched = all(before.get(attribute) == mismatch for attribute, mismatch in after.items())
+    return untouched and len(after) < len(before) and all(map(chosen, before.keys() - after.keys()))
+
+
+def _with_donor_lines(text: str, donor: str) -> Iterator[str]:
+    """The text with one hunk of the donor, or else with one line of it."""
+    old, new = text.split("\n"), donor.split("\n")
+    hunks = [op[1:] for op in SequenceMatcher(None, old, new, autojunk=False).get_opcodes() if op[0] != "equal"]
+    for a, b, c, d in hunks:
+        pairs = sorted(((i, j) for i in range(a, b) for j in range(c, d)), key=lambda p: abs(p[0] - a - p[1] + c))
+        edits = [(i, i + 1, new[j : j + 1]) for i, j in pairs[:50]]
+        edits += [(i, i + 1, []) for i in range(a, b)] + [(b, b, new[j : j + 1]) for j in range(c, d)]
+        yield from ("\n".join(old[:start] + lines + old[end:]) for start, end, lines in (*edits, (a, b, new[c:d])))

@@ -1,0 +1,45 @@
+"""Find parts of a parsed document, whose shape cannot be trusted."""
+
+from collections.abc import Container
+from enum import Enum
+from typing import TypeAlias
+
+from driftline.schemas.keys import KeyPath
+from driftline.schemas.values import Node
+
+
+class Absent(Enum):
+    ABSENT = "absent"
+
+
+ABSENT = Absent.ABSENT
+Part: TypeAlias = "Node | Absent"
+
+
+class Quoted(str):
+    """Text that its source marks as text. Driftline takes "1" for 1, but the file's other readers may not."""
+
+    __slots__ = ()
+
+
+def as_map(node: Node) -> dict[str, Node]:
+    return node if isinstance(node, dict) else {}
+
+
+def as_maps(node: Node) -> list[dict[str, Node]]:
+    return [element for element in node if isinstance(element, dict)] if isinstance(node, list) else []
+
+
+def as_text(node: Node) -> str:
+    return node if isinstance(node, str) else ""
+
+
+def dig(node: Node, *names: str) -> Node:
+    for name in names:
+        node = as_map(node).get(name)
+    return node
+
+
+def item_over(items: Container[KeyPath], attribute: KeyPath) -> KeyPath | None:
+    """The item whose value holds an attribute."""
+    return next((attribute[:n] for n in range(len(attribute), -1, -1) if attribute[:n] in items), None)
