@@ -44,7 +44,7 @@ class TextStore:
         text = text.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
         document = Document(digest=digest, text=text, verbatim=True)
         marked = self._rules.decides_secrets or self._sealer.has_marks(resource)
-        if marked or secrets.may_hold_secret(text) or format_for(resource, "", None).secret_members:
+        if marked or secrets.may_hold_secret(text) or format_for(resource, text, self._rules).secret_members:
             document = self._sealed(resource, document)
         if not document.verbatim:
             # With the rest of the text known, a plain checksum would let the secret be guessed.

@@ -136,3 +136,12 @@ def test_names():
     secret = "password DB_PASSWORD dbPassword api_key apiKey SECRET_KEY_BASE token client-secret rootpw PrivateKey psk"
     plain = "PasswordAuthentication PASS_MAX_DAYS password_file public_key HostKey token_ttl passive keyboard bypass"
     assert list(filter(is_secret_name, f"{secret} {plain}".split())) == secret.split()
+
+
+def test_a_format_rule_hides_the_password_column_of_any_file():
+    rule = '[[target.t.rule]]\nmatch = "users"\nformat = "passwd"'
+    write({"driftline.toml": f'[target.t]\nactual = "etc"\n{rule}', "etc/users": "bob:CANARY1:7:7::/:/bin/sh\n"})
+    run("baseline")
+    write({"etc/users": "bob:CANARY2:7:7::/:/bin/sh\n"})
+    assert ask("scan").values == {"users:bob.password": ("(sensitive)", "(sensitive)")}
+    assert_no_leak()
