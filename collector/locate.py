@@ -9,10 +9,11 @@ from driftline.collector.source import Setup
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import FILE_ATTRIBUTES, Key, KeyPath, bare_name, printable
 from driftline.schemas.layouts import ATTRIBUTES, FILES
+from driftline.schemas.rules import Rules
 from driftline.system.decoding import parse_file
 
 
-def record_place(setup: Setup, key: Key) -> tuple[str, int | None]:
+def record_place(setup: Setup, rules: Rules, key: Key) -> tuple[str, int | None]:
     record = setup.target.record
     if record is None:
         return "the baseline" if os.path.exists(setup.state.baseline(setup.name)) else "the input", None
@@ -23,7 +24,7 @@ def record_place(setup: Setup, key: Key) -> tuple[str, int | None]:
         if in_golden:
             is_field = names and key.attribute not in FILE_ATTRIBUTES
             line = (
-                parse_file(path, lambda text: format_for(key.resource, text, None).line_of(text, key.attribute))
+                parse_file(path, lambda text: format_for(key.resource, text, rules).line_of(text, key.attribute))
                 if is_field
                 else None
             )

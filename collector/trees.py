@@ -108,7 +108,7 @@ class FilesSource(TreeSource):
         return self._golden_error or super().error
 
     def _parse_record(self, path: str) -> Reading:
-        resources, self._declared_contents = load_declarations(path)
+        resources, self._declared_contents = load_declarations(path, self.rules)
         closed = (r for r, items in resources.items() if MODE in items and not int(items[MODE], 8) & stat.S_IROTH)
         return Reading(scopes=[()], resources=resources, marked=set(map(Key, closed)))
 

@@ -41,9 +41,9 @@ def _claims() -> re.Pattern[str]:
     return re.compile("|".join(f"(?P<{name}>{format_named(name).paths})" for name in NAMES), re.DOTALL)
 
 
-def format_for(path: KeyPath, text: str, rules: Rules | None) -> Format:
+def format_for(path: KeyPath, text: str, rules: Rules) -> Format:
     """A watched file's format: the one that a rule names, or else by its path, or else by its text."""
-    if rules and (named := rules.settings(Key(path)).format):
+    if named := rules.settings(Key(path)).format:
         return format_named(named)
     if claim := _claims().fullmatch("/".join(path)):
         return format_named(str(claim.lastgroup))

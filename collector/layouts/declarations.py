@@ -3,12 +3,14 @@
 import re
 from typing import NamedTuple
 
+from driftline.collector.formats.base import Format
 from driftline.collector.formats.registry import format_for, record_format
 from driftline.collector.formats.trees import TreeFormat
 from driftline.collector.layouts.files import TYPES, checksum
 from driftline.schemas.errors import ParseError, nearest
 from driftline.schemas.keys import CONTENT, GROUP, LINK, MODE, OWNER, TYPE, KeyPath
 from driftline.schemas.observation import Resources
+from driftline.schemas.rules import Rules
 from driftline.schemas.values import NULL, UNMANAGED, Items, Node, leaves
 from driftline.system.accounts import group_name, user_name
 from driftline.system.decoding import parse_file
@@ -37,15 +39,15 @@ def look_like_declarations(path: str) -> bool:
     return bool(entries) and 2 * named >= len(members) and not any(isinstance(value, dict) for _, value in members)
 
 
-def load_declarations(path: str) -> Declarations:
-    return parse_file(path, lambda text: _parse(record_format(path), text))
+def load_declarations(path: str, rules: Rules) -> Declarations:
+    return parse_file(path, lambda text: _parse(record_format(path), text, rules))
 
 
 def declared_path(text: str) -> KeyPath:
     return tuple(name for name in text.split("/") if name not in ("", "."))
 
 
-def _parse(format: TreeFormat, text: str) -> Declarations:
+def _parse(format: TreeFormat, text: str, rules: Rules) -> Declarations:
     tree = format.load(text) or {}
     if not isinstance(tree, dict):
         raise ParseError("declarations are a map of paths, such as `srv/www: {type: directory, mode: 0755}`", 1)
@@ -59,7 +61,7 @@ def _parse(format: TreeFormat, text: str) -> Declarations:
                 first = format.line_of(text, (spelled[path],))
                 raise _Invalid(None, f"this path is already declared on line {first}")
             if entry is not None:
-                found.resources[path] = _declaration(path, entry, found.contents)
+                found.resources[path] = _declaration(path, entry, found.contents, rules)
         except _Invalid as error:
             member, cause = error.args
             line = format.line_of(text, (name, member) if member else (name,))
@@ -67,7 +69,7 @@ def _parse(format: TreeFormat, text: str) -> Declarations:
     return found
 
 
-def _declaration(path: KeyPath, entry: Node, contents: dict[KeyPath, bytes]) -> Items:
+def _declaration(path: KeyPath, entry: Node, contents: dict[KeyPath, bytes], rules: Rules) -> Items:
     if not isinstance(entry, dict):
         raise _Invalid(None, "expected a map, such as {type: file, mode: 0644}")
     items: Items = {}
@@ -75,7 +77,7 @@ def _declaration(path: KeyPath, entry: Node, contents: dict[KeyPath, bytes]) -> 
         if name not in _NAMES:
             raise _Invalid(name, f"unknown attribute {name!r}{nearest(name, _NAMES)}")
         if name == "fields" and isinstance(value, dict) and value:
-            items |= _fields(path, value)
+            items |= _fields(format_for(path, "", rules), value)
         elif isinstance(value, str) and name != "fields":
             items[ATTRIBUTES.get(name, CONTENT)] = _scalar(name, value)
             if name == "content":
@@ -89,8 +91,7 @@ def _declaration(path: KeyPath, entry: Node, contents: dict[KeyPath, bytes]) -> 
     return items or {TYPE: UNMANAGED}
 
 
-def _fields(path: KeyPath, fields: dict[str, Node]) -> Items:
-    format = format_for(path, "", None)
+def _fields(format: Format, fields: dict[str, Node]) -> Items:
     return {format.declared_field(name): UNMANAGED if value == NULL else value for name, value in leaves(fields)}
 
 

@@ -118,7 +118,7 @@ def into_declarations(adoption: Adoption, path: str, episodes: Sequence[Episode]
         simple = [episode for episode in group if episode.key.attribute in ((), TYPE, *METADATA)]
         parts = [*([episode] for episode in simple), adoption.without_secrets([e for e in group if e not in simple])]
         amendments += ((part, partial(_amend_declaration, adoption, part)) for part in parts if part)
-    resources, contents = declarations.load_declarations(path)
+    resources, contents = declarations.load_declarations(path, adoption.source.rules)
     unsealed = resources | {p: resources[p] | {CONTENT: data.decode()} for p, data in contents.items()}
     _amend(adoption, path, amendments, [text.removeprefix("sha256:") for text in _secrets_in(adoption, unsealed)])
 

@@ -49,7 +49,7 @@ class FilesPlanner(Planner):
     @cached_property
     def _declarations(self) -> Resources:
         """With their secrets, which the history has only as digests."""
-        return load_declarations(self.tracker.setup.target.record or "").resources
+        return load_declarations(self.tracker.setup.target.record or "", self.source.rules).resources
 
     @cached_property
     def _written_fields(self) -> dict[KeyPath, Node]:

@@ -146,7 +146,7 @@ def _explain(tracker: Tracker, key: Key, findings: Mapping[str, Finding]) -> Exp
         kind=finding.kind if finding else None,
         severity=finding.severity if finding else None,
         in_scope=finding.in_scope if finding else None,
-        record=value(declared, *(record_place(tracker.setup, key) if declared is not None else ())),
+        record=value(declared, *(record_place(tracker.setup, source.rules, key) if declared is not None else ())),
         actual=value(present),
         compare=settings.compare or "default",
         rules=[

@@ -171,3 +171,16 @@ def test_every_one_line_mutation_of_an_etc_is_reported(etc, record, seed):
     reported = {finding["resource"] for finding in ask("check", *arguments).findings.values()}
     assert len(mutated) > 20
     assert {name for name in mutated if ".git/" not in name and not set(name) & set(':*"[\\=#')} <= reported
+
+
+def test_a_dotted_field_may_be_declared_flat_under_a_format_rule():
+    rule = '[[target.t.rule]]\nmatch = "kernel.tune"\nformat = "sysctl"'
+    write({"driftline.toml": f'[target.t]\nactual = "etc"\nrecord = "r.yaml"\n{rule}'})
+    write(
+        {"r.yaml": "kernel.tune:\n  fields: {net.ipv4.ip_forward: 0}\n", "etc/kernel.tune": "net.ipv4.ip_forward = 0\n"}
+    )
+    assert ask("check").findings == {}
+    write({"etc/kernel.tune": "net.ipv4.ip_forward = 1\n"})
+    assert ask("check").values == {"kernel.tune:net.ipv4.ip_forward": ("0", "1")}
+    assert run("apply", "--yes").code == 0
+    assert Path("etc/kernel.tune").read_text() == "net.ipv4.ip_forward = 0\n"
