@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from driftline.collector.source import Request
-from driftline.cycle import CycleCause
+from driftline.engine.causes import CycleCause
 from driftline.schemas.config import Target
 from driftline.service.service import Service
 from driftline.statedir.lock import Lock

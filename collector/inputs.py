@@ -3,8 +3,8 @@
 import os
 import stat
 import time
-from collections.abc import Callable
-from typing import Generic, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar
 
 from driftline.collector.signatures import UNTRUSTED, signature, trusted_signature
 from driftline.schemas.errors import DriftlineError
@@ -13,10 +13,12 @@ from driftline.system.files import documents_in
 T = TypeVar("T")
 
 _MISSING = -1
+#: A file that is being saved is read once it has been still for a moment, or at the latest after the second time.
+_QUIET, _PATIENCE = 0.1, 2.0
 
 
 class Input(Generic[T]):
-    """Looks through links, so that a rename over the file and a flipped link are both noticed."""
+    """One input. It looks through links, so that a rename over the file and a flipped link are both noticed."""
 
     def __init__(self, path: str, read: Callable[[], T]) -> None:
         self.path = path
@@ -45,7 +47,7 @@ class Input(Generic[T]):
         return None if current == self._signature else current
 
     def reload(self) -> T | None:
-        """None if the file is broken, which leaves the last good version in force."""
+        """Read the file again. None if it is broken, which leaves the last good version in force."""
         self._signature = self._current(trusted=True)
         try:
             value = self._read()
@@ -54,3 +56,17 @@ class Input(Generic[T]):
             return None
         self.error = None
         return value
+
+
+def settled_change(inputs: Sequence[Input[Any]]) -> bool:
+    """Whether any of the inputs has changed. If so, waits until they have been saved in full."""
+    seen = [each.changed() for each in inputs]
+    if all(signature is None for signature in seen):
+        return False
+    deadline = time.monotonic() + _PATIENCE
+    while time.monotonic() < deadline:
+        time.sleep(_QUIET)
+        seen, before = [each.changed() for each in inputs], seen
+        if seen == before:
+            break
+    return True

@@ -1,41 +1,24 @@
 """What every layout's source does alike: the defaults, sealing, and the errors of its inputs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from types import MappingProxyType
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from driftline.collector.defaults import load_defaults, parse_defaults
-from driftline.collector.documents import TextStore
-from driftline.collector.inputs import Input
-from driftline.collector.looks import Accept
-from driftline.collector.marks import load_marks
-from driftline.collector.presets import presets_of
-from driftline.collector.seal import Sealer
-from driftline.schemas.config import Target
+from msgspec.structs import replace
+
+from driftline.collector.defaults import load_defaults
+from driftline.collector.feeds.transport import Fetched
+from driftline.collector.inputs import Input, settled_change
+from driftline.collector.records.base import Record
+from driftline.collector.setup import Setup
+from driftline.collector.tree.reader import Accept, Progress
+from driftline.collector.watcher import Notify, Watcher
 from driftline.schemas.defaults import Default, Defaults
 from driftline.schemas.errors import Unreadable
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import Key, KeyPath
-from driftline.schemas.layouts import Layout
-from driftline.schemas.observation import Document, Reading, Sides
-from driftline.schemas.rules import Rules
+from driftline.schemas.observation import Document, Observation, Reading, Sides, SourceInfo
 from driftline.schemas.values import Items
-from driftline.statedir.names import StateDir
-
-
-class Setup(NamedTuple):
-    name: str
-    target: Target
-    layout: Layout
-    state: StateDir
-    key: bytes
-    #: Whether what is seen is kept in the state directory.
-    stores: bool = False
-    #: Whether more looks will follow, so that a stat cache pays.
-    watches: bool = False
-    #: Further paths that Driftline writes, and so never reads.
-    own_files: Sequence[str] = ()
 
 
 class Request(NamedTuple):
@@ -43,73 +26,70 @@ class Request(NamedTuple):
 
     paths: Sequence[KeyPath] = ((),)
     accept: Accept | None = None
-    progress: Callable[[int], None] | None = None
-    #: A document that was handed in, to be read instead of the target's own source.
-    data: bytes | None = None
-    #: The findings that are open, by resource and attribute.
-    open: Mapping[KeyPath, Mapping[KeyPath, Episode]] = MappingProxyType({})
+    progress: Progress | None = None
+    #: Documents to read instead of the target's own source.
+    handed_in: Sequence[Fetched] = ()
+    #: The documents have just become the baseline, so no earlier input can outdate them.
+    is_baseline: bool = False
 
     @property
     def everything(self) -> bool:
         return () in self.paths
 
 
-class SourceInfo(NamedTuple):
-    source_time: int | None = None
-    heard_at: int | None = None
-    notes: str | None = None
-    not_audited: str | None = None
+class Prior(NamedTuple):
+    """What is known of a target when a look at it begins."""
+
+    now: int
+    sides: Sides
+    #: The findings that are open, by resource and attribute.
+    open: Mapping[KeyPath, Mapping[KeyPath, Episode]]
+    info: SourceInfo
 
 
 class Source(ABC):
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, record: Record) -> None:
         self.setup = setup
-        self.layout = setup.layout
-        presets = presets_of(setup.layout, setup.target)
-        self.rules = Rules(setup.layout.style, setup.target, presets)
-        preset_defaults = parse_defaults("\n".join(preset.defaults for preset in presets.values()), setup.layout.style)
-        self._preset_defaults = [default._replace(is_preset=True) for default in preset_defaults]
-        self.sealer = Sealer(
-            setup.key, setup.layout, self.rules, load_marks(setup.state.sensitive_keys(setup.name), self.layout.style)
-        )
-        self.documents = TextStore(self.sealer, self.rules, setup.state.texts(setup.name), setup.stores)
-        self.defaults = Defaults(self._preset_defaults)
-        #: The record lists only the resources that it cares about.
-        self.partial = False
-        self.named_only = False
-        #: What a document said of itself when it was last read, as the fields of a snapshot.
-        self.info = SourceInfo()
-        #: Why the last input changed nothing, if that is worth saying.
-        self.warning: str | None = None
-        self.inputs: list[Input[Any]] = []
+        self.record = record
+        self._defaults: Defaults | None = None
         self._defaults_file: Input[list[Default]] | None = None
-        self._defaults_loaded = setup.target.defaults is None
-        if (path := setup.target.defaults) is not None:
+        if (path := setup.target.defaults) is None:
+            self._defaults = Defaults(setup.preset_defaults)
+        else:
             self._defaults_file = Input(path, lambda: load_defaults(path, setup.layout.style))
-            self.inputs.append(self._defaults_file)
 
-    @property
-    def error(self) -> str | None:
-        return next((source.error for source in self.inputs if source.error), None)
-
-    @property
-    def has_defaults(self) -> bool:
-        """False until the defaults file has been read once. Without it, defaults would pass for drift."""
-        return self._defaults_loaded
-
-    def refresh_defaults(self) -> bool:
-        """Returns whether new defaults are in force."""
+    def observe(self, request: Request, prior: Prior) -> Observation:
+        """Read the record and the actual state."""
         file = self._defaults_file
-        if file is None or file.changed() is None or (defaults := file.reload()) is None:
-            return False
-        self.defaults, self._defaults_loaded = Defaults(self._preset_defaults + defaults), True
-        return True
+        if file is not None and file.changed() is not None and (listed := file.reload()) is not None:
+            self._defaults = Defaults(self.setup.preset_defaults + listed)
+        seen = Observation(prior.now, info=prior.info) if self._defaults is None else self._observe(request, prior)
+        self._seal((seen.record, seen.actual))
+        return replace(seen, defaults=self._defaults, error=seen.error or (file.error if file else None))
 
-    def observe(self, request: Request, known: Sides) -> tuple[Reading, Reading]:
-        """Read the record and the actual state. Neither holds a secret."""
-        record, actual = self._read(request, known)
-        self._seal((record, actual))
-        return record, actual
+    @abstractmethod
+    def _observe(self, request: Request, prior: Prior) -> Observation:
+        """Both sides, unsealed."""
+
+    def capture(self, request: Request) -> tuple[Reading, Request]:
+        """The whole actual state, sealed, to become a baseline; and the request that then judges that very state."""
+        reading, request = self._capture(request)
+        if () in reading.blind:
+            raise Unreadable(reading.blind[()])
+        self._seal([reading])
+        return replace(reading, marked=self.setup.sealer.sensitive_files(reading.resources)), request
+
+    @abstractmethod
+    def _capture(self, request: Request) -> tuple[Reading, Request]:
+        """The whole actual state, unsealed, whatever the record is."""
+
+    @abstractmethod
+    def watchers(self, notify: Notify) -> list[Watcher]:
+        """Start to watch for changes. The caller stops each watcher."""
+
+    def inputs_changed(self) -> bool:
+        """Whether the record's file or the defaults changed. If so, waits until they have been saved in full."""
+        return settled_change([*self.record.inputs, *filter(None, [self._defaults_file])])
 
     def _seal(self, readings: Sequence[Reading]) -> None:
         """A resource that is the same on both sides is inspected once, and held in memory once."""
@@ -118,8 +98,8 @@ class Source(ABC):
             {resource for resource, items in last.items() if first.get(resource) == items} if first is not last else ()
         )
         for reading in readings:
-            self.sealer.mark(reading.marked)
-        for step in (self._inspect, self.sealer.seal):
+            self.setup.sealer.mark(reading.marked)
+        for step in (self._inspect, self.setup.sealer.seal):
             for resources in (reading.resources for reading in readings):
                 for resource, items in resources.items():
                     is_done = resources is last and resource in same
@@ -127,31 +107,15 @@ class Source(ABC):
 
     def reseal(self, resource: KeyPath, items: Items) -> Items:
         """Seal items that were read before all their secrets were known."""
-        return self.sealer.seal(resource, self._inspect(resource, items))
+        return self.setup.sealer.seal(resource, self._inspect(resource, items))
 
     def _inspect(self, resource: KeyPath, items: Items) -> Items:
-        return self.sealer.inspect(resource, items)
-
-    @abstractmethod
-    def _read(self, request: Request, known: Sides) -> tuple[Reading, Reading]:
-        """Both sides, unsealed. The record's reading is empty if it has not changed, or cannot be read."""
-
-    @abstractmethod
-    def _read_all(self, request: Request) -> Reading:
-        """The whole actual state, unsealed, whatever the record is."""
-
-    def capture(self, request: Request) -> Reading:
-        """The whole actual state, sealed, to become a baseline."""
-        reading = self._read_all(request)
-        if () in reading.blind:
-            raise Unreadable(reading.blind[()])
-        self._seal([reading])
-        reading.marked = self.sealer.file_marks(reading.resources)
-        return reading
+        return self.setup.sealer.inspect(resource, items)
 
     def change_time(self, key: Key) -> int | None:
+        """The source's own time for the last change of a key, if it has one."""
         return None
 
     def document(self, resource: KeyPath, content: str) -> Document | None:
         """One version of a file, even if no comparison has needed it."""
-        return self.documents.get(resource, content)
+        return self.setup.texts.get(resource, content)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from driftline.collector.source import Source
+from driftline.collector.setup import Setup
 from driftline.schemas.errors import nearest
 from driftline.schemas.keys import CONTENT, Key, KeyPath, bare_name, position, within
 from driftline.schemas.observation import Sides
@@ -14,17 +14,17 @@ from driftline.schemas.values import Items, Node, decode
 _MAX_FILES_PARSED = 200
 
 
-def unmatched_patterns(source: Source, sides: Sides, skipped: list[KeyPath]) -> Iterator[str]:
+def unmatched_patterns(setup: Setup, sides: Sides, skipped: list[KeyPath]) -> Iterator[str]:
     if skipped and not any(sides.actual):
         yield "all that is there is ignored, so nothing of it is compared"
-    for what, pattern in source.rules.own_patterns():
-        if not matches_anything(source, pattern, sides, skipped):
+    for what, pattern in setup.rules.own_patterns():
+        if not matches_anything(setup, pattern, sides, skipped):
             names = {resource[0] for resource in chain(*sides) if resource}
             hint = nearest(pattern.stem[0], names) if pattern.stem and pattern.stem[0] not in names else ""
             yield f"the {what} {pattern.text!r} matches nothing{hint}"
 
 
-def matches_anything(source: Source, pattern: Pattern, sides: Sides, skipped: list[KeyPath]) -> bool:
+def matches_anything(setup: Setup, pattern: Pattern, sides: Sides, skipped: list[KeyPath]) -> bool:
     if any(pattern.matches(Key(path)) or within(pattern.stem, path) for path in skipped):
         return True
     files: list[tuple[KeyPath, str]] = []
@@ -37,7 +37,7 @@ def matches_anything(source: Source, pattern: Pattern, sides: Sides, skipped: li
             files.append((resource, items[CONTENT]))
     if len(files) > _MAX_FILES_PARSED:
         return True
-    documents = ((resource, source.documents.get(resource, content)) for resource, content in files)
+    documents = ((resource, setup.texts.get(resource, content)) for resource, content in files)
     # A file that is the same on both sides may never have been parsed.
     return any(not d or _matches_items(pattern, resource, dict(d.fields or ())) for resource, d in documents)
 

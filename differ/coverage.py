@@ -6,15 +6,15 @@ from msgspec.structs import replace
 
 from driftline.schemas.history import Blindness, Side
 from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, Key, KeyPath, prefixes, within
-from driftline.schemas.layouts import Layout
 from driftline.schemas.observation import Reading
+from driftline.schemas.traits import LayoutTraits
 
 _SIDES: tuple[Side, ...] = ("record", "actual")
 _SEEN_WITHOUT_OPENING = frozenset(FILE_ATTRIBUTES) - {CONTENT}
 
 
 class Coverage:
-    def __init__(self, layout: Layout, looked: dict[KeyPath, int], blindness: Iterable[Blindness]) -> None:
+    def __init__(self, layout: LayoutTraits, looked: dict[KeyPath, int], blindness: Iterable[Blindness]) -> None:
         self._layout = layout
         self._looked = looked
         self.blind = {(spot.side, spot.scope): spot for spot in blindness}
@@ -57,7 +57,7 @@ class Coverage:
         return ended + begun
 
     def after(self, changes: Iterable[Blindness]) -> "Coverage":
-        """The sight once blind spots have changed. This one still answers for the time before."""
+        """The coverage once blind spots have changed. This one still answers for the time before."""
         spots = self.blind | {(spot.side, spot.scope): spot for spot in changes}
         return Coverage(self._layout, self._looked, (spot for spot in spots.values() if spot.ended_at is None))
 

@@ -25,7 +25,9 @@ def events_of(style: Style, before: Snapshot, commit: Commit) -> Iterator[AuditE
         if episode.resolution is not None:
             names = ["drift.corrected" if episode.corrected else "drift.closed"]
         elif episode.is_drift and episode.detected_at == now:
-            names = ["drift.returned" if episode.returns else "drift.detected"] + ["drift.immutable"] * found.immutable
+            names = ["drift.returned" if episode.returns else "drift.detected"]
+            if found.immutable:
+                names.append("drift.immutable")
         for name in names:
             yield AuditEvent(
                 now, name, None, [show_key(style, episode.key)], episode.resolution or found.kind, found.severity

@@ -1,26 +1,23 @@
 """One target's state, advanced by observations. Only the resources that changed are compared."""
 
 from collections import ChainMap
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from hashlib import blake2b
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from driftline.differ.compare.classifier import Classifier, Record
-from driftline.differ.compare.files import UNPARSED
+from driftline.differ.compare.classifier import Classifier, SideView
+from driftline.differ.compare.files import no_longer_parses
 from driftline.differ.coverage import Coverage
 from driftline.differ.episodes import Episodes
 from driftline.differ.pending import Differences, PendingChanges
 from driftline.differ.side_state import SideState
 from driftline.schemas.history import Change, Commit, Episode, RecordVersion, Resolution, ResumeState, Snapshot, Trigger
 from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, TYPE, Key, KeyPath, prefixes
-from driftline.schemas.layouts import Layout
 from driftline.schemas.observation import Observation, Sides
+from driftline.schemas.traits import LayoutTraits
 from driftline.schemas.values import Items
-
-#: Gives the source's own time for the last change of a key, if it has one.
-ChangeTimes = Callable[[Key], int | None]
 
 # File times come from a clock that lags by up to a scheduler tick.
 _CLOCK_TICK = 10_000
@@ -30,7 +27,6 @@ class CompareOptions(NamedTuple):
     """How one observation is judged."""
 
     classifier: Classifier
-    change_times: ChangeTimes
     return_window: int
     #: The rules or the defaults may be new, so every resource is compared again.
     revised: bool = False
@@ -46,12 +42,12 @@ class _Step(NamedTuple):
     record: dict[KeyPath, Change]
     actual: dict[KeyPath, Change]
     #: None before the first record.
-    old_record: Record | None
+    old_record: SideView | None
     old_coverage: Coverage
 
 
 class Ledger:
-    def __init__(self, layout: Layout, resumed: ResumeState) -> None:
+    def __init__(self, layout: LayoutTraits, resumed: ResumeState) -> None:
         self.layout = layout
         self.record = SideState(layout, resumed.record)
         self.actual = SideState(layout, resumed.actual)
@@ -76,7 +72,9 @@ class Ledger:
         if blindness:
             self.coverage = self.coverage.after(blindness)
 
-        scopes = [spot.scope for spot in blindness if spot.ended_at] + [()] * options.revised
+        scopes = [spot.scope for spot in blindness if spot.ended_at]
+        if options.revised:
+            scopes.append(())
         if not self.layout.whole_resources:
             scopes += (resource for resource in record if len(resource) < 2)  # These may hold a null over others.
         due = {*record, *actual, *(observation.actual.verdicts.keys() & self.episodes.open.keys())}
@@ -138,7 +136,7 @@ class Ledger:
 
         for attribute in sorted(known.keys() | found.keys()):
             key, episode, difference = Key(resource, attribute), known.get(attribute), found.get(attribute)
-            if self.coverage.hides(key) or (episode and _is_obscured(episode, found, step.now)):
+            if self.coverage.hides(key) or (episode and self._is_obscured(episode, found, step)):
                 continue
             if episode and difference and episode.is_drift == (difference.kind != "pending"):
                 if episode.difference != difference:
@@ -151,6 +149,16 @@ class Ledger:
                 born_after, changed_at = self._birth(key, difference.kind == "pending", episode, step)
                 yield self.episodes.begin(key, difference, step.now, born_after, changed_at, step.options.return_window)
 
+    def _is_obscured(self, episode: Episode, found: Differences, step: _Step) -> bool:
+        """A field that someone wants kept stays open while its file does not parse, or a typo would unprotect it."""
+        resource, attribute = episode.key
+        if not (episode.returns or episode.is_acknowledged(step.now)) or attribute in ((), *FILE_ATTRIBUTES):
+            return False
+        if attribute in found or CONTENT not in found:
+            return False
+        record, actual = (side.get(resource, {}) for side in self.sides)
+        return no_longer_parses(resource, record, actual, step.options.classifier.lookups)
+
     def _record_moved(self, resource: KeyPath, step: _Step) -> bool:
         if self.layout.whole_resources:
             return resource in step.record
@@ -161,7 +169,7 @@ class Ledger:
         if pending:
             return None, None
         born_after = step.old_coverage.last_seen(self.layout.place(key))
-        changed_at = step.options.change_times(key)
+        changed_at = step.options.classifier.lookups.change_time(key)
         changed = key.resource in step.actual and (not step.options.revised or self._was_compared(key, step))
         if changed or previous:
             return born_after, changed_at
@@ -169,11 +177,14 @@ class Ledger:
         return None, changed_at
 
     def _was_compared(self, key: Key, step: _Step) -> bool:
-        """False for what may have been ignored until now: it is new to the history, but not to the disk."""
+        """Whether a key was compared before. One that was ignored is new to the history, but not to the disk."""
         before = step.actual[key.resource].before
         if before if self.layout.whole_resources else any(prefix in before for prefix in prefixes(key.attribute)):
             return True
-        seen, changed_at = step.old_coverage.last_seen(self.layout.place(key)), step.options.change_times(key)
+        seen, changed_at = (
+            step.old_coverage.last_seen(self.layout.place(key)),
+            step.options.classifier.lookups.change_time(key),
+        )
         return seen is not None and changed_at is not None and changed_at >= seen - _CLOCK_TICK
 
     def _resolution(
@@ -219,8 +230,8 @@ class Ledger:
         )
 
 
-def _without_empty(record: Record, resource: KeyPath) -> Record:
-    """The old record as the judge needs it: this resource and those above it, where they existed."""
+def _without_empty(record: SideView, resource: KeyPath) -> SideView:
+    """The old record as the classifier needs it: this resource and those above it, where they existed."""
     return {path: items for path in prefixes(resource) if (items := record.get(path))}
 
 
@@ -234,14 +245,6 @@ def _superseded(attribute: KeyPath, found: Differences) -> bool:
 
 def _united(record: Items, actual: Items) -> int:
     return len(record or actual) if record is actual or not (record and actual) else len(record | actual)
-
-
-def _is_obscured(episode: Episode, found: Differences, now: int) -> bool:
-    """A field that someone wants kept stays open while its file does not parse, or a typo would end its protection."""
-    attribute = episode.key.attribute
-    if not (episode.returns or episode.is_acknowledged(now)) or attribute in found or CONTENT not in found:
-        return False
-    return attribute not in ((), *FILE_ATTRIBUTES) and (found[CONTENT].note or "").startswith(UNPARSED)
 
 
 def _growth(changes: dict[KeyPath, Change]) -> int:

@@ -11,7 +11,7 @@ Differences = Mapping[KeyPath, Difference]
 
 
 class PendingChanges:
-    """Holds tokens of values. A key without one counts as applied, so the first record seen does."""
+    """The last applied value of each key, as a token. A key without one counts as applied, as the first record does."""
 
     def __init__(self, tokens: Mapping[Key, str]) -> None:
         self._tokens: dict[KeyPath, dict[KeyPath, str]] = {}

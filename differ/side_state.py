@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 from driftline.schemas.history import Change
 from driftline.schemas.keys import CONTENT, Key, KeyPath, prefixes
-from driftline.schemas.layouts import Layout
 from driftline.schemas.observation import Reading, Resources
+from driftline.schemas.traits import LayoutTraits
 from driftline.schemas.values import Items
 
 
 class SideState:
     """A resource's items are replaced and never edited, so a Change can hold both versions."""
 
-    def __init__(self, layout: Layout, resources: Resources) -> None:
+    def __init__(self, layout: LayoutTraits, resources: Resources) -> None:
         self.resources = resources
         self._layout = layout
         self._children: dict[KeyPath, set[KeyPath]] | None = None

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Sequence
 
-from driftline.schemas.config import Severity, Target
-from driftline.schemas.layouts import LayoutName
-from driftline.schemas.results import Result, conclude
+from driftline.differ.findings import conclude
+from driftline.schemas.config import LayoutName, Severity, Target
+from driftline.schemas.results import Result
 from driftline.service import client, dry_run
 from driftline.statedir.names import DEFAULT_STATE_DIR, StateDir
 from driftline.statedir.targets import load_known

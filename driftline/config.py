@@ -11,10 +11,10 @@ from msgspec import inspect
 from msgspec.structs import replace
 
 from driftline.collector.formats import toml
+from driftline.collector.layouts.registry import TRAITS, stated_layout
 from driftline.schemas.config import Config, Target, Webhook, check_url, in_order, listed, parse_address
 from driftline.schemas.errors import ParseError, nearest
 from driftline.schemas.keys import KeyPath, Style
-from driftline.schemas.layouts import LAYOUTS
 from driftline.schemas.patterns import Pattern
 from driftline.schemas.times import seconds
 from driftline.system.decoding import parse_file
@@ -163,14 +163,14 @@ def _check_webhook(webhook: Webhook, name: str) -> None:
 def _check_source(target: Target, name: str) -> None:
     if target.actual is not None and target.command:
         raise ParseError(f"[target.{name}] has both `actual` and `command`: keep one")
-    if target.actual is None and not target.key and (target.layout is None or LAYOUTS[target.layout].is_tree):
+    if target.actual is None and not target.key and (target.layout is None or TRAITS[target.layout].is_tree):
         needed = (
             "`layout`, to say what its command prints"
             if target.command
             else "`actual`, `command` or, to be fed by `driftline ingest`, a `layout`"
         )
         raise ParseError(f"[target.{name}] needs {needed}")
-    if target.may_correct and (target.key or not LAYOUTS[target.layout or "files"].is_tree):
+    if target.may_correct and (target.key or (target.layout and not TRAITS[target.layout].is_tree)):
         raise ParseError(f"[target.{name}] cannot be corrected: only the attributes and files layouts are written to")
 
 
@@ -181,10 +181,11 @@ def _check_triggers(target: Target, name: str) -> None:
 def _pattern_check(target: Target) -> Callable[[str], object]:
     def check(text: str) -> None:
         """Where the layout is left to be guessed, a pattern need only be valid in one style."""
+        stated = stated_layout(target)
         try:
-            Pattern(LAYOUTS[target.layout].style if target.layout else Style.DOTTED, text)
+            Pattern(stated.style if stated else Style.DOTTED, text)
         except ParseError:
-            if target.layout or (target.record or "").endswith(".infra"):
+            if stated:
                 raise
             Pattern(Style.SLASHED, text)
 

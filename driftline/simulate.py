@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from driftline.cycle import Timing
+from driftline.collector.layouts.registry import TRAITS
+from driftline.engine.causes import Timing
 from driftline.schemas.config import Target
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.history import Kind
@@ -65,7 +66,7 @@ class Rollback(Struct, frozen=True):
     never_closed: int
 
 
-class Outcome(Struct, frozen=True):
+class Simulation(Struct, frozen=True):
     events: list[Event]
     triggered: Series
     continuous: Series
@@ -136,7 +137,7 @@ class _Run(NamedTuple):
                 timing = Timing(lambda: world.time, lambda key: world.changed_at.get(key.resource + key.attribute))
                 with closing(Service(state, timing=timing)) as service:
                     self._live(world, service, start)
-            with open_history(state.history) as history:
+            with open_history(state.history, TRAITS) as history:
                 return build_report(history, [TARGET], start + DAY, start + self.days * DAY + SECOND)
 
     def _live(self, world: _World, service: Service, start: int) -> None:
@@ -170,13 +171,13 @@ def _delay(every: int, report: Report) -> Delay:
     return Delay(every, round(spread.mean_seconds / 86400, 1), round(spread.worst_seconds / 86400), spread.count)
 
 
-def run_model(schedule: Schedule, keep: StateDir | None) -> Outcome:
+def run_model(schedule: Schedule, keep: StateDir | None) -> Simulation:
     events = generate(schedule.seed, schedule.days)
     run = _Run(events, schedule.days)
     triggered = run._replace(apply_days=schedule.apply_days).play(keep)
     rollback = run._replace(apply_days=schedule.apply_days, fixes_return=True).play()
     reverts = rollback.reverts
-    return Outcome(
+    return Simulation(
         events,
         _series(triggered),
         _series(run._replace(apply_days=range(1, schedule.days + 1)).play()),

@@ -2,26 +2,27 @@
 
 import heapq
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from itertools import islice
 from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
-from driftline.exporter.metrics import Items, Vitals
-from driftline.schemas.board import LiveStatus
+from driftline.differ.findings import finding_of
+from driftline.exporter.metrics import ItemSeries, Vitals
 from driftline.schemas.config import SEVERITIES, Severity
 from driftline.schemas.history import Episode, Kind
 from driftline.schemas.keys import show_key
-from driftline.schemas.results import Finding, finding_of
+from driftline.schemas.results import Finding
+from driftline.schemas.status import LiveTarget
 from driftline.store.reader import History
 
 
 class Served(Protocol):
     """What the server needs of the daemon."""
 
-    def statuses(self) -> list[LiveStatus]: ...
+    def statuses(self) -> Sequence[LiveTarget]: ...
 
     def vitals(self) -> Vitals: ...
 
@@ -55,14 +56,14 @@ class Findings:
     def __init__(self, served: Served) -> None:
         self._served = served
         self._lock = threading.Lock()
-        self._sorted: dict[str, tuple[LiveStatus, int, list[_Entry]]] = {}
+        self._sorted: dict[str, tuple[LiveTarget, int, list[_Entry]]] = {}
 
-    def _entries(self, statuses: Mapping[str, LiveStatus]) -> dict[str, list[_Entry]]:
+    def _entries(self, statuses: Mapping[str, LiveTarget]) -> dict[str, list[_Entry]]:
         with self._lock:
             self._sorted = {name: self._refreshed(live) for name, live in statuses.items()}
             return {name: entries for name, (_, _, entries) in self._sorted.items()}
 
-    def _refreshed(self, live: LiveStatus) -> tuple[LiveStatus, int, list[_Entry]]:
+    def _refreshed(self, live: LiveTarget) -> tuple[LiveTarget, int, list[_Entry]]:
         last_live, last_version, entries = self._sorted.get(live.name, (None, 0, []))
         version = live.version
         if last_live is not live or last_version != version:
@@ -102,13 +103,13 @@ class Findings:
         found = (entry for entry in self._entries(statuses).get(target, ()) if entry.key == key)
         return next((finding_of(statuses[target].style, entry.episode, now) for entry in found), None)
 
-    def most_urgent(self, limit: int, now: int) -> Items:
+    def most_urgent(self, limit: int, now: int) -> ItemSeries:
         statuses = {live.name: live for live in self._served.statuses()}
         drift = [[entry for entry in entries if entry.episode.is_drift] for entries in self._entries(statuses).values()]
         shown = [
             (e.target, finding_of(statuses[e.target].style, e.episode, now)) for e in islice(heapq.merge(*drift), limit)
         ]
-        return Items(shown, sum(map(len, drift)) - len(shown))
+        return ItemSeries(shown, sum(map(len, drift)) - len(shown))
 
 
 def _matching(entries: list[_Entry], wanted: Filter) -> list[_Entry]:

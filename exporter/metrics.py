@@ -7,11 +7,12 @@ from typing import NamedTuple
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
-from driftline.schemas.board import Gauges
+from driftline.differ.counts import among, oldest_birth, size
 from driftline.schemas.config import SEVERITIES
 from driftline.schemas.counters import Counters, Histogram
 from driftline.schemas.history import DRIFT_KINDS, RESOLUTIONS
 from driftline.schemas.results import Finding
+from driftline.schemas.status import Gauges
 from driftline.schemas.times import SECOND
 from driftline.schemas.version import VERSION
 
@@ -60,7 +61,7 @@ class Vitals(NamedTuple):
     webhooks: Mapping[str, tuple[int, int]]
 
 
-class Items(NamedTuple):
+class ItemSeries(NamedTuple):
     """The findings that get a series of their own, each with its target, and the number that the cap left out."""
 
     shown: Sequence[tuple[str, Finding]]
@@ -70,7 +71,7 @@ class Items(NamedTuple):
 _Sample = tuple[str, Sequence[str], float]
 
 
-def render(targets: Sequence[Gauges], now: int, vitals: Vitals | None = None, items: Items | None = None) -> bytes:
+def render(targets: Sequence[Gauges], now: int, vitals: Vitals | None = None, items: ItemSeries | None = None) -> bytes:
     families = [*_families(targets, now), *(_of_daemon(vitals) if vitals else ()), *(_of_items(items) if items else ())]
     return generate_latest(_Families([family for family in families if family.samples]))
 
@@ -115,7 +116,7 @@ def _of_daemon(vitals: Vitals) -> Iterator[Metric]:
     yield from (backlog, failures)
 
 
-def _of_items(items: Items) -> Iterator[Metric]:
+def _of_items(items: ItemSeries) -> Iterator[Metric]:
     labels = ("target", "key", *_DRIFT_LABELS)
     ages = GaugeMetricFamily("driftline_item_age_seconds", "Age of one open drift finding.", labels=labels)
     for target, found in items.shown:
@@ -130,8 +131,8 @@ def _word(flag: bool | None) -> str:
 
 def _gauges(target: Gauges, now: int) -> Iterator[_Sample]:
     def total(**wanted: object) -> tuple[int, int | None]:
-        found = [v for group, v in target.groups.items() if all(getattr(group, f) == w for f, w in wanted.items())]
-        return sum(count for count, _ in found), min((born for _, born in found), default=None)
+        groups = among(target.groups, **wanted)
+        return size(groups), oldest_birth(groups)
 
     yield "target_up", (), target.up
     if target.watching is not None:

@@ -5,10 +5,10 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from driftline.schemas.board import LiveStatus
-from driftline.schemas.history import DRIFT_KINDS
-from driftline.schemas.layouts import Layout
+from driftline.differ.counts import among, drift_in, size
 from driftline.schemas.results import BlindSpot, Finding, Status
+from driftline.schemas.status import LiveTarget
+from driftline.schemas.traits import LayoutTraits
 from driftline.store.timeline import Event
 
 _MOST_BLIND_SPOTS = 100
@@ -54,20 +54,15 @@ class Detail(Struct, frozen=True):
     timeline: list[Event]
 
 
-def summarise(live: LiveStatus, now: int) -> TargetSummary:
-    """From the board's gauges, so that its cost does not grow with the number of findings."""
-    result, groups = live.result(now, with_findings=False), live.gauges(now).groups
-    drift = {group: count for group, (count, _) in groups.items() if group.kind != "pending"}
-    failing = {group: count for group, count in drift.items() if group.severity != "info" and not group.acknowledged}
-    kinds = {str(k): sum(n for group, (n, _) in groups.items() if group.kind == k) for k in (*DRIFT_KINDS, "pending")}
+def summarise(live: LiveTarget, now: int) -> TargetSummary:
+    """A target in brief, at a cost that does not grow with the number of its findings."""
+    result, gauges = live.result(now, with_findings=False), live.gauges(now)
+    unacknowledged = among(drift_in(gauges.groups), acknowledged=False)
+    failing = size(unacknowledged) > size(among(unacknowledged, severity="info"))
     counts = {
         **result.counts,
-        **kinds,
-        "drift": sum(drift.values()),
-        "in_scope": sum(count for group, count in drift.items() if group.in_scope),
-        "out_of_scope": sum(count for group, count in drift.items() if group.in_scope is False),
-        "acknowledged": sum(count for group, count in drift.items() if group.acknowledged),
-        "critical": sum(count for group, count in failing.items() if group.severity == "critical"),
+        "acknowledged": result.counts["drift"] - size(unacknowledged),
+        "critical": size(among(unacknowledged, severity="critical")),
         "blind_spots": len(result.blind_spots),
     }
     status = result.status("warning")
@@ -80,12 +75,12 @@ def summarise(live: LiveStatus, now: int) -> TargetSummary:
         result.warnings,
         result.notes,
         result.not_audited,
-        live.watching,
+        gauges.watching,
         result.last_success_at,
     )
 
 
-def commands_for(target: str, layout: Layout, finding: Finding, options: list[str]) -> list[Command]:
+def commands_for(target: str, layout: LayoutTraits, finding: Finding, options: list[str]) -> list[Command]:
     """Quoted for a POSIX shell, so that no key can run as a command when pasted."""
 
     def command(purpose: str, verb: str, *flags: str) -> Command:

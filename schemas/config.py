@@ -10,7 +10,6 @@ from urllib.parse import urlsplit
 from msgspec import Meta, Struct, field
 
 from driftline.schemas.errors import ParseError, nearest
-from driftline.schemas.layouts import LayoutName
 
 Severity = Literal["info", "warning", "critical"]
 Compare = Literal["default", "exact", "number", "boolean", "caseless", "set", "quantity", "duration", "version"]
@@ -19,6 +18,8 @@ FormatName = Literal[
     "xml", "passwd", "group", "text"
 ]  # fmt: skip
 
+LayoutName = Literal["attributes", "files", "terraform", "kubernetes", "ansible", "rows"]
+PresetName = Literal["linux"]
 Policy = Literal["detect-only", "correct"]
 EventName = Literal[
     "drift.detected", "drift.closed", "drift.returned", "drift.corrected", "drift.immutable",
@@ -116,7 +117,7 @@ class Target(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     record: str | None = None
     defaults: str | None = None
     layout: LayoutName | None = None
-    preset: Literal["linux"] | None = None
+    preset: PresetName | None = None
     ignore: tuple[str, ...] = ()
     default_ignores: bool = True
     undeclared: Literal["report", "ignore"] = "report"

@@ -40,7 +40,8 @@ class Counters(Struct):
 
     def add_snapshot(self, snapshot: Snapshot) -> None:
         self.scans += 1
-        self.failures += snapshot.failed
+        if snapshot.failed:
+            self.failures += 1
         self.files_read += snapshot.files_read
         self.missed_changes += snapshot.missed_changes
         if snapshot.complete_from is not None:
@@ -57,6 +58,7 @@ class Counters(Struct):
             elif episode.detected_at == written_at:
                 kind = episode.difference.kind
                 self.opened[kind] = self.opened.get(kind, 0) + 1
-                self.returned += episode.returns > 0
+                if episode.returns:
+                    self.returned += 1
                 if (delay := episode.detection_delay) is not None:
                     self.detection_delay.observe(delay)

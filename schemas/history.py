@@ -1,6 +1,6 @@
 """What the differ hands to the store: snapshots, episodes and blind spots."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from driftline.schemas.config import Severity
 from driftline.schemas.keys import Key, KeyPath
-from driftline.schemas.observation import Resources
+from driftline.schemas.observation import Resources, SourceInfo
 from driftline.schemas.times import SECOND
 from driftline.schemas.values import Items
 
@@ -131,6 +131,10 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     notes: str | None = None
     not_audited: str | None = None
 
+    @property
+    def info(self) -> SourceInfo:
+        return SourceInfo(self.source_time, self.heard_at, self.notes, self.not_audited)
+
 
 class Change(NamedTuple):
     """One resource, before and after. An absent resource has no items."""
@@ -192,3 +196,11 @@ class ResumeState(Struct, frozen=True, kw_only=True):
     #: When each scope was last read.
     looked: dict[KeyPath, int] = field(default_factory=dict)
     last_episode_id: int = 0
+
+
+class Scrub(NamedTuple):
+    """Resources with values that were stored in the clear and have turned out to be sensitive."""
+
+    resources: Collection[KeyPath]
+    seal: Callable[[Key, str], str]
+    is_marked: Callable[[Key], bool]

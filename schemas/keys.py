@@ -21,6 +21,8 @@ TYPE, MODE, OWNER, GROUP, LINK, CONTENT = FILE_ATTRIBUTES = (
     ("@link",),
     ("@content",),
 )
+#: The attributes of a file that are neither its type nor its content.
+METADATA = (MODE, OWNER, GROUP, LINK)
 
 
 class Key(NamedTuple):

@@ -1,10 +1,12 @@
 """What the collector hands to the differ."""
 
 from collections.abc import Callable, Mapping
+from enum import Enum, auto
 from typing import NamedTuple
 
 from msgspec import Struct, field
 
+from driftline.schemas.defaults import Defaults
 from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.values import Items
 
@@ -24,7 +26,7 @@ class Verdict(NamedTuple):
 Verdicts = Callable[[KeyPath], Verdict | None]
 
 
-class Reading(Struct):
+class Reading(Struct, frozen=True):
     """Everything seen on one side within some scopes. What a scope lacks is gone, unless it is blind."""
 
     scopes: list[KeyPath] = field(default_factory=list)
@@ -38,21 +40,49 @@ class Reading(Struct):
     files_read: int = 0
     verdicts: dict[KeyPath, Verdicts] = field(default_factory=dict)
 
-    def add(self, other: "Reading") -> None:
-        self.scopes += other.scopes
-        for resource, items in other.resources.items():
-            self.resources[resource] = self.resources[resource] | items if resource in self.resources else items
-        self.blind |= other.blind
-        self.marked |= other.marked
-        self.skipped += other.skipped
-        self.files_read += other.files_read
+
+class SourceInfo(NamedTuple):
+    """What a document says of itself. These are fields of a snapshot."""
+
+    source_time: int | None = None
+    heard_at: int | None = None
+    notes: str | None = None
+    not_audited: str | None = None
 
 
 class Observation(Struct, frozen=True):
+    """All that one look at a target gave. It holds no secret."""
+
     #: When the reading began: all that it saw was so at this time or later.
     looked_at: int
     actual: Reading = field(default_factory=Reading)
+    #: Empty if the record has not changed, or cannot be read.
     record: Reading = field(default_factory=Reading)
+    #: The defaults in force. None until their file has been read once: without it, defaults would pass for drift.
+    defaults: Defaults | None = None
+    info: SourceInfo = SourceInfo()
+    #: Why the record or the defaults cannot be used as they are now.
+    error: str | None = None
+    #: Why an input changed nothing, if that is worth saying.
+    warning: str | None = None
+
+
+class RecordKind(Enum):
+    FILE_BASELINE = auto()
+    #: A baseline of attributes, rows or another tool's resources.
+    ITEM_BASELINE = auto()
+    #: A directory that holds each file as it should be.
+    GOLDEN = auto()
+    #: A list of only the paths that matter.
+    DECLARATIONS = auto()
+    #: Attributes in .infra, YAML, JSON or TOML.
+    ATTRIBUTE_TEXT = auto()
+    #: Another tool's document, such as manifests or an earlier state.
+    DOCUMENT = auto()
+    #: A document that names only the members that matter, as declared rows do.
+    PARTIAL_DOCUMENT = auto()
+    #: It comes with each input.
+    EMBEDDED = auto()
 
 
 class Sides(NamedTuple):

@@ -8,7 +8,7 @@ from driftline.schemas.history import Kind
 from driftline.schemas.results import BlindSpot
 
 Action = Literal["create", "write", "metadata", "replace", "delete"]
-Progress = Literal["planned", "done", "skipped", "failed"]
+Stage = Literal["planned", "done", "skipped", "failed"]
 
 
 class ActionOptions(Struct, frozen=True, kw_only=True):
@@ -48,13 +48,13 @@ class Operation(Struct):
     action: Action
     path: str
     findings: list[Subject]
-    result: Progress = "planned"
+    result: Stage = "planned"
     error: str | None = None
 
 
 class TriggerRun(Struct):
     name: str
-    result: Progress = "planned"
+    result: Stage = "planned"
     error: str | None = None
 
 

@@ -7,7 +7,7 @@ from datetime import datetime
 
 import pytest
 
-from driftline.cycle import Timing
+from driftline.engine.causes import Timing
 from driftline.schemas.config import Target
 from driftline.schemas.times import from_datetime
 from driftline.service.requests import Scan

@@ -1,1 +1,1 @@
-"""One module for each layout: how its source becomes resources."""
+"""One package for each layout, with its source, its advice and its preset."""

@@ -1,43 +1,48 @@
-"""Turn the gaps of one resource into differences, each with its kind, scope and severity."""
+"""Turn the mismatches of one resource into differences, each with its kind, scope and severity."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from hashlib import sha256
 
 from msgspec import Struct
 
-from driftline.differ.compare.files import DECLARED_ABSENT, Documents, file_mismatches, with_line_diff
+from driftline.differ.compare.files import DECLARED_ABSENT, file_mismatches, with_line_diff
 from driftline.differ.compare.items import is_unmanaged, item_mismatches
 from driftline.differ.compare.normalise import equal
 from driftline.differ.compare.structure import Mismatch, Structure
+from driftline.differ.lookups import Lookups
 from driftline.schemas.config import Severity
 from driftline.schemas.defaults import Default, Defaults
 from driftline.schemas.history import Difference, Kind
 from driftline.schemas.keys import CONTENT, LINK, TYPE, Key, KeyPath
-from driftline.schemas.layouts import Layout
-from driftline.schemas.observation import Verdict
+from driftline.schemas.observation import RecordKind
 from driftline.schemas.rules import Rules
+from driftline.schemas.traits import LayoutTraits, Unit
 from driftline.schemas.values import HIDDEN, UNMANAGED, Items, holds_secret, is_sealed, show
 
-Record = Mapping[KeyPath, Items]
+SideView = Mapping[KeyPath, Items]
 
 
 class Classifier(Struct, frozen=True, kw_only=True):
     """All that decides a comparison, apart from the two sides."""
 
-    layout: Layout
+    layout: LayoutTraits
     rules: Rules
     defaults: Defaults
     report_undeclared: bool
-    #: The record lists only the resources that it cares about.
-    partial: bool
-    #: The record of a row names only the columns that it cares about.
-    named_only: bool
-    verdicts: Callable[[Key], Verdict | None]
-    #: Gives the keyed digest of a resource's value.
-    seal: Callable[[KeyPath, str], str]
-    documents: Documents
+    record_kind: RecordKind
+    lookups: Lookups
 
-    def differences(self, resource: KeyPath, record: Record, actual: Items) -> dict[KeyPath, Difference]:
+    @property
+    def partial(self) -> bool:
+        """Whether the record lists only the resources that it cares about."""
+        return self.record_kind is RecordKind.DECLARATIONS
+
+    @property
+    def named_only(self) -> bool:
+        """Whether the record of a resource names only the members that it cares about."""
+        return self.record_kind is RecordKind.PARTIAL_DOCUMENT
+
+    def differences(self, resource: KeyPath, record: SideView, actual: Items) -> dict[KeyPath, Difference]:
         declared = record.get(resource, {})
         if declared == actual or not self._covers(resource, record):
             return {}
@@ -50,7 +55,7 @@ class Classifier(Struct, frozen=True, kw_only=True):
                 found[mismatch.attribute] = self._classify(key, mismatch, *tokens)
         return found
 
-    def compares(self, key: Key, record: Record) -> bool:
+    def compares(self, key: Key, record: SideView) -> bool:
         """Whether a difference at this key would be reported."""
         declared = record.get(key.resource, {})
         if not self._covers(key.resource, record) or self.rules.ignores(key) or is_unmanaged(declared, key.attribute):
@@ -59,7 +64,7 @@ class Classifier(Struct, frozen=True, kw_only=True):
             return True
         return not key.attribute or CONTENT in declared or any(key.attribute[: len(a)] == a for a in declared)
 
-    def _covers(self, resource: KeyPath, record: Record) -> bool:
+    def _covers(self, resource: KeyPath, record: SideView) -> bool:
         if self.layout.whole_resources:
             return not self.partial or resource in record
         # A null high in a nested record leaves every resource below it unmanaged.
@@ -72,11 +77,11 @@ class Classifier(Struct, frozen=True, kw_only=True):
         elif record.get(TYPE) == DECLARED_ABSENT:
             if actual:
                 yield Mismatch((), DECLARED_ABSENT, _summary(actual))
-        elif record and actual and self.layout.is_tree:
-            yield from file_mismatches(structure, record, actual, self.documents)
+        elif record and actual and self.layout.unit is Unit.FILE:
+            yield from file_mismatches(structure, record, actual, self.lookups)
         elif record and actual:
             mismatches = item_mismatches(structure, record, actual, enclosed=not self.layout.merges)
-            yield from (with_line_diff(resource, mismatch, self.documents) for mismatch in mismatches)
+            yield from (with_line_diff(resource, mismatch, self.lookups) for mismatch in mismatches)
         elif resource and record.get(()) != UNMANAGED:  # Only a baseline holds the root itself.
             yield Mismatch((), _summary(record), _summary(actual))
 
@@ -84,20 +89,24 @@ class Classifier(Struct, frozen=True, kw_only=True):
         sides = [mismatch.record, mismatch.actual]
         if not mismatch.attribute:
             sides = [
-                "".join(self.seal(resource, items[name]) for name in self._identifying(items)) or None
+                "".join(self.lookups.seal(resource, items[name]) for name in self._identifying(items)) or None
                 for items in (record, actual)
             ]
-        left, right = ("" if v is None else sha256(self.seal(resource, v).encode()).hexdigest()[:16] for v in sides)
+        left, right = (
+            "" if v is None else sha256(self.lookups.seal(resource, v).encode()).hexdigest()[:16] for v in sides
+        )
         return left, right
 
     def _identifying(self, items: Items) -> list[KeyPath]:
         """What tells one whole resource from another. Owners do not: a golden directory has none."""
-        return [name for name in (TYPE, LINK, CONTENT) if name in items] if self.layout.is_tree else sorted(items)
+        if self.layout.unit is Unit.FILE:
+            return [name for name in (TYPE, LINK, CONTENT) if name in items]
+        return sorted(items)
 
     def accepts(self, default: Default, key: Key, actual: str) -> bool:
         if default.value is None:
             return True
-        wanted = self.seal(key.resource, default.value) if holds_secret(actual) else default.value
+        wanted = self.lookups.seal(key.resource, default.value) if holds_secret(actual) else default.value
         return equal(wanted, actual, self.rules.settings(key).compare)
 
     def _kind(self, key: Key, mismatch: Mismatch, by_provider: bool | None) -> Kind:
@@ -111,7 +120,7 @@ class Classifier(Struct, frozen=True, kw_only=True):
         return "manual_change" if mismatch.enclosed else "out_of_record"
 
     def _classify(self, key: Key, mismatch: Mismatch, record_token: str, actual_token: str) -> Difference:
-        verdict = self.verdicts(key)
+        verdict = self.lookups.verdict(key)
         kind = self._kind(key, mismatch, verdict and verdict.by_provider)
         settings = self.rules.settings(key)
         # A broad `critical` rule must not page anyone for a comment or for what the provider does by itself.

@@ -2,21 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from difflib import unified_diff
 from itertools import islice
 
 from driftline.differ.compare.items import item_mismatches
 from driftline.differ.compare.structure import Mismatch, Structure
+from driftline.differ.lookups import Lookups
 from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, GROUP, LINK, MODE, OWNER, TYPE, Key, KeyPath
 from driftline.schemas.observation import Document
 from driftline.schemas.values import HIDDEN, UNMANAGED, Items, plain_text
 
-#: Gives what is kept of a file's text, by its path and its @content.
-Documents = Callable[[KeyPath, str], Document | None]
-
 DECLARED_ABSENT = "absent"
-UNPARSED = "no longer parses"
 _MAX_DIFF_LINES = 200
 _MAX_DIFF_WIDTH = 500
 _MAX_DIFFED_PAIRS = 25_000_000
@@ -25,7 +22,7 @@ _DIRECTIVE = re.compile(r"\A#(?:!|cloud-config|include).*|^[ \t]*export[ \t]+\w+
 _SEALED_TAIL = re.compile("\0secret:[0-9a-f]*")
 
 
-def file_mismatches(structure: Structure, record: Items, actual: Items, documents: Documents) -> Iterator[Mismatch]:
+def file_mismatches(structure: Structure, record: Items, actual: Items, lookups: Lookups) -> Iterator[Mismatch]:
     """Only what the record holds is compared, so a golden directory says nothing of owners."""
     if record.get(TYPE, UNMANAGED) not in (actual.get(TYPE), UNMANAGED):
         yield Mismatch(TYPE, record[TYPE], actual.get(TYPE))
@@ -34,13 +31,15 @@ def file_mismatches(structure: Structure, record: Items, actual: Items, document
         if record.get(attribute, UNMANAGED) not in (actual.get(attribute), UNMANAGED):
             yield Mismatch(attribute, record[attribute], actual.get(attribute))
     if record.get(CONTENT, UNMANAGED) not in (actual.get(CONTENT), UNMANAGED):
-        yield from _content_mismatches(structure, Mismatch(CONTENT, record[CONTENT], actual.get(CONTENT)), documents)
+        yield from _content_mismatches(structure, Mismatch(CONTENT, record[CONTENT], actual.get(CONTENT)), lookups)
     if fields := {attribute: value for attribute, value in record.items() if attribute not in FILE_ATTRIBUTES}:
-        yield from _declared_field_mismatches(structure, fields, actual.get(CONTENT), documents)
+        yield from _declared_field_mismatches(structure, fields, actual.get(CONTENT), lookups)
 
 
-def _content_mismatches(structure: Structure, whole: Mismatch, documents: Documents) -> Iterator[Mismatch]:
-    record, actual = (content and documents(structure.resource, content) for content in (whole.record, whole.actual))
+def _content_mismatches(structure: Structure, whole: Mismatch, lookups: Lookups) -> Iterator[Mismatch]:
+    record, actual = (
+        content and lookups.document(structure.resource, content) for content in (whole.record, whole.actual)
+    )
     if not record or not actual:
         yield whole
         return
@@ -50,8 +49,7 @@ def _content_mismatches(structure: Structure, whole: Mismatch, documents: Docume
             yield whole._replace(note="only line endings or the encoding changed")
         return
     if record.fields is None or actual.fields is None or record.format != actual.format:
-        broken = record.fields is not None and actual.error is not None
-        note = f"{UNPARSED} as {actual.format}: {actual.error}" if broken else None
+        note = f"no longer parses as {actual.format}: {actual.error}" if _stopped_parsing(record, actual) else None
         yield whole._replace(note=note, diff=line_diff(record.text, actual.text))
         return
     before, after = dict(record.fields), dict(actual.fields)
@@ -67,10 +65,22 @@ def _content_mismatches(structure: Structure, whole: Mismatch, documents: Docume
         yield whole._replace(note=note, diff=line_diff(record.text, actual.text), cosmetic=not exact)
 
 
+def no_longer_parses(resource: KeyPath, record: Items, actual: Items, lookups: Lookups) -> bool:
+    """Whether a file has fields in the record, and a syntax error now."""
+    if CONTENT not in record or CONTENT not in actual:
+        return False
+    before, after = (lookups.document(resource, side[CONTENT]) for side in (record, actual))
+    return before is not None and after is not None and _stopped_parsing(before, after)
+
+
+def _stopped_parsing(record: Document, actual: Document) -> bool:
+    return record.fields is not None and actual.error is not None
+
+
 def _declared_field_mismatches(
-    structure: Structure, declared: Items, content: str | None, documents: Documents
+    structure: Structure, declared: Items, content: str | None, lookups: Lookups
 ) -> Iterator[Mismatch]:
-    document = documents(structure.resource, content) if content else None
+    document = lookups.document(structure.resource, content) if content else None
     if document is None or document.fields is None:
         cause = document.error if document and document.error else "it has no known format"
         yield Mismatch(CONTENT, "(declared fields)", content, note=f"its fields cannot be read: {cause}")
@@ -79,12 +89,12 @@ def _declared_field_mismatches(
     yield from (mismatch for mismatch in mismatches if mismatch.record is not None or mismatch.enclosed)
 
 
-def with_line_diff(resource: KeyPath, mismatch: Mismatch, documents: Documents) -> Mismatch:
-    """For a source that reports a file's text, as Ansible does."""
+def with_line_diff(resource: KeyPath, mismatch: Mismatch, lookups: Lookups) -> Mismatch:
+    """A mismatch with its line diff, for a source that reports a file's text, as Ansible does."""
     if mismatch.attribute[:1] != CONTENT:
         return mismatch
     record, actual = (
-        documents(resource, content) if content else None for content in (mismatch.record, mismatch.actual)
+        lookups.document(resource, content) if content else None for content in (mismatch.record, mismatch.actual)
     )
     return mismatch._replace(diff=line_diff(record.text, actual.text)) if record and actual else mismatch
 
@@ -108,7 +118,9 @@ def line_diff(record: str | None, actual: str | None) -> str | None:
         return "(too many lines changed to show)"
     lines = list(islice(unified_diff(before, after, "record", "actual", n=2, lineterm=""), _MAX_DIFF_LINES + 1))
     shown = [_SEALED_TAIL.sub(HIDDEN, line)[:_MAX_DIFF_WIDTH] for line in lines[:_MAX_DIFF_LINES]]
-    return "\n".join(shown + ["(more lines follow)"] * (len(lines) > _MAX_DIFF_LINES))
+    if len(lines) > _MAX_DIFF_LINES:
+        shown.append("(more lines follow)")
+    return "\n".join(shown)
 
 
 def _lines(text: str) -> list[str]:

@@ -58,7 +58,9 @@ class Structure(NamedTuple):
             right = {name: member for name, member in right.items() if name in left or not self.named_only}
             found = list(self._pairs(path, *({named(n): m for n, m in side.items()} for side in (left, right))))
             respelled = settings.compare == "exact" and (record != encode(left) or actual != encode(decode(actual)))
-            yield from found or [Mismatch(path, record, actual, enclosed)] * respelled
+            yield from found
+            if respelled and not found:
+                yield Mismatch(path, record, actual, enclosed)
         elif isinstance(left, list) and isinstance(right, list):
             yield from self._lists(path, left, right, settings)
         elif not equal(record, actual, settings.compare):
@@ -159,10 +161,9 @@ def _likeness(record: Node, actual: Node) -> float:
     """The share of a block's members that another has too. A nested part that differs counts as half."""
     if not (isinstance(record, dict) and isinstance(actual, dict) and record):
         return 0
-    return sum(
-        1 if actual.get(name) == member else 0.5 * (name in actual and not isinstance(member, str))
-        for name, member in record.items()
-    ) / len(record)
+    same = {name for name, member in record.items() if actual.get(name) == member}
+    nested = {name for name, member in record.items() if name in actual and not isinstance(member, str)}
+    return (len(same) + len(nested - same) / 2) / len(record)
 
 
 def _align(record: list[str], actual: list[str]) -> list[tuple[int | None, int | None]]:

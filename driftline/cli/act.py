@@ -11,7 +11,8 @@ from driftline.cli.output import actor, as_json, as_table, emit, progress_bar
 from driftline.cli.target_options import TargetOptions
 from driftline.schemas.keys import printable
 from driftline.schemas.plans import ActionOptions
-from driftline.service import acts, client
+from driftline.service import client
+from driftline.service.rehearsal import rehearse
 from driftline.service.requests import Ack, Adopt, Apply
 
 _patterns = click.argument("patterns", nargs=-1, metavar="[PATTERN]...")
@@ -90,9 +91,7 @@ def plan(given: TargetOptions, patterns: tuple[str, ...], force: bool, prune: bo
     """
     chosen = given.to_compare()
     with progress_bar() as progress:
-        planned, _ = acts.rehearse(
-            chosen.state, Apply(chosen.definitions, _options(patterns, None, force, prune)), progress
-        )
+        planned, _ = rehearse(chosen.state, Apply(chosen.definitions, _options(patterns, None, force, prune)), progress)
     outcomes.finish(planned, form)
 
 
@@ -127,7 +126,7 @@ def apply(
     message = Apply(chosen.definitions, _options(patterns, reason, force, prune), undo)
     if not yes:
         with progress_bar() as progress:
-            planned, tokens = acts.rehearse(chosen.state, message, progress)
+            planned, tokens = rehearse(chosen.state, message, progress)
         if any(outcome.operations or outcome.triggers for outcome in planned):
             click.echo(f"{outcomes.outcome_tables(planned)}\n", err=True)
             if not _agrees():
@@ -165,5 +164,5 @@ def adopt(
     """
     chosen = given.to_compare()
     message = Adopt(chosen.definitions, _options(patterns, reason, force), as_default)
-    done = acts.rehearse(chosen.state, message)[0] if dry_run else client.call(chosen.state, message).outcomes
+    done = rehearse(chosen.state, message)[0] if dry_run else client.call(chosen.state, message).outcomes
     outcomes.finish(done, form, "would be adopted" if dry_run else "adopted")

@@ -15,11 +15,12 @@ from driftline.cli.options import (
 )
 from driftline.cli.output import actor, progress_bar
 from driftline.cli.target_options import DEFAULT_TARGET, TargetOptions
-from driftline.collector.fetch import read_handed_in
-from driftline.collector.sources import can_take_baseline
+from driftline.collector.feeds.ingest import read_handed_in
+from driftline.collector.layouts.registry import can_take_baseline
+from driftline.differ.findings import failed
 from driftline.schemas.config import DEFAULT_LISTEN, Severity, parse_address
 from driftline.schemas.errors import DriftlineError, Unreadable
-from driftline.schemas.results import TargetResult, failed
+from driftline.schemas.results import TargetResult
 from driftline.service import client, dry_run
 from driftline.service.requests import Baseline, Ingest, Scan
 

@@ -96,8 +96,8 @@ def demo(keep_running: bool) -> None:
 def _tour(folder: Path) -> str:
     state, log = folder / ".driftline", folder / "daemon.log"
     _heading(f"1. A record and an actual state in {folder}, and the daemon on them")
-    _wait("the daemon to start", lambda: all(word in log.read_text() for word in ("listening on", "scanned")), log)
-    url = next(json.loads(line)["message"] for line in log.read_text().splitlines() if "listening" in line).split()[-1]
+    _wait("the daemon to start", lambda: {"listening", "scanned"} <= _logged(log).keys(), log)
+    url = _logged(log)["listening"]["url"]
     click.echo(findings.table(api.status(state)))
 
     def found() -> dict[str, Finding]:
@@ -128,6 +128,12 @@ def _tour(folder: Path) -> str:
     rows = [["" if value is None else str(value) for value in row] for row in table.rows]
     click.echo(f"{_QUERY}\n\n{as_table(table.columns, rows)}")
     return str(url)
+
+
+def _logged(log: Path) -> dict[str, dict[str, str]]:
+    """The daemon's log lines so far, by their event."""
+    lines = (json.loads(line) for line in log.read_text().split("\n")[:-1] if line.startswith("{"))
+    return {line.get("event"): line for line in lines}
 
 
 def _heading(text: str) -> None:

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 import click
 
 from driftline.cli.output import as_json, as_markdown, as_table, emit, markdown_text, value_text, warn
-from driftline.schemas.board import gauges_of
+from driftline.differ.counts import gauges_of
+from driftline.differ.findings import conclude
 from driftline.schemas.config import SEVERITIES, Severity
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import printable
-from driftline.schemas.results import Finding, Result, TargetResult, conclude
+from driftline.schemas.results import Finding, Result, TargetResult
 from driftline.schemas.times import SECOND, from_datetime
 from driftline.system.clock import now
 from driftline.system.durations import show_duration
@@ -156,8 +157,8 @@ def _cases(target: TargetResult, fail_on: Severity) -> Iterator[tuple[str, str |
 
 
 def _prometheus(result: Result) -> str:
+    from driftline.differ.findings import failed
     from driftline.exporter import metrics
-    from driftline.schemas.results import failed
 
     targets = result.targets or (failed("default", DriftlineError(result.error)),)
     return metrics.render([gauges_of(target) for target in targets], now()).decode()

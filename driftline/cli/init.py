@@ -4,17 +4,18 @@ import json
 import os
 import re
 import sys
+from typing import get_args
 
 import click
 
 from driftline.cli.options import PATH, format_option
 from driftline.cli.output import as_json, emit
+from driftline.collector.layouts.registry import TRAITS
 from driftline.config import DEFAULT_CONFIG, check_target_name
 from driftline.exporter.report_page import asset
-from driftline.schemas.config import DEFAULT_LISTEN
+from driftline.schemas.config import DEFAULT_LISTEN, LayoutName, PresetName
 from driftline.schemas.errors import DriftlineError
-from driftline.schemas.keys import printable
-from driftline.schemas.layouts import LAYOUTS
+from driftline.schemas.keys import Style, printable
 from driftline.statedir.names import DEFAULT_STATE_DIR
 from driftline.system.files import explain_failure
 
@@ -42,8 +43,10 @@ ignore = []                  # such as ["**.updated_at", "!audit.**"]; * stays i
 @click.option("--record", type=PATH, help="What the target should be. Without one, a baseline is its record.")
 @click.option("--actual", type=PATH, help="What it is. The same as one PATH.")
 @click.option("--defaults", type=PATH, help="The list of items that the provider creates by itself.")
-@click.option("--layout", type=click.Choice(list(LAYOUTS)), help="How to read it. Guessed where there is no doubt.")
-@click.option("--preset", type=click.Choice(["linux"]), help="Ready-made ignore patterns and rules.")
+@click.option(
+    "--layout", type=click.Choice(get_args(LayoutName)), help="How to read it. Guessed where there is no doubt."
+)
+@click.option("--preset", type=click.Choice(get_args(PresetName)), help="Ready-made ignore patterns and rules.")
 @click.option("--target", "-t", "name", metavar="NAME", help="The target's name.")
 @click.option("--config", "-c", type=PATH, default=DEFAULT_CONFIG, show_default=True, help="The file to write.")
 @click.option(
@@ -142,5 +145,6 @@ def _table(name: str, settings: dict[str, str], suggest_preset: bool) -> str:
         lines.append(
             '# preset = "linux"           # ignores what churns; sshd, sudoers, PAM, cron and accounts are critical'
         )
-    dotted = not os.path.isdir(settings.get("record", "/")) and settings.get("layout") != "files"
+    layout = TRAITS.get(settings.get("layout", ""))
+    dotted = not os.path.isdir(settings.get("record", "/")) and (layout is None or layout.style is Style.DOTTED)
     return "\n".join((*lines, _TAIL.format(name=name, example="security.**" if dotted else "ssh/**")))

@@ -2,15 +2,14 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from driftline.cli.target_options import TargetOptions
 from driftline.config import check_duration
-from driftline.schemas.config import SEVERITIES
+from driftline.schemas.config import SEVERITIES, LayoutName, PresetName
 from driftline.schemas.errors import ParseError
-from driftline.schemas.layouts import LAYOUTS
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -50,8 +49,10 @@ _RECORD = click.option("--record", type=PATH, help="What it should be. Without o
 _ACTUAL = click.option("--actual", type=PATH, help="What it is: a folder, or a file that a tool wrote.")
 _COMPARISON: list[Decorator] = [
     click.option("--defaults", type=PATH, help="The list of items that the provider creates by itself."),
-    click.option("--layout", type=click.Choice(list(LAYOUTS)), help="How to read it. Guessed where there is no doubt."),
-    click.option("--preset", type=click.Choice(["linux"]), help="Ready-made ignore patterns and rules."),
+    click.option(
+        "--layout", type=click.Choice(get_args(LayoutName)), help="How to read it. Guessed where there is no doubt."
+    ),
+    click.option("--preset", type=click.Choice(get_args(PresetName)), help="Ready-made ignore patterns and rules."),
     click.option("--ignore", multiple=True, metavar="PATTERN", help="Leave out these keys. May be repeated."),
     click.option("--no-default-ignores", is_flag=True, help="Also compare .git and editors' temporary files."),
     click.option(

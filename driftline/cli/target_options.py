@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from driftline.collector.sources import layout_of_document
+from driftline.collector.layouts.registry import layout_of_document
 from driftline.config import DEFAULT_CONFIG, check_target_name, load_config
 from driftline.schemas.config import Config, Target
 from driftline.schemas.errors import DriftlineError, nearest

@@ -5,14 +5,14 @@ import logging
 import traceback
 from typing import Any
 
-from driftline.collector.source import Setup
+from driftline.engine.view import TargetView
 from driftline.schemas.history import Commit
-from driftline.schemas.keys import printable, show_key, show_path
+from driftline.schemas.keys import printable, show_path
 from driftline.schemas.times import SECOND, iso
 
 log = logging.getLogger(__name__)
 
-_FIELDS = ("target", "event", "key", "kind", "severity", "resolution", "detection_delay_seconds")
+_FIELDS = ("target", "event", "key", "kind", "severity", "resolution", "detection_delay_seconds", "url")
 _MOST_LINES = 20
 
 
@@ -44,19 +44,21 @@ def configure(log_format: str) -> None:
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
 
 
-def log_commit(setup: Setup, commit: Commit, error_before: str | None) -> None:
-    snapshot, about = commit.snapshot, {"target": setup.name}
+def log_commit(view: TargetView, commit: Commit, error_before: str | None) -> None:
+    snapshot, about = commit.snapshot, {"target": view.name}
     if snapshot.error != error_before:
         log.log(logging.ERROR if snapshot.error else logging.INFO, "%s", snapshot.error or "recovered", extra=about)
     if snapshot.trigger == "start" and not snapshot.failed:
-        log.info("scanned %d items in %.2fs", snapshot.actual_items, snapshot.duration, extra=about)
+        log.info(
+            "scanned %d items in %.2fs", snapshot.actual_items, snapshot.duration, extra=about | {"event": "scanned"}
+        )
     for spot in commit.blindness[:_MOST_LINES]:
         if spot.ended_at is None:
             log.warning("blind at %s: %s", show_path(spot.scope), spot.reason, extra=about)
         else:
             log.info("can read %s again", show_path(spot.scope), extra=about)
     for episode in commit.episodes[:_MOST_LINES]:
-        key, kind = show_key(setup.layout.style, episode.key), episode.difference.kind
+        key, kind = view.show(episode.key), episode.difference.kind
         fields = about | {"key": key, "kind": kind, "severity": episode.difference.severity}
         if episode.closed_at is not None:
             ending = {"event": "closed", "resolution": episode.resolution}

@@ -6,11 +6,12 @@ import queue
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
+from driftline.collector.layouts.registry import TRAITS
 from driftline.daemon.control import Control
 from driftline.daemon.maintenance import Maintenance
 from driftline.daemon.systemd import notify
@@ -18,10 +19,10 @@ from driftline.daemon.worker import Worker
 from driftline.exporter.metrics import Vitals
 from driftline.exporter.server import Server
 from driftline.exporter.webhooks import WebhookSenders, receivers_of
-from driftline.schemas.board import LiveStatus
 from driftline.schemas.config import Config
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import printable
+from driftline.schemas.status import LiveTarget
 from driftline.service.service import Service
 from driftline.statedir.lock import Lock
 from driftline.statedir.names import StateDir
@@ -74,7 +75,12 @@ class Daemon:
             stack.enter_context(closing(Control(self._state, self._service.handle)))
             server.start()
             maintenance.start()
-            log.info("watching %d target(s); listening on %s", len(self._service.runners), server.url)
+            log.info(
+                "watching %d target(s); listening on %s",
+                len(self._service.runners),
+                server.url,
+                extra={"event": "listening", "url": server.url},
+            )
             while self._next_signal() == signal.SIGHUP:
                 self._reload()
             notify("STOPPING=1")
@@ -118,7 +124,7 @@ class Daemon:
         self._settings, self._config_valid = settings, True
         log.info("reloaded: %d target(s)", len(self._service.runners))
 
-    def statuses(self) -> list[LiveStatus]:
+    def statuses(self) -> Sequence[LiveTarget]:
         return [runner.live for runner in list(self._service.runners.values())]
 
     def vitals(self) -> Vitals:
@@ -137,7 +143,7 @@ class Daemon:
             if time.monotonic() - self._published_at > _PAGE_FRESHNESS:
                 self._service.store.database.publish()
                 self._published_at = time.monotonic()
-            with open_history(self._state.history) as history:
+            with open_history(self._state.history, TRAITS) as history:
                 yield history
 
     def command_options(self) -> list[str]:

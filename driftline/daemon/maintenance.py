@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from driftline.collector.layouts.registry import TRAITS
 from driftline.schemas.config import Config, Export
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.times import seconds
@@ -45,7 +46,7 @@ class Maintenance:
         from driftline.service.exports import export_history
 
         self._service.store.database.publish()
-        with open_history(self._service.state.history) as history:
+        with open_history(self._service.state.history, TRAITS) as history:
             if history.layouts:
                 export_history(self._service.state, history, export.to, export.host)
 

@@ -3,15 +3,17 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from driftline.collector.hints import MAX_QUEUED, ChangeQueue
+from driftline.collector.layouts.tree_source import TreeSource
 from driftline.collector.source import Request
-from driftline.collector.trees import TreeSource
-from driftline.collector.watch import Watch
-from driftline.cycle import CycleCause, Tracker
+from driftline.collector.tree.change_queue import MAX_QUEUED, ChangeQueue
+from driftline.collector.tree.reader import Progress
 from driftline.daemon.corrector import Corrector
 from driftline.daemon.follower import POLL, Follower
+from driftline.engine.causes import CycleCause
+from driftline.engine.live_status import LiveStatus
+from driftline.engine.tracker import Tracker
 from driftline.schemas.keys import KeyPath
 from driftline.schemas.times import seconds
 from driftline.system.durations import show_duration
@@ -28,22 +30,22 @@ _BATCH = 2000
 
 class TreeFollower(Follower):
     def __init__(
-        self, tracker: Tracker, changes: ChangeQueue, rescan_every: str, interrupt: Callable[[int], None]
+        self, tracker: Tracker, live: LiveStatus, interrupt: Progress, changes: ChangeQueue, rescan_every: str
     ) -> None:
         assert isinstance(tracker.source, TreeSource)
-        super().__init__(tracker, changes, rescan_every, interrupt)
+        super().__init__(tracker, live, interrupt)
+        self._changes = changes
+        self._rescan_every = seconds(rescan_every)
         self._source = tracker.source
-        self._watches: list[Watch] = []
-        self._corrector = Corrector(tracker) if tracker.setup.target.may_correct else None
+        self._corrector = Corrector(tracker) if tracker.view.target.may_correct else None
         self._failure: str | None = None
         self._sweeps: deque[Iterator[list[KeyPath]]] = deque()
         #: When the sweep of the whole tree began that is now running.
         self._swept_from: int | None = None
         self._polled_at = self._retried_at = self._rescanned_at = self._reread_at = time.monotonic()
-        self._reread_every = seconds(tracker.setup.target.reread_every)
+        self._reread_every = seconds(tracker.view.target.reread_every)
 
     def step(self) -> float:
-        """Do what is due, and return how long there is nothing to do but wait for hints."""
         if not self._started:
             self._start(CycleCause("start"))
         now = time.monotonic()
@@ -63,40 +65,32 @@ class TreeFollower(Follower):
         if not self._started:
             self._start(cause)
             return
-        began = self.tracker.clock()
+        began = self._view.now()
         stale = [()] if full else [path for paths in self._source.sweep((), reread=False) for path in paths]
         self._cycle(Request(stale), cause._replace(swept_from=began))
-
-    def stop(self) -> None:
-        for watch in self._watches:
-            watch.stop()
-        self._watches = []
 
     def _start(self, cause: CycleCause) -> None:
         self._watch()  # First, so that nothing falls between the scan and the events.
         self._cycle(Request(progress=self._interrupt), cause)
-        self.tracker.ledger.actual.index()
+        self.tracker.prepare_for_events()
         self._started, self._rescanned_at = True, time.monotonic()
 
     def _watch(self) -> None:
         self.stop()
-        excluded = self._source.selection.excluded_below
-        self._watches = [
-            Watch(walker.root, self._changes.add, excluded(walker.root)) for walker in self._source.walkers
-        ]
+        self._watchers = self._source.watchers(self._changes.notice)
         self._report_watch()
 
     def _report_watch(self) -> None:
-        failure = next((watch.failure for watch in self._watches if watch.failure), None)
+        failure = next((watcher.failure for watcher in self._watchers if watcher.failure), None)
         if failure and failure != self._failure:
             message = "cannot watch for events (%s): changes are found only by the rescan, every %s"
-            log.warning(message, failure, show_duration(self._rescan_every), extra={"target": self.tracker.setup.name})
+            log.warning(message, failure, show_duration(self._rescan_every), extra={"target": self._view.name})
         self._failure = failure
-        self.tracker.live.watching = failure is None
+        self._live.watching = failure is None
 
     def _poll(self, now: float) -> None:
         rescan_due = self._swept_from is None and now - self._rescanned_at >= self._rescan_every
-        if self._changes.take_overflow() | any(watch.in_doubt() for watch in self._watches):
+        if self._changes.take_overflow() or any(watcher.in_doubt() for watcher in self._watchers):
             self._renew()
         elif rescan_due:
             if self._failure:
@@ -105,24 +99,24 @@ class TreeFollower(Follower):
             self._reread_at = now if reread else self._reread_at
             self._sweep_all(reread)
         self._report_watch()
-        if self._inputs_changed():
+        if self._source.inputs_changed():
             self._cycle(Request(()), CycleCause("record", always=False))
         if self._corrector is not None:
             self._corrector.step()
         if now - self._retried_at >= _RETRY_BLIND:
             self._retried_at = now
-            for _, scope in list(self.tracker.ledger.coverage.blind)[: MAX_QUEUED // 100]:
+            for scope in self._view.blind_scopes()[: MAX_QUEUED // 100]:
                 self._changes.add(scope)
 
     def _renew(self) -> None:
         self._watch()
-        if not all(walker.is_known_folder(()) for walker in self._source.walkers):
+        if not self._source.is_known_folder(()):
             self._changes.wait_for_quiet(_ROOT_QUIET, _ROOT_PATIENCE)
         self._sweep_all(reread=False)
 
     def _sweep_all(self, reread: bool) -> None:
         self._sweeps = deque([self._source.sweep((), reread)])
-        self._swept_from = self.tracker.clock()
+        self._swept_from = self._view.now()
 
     def _sweep_a_little(self) -> None:
         until = time.monotonic() + _SLICE
@@ -134,15 +128,14 @@ class TreeFollower(Follower):
                 self._changes.add_swept(stale, announced=self._swept_from is None)
 
     def _read(self, paths: list[KeyPath]) -> None:
-        walkers = self._source.walkers
-        to_read = self._source.actual.aliases(paths)
+        to_read = self._source.aliases(paths)
         for path in paths:
-            if all(walker.is_known_folder(path) for walker in walkers):
+            if self._source.is_known_folder(path):
                 self._sweeps.appendleft(self._source.sweep(path, reread=False))
             else:
                 to_read.append(path)
         if to_read:
-            self._inputs_changed()  # A deploy must be judged by the record that was saved just before it.
+            self._source.inputs_changed()  # A deploy must be judged by the record that was saved just before it.
             unannounced = self._changes.unannounced()
             cause = CycleCause("rescan" if unannounced else "event", unannounced=unannounced, always=False)
             commit = self._cycle(Request(to_read, self._changes.accept, self._interrupt), cause)

@@ -1,4 +1,4 @@
-"""One thread for each target: it turns hints and timers into cycles, and runs the jobs that commands send."""
+"""One thread for each target: it turns notices and timers into cycles, and runs the jobs that commands send."""
 
 import logging
 import queue
@@ -9,14 +9,17 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from driftline.collector.hints import ChangeQueue
 from driftline.collector.source import Request
-from driftline.cycle import CycleCause, Tracker
-from driftline.daemon.follower import FeedFollower, Follower
+from driftline.collector.tree.change_queue import ChangeQueue
+from driftline.daemon.feed_follower import FeedFollower
+from driftline.daemon.follower import Follower
 from driftline.daemon.tree_follower import TreeFollower
-from driftline.schemas.board import Expectations, LiveStatus
+from driftline.engine.causes import CycleCause
+from driftline.engine.live_status import LiveStatus
+from driftline.engine.tracker import Tracker
 from driftline.schemas.config import Target
 from driftline.schemas.errors import DriftlineError, StoreError
+from driftline.schemas.status import Expectations
 from driftline.schemas.times import seconds
 from driftline.service.runner import Context, Runner
 
@@ -32,7 +35,7 @@ class _Stopping(Exception):
 
 
 def _expectations(target: Target, is_tree: bool, rescan_every: str) -> Expectations:
-    """Unless the config says otherwise: stale after three missed looks, and late after a minute or two runs."""
+    """A target's limits. By default it is stale after three missed looks, and late after a minute or two runs."""
     stale_after = delay = None
     if target.command:
         stale_after, delay = 3 * seconds(target.every) + seconds(target.timeout), 2 * seconds(target.every)
@@ -91,9 +94,14 @@ class Worker(Runner):
     def _follow(self, tracker: Tracker) -> Follower:
         if self._follower is None or self._follower.tracker is not tracker:
             self._unfollow()
-            follow = TreeFollower if tracker.setup.layout.is_tree else FeedFollower
-            self.live.expectations = _expectations(self.target, tracker.setup.layout.is_tree, self._rescan_every)
-            self._follower = follow(tracker, self._changes, self._rescan_every, self._check_stopping)
+            is_tree = tracker.view.layout.is_tree
+            self.live.expectations = _expectations(self.target, is_tree, self._rescan_every)
+            if is_tree:
+                self._follower = TreeFollower(
+                    tracker, self.live, self._check_stopping, self._changes, self._rescan_every
+                )
+            else:
+                self._follower = FeedFollower(tracker, self.live, self._check_stopping)
         return self._follower
 
     def _unfollow(self) -> None:
@@ -135,11 +143,12 @@ class Worker(Runner):
                 future.set_exception(error)
 
     def _fail(self, error: Exception) -> None:
-        """The tracker is gone. The next one starts from the store and catches up with a full scan."""
+        """Report a failure. The tracker is gone. The next starts from the store and catches up with a full scan."""
         expected = isinstance(error, DriftlineError)
         trouble = str(error) if expected else f"internal error: {type(error).__name__}"
         if trouble != self.live.trouble:
             log.error("%s; trying again", trouble, extra={"target": self.name}, exc_info=not expected)
         self.live.trouble, self.live.watching = trouble, False
-        self.live.ready |= not isinstance(error, StoreError)
+        if not isinstance(error, StoreError):
+            self.live.ready = True
         self._unfollow()

@@ -2,7 +2,7 @@
 
 import os
 
-from driftline.cycle import Tracker
+from driftline.engine.tracker import Tracker
 from driftline.reconcile.selection import chosen, leave, subject_of
 from driftline.schemas.history import AuditEvent
 from driftline.schemas.plans import ActionOptions, Outcome
@@ -11,8 +11,9 @@ from driftline.statedir.writing import store_file
 
 
 def acknowledge(tracker: Tracker, options: ActionOptions, duration: str | None) -> Outcome:
-    """Without a duration, the acknowledgements are cleared."""
-    now, outcome, found = tracker.clock(), Outcome(name=tracker.setup.name), chosen(tracker, options.patterns)
+    """Acknowledge the chosen findings for a duration. Without one, clear their acknowledgements."""
+    view = tracker.view
+    now, outcome, found = view.now(), Outcome(name=view.name), chosen(view, options.patterns)
     if duration is None:
         name, detail = "ack.cleared", options.reason
         amended = [episode.acknowledged(None, None, None) for episode in found if episode.is_acknowledged(now)]
@@ -20,10 +21,10 @@ def acknowledge(tracker: Tracker, options: ActionOptions, duration: str | None) 
         until = now + micros(duration)
         name, detail = "ack", f"{options.reason} (until {iso(until)})"
         amended = [episode.acknowledged(until, options.actor, options.reason) for episode in found if episode.is_drift]
-        leave(tracker, outcome, (e for e in found if not e.is_drift), "it is a pending change, not drift")
-    outcome.findings = [subject_of(tracker, episode) for episode in amended]
+        leave(view, outcome, (e for e in found if not e.is_drift), "it is a pending change, not drift")
+    outcome.findings = [subject_of(view, episode) for episode in amended]
     if amended:
-        if not os.path.exists(marker := tracker.setup.state.acknowledged):
+        if not os.path.exists(marker := view.state.acknowledged):
             store_file(marker, b"")
         tracker.amend(amended, "ack", [AuditEvent(now, name, options.actor, [f.key for f in outcome.findings], detail)])
     return outcome

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from hashlib import sha256
 from typing import NamedTuple
 
-from driftline.collector.layouts.files import TYPES
+from driftline.collector.tree.file_reader import TYPES
 from driftline.schemas.keys import KeyPath
 from driftline.system.files import OPEN_FILE, OPEN_FOLDER, TEMPORARY_PREFIX, closing, open_below
 

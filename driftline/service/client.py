@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from driftline.collector.feeds.staleness import silence
+from driftline.collector.layouts.registry import TRAITS
+from driftline.differ.findings import describe
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.history import TargetStatus
 from driftline.schemas.keys import Style, printable
-from driftline.schemas.results import BlindSpot, TargetResult, describe, silence
+from driftline.schemas.results import BlindSpot, TargetResult
 from driftline.schemas.times import from_datetime
 from driftline.service.channel import ask_daemon
 from driftline.service.requests import Message, Publish, Reply, Status
@@ -69,10 +72,10 @@ def fresh_history(state: StateDir) -> Iterator["History"]:
         call(state, Publish())
     with ExitStack() as stack:
         try:
-            history = stack.enter_context(open_history(state.history))
+            history = stack.enter_context(open_history(state.history, TRAITS))
         except Outdated:
             call(state, Publish())
-            history = stack.enter_context(open_history(state.history))
+            history = stack.enter_context(open_history(state.history, TRAITS))
         yield history
 
 

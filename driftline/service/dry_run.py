@@ -1,14 +1,17 @@
 """Compare once and store nothing. This never takes the state directory's lock, and mostly needs no DuckDB."""
 
 import os
-from collections.abc import Callable
 
-from driftline.collector.source import Request, Setup
-from driftline.cycle import CycleCause, Tracker
+from driftline.collector.setup import Setup
+from driftline.collector.source import Request
+from driftline.collector.tree.reader import Progress
+from driftline.differ.findings import failed
+from driftline.engine.causes import CycleCause
+from driftline.engine.tracker import Tracker
 from driftline.schemas.config import Target
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.history import ResumeState
-from driftline.schemas.results import TargetResult, failed
+from driftline.schemas.results import TargetResult
 from driftline.schemas.times import micros
 from driftline.service.client import fresh_history
 from driftline.service.runner import Context, Runner
@@ -16,8 +19,6 @@ from driftline.statedir.key import reader_key
 from driftline.statedir.names import StateDir
 from driftline.statedir.targets import load_known
 from driftline.system.clock import now
-
-Progress = Callable[[int], None] | None
 
 
 def _look(context: Context, name: str, target: Target, request: Request) -> Tracker:
@@ -40,19 +41,19 @@ def _recall(setup: Setup) -> ResumeState:
     return ResumeState()
 
 
-def rehearse(state: StateDir, name: str, target: Target, progress: Progress = None) -> Tracker:
+def scan_unstored(state: StateDir, name: str, target: Target, progress: Progress | None = None) -> Tracker:
     """What a `scan` would find: with the pending changes, returns and acknowledgements of the history."""
     is_fed = target.actual is None and not target.command
     request = Request(() if is_fed else ((),), progress=progress)
     return _look(Context(state, reader_key(state), recall=_recall), name, target, request)
 
 
-def check(state: StateDir, name: str, target: Target, progress: Progress = None) -> TargetResult:
+def check(state: StateDir, name: str, target: Target, progress: Progress | None = None) -> TargetResult:
     try:
         tracker = _look(Context(state, reader_key(state)), name, target, Request(progress=progress))
-        if os.path.exists(state.acknowledged) and tracker.ledger.episodes.open and _has_history(tracker.setup):
+        if os.path.exists(state.acknowledged) and any(tracker.view.episodes()) and _has_history(tracker.setup):
             _honour_acknowledgements(tracker)
-        return tracker.result()
+        return tracker.view.result()
     except DriftlineError as error:
         return failed(name, error)
 
@@ -63,7 +64,6 @@ def _honour_acknowledgements(tracker: Tracker) -> None:
     still = [
         fresh.acknowledged(old.acknowledged_until, old.acknowledged_by, old.acknowledged_for)
         for old in stored
-        if (fresh := tracker.ledger.episodes.of(old.key.resource).get(old.key.attribute))
-        and fresh.difference.actual_token == old.difference.actual_token
+        if (fresh := tracker.view.episode(old.key)) and fresh.difference.actual_token == old.difference.actual_token
     ]
     tracker.amend(still, "ack", ())

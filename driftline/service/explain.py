@@ -7,17 +7,17 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from driftline.collector.locate import record_place
-from driftline.cycle import Tracker
 from driftline.differ.compare.normalise import normalise
+from driftline.engine.view import TargetView
 from driftline.schemas.config import Severity, Target
 from driftline.schemas.errors import DriftlineError, ParseError
 from driftline.schemas.history import Kind
-from driftline.schemas.keys import CONTENT, Key, KeyPath, bare_name, printable, show_key, within
+from driftline.schemas.keys import CONTENT, Key, KeyPath, bare_name, printable, within
+from driftline.schemas.observation import Sides
 from driftline.schemas.patterns import Pattern
 from driftline.schemas.results import Finding
 from driftline.schemas.values import HIDDEN, UNMANAGED, Items, is_sealed, show
-from driftline.service.dry_run import rehearse
+from driftline.service.dry_run import scan_unstored
 from driftline.statedir.names import StateDir
 
 _KINDS: dict[Kind, str] = {
@@ -73,87 +73,78 @@ def explain_keys(
     found: list[Explanation] = []
     warnings: list[str] = []
     for name, target in targets.items():
-        tracker = rehearse(state, name, target)
-        result = tracker.result()
+        view = scan_unstored(state, name, target).view
+        result = view.result()
         if result.error and len(targets) == 1:
             raise DriftlineError(result.error)
         warnings += [*result.warnings, *([f"{name}: {result.error}"] if result.error else [])]
         try:
-            pattern = Pattern(tracker.setup.layout.style, text)
+            pattern = Pattern(view.layout.style, text)
         except ParseError:
             if len(targets) == 1:
                 raise
             continue
         findings = {finding.key: finding for finding in result.findings}
-        found += (_explain(tracker, key, findings) for key in islice(_matching(tracker, pattern), limit))
+        found += (_explain(view, key, findings) for key in islice(_matching(view, pattern), limit))
     return found[:limit], warnings
 
 
-def _with_fields(tracker: Tracker, resource: KeyPath, items: Items) -> Items:
-    document = tracker.source.document(resource, items[CONTENT]) if CONTENT in items else None
+def _with_fields(view: TargetView, resource: KeyPath, items: Items) -> Items:
+    document = view.document(resource, items[CONTENT]) if CONTENT in items else None
     return items | dict(document.fields or () if document else ())
 
 
-def _matching(tracker: Tracker, pattern: Pattern) -> Iterator[Key]:
-    """Findings first, then the items that are in order."""
-    open_keys = [
-        e.key
-        for resource in sorted(tracker.ledger.episodes.open)
-        for e in tracker.ledger.episodes.of(resource).values()
-    ]
+def _matching(view: TargetView, pattern: Pattern) -> Iterator[Key]:
+    """The keys that a pattern matches: findings first, then the items that are in order."""
+    open_keys = sorted((episode.key for episode in view.episodes()), key=lambda key: key.resource)
     seen = dict.fromkeys(filter(pattern.matches, open_keys))
     yield from seen
-    sides = tracker.ledger.sides
+    sides = Sides(view.record, view.actual)
     for resource in sorted({*sides.record, *sides.actual}):
         if any(bare_name(name) != wanted for name, wanted in zip(resource, pattern.stem, strict=False)):
             continue
         for items in (side.get(resource, {}) for side in sides):
-            attributes = _with_fields(tracker, resource, items) if pattern.may_match_fields_of(resource) else items
+            attributes = _with_fields(view, resource, items) if pattern.may_match_fields_of(resource) else items
             for key in (Key(resource, attribute) for attribute in attributes):
                 covered = any(other.resource == resource and within(key.attribute, other.attribute) for other in seen)
                 if not covered and pattern.matches(key):
                     seen[key] = None
                     yield key
-    unread = tracker.setup.layout.key_at(pattern.stem)
-    if (
-        not seen
-        and pattern.is_literal
-        and (tracker.source.rules.ignores(unread) or tracker.ledger.coverage.hides(unread))
-    ):
+    unread = view.layout.key_at(pattern.stem)
+    if not seen and pattern.is_literal and (view.rules.ignores(unread) or view.is_blind_at(unread)):
         yield unread
 
 
-def _explain(tracker: Tracker, key: Key, findings: Mapping[str, Finding]) -> Explanation:
-    source, target, shown = tracker.source, tracker.setup.target, show_key(tracker.setup.layout.style, key)
-    finding, settings, ignore = findings.get(shown), source.rules.settings(key), source.rules.last_ignore(key)
+def _explain(view: TargetView, key: Key, findings: Mapping[str, Finding]) -> Explanation:
+    target, shown = view.target, view.show(key)
+    finding, settings, ignore = findings.get(shown), view.rules.settings(key), view.rules.last_ignore(key)
     declared, present = (
-        _with_fields(tracker, key.resource, side.get(key.resource, {})).get(key.attribute)
-        for side in tracker.ledger.sides
+        _with_fields(view, key.resource, side.get(key.resource, {})).get(key.attribute)
+        for side in (view.record, view.actual)
     )
     if finding and declared is None and present is None:  # It lies inside a value, or is a whole resource.
         declared, present = finding.record, finding.actual
-    hidden = is_sealed(declared) or is_sealed(present) or source.sealer.hides(key)
+    hidden = is_sealed(declared) or is_sealed(present) or view.is_sensitive(key)
 
     def value(raw: str | None, *place: Any) -> Value:
         if hidden and raw is not None:
             return Value(HIDDEN, HIDDEN, *place)
         return Value(show(raw), show(raw and normalise(raw, settings.compare)), *place)
 
-    classifier = tracker.classifier()
     return Explanation(
-        target=tracker.setup.name,
+        target=view.name,
         key=shown,
         kind=finding.kind if finding else None,
         severity=finding.severity if finding else None,
         in_scope=finding.in_scope if finding else None,
-        record=value(declared, *(record_place(tracker.setup, source.rules, key) if declared is not None else ())),
+        record=value(declared, *(view.place_in_record(key) if declared is not None else ())),
         actual=value(present),
         compare=settings.compare or "default",
         rules=[
             MatchedRule(
                 m.pattern.text, m.origin, {k: v for k, v in msgspec.to_builtins(m.rule).items() if k != "match"}
             )
-            for m in source.rules.matching(key)
+            for m in view.rules.matching(key)
         ],
         defaults=[
             MatchedDefault(
@@ -161,17 +152,17 @@ def _explain(tracker: Tracker, key: Key, findings: Mapping[str, Finding]) -> Exp
                 HIDDEN if hidden and entry.value else entry.value,
                 "the preset" if entry.is_preset else printable(target.defaults or ""),
                 entry.line,
-                applies=declared is None and present is not None and classifier.accepts(entry, key, present),
+                applies=declared is None and present is not None and view.accepts(entry, key, present),
             )
-            for entry in source.defaults.matching(key)
+            for entry in view.defaults_for(key)
         ],
-        ignored_by=ignore and f"{'!' * ignore.negated}{ignore.pattern.text} ({ignore.origin})",
-        why=list(_why_finding(tracker, key, finding)) if finding else [_why_not(tracker, key, declared, present)],
+        ignored_by=ignore and f"{'!' if ignore.negated else ''}{ignore.pattern.text} ({ignore.origin})",
+        why=list(_why_finding(view, key, finding)) if finding else [_why_not(view, key, declared, present)],
         diff=finding.diff if finding else None,
     )
 
 
-def _why_finding(tracker: Tracker, key: Key, finding: Finding) -> Iterator[str]:
+def _why_finding(view: TargetView, key: Key, finding: Finding) -> Iterator[str]:
     if finding.kind in ("manual_change", "missing_item") and not finding.in_scope and not finding.immutable:
         closes = (
             "the input does not say whether an apply closes it" if finding.in_scope is None else "no apply closes it"
@@ -183,7 +174,7 @@ def _why_finding(tracker: Tracker, key: Key, finding: Finding) -> Iterator[str]:
         "it was added to something that the record declares whole" if added else _KINDS[finding.kind]
     )
     yield from filter(None, [finding.note])
-    deciding = [match for match in tracker.source.rules.matching(key) if match.rule.severity]
+    deciding = [match for match in view.rules.matching(key) if match.rule.severity]
     if finding.immutable and finding.severity == "critical":
         yield "critical: a rule says that it is immutable, so it needs a person"
     elif deciding and deciding[-1].rule.severity == finding.severity:
@@ -196,10 +187,10 @@ def _why_finding(tracker: Tracker, key: Key, finding: Finding) -> Iterator[str]:
         yield "it is sensitive, so it is compared by a keyed digest"
 
 
-def _why_not(tracker: Tracker, key: Key, declared: str | None, present: str | None) -> str:
-    if tracker.source.rules.ignores(key):
+def _why_not(view: TargetView, key: Key, declared: str | None, present: str | None) -> str:
+    if view.rules.ignores(key):
         return "it is ignored"
-    if tracker.ledger.coverage.hides(key):
+    if view.is_blind_at(key):
         return "it lies in a blind spot, so it is neither clean nor missing"
     if declared == UNMANAGED:
         return "the record says null, which leaves it unmanaged"
@@ -207,7 +198,5 @@ def _why_not(tracker: Tracker, key: Key, declared: str | None, present: str | No
         return "the record does not declare it, and it is empty or not compared"
     if declared == present:
         return "both sides are the same"
-    inside = any(
-        within(other, key.attribute) or key.attribute == CONTENT for other in tracker.ledger.episodes.of(key.resource)
-    )
+    inside = any(within(other, key.attribute) or key.attribute == CONTENT for other in view.episodes_of(key.resource))
     return "its differences are reported as findings of their own" if inside else "both sides are equal once normalised"

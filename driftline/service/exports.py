@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from msgspec import Struct
 
+from driftline.collector.layouts.registry import TRAITS
 from driftline.exporter.parquet import Destination
 from driftline.schemas.errors import DriftlineError
 from driftline.statedir.names import StateDir
@@ -46,5 +47,5 @@ def fleet_history(place: str) -> Iterator[History]:
     datasets = {table: dataset for table in exchange.TABLES if (dataset := destination.dataset(table)) is not None}
     if "snapshots" not in datasets:
         raise DriftlineError(f"there is no export in {destination.name}: write one with `driftline export`")
-    with exchange.merged_history(datasets) as history:
+    with exchange.merged_history(datasets, TRAITS) as history:
         yield history

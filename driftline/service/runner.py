@@ -3,14 +3,17 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from driftline.collector.source import Request, Setup
-from driftline.collector.sources import layout_of
-from driftline.cycle import CycleCause, Timing, Tracker
-from driftline.schemas.board import LiveStatus
+from driftline.collector.layouts.registry import layout_of
+from driftline.collector.setup import Setup
+from driftline.collector.source import Request
+from driftline.collector.targets import prepare
+from driftline.engine.causes import CycleCause, Timing
+from driftline.engine.live_status import LiveStatus
+from driftline.engine.tracker import Tracker
 from driftline.schemas.config import Target
 from driftline.schemas.errors import DriftlineError, Refusal
 from driftline.schemas.history import ResumeState
-from driftline.schemas.layouts import Layout
+from driftline.schemas.traits import LayoutTraits
 from driftline.statedir.names import StateDir
 
 if TYPE_CHECKING:
@@ -62,10 +65,11 @@ class Runner:
 
     def _new_tracker(self) -> Tracker:
         state, key, store, timing, own_files, recall = self.context
-        setup = Setup(self.name, self.target, self._layout(), state, key, store is not None, self.watches, own_files)
+        setup = prepare(self.name, self.target, self._layout(), state, key, stores=store is not None)
+        setup = setup._replace(watches=self.watches, own_files=own_files)
         return Tracker(setup, store, self.live, timing, recall(setup))
 
-    def _layout(self) -> Layout:
+    def _layout(self) -> LayoutTraits:
         stored = self.context.store.layouts().get(self.name) if self.context.store else None
         layout = layout_of(self.target, stored)
         if stored is not None and stored != layout:

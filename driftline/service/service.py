@@ -8,15 +8,19 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from driftline.collector import baseline
+from driftline.collector.feeds.transport import Fetched
+from driftline.collector.layouts.registry import TRAITS
+from driftline.collector.records import baseline
 from driftline.collector.source import Request
-from driftline.cycle import CycleCause, Timing, Tracker
-from driftline.schemas.board import LiveStatus
+from driftline.differ.findings import failed
+from driftline.engine.causes import CycleCause, Timing
+from driftline.engine.live_status import LiveStatus
+from driftline.engine.tracker import Tracker
 from driftline.schemas.config import Target
 from driftline.schemas.errors import DriftlineError, Refusal, StoreError
 from driftline.schemas.history import AuditEvent
 from driftline.schemas.plans import Outcome
-from driftline.schemas.results import TargetResult, failed
+from driftline.schemas.results import TargetResult
 from driftline.schemas.times import DAY, micros
 from driftline.service.requests import Act, Baseline, Ingest, Message, Publish, Reply, Scan, Status
 from driftline.service.runner import Context, Runner
@@ -47,7 +51,7 @@ class Service:
         self._progress = progress
         self._key = writer_key(state)
         self._defining = threading.RLock()
-        self.store = Store(state)
+        self.store = Store(state, TRAITS)
         self.store.database.publish_to = self._published_file()
 
     def _published_file(self) -> str | None:
@@ -161,14 +165,14 @@ class Service:
             save_known(self.state, self.known)
 
     def _scan(self, message: Scan, runner: Runner) -> None:
-        events = [AuditEvent(self._timing.clock(), "record.applied", message.actor, [])] * message.applied
+        events = [AuditEvent(self._timing.clock(), "record.applied", message.actor, [])] if message.applied else []
         runner.scan(Request(progress=self._progress), CycleCause(applied=message.applied, events=events), message.full)
 
     def _ingest(self, message: Ingest, runner: Runner) -> None:
         def take(tracker: Tracker) -> None:
-            if tracker.setup.layout.is_tree:
-                raise Refusal(f"it is in the {tracker.setup.layout.name} layout, which reads a folder, not a document")
-            tracker.cycle(Request(data=message.data), CycleCause("ingest"))
+            if tracker.view.layout.is_tree:
+                raise Refusal(f"it is in the {tracker.view.layout.name} layout, which reads a folder, not a document")
+            tracker.cycle(Request(handed_in=_as_fetched(message.data)), CycleCause("ingest"))
 
         runner.run(take)
 
@@ -177,9 +181,11 @@ class Service:
             raise DriftlineError(f"it has a record, {runner.target.record}: name another --target for a baseline")
 
         def capture(tracker: Tracker) -> None:
-            request = Request(progress=self._progress, data=message.data)
-            baseline.save(self.state.baseline(runner.name), tracker.setup.layout, tracker.source.capture(request))
-            event = AuditEvent(tracker.clock(), "baseline", message.actor, [], None)
+            reading, request = tracker.source.capture(
+                Request(progress=self._progress, handed_in=_as_fetched(message.data))
+            )
+            baseline.save(self.state.baseline(runner.name), tracker.view.layout, reading)
+            event = AuditEvent(self._timing.clock(), "baseline", message.actor, [], None)
             tracker.cycle(request, CycleCause("baseline", applied=True, events=[event]))
 
         runner.run(capture)
@@ -206,3 +212,7 @@ class Service:
             log.error("%s", error)
         finally:
             self.store.database.close()
+
+
+def _as_fetched(data: bytes | None) -> list[Fetched]:
+    return [] if data is None else [Fetched("the input", data)]

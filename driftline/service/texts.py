@@ -1,16 +1,15 @@
 """Open a target's kept texts without watching it."""
 
-from driftline.collector.documents import TextStore
-from driftline.collector.source import Setup
-from driftline.collector.sources import open_source
+from driftline.collector.secrets.text_store import TextStore
+from driftline.collector.targets import open_source, prepare
 from driftline.schemas.config import Target
-from driftline.schemas.layouts import Layout
+from driftline.schemas.traits import LayoutTraits
 from driftline.statedir.key import reader_key
 from driftline.statedir.names import StateDir
 from driftline.statedir.targets import load_known
 
 
-def documents_of(state: StateDir, name: str, layout: Layout) -> TextStore:
+def documents_of(state: StateDir, name: str, layout: LayoutTraits) -> TextStore:
     """A target's kept texts, for a reader. It may be one that is no longer watched."""
     target = load_known(state).targets.get(name, Target(actual=state.path))
-    return open_source(Setup(name, target, layout, state, reader_key(state))).documents
+    return open_source(prepare(name, target, layout, state, reader_key(state), stores=False)).setup.texts

@@ -7,6 +7,7 @@ from typing import Any
 import duckdb
 
 from driftline.schemas.errors import DriftlineError
+from driftline.schemas.traits import TraitsByName
 from driftline.store import schema
 from driftline.store.database import cause
 from driftline.store.reader import History
@@ -30,8 +31,8 @@ def new_days(history: History, table: str, target: str, after: int) -> Iterator[
 
 
 @contextmanager
-def merged_history(datasets: Mapping[str, Any]) -> Iterator[History]:
-    """Its targets are named host/target. It holds what a report needs, and no values of items."""
+def merged_history(datasets: Mapping[str, Any], traits: TraitsByName) -> Iterator[History]:
+    """A history whose targets are named host/target. It holds what a report needs, and no values of items."""
     with schema.connect(":memory:") as connection:
         schema.upgrade(connection, is_new=True)
         try:
@@ -44,4 +45,4 @@ def merged_history(datasets: Mapping[str, Any]) -> Iterator[History]:
             connection.execute(schema.sql("merge_exports"))
         except duckdb.Error as error:
             raise DriftlineError(f"the exports cannot be read: {cause(error)}") from None
-        yield History(connection)
+        yield History(connection, traits)

@@ -9,6 +9,7 @@ import duckdb
 
 from driftline.schemas.errors import DriftlineError, StoreError, nearest
 from driftline.schemas.times import iso, parse_time
+from driftline.schemas.traits import TraitsByName
 from driftline.store import recall, schema
 from driftline.store.database import cause
 from driftline.store.recall import Recall
@@ -28,9 +29,9 @@ class Table(NamedTuple):
 
 
 class History:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, traits: TraitsByName) -> None:
         self.connection = connection
-        self.layouts = recall.layouts(connection)
+        self.layouts = recall.layouts(connection, traits)
 
     def of(self, target: str) -> Recall:
         if target not in self.layouts:
@@ -65,7 +66,7 @@ class History:
         return int(max(first, horizon or first))
 
     def watched_at(self, targets: list[str], time: int) -> list[str]:
-        """Those of the targets that had been scanned by a time, and not retired."""
+        """The targets, of these, that had been scanned by a time, and not retired."""
         query = (
             "SELECT target FROM store.snapshots WHERE taken_at <= $time "
             "GROUP BY 1 HAVING arg_max(trigger, taken_at) <> 'retire'"
@@ -97,13 +98,13 @@ class History:
 
 
 @contextmanager
-def open_history(path: str) -> Iterator[History]:
+def open_history(path: str, traits: TraitsByName) -> Iterator[History]:
     try:
         connection = schema.connect(path, read_only=True)
         with connection:
             if not schema.is_current(connection, path):
                 raise Outdated(f"{path} was published by an earlier release")
-            yield History(connection)
+            yield History(connection, traits)
     except duckdb.Error as error:
         raise StoreError(
             f"cannot read {path}: {cause(error)}. It is only a copy: remove it, and it is made again"

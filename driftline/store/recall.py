@@ -9,8 +9,8 @@ import msgspec
 from driftline.schemas.counters import Counters
 from driftline.schemas.history import Episode, RecordVersion, ResumeState, Side, Snapshot, TargetStatus
 from driftline.schemas.keys import KeyPath, parse_resource, parse_suffix
-from driftline.schemas.layouts import LAYOUTS, Layout
 from driftline.schemas.observation import Resources
+from driftline.schemas.traits import LayoutTraits, TraitsByName
 from driftline.store import rows
 from driftline.store.schema import Connection
 
@@ -20,15 +20,15 @@ _SNAPSHOT = ", ".join(("taken_at", *rows.SNAPSHOT_COLUMNS))
 _EPISODE = ", ".join(rows.EPISODE_COLUMNS)
 
 
-def layouts(connection: Connection) -> dict[str, Layout]:
+def layouts(connection: Connection, traits: TraitsByName) -> dict[str, LayoutTraits]:
     found = connection.execute("SELECT target, layout FROM store.targets ORDER BY target").fetchall()
-    return {target: LAYOUTS[layout] for target, layout in found}
+    return {target: traits[layout] for target, layout in found}
 
 
 class Recall(NamedTuple):
     connection: Connection
     target: str
-    layout: Layout
+    layout: LayoutTraits
 
     def _rows(self, query: str, **parameters: Any) -> Iterator[rows.Row]:
         result = self.connection.execute(query, {"target": self.target, **parameters})

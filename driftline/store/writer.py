@@ -1,14 +1,13 @@
 """Append to the history."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
 from driftline.schemas.counters import Counters
-from driftline.schemas.history import AuditEvent, Commit, ResumeState
-from driftline.schemas.keys import Key, KeyPath, Style, parse_path, show_resource
-from driftline.schemas.layouts import Layout
+from driftline.schemas.history import AuditEvent, Commit, ResumeState, Scrub
+from driftline.schemas.keys import KeyPath, Style, parse_path, show_resource
+from driftline.schemas.traits import LayoutTraits, TraitsByName
 from driftline.schemas.values import HIDDEN
 from driftline.statedir.names import StateDir
 from driftline.store import recall, rows, schema
@@ -19,22 +18,15 @@ from driftline.store.schema import Connection
 _REPLAY_LIMIT = 2000
 
 
-class Scrub(NamedTuple):
-    """Resources with values that were stored in the clear and have turned out to be sensitive."""
-
-    resources: Collection[KeyPath]
-    seal: Callable[[Key, str], str]
-    is_marked: Callable[[Key], bool]
-
-
 class Store:
-    def __init__(self, state: StateDir) -> None:
+    def __init__(self, state: StateDir, traits: TraitsByName) -> None:
+        self._traits = traits
         self.database = Database(state)
         self._loaded_for = 0
         self._last_snapshot_id = 0
         #: The number of the last audit event.
         self.last_event_id = 0
-        self._layouts: dict[str, Layout] = {}
+        self._layouts: dict[str, LayoutTraits] = {}
 
     def _catch_up(self, connection: Connection) -> None:
         """After a failure there is no knowing what was committed, so ask again."""
@@ -43,15 +35,15 @@ class Store:
                 "SELECT coalesce(max(snapshot_id), 0), (SELECT coalesce(max(id), 0) FROM store.audit) "
                 "FROM store.snapshots"
             ).fetchall()[0]
-            self._layouts = recall.layouts(connection)
+            self._layouts = recall.layouts(connection, self._traits)
             self._loaded_for = self.database.opened
 
-    def layouts(self) -> dict[str, Layout]:
+    def layouts(self) -> dict[str, LayoutTraits]:
         with self.database.reading() as connection:
             self._catch_up(connection)
             return dict(self._layouts)
 
-    def recall(self, target: str, layout: Layout, reverted_since: int) -> tuple[ResumeState, Counters]:
+    def recall(self, target: str, layout: LayoutTraits, reverted_since: int) -> tuple[ResumeState, Counters]:
         if target not in self.layouts():
             return ResumeState(), Counters()
         with self.database.reading() as connection:
@@ -74,7 +66,12 @@ class Store:
         history.connection.execute("INSERT INTO store.tallies VALUES (?, ?, ?, ?)", row)
 
     def append(
-        self, target: str, layout: Layout, commit: Commit, events: Iterable[AuditEvent] = (), scrub: Scrub | None = None
+        self,
+        target: str,
+        layout: LayoutTraits,
+        commit: Commit,
+        events: Iterable[AuditEvent] = (),
+        scrub: Scrub | None = None,
     ) -> None:
         """Store one cycle in one transaction."""
         style, snapshot = layout.style, commit.snapshot

@@ -1,5 +1,6 @@
 """Small file operations that must be done in exactly one way."""
 
+import errno
 import os
 import stat
 from collections.abc import Callable, Iterator
@@ -92,3 +93,21 @@ def write_atomically(path: str, data: bytes, mode: int = 0o600, durable: bool = 
     if durable:
         with closing(os.open(folder, os.O_RDONLY)) as descriptor:
             os.fsync(descriptor)
+
+
+def read_below(root: str, path: KeyPath, limit: int) -> bytes:
+    """Read a regular file below a root, following no link."""
+    with closing(os.open(root, os.O_RDONLY | os.O_DIRECTORY)) as top, closing(open_below(top, path[:-1])) as folder:
+        descriptor = os.open(path[-1], OPEN_FILE, dir_fd=folder)
+    with closing(descriptor):
+        return read_regular(descriptor, limit)
+
+
+def read_regular(descriptor: int, limit: int) -> bytes:
+    info = os.fstat(descriptor)
+    if not stat.S_ISREG(info.st_mode):
+        raise OSError(errno.EINVAL, "not a regular file")
+    if info.st_size > limit:
+        raise OSError(errno.EFBIG, f"larger than {limit >> 20} MiB")
+    with open(descriptor, "rb", buffering=0, closefd=False) as file:
+        return file.read()

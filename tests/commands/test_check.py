@@ -45,7 +45,7 @@ def test_the_python_api_gives_the_same(reference):
 def test_check_imports_no_database(reference):
     code = f"import sys; from driftline import cli; cli.run({['check', *REFERENCE]}); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "driftline.cycle" in loaded
+    assert "driftline.engine.tracker" in loaded
     assert not {"duckdb", "pyarrow", "watchdog"} & set(loaded)
 
 

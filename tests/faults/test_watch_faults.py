@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from driftline.collector.watch import Watch
+from driftline.collector.tree.inotify import InotifyWatcher
 from tests.support.commands import ask, spawn, sql
 from tests.support.faults import PLAIN, assert_sound, estate, in_namespace, repeating, size, usage
 from tests.support.files import write
@@ -51,19 +51,19 @@ def test_a_file_rewritten_without_pause_starves_no_other(watch):
 
 def test_reads_raise_no_events_and_a_chmod_does():
     files, hints = estate(50), []
-    watch = Watch("actual", hints.append, ())
+    watch = InotifyWatcher("actual", hints.append, ())
     for file in files:
         file.read_text()
     files[0].chmod(0o600)
     wait_for(lambda: hints)
     watch.stop()
-    assert set(hints) == {("vm", "r0", "a0")}
+    assert {notice.path for notice in hints} == {("vm", "r0", "a0")}
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
 def test_a_watch_whose_thread_died_is_in_doubt():
     files = estate(1)
-    watch = Watch("actual", lambda path: 1 / 0, ())
+    watch = InotifyWatcher("actual", lambda path: 1 / 0, ())
     assert not watch.in_doubt()
     files[0].write_text("1")
     wait_for(watch.in_doubt)
@@ -72,7 +72,7 @@ def test_a_watch_whose_thread_died_is_in_doubt():
 
 def test_a_move_out_of_the_tree_holds_later_events_only_for_a_moment():
     estate(1)
-    watch = Watch("actual", lambda path: None, ())
+    watch = InotifyWatcher("actual", lambda path: None, ())
     delays = {emitter._inotify._move_event_grouper._queue.delay for emitter in watch._observer.emitters}
     watch.stop()
     assert delays == {0.01}

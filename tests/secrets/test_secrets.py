@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from driftline.collector.secrets import is_secret_name
+from driftline.collector.secrets.detection import is_secret_name
 from tests.support.commands import TREES, ask, run, sql
 from tests.support.files import stored_bytes, write
 

@@ -1,0 +1,57 @@
+"""From the bytes of a document to its text."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+from driftline.collector.feeds.transport import Fetched
+from driftline.schemas.errors import ParseError, Unreadable
+from driftline.system.decoding import written_text
+
+T = TypeVar("T")
+
+
+class Text(NamedTuple):
+    name: str
+    text: str
+
+    def parse(self, parser: Callable[[str], T]) -> T:
+        try:
+            return parser(self.text)
+        except ParseError as error:
+            raise Unreadable(str(error.in_file(self.name))) from None
+
+
+def unpack(part: Fetched, limit_mb: int) -> str:
+    data = part.data
+    try:
+        if data.startswith(b"\x1f\x8b"):
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read((limit_mb << 20) + 1)
+    except (OSError, EOFError, zlib.error):
+        raise Unreadable(f"{part.name} is cut short or damaged: its gzip stream does not end") from None
+    if len(data) > limit_mb << 20:
+        raise Unreadable(f"{part.name} is larger than max_output_mb = {limit_mb}")
+    if data.startswith(b"PK\x03\x04"):
+        raise Unreadable(f"{part.name} is a zip file. For a saved plan, use `tofu show -json`; save a sheet as CSV")
+    try:
+        text = _text(data)
+    except ParseError as error:
+        raise Unreadable(str(error.in_file(part.name))) from None
+    if not text.strip():
+        raise Unreadable(f"{part.name} is empty")
+    return text
+
+
+def _text(data: bytes) -> str:
+    try:
+        return written_text(data)
+    except ParseError:
+        if b"\0" in data or data.lstrip().startswith((b"{", b"[")):
+            raise
+        return written_text(data.decode("cp1252", "replace").encode())  # What a spreadsheet on Windows calls CSV.
+
+
+def texts_of(fetched: Sequence[Fetched], limit_mb: int) -> list[Text]:
+    return [Text(part.name, unpack(part, limit_mb)) for part in fetched]

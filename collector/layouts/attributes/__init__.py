@@ -1,0 +1,27 @@
+"""The `attributes` layout: one file for each attribute, and a record in .infra, YAML, JSON or TOML."""
+
+from driftline.collector.layouts.base import Layout
+from driftline.collector.setup import Setup
+from driftline.collector.source import Source
+from driftline.schemas.config import Target
+from driftline.schemas.keys import Style
+from driftline.schemas.traits import LayoutTraits, Unit
+
+
+class AttributesLayout(Layout):
+    traits = LayoutTraits("attributes", Style.DOTTED, Unit.ATTRIBUTE, is_tree=True)
+
+    def is_implied_by(self, target: Target) -> bool:
+        return (target.record or "").endswith(".infra")
+
+    def recognises_record(self, target: Target, stored: LayoutTraits | None) -> bool:
+        """Any record that no other layout takes."""
+        return True
+
+    def open(self, setup: Setup) -> Source:
+        from driftline.collector.layouts.attributes.source import AttributesSource
+
+        return AttributesSource(setup)
+
+
+LAYOUT = AttributesLayout()

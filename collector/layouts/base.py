@@ -1,0 +1,61 @@
+"""What a layout is. Its package's `LAYOUT` is light: it imports its source only to open one."""
+
+import re
+import tomllib
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+import msgspec
+
+from driftline.collector.setup import Setup
+from driftline.collector.source import Source
+from driftline.schemas.config import Preset, Target
+from driftline.schemas.history import Episode
+from driftline.schemas.traits import LayoutTraits
+
+
+class Remedy(NamedTuple):
+    """What to do about a finding in the tool that owns it."""
+
+    words: str
+    command: Sequence[str] = ()
+
+
+class Layout(ABC):
+    traits: LayoutTraits
+    #: A regular expression for what gives one of its documents away, even one that is cut short.
+    telltale = "(?!)"
+    #: Whether its package holds a `preset.toml`, which every target of this layout gets.
+    has_preset = False
+    #: The further presets in its package, which a target may name.
+    named_presets: tuple[str, ...] = ()
+
+    def is_implied_by(self, target: Target) -> bool:
+        """Whether a target has a setting that only this layout takes."""
+        return False
+
+    def recognises(self, document: str) -> int | None:
+        """Where a document first shows that it is one of this layout's."""
+        match = re.search(self.telltale, document, re.MULTILINE)
+        return match.start() if match else None
+
+    def recognises_record(self, target: Target, stored: LayoutTraits | None) -> bool:
+        """Whether the record of a tree is one of this layout's. `stored` is the layout of its history."""
+        return False
+
+    @abstractmethod
+    def open(self, setup: Setup) -> Source: ...
+
+    def advise(self, target: Target, episode: Episode) -> Remedy:
+        return Remedy("change it in the system that it comes from")
+
+    def preset(self, name: str = "preset") -> Preset:
+        return msgspec.convert(preset_data(type(self).__module__, name), Preset)
+
+
+@cache
+def preset_data(package: str, name: str = "preset") -> dict[str, Any]:
+    return tomllib.loads(files(package).joinpath(f"{name}.toml").read_text(encoding="utf-8"))

@@ -1,0 +1,158 @@
+"""What the sources share whose actual state is a document: read from a file, printed by a command, or ingested."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from driftline.collector.feeds.command import CommandTransport
+from driftline.collector.feeds.file import FileTransport
+from driftline.collector.feeds.ingest import IngestTransport
+from driftline.collector.feeds.staleness import silence
+from driftline.collector.feeds.transport import Fetched, Transport
+from driftline.collector.feeds.unpacking import Text, texts_of
+from driftline.collector.records.base import Record
+from driftline.collector.records.baseline import BaselineRecord
+from driftline.collector.records.document import DocumentRecord
+from driftline.collector.records.embedded import EmbeddedRecord
+from driftline.collector.setup import Setup
+from driftline.collector.source import Prior, Request, Source
+from driftline.collector.watcher import Notify, Watcher
+from driftline.schemas.errors import DriftlineError, ParseError, Unreadable
+from driftline.schemas.observation import Observation, Reading, RecordKind, Sides, SourceInfo
+from driftline.schemas.times import iso, parse_time
+from driftline.schemas.values import Node
+from driftline.system.clock import now
+from driftline.system.commands import Command
+
+
+class Feed(NamedTuple):
+    """What one input says."""
+
+    actual: Reading
+    #: For an input that holds its own record.
+    record: Reading | None = None
+    time: int | None = None
+    notes: Sequence[str] = ()
+    not_audited: Sequence[str] = ()
+
+
+class FeedSource(Source):
+    """An input that cannot be trusted makes the target blind. It never opens or closes anything."""
+
+    #: The kind of the record that a target names.
+    written_record = RecordKind.DOCUMENT
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup, self._open_record(setup))
+        self._transport = _transport(setup)
+
+    def _open_record(self, setup: Setup) -> Record:
+        if setup.target.record is None:
+            return EmbeddedRecord(setup) if setup.layout.brings_record else BaselineRecord(setup)
+        return DocumentRecord(
+            setup, setup.target.record, self.written_record, lambda fetched: self._parse_record(self._texts(fetched))
+        )
+
+    @abstractmethod
+    def _parse(self, texts: list[Text], prior: Prior) -> Feed:
+        """What an input says. Raises Unreadable."""
+
+    @abstractmethod
+    def _parse_record(self, texts: list[Text]) -> Reading: ...
+
+    def _parse_baseline(self, texts: list[Text]) -> Feed:
+        return self._parse(texts, Prior(now(), Sides({}, {}), {}, SourceInfo()))
+
+    def _fit_record(self, record: Reading, actual: Reading, known: Sides) -> Reading:
+        """The record's reading, once the actual state is known."""
+        return record
+
+    def _explains_failure(self, feed: Feed) -> bool:
+        """Whether the output of a command that failed itself says which part is blind."""
+        return False
+
+    def watchers(self, notify: Notify) -> list[Watcher]:
+        return self._transport.watchers(notify)
+
+    def _texts(self, fetched: Sequence[Fetched]) -> list[Text]:
+        return texts_of(fetched, self.setup.target.max_output_mb)
+
+    def _fetch(self, request: Request) -> Sequence[Fetched]:
+        if request.handed_in or not request.everything:
+            return request.handed_in
+        return self._transport.fetch(request.progress)
+
+    def _feed(self, fetched: Sequence[Fetched], parse: Callable[[list[Text]], Feed]) -> Feed:
+        failure = fetched[0].failure
+        try:
+            feed = parse(self._texts(fetched))
+        except Unreadable as error:
+            raise Unreadable(failure or str(error)) from None
+        if failure and not self._explains_failure(feed):
+            raise Unreadable(failure)
+        return feed._replace(actual=replace(feed.actual, files_read=len(fetched)))
+
+    def _observe(self, request: Request, prior: Prior) -> Observation:
+        known, info = prior.sides, SourceInfo() if request.is_baseline else prior.info
+        record, error = self.record.read(request.paths, None)
+        if error and not known.record:
+            return Observation(prior.now, info=info, error=error)
+        if record.scopes:
+            prior = prior._replace(sides=Sides(record.resources, known.actual))
+        feed, warning = Feed(Reading()), None
+        try:
+            if fetched := self._fetch(request):
+                latest = self._feed(fetched, partial(self._parse, prior=prior))
+                if (warning := _outdated(latest, info)) is None:
+                    feed, info = latest, self._info(latest, fetched, info)
+            elif info.heard_at is None:
+                raise Unreadable("nothing has been ingested yet")
+            if cause := silence(self.setup.target.stale_after, info.heard_at, now()):
+                raise Unreadable(cause)
+        except Unreadable as failure:
+            feed, warning = Feed(Reading(scopes=[()], blind={(): str(failure)})), None
+        record = feed.record or self._fit_record(record, feed.actual, known)
+        return Observation(prior.now, feed.actual, record, info=info, error=error, warning=warning)
+
+    def _info(self, feed: Feed, fetched: Sequence[Fetched], last: SourceInfo) -> SourceInfo:
+        heard_at = max(part.changed_at or now() for part in fetched)
+        if silence(self.setup.target.stale_after, heard_at, now()):
+            return last._replace(heard_at=heard_at)
+        notes, not_audited = "\n".join(feed.notes), "\n".join(feed.not_audited)
+        return SourceInfo(feed.time or last.source_time, heard_at, notes or None, not_audited or None)
+
+    def _capture(self, request: Request) -> tuple[Reading, Request]:
+        fetched = self._fetch(request)
+        if not fetched:
+            raise DriftlineError("it is fed by `driftline ingest`: take its baseline with `ingest --baseline`")
+        return self._feed(fetched, self._parse_baseline).actual, request._replace(handed_in=fetched, is_baseline=True)
+
+
+def _transport(setup: Setup) -> Transport:
+    target = setup.target
+    if target.actual is not None:
+        return FileTransport(target.actual, target.max_output_mb)
+    if target.command:
+        return CommandTransport(Command.of(target, target.command), target.every)
+    return IngestTransport(has_history=setup.texts.persistent)
+
+
+def _outdated(feed: Feed, last: SourceInfo) -> str | None:
+    if feed.time is None or last.source_time is None or feed.time > last.source_time:
+        return None
+    return f"the input of {iso(feed.time)} is not newer than the last, of {iso(last.source_time)}: nothing changed"
+
+
+def own_time(node: Node) -> int | None:
+    try:
+        return parse_time(node, 0) if isinstance(node, str) and node[:4].isdigit() else None
+    except ParseError:
+        return None
+
+
+def only(texts: list[Text]) -> Text:
+    """The one document of an input. In a folder, that is the one whose name sorts last."""
+    return texts[-1]

@@ -1,0 +1,36 @@
+"""The `files` layout: any directory, against a baseline, a golden directory or declarations."""
+
+import os
+
+from driftline.collector.formats.registry import is_data_file
+from driftline.collector.layouts.base import Layout
+from driftline.collector.records.declarations import look_like_declarations
+from driftline.collector.setup import Setup
+from driftline.collector.source import Source
+from driftline.schemas.config import Target
+from driftline.schemas.keys import Style
+from driftline.schemas.traits import LayoutTraits, Unit
+
+
+class FilesLayout(Layout):
+    traits = LayoutTraits("files", Style.SLASHED, Unit.FILE, is_tree=True)
+    named_presets = ("linux",)
+
+    def recognises_record(self, target: Target, stored: LayoutTraits | None) -> bool:
+        if target.record is None:
+            return stored in (None, self.traits)
+        if target.preset or os.path.isdir(target.record):
+            return True
+        if not os.path.exists(target.record):
+            return stored == self.traits
+        if not is_data_file(target.record):
+            return False
+        return stored == self.traits if stored else look_like_declarations(target.record)
+
+    def open(self, setup: Setup) -> Source:
+        from driftline.collector.layouts.files.source import FilesSource
+
+        return FilesSource(setup)
+
+
+LAYOUT = FilesLayout()

@@ -1,0 +1,130 @@
+"""Observe a tree of files. Only a file whose checksum differs from the record's has its text looked into."""
+
+import os
+import stat
+from collections import ChainMap
+from collections.abc import Mapping
+from contextlib import suppress
+
+from driftline.collector.formats.registry import is_data_file
+from driftline.collector.layouts.tree_source import TreeSource
+from driftline.collector.records.base import Record
+from driftline.collector.records.baseline import FileBaseline
+from driftline.collector.records.declarations import DeclarationsRecord
+from driftline.collector.records.golden import GoldenRecord
+from driftline.collector.secrets.detection import looks_secret
+from driftline.collector.setup import Setup
+from driftline.collector.source import Request
+from driftline.collector.tree.file_reader import FilesReader, checksum
+from driftline.collector.tree.reader import Progress, TreeReading
+from driftline.schemas.keys import CONTENT, LINK, MODE, TYPE, Key, KeyPath
+from driftline.schemas.observation import Document, Reading, RecordKind, Sides
+from driftline.schemas.values import Items
+from driftline.system.decoding import MAX_TEXT_BYTES
+from driftline.system.files import read_below
+
+
+class FilesSource(TreeSource):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup, FilesReader())
+        self._sealer, self._texts = setup.sealer, setup.texts
+
+    def _open_record(self, setup: Setup) -> Record:
+        path = setup.target.record
+        if path is None:
+            return FileBaseline(setup, self.selection)
+        if os.path.isdir(path) or not is_data_file(path):
+            return GoldenRecord(setup, path, self.selection)
+        return DeclarationsRecord(setup, path)
+
+    def _read_actual(self, request: Request, record: Reading, known: Sides) -> Reading:
+        declared = record.resources if () in record.scopes else _overlay(record, known.record)
+        self._sealer.mark(record.marked)
+        if self.record.kind is RecordKind.DECLARATIONS and (record.scopes or request.everything):
+            self.selection.restrict(declared)
+            request = request._replace(paths=[()])
+        found = self._actual.read(request.paths, request.accept, request.progress)
+        self._keep_actual_texts(found, declared, request.progress)
+        actual = found.finished()
+        if self.record.kind is not RecordKind.FILE_BASELINE:
+            self._keep_record_texts(record, actual, known)
+        return actual
+
+    def _keep_actual_texts(
+        self, found: TreeReading, declared: Mapping[KeyPath, Items], progress: Progress | None
+    ) -> None:
+        self._sealer.mark(found.marked)
+        for path, items in list(found.resources.items()):
+            if (content := items.get(CONTENT)) is None:
+                continue
+            self._mark_if_ruled(path)
+            recorded = declared.get(path)
+            if recorded is None and not self._texts.persistent:
+                continue
+            if recorded is None or not self._sealer.stands_for(path, recorded.get(CONTENT), content):
+                self._keep_actual_text(found, path)
+                if progress:
+                    progress(0)
+
+    def _keep_actual_text(self, found: TreeReading, path: KeyPath) -> None:
+        data = found.contents[path] if path in found.contents else self._actual_bytes(path)
+        if data is not None and path not in found.contents and checksum(data) != found.resources[path][CONTENT]:
+            # It changed after the walk had passed it, perhaps in its mode too, so all of it is read again.
+            again = self._actual.read([path])
+            self._sealer.mark(again.marked)
+            if (data := again.contents.get(path)) is not None:
+                found.resources[path] = again.resources[path]
+        if data is not None:
+            self._texts.add(path, found.resources[path][CONTENT], data)
+
+    def _actual_bytes(self, path: KeyPath) -> bytes | None:
+        """A file's bytes as they are now, unless it is large or gone."""
+        with suppress(OSError):
+            return read_below(self._actual.root, path, MAX_TEXT_BYTES)
+        return None
+
+    def _mark_if_ruled(self, path: KeyPath) -> None:
+        rules = self.setup.rules
+        if rules.decides_secrets and rules.settings(Key(path, CONTENT)).sensitive:
+            self._sealer.mark([Key(path)])
+
+    def _keep_record_texts(self, record: Reading, actual: Reading, known: Sides) -> None:
+        """Called after the actual state was read: a file that is private there is private in the record too."""
+        present = _overlay(actual, known.actual)
+        settled = known.record if self._texts.persistent else present
+        for path, items in record.resources.items():
+            if (content := items.get(CONTENT)) is None:
+                continue
+            self._mark_if_ruled(path)
+            if _in_closed_folder(path, present):
+                self._sealer.mark([Key(path)])
+            if not self._sealer.stands_for(path, settled.get(path, {}).get(CONTENT), content):
+                self._keep_record_text(path, content)
+
+    def _keep_record_text(self, path: KeyPath, content: str) -> None:
+        with suppress(OSError):
+            if (data := self.record.content(path, content, MAX_TEXT_BYTES)) is not None:
+                self._texts.add(path, checksum(data), data)
+
+    def document(self, resource: KeyPath, content: str) -> Document | None:
+        if self._texts.get(resource, content) is None:
+            self._keep_record_text(resource, content)
+            data = self._actual_bytes(resource)
+            if data is not None and self._sealer.stands_for(resource, content, checksum(data)):
+                self._texts.add(resource, checksum(data), data)
+        return self._texts.get(resource, content)
+
+    def _inspect(self, resource: KeyPath, items: Items) -> Items:
+        """Only declarations hold fields. Those of other files are inspected with their texts."""
+        if LINK in items and looks_secret(items[LINK]):
+            items = items | {LINK: self._sealer.seal_value(resource, items[LINK])}
+        return super()._inspect(resource, items) if self.record.kind is RecordKind.DECLARATIONS else items
+
+
+def _overlay(reading: Reading, known: Mapping[KeyPath, Items]) -> Mapping[KeyPath, Items]:
+    return ChainMap(reading.resources, known)  # type: ignore[arg-type]
+
+
+def _in_closed_folder(path: KeyPath, resources: Mapping[KeyPath, Items]) -> bool:
+    folders = (resources.get(path[:length], {}) for length in range(1, len(path)))
+    return any(items.get(TYPE) == "directory" and not int(items[MODE], 8) & stat.S_IXOTH for items in folders)

@@ -1,0 +1,36 @@
+"""The `kubernetes` layout: rendered manifests against the output of `kubectl get`."""
+
+from driftline.collector.layouts.base import Layout, Remedy
+from driftline.collector.setup import Setup
+from driftline.collector.source import Source
+from driftline.schemas.config import Target
+from driftline.schemas.history import Episode
+from driftline.schemas.keys import Style
+from driftline.schemas.traits import LayoutTraits, Unit
+
+
+class KubernetesLayout(Layout):
+    traits = LayoutTraits("kubernetes", Style.SLASHED, Unit.OBJECT, merges=True)
+    telltale = r'"apiVersion"\s*:|^(?:- )?apiVersion:'
+    has_preset = True
+
+    def is_implied_by(self, target: Target) -> bool:
+        return bool(target.namespace)
+
+    def open(self, setup: Setup) -> Source:
+        from driftline.collector.layouts.kubernetes.source import KubernetesSource
+
+        return KubernetesSource(setup)
+
+    def advise(self, target: Target, episode: Episode) -> Remedy:
+        found, (resource, attribute) = episode.difference, episode.key
+        if found.in_scope and target.record:
+            namespace = [f"--namespace={target.namespace}"] if target.namespace else []
+            return Remedy("apply the manifests", ["kubectl", "apply", *namespace, "--recursive", "-f", target.record])
+        verb = "delete" if found.record is None and not attribute else "edit"
+        namespace = [f"--namespace={name}" for name in resource[1:-1]]
+        command = ["kubectl", verb, *namespace, f"{resource[0]}/{resource[-1]}"]
+        return Remedy(f"put it in the manifests, or {verb} it", command)
+
+
+LAYOUT = KubernetesLayout()

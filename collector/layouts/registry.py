@@ -1,0 +1,88 @@
+"""The list of layouts, and the guess of a target's."""
+
+import os
+
+from driftline.collector.feeds.file import read_path
+from driftline.collector.feeds.transport import Fetched
+from driftline.collector.feeds.unpacking import unpack
+from driftline.collector.layouts import ansible, attributes, files, kubernetes, rows, terraform
+from driftline.collector.layouts.base import Layout
+from driftline.schemas.config import Preset, Target
+from driftline.schemas.errors import DriftlineError, Unreadable
+from driftline.schemas.traits import LayoutTraits, TraitsByName
+from driftline.system.files import explain_failure
+
+#: Where two would take a target, the first has it.
+_ALL: tuple[Layout, ...] = (
+    rows.LAYOUT,
+    kubernetes.LAYOUT,
+    terraform.LAYOUT,
+    ansible.LAYOUT,
+    files.LAYOUT,
+    attributes.LAYOUT,
+)
+LAYOUTS: dict[str, Layout] = {layout.traits.name: layout for layout in _ALL}
+TRAITS: TraitsByName = {name: layout.traits for name, layout in LAYOUTS.items()}
+
+
+def stated_layout(target: Target) -> LayoutTraits | None:
+    """The layout that a target names, or that its settings imply."""
+    if target.layout is not None:
+        return TRAITS[target.layout]
+    return next((layout.traits for layout in _ALL if layout.is_implied_by(target)), None)
+
+
+def layout_of(target: Target, stored: LayoutTraits | None) -> LayoutTraits:
+    """A target's layout. Where nothing says otherwise, that of its history holds."""
+    if stated := stated_layout(target):
+        return stated
+    if stored is not None and not stored.is_tree:
+        return stored
+    if target.actual is not None and os.path.isfile(target.actual):
+        return layout_of_document(target, read_path(target.actual, target.max_output_mb)[0].data)
+    if stored is None:
+        _require_evidence(target)
+    return next(layout.traits for layout in _ALL if layout.recognises_record(target, stored))
+
+
+def _require_evidence(target: Target) -> None:
+    """A mistyped path must not fix a new history's layout."""
+    if target.record is None and target.actual is not None and not os.path.lexists(target.actual):
+        raise Unreadable(explain_failure(target.actual, FileNotFoundError(2, "No such file or directory")))
+    if target.record is not None and not target.preset:
+        try:
+            os.stat(target.record)
+        except OSError as error:
+            raise DriftlineError(explain_failure(target.record, error)) from None
+
+
+def layout_of_document(target: Target, data: bytes) -> LayoutTraits:
+    """The layout that a target's settings imply, or else the one whose telltale comes first in its document."""
+    if (stated := stated_layout(target)) and not stated.is_tree:
+        return stated
+    text = unpack(Fetched("the input", data), target.max_output_mb)
+    found = {layout.traits: at for layout in _ALL if (at := layout.recognises(text)) is not None}
+    if not found:
+        raise Unreadable(
+            "the input is not recognised: expected the JSON of a Terraform plan or state, the output of `kubectl get`, "
+            "the JSON of an Ansible run, or rows with --key"
+        )
+    return min(found, key=found.__getitem__)
+
+
+def presets_of(layout: LayoutTraits, target: Target) -> dict[str, Preset]:
+    """The layout's own preset, then the one that the target names."""
+    presets = {}
+    if LAYOUTS[layout.name].has_preset:
+        presets[str(layout.name)] = LAYOUTS[layout.name].preset()
+    for owner in _ALL:
+        if target.preset in owner.named_presets:
+            presets[target.preset] = owner.preset(target.preset)
+    return presets
+
+
+def can_take_baseline(target: Target) -> bool:
+    """Whether a bare `driftline baseline` is meant for a target: it has a source, and no other record."""
+    if target.record is not None or (target.actual is None and not target.command):
+        return False
+    return not layout_of(target, None).brings_record

@@ -1,0 +1,104 @@
+"""Read rows from JSON, JSON Lines, YAML, CSV or blocks of `Name=value` lines."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+
+from driftline.collector.formats import json, yaml
+from driftline.schemas.errors import ParseError, nearest
+from driftline.schemas.values import Node
+from driftline.system.decoding import MAX_TEXT_BYTES
+
+Row = dict[str, Node]
+#: A row, with the words that say where it stands.
+Placed = tuple[str, Row]
+_DELIMITERS = ",;\t|"
+_FOOTER = re.compile(r"\(\d+ rows?\)")
+_PROPERTY = re.compile(r"([A-Za-z]\w*)=(.*)")
+
+
+def folded(column: str) -> str:
+    return "_".join(column.casefold().split())
+
+
+def read_rows(text: str, key: Sequence[str], declared: bool, is_yaml: bool) -> list[Placed]:
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    first = lines[0][1].strip()
+    if is_yaml:
+        return _listed(yaml.FORMAT.load(text), key)
+    if first.startswith("{") and len(lines) > 1 and all(line.strip().startswith("{") for _, line in lines):
+        return [(f"line {number}", _json_line(number, line)) for number, line in lines]
+    if first.startswith(("{", "[")):
+        return _listed(json.load(text), key)
+    if all(_PROPERTY.fullmatch(line) for _, line in lines) and not first.startswith("sep="):
+        blocks = re.split(r"\n\s*\n", text.strip())  # As `systemctl show` prints units.
+        return [(f"block {n}", dict(_PROPERTY.findall(block))) for n, block in enumerate(blocks, 1)]
+    return list(_table(text, key, declared))
+
+
+def _json_line(number: int, line: str) -> Row:
+    try:
+        row = json.load(line)
+    except ParseError as error:
+        raise ParseError(error.cause, number) from None
+    assert isinstance(row, dict)
+    return row
+
+
+def _listed(node: Node, key: Sequence[str]) -> list[Placed]:
+    """A list of rows, one row, or an object that wraps one list of rows."""
+    if isinstance(node, dict):
+        lists = [member for member in node.values() if isinstance(member, list)]
+        is_row = folded(key[0]) in map(folded, node)
+        node = lists[0] if len(lists) == 1 and not is_row else [node]
+    rows = [row for row in node if isinstance(row, dict)] if isinstance(node, list) else []
+    if not isinstance(node, list) or len(rows) < len(node):
+        raise ParseError("not recognised: expected a list of objects, one for each row")
+    return [(f"row {number}", row) for number, row in enumerate(rows, 1)]
+
+
+def _cells(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    csv.field_size_limit(MAX_TEXT_BYTES)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=False)
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield reader.line_num, [cell.strip() for cell in cells]
+    except csv.Error as error:
+        raise ParseError(f"not valid CSV: {error}", reader.line_num) from None
+
+
+def _header(text: str, key: Sequence[str]) -> tuple[str, int, list[str]]:
+    """The delimiter, and the first line that names the key columns: what stands above it is a title."""
+    wanted, found, names = set(map(folded, key)), [], set[str]()
+    for delimiter in _DELIMITERS:
+        for _, (line, cells) in zip(range(50), _cells(text[:1_000_000], delimiter), strict=False):
+            columns = list(map(folded, cells))
+            names.update(columns if not names or (len(columns) > 1 and line == 1) else ())
+            if wanted <= set(columns):
+                found.append((sum(map(bool, columns)) == 1, line, -len(columns), delimiter, columns))
+    if not found:
+        raise ParseError(f"no header line names the key column {', '.join(key)}{nearest(folded(key[0]), names)}")
+    _, line, _, delimiter, columns = min(found)
+    if repeated := [name for name in columns if name and columns.count(name) > 1]:
+        raise ParseError(f"the column {repeated[0]!r} is there twice", line)
+    return delimiter, line, columns
+
+
+def _table(text: str, key: Sequence[str], declared: bool) -> Iterator[Placed]:
+    delimiter, header_line, columns = _header(text, key)
+    width = max(index + 1 for index, name in enumerate(columns) if name)
+    for line, cells in _cells(text, delimiter):
+        first = next(filter(None, cells))
+        is_aside = sum(map(bool, cells)) == 1 and bool(_FOOTER.fullmatch(first))
+        if line <= header_line or is_aside or cells[0].startswith("# ") or list(map(folded, cells)) == columns:
+            continue
+        if any(cells[width:]) or (len(cells) < width and not declared):
+            cause = "the input is cut short" if len(cells) < width else f"quote a value that holds {delimiter!r}"
+            raise ParseError(f"{len(cells)} cells under a header of {width}: {cause}", line)
+        # In a record an empty cell says nothing, as null does.
+        yield (
+            f"line {line}",
+            {name: cell for name, cell in zip(columns, cells, strict=False) if name and (cell or not declared)},
+        )

@@ -1,0 +1,32 @@
+"""The `terraform` layout: a plan against itself and its history, or a state against an earlier one."""
+
+import os
+
+from driftline.collector.layouts.base import Layout, Remedy
+from driftline.collector.setup import Setup
+from driftline.collector.source import Source
+from driftline.schemas.config import Target
+from driftline.schemas.history import Episode
+from driftline.schemas.keys import Style, show_resource
+from driftline.schemas.traits import LayoutTraits, Unit
+
+
+class TerraformLayout(Layout):
+    traits = LayoutTraits("terraform", Style.DOTTED, Unit.OBJECT, brings_record=True)
+    telltale = r'"terraform_version"\s*:|"planned_values"\s*:|"resource_changes"\s*:'
+    has_preset = True
+
+    def open(self, setup: Setup) -> Source:
+        from driftline.collector.layouts.terraform.source import TerraformSource
+
+        return TerraformSource(setup)
+
+    def advise(self, target: Target, episode: Episode) -> Remedy:
+        if episode.difference.in_scope is False:
+            return Remedy("no apply closes it: change the configuration, or undo it by hand")
+        tool = "terraform" if "terraform" in map(os.path.basename, target.command) else "tofu"
+        address = show_resource(self.traits.style, episode.key.resource)
+        return Remedy("apply its resource", [tool, "apply", f"-target={address}"])
+
+
+LAYOUT = TerraformLayout()

@@ -1,0 +1,1 @@
+"""The kinds of record: what a target should be."""

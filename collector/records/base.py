@@ -1,0 +1,88 @@
+"""What a record is, and what those that are one file share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from driftline.collector.inputs import Input
+from driftline.collector.setup import Setup
+from driftline.collector.tree.file_reader import checksum
+from driftline.collector.tree.reader import Accept
+from driftline.collector.tree.walker import Walker
+from driftline.schemas.errors import DriftlineError
+from driftline.schemas.keys import Key, KeyPath, printable
+from driftline.schemas.observation import Reading, RecordKind
+from driftline.system.decoding import parse_file
+
+
+class RecordReading(NamedTuple):
+    #: Empty if the record has not changed, or cannot be read.
+    reading: Reading
+    #: Why the record as it is now cannot be used.
+    error: str | None
+
+
+class Place(NamedTuple):
+    """Where a record declares a key."""
+
+    file: str
+    line: int | None = None
+
+
+class Record(ABC):
+    def __init__(self, setup: Setup, path: str) -> None:
+        self.setup = setup
+        self.path = path
+        #: What to watch for an edit of the record: files, and trees.
+        self.inputs: list[Input[Any]] = []
+        self.walkers: list[Walker] = []
+
+    @property
+    @abstractmethod
+    def kind(self) -> RecordKind: ...
+
+    @abstractmethod
+    def read(self, paths: Sequence[KeyPath], accept: Accept | None) -> RecordReading:
+        """What has changed of the record, unsealed. Only a record that is a tree reads less than all of itself."""
+
+    def content(self, path: KeyPath, stored: str, limit: int) -> bytes | None:
+        """The bytes of a file for which the record has the checksum `stored`. None where it has no more than that."""
+        candidates = (*self._versions(path, stored, limit), b"")
+        return next((data for data in candidates if self.setup.sealer.stands_for(path, stored, checksum(data))), None)
+
+    def _versions(self, path: KeyPath, stored: str, limit: int) -> Iterable[bytes]:
+        """What a file's bytes may be."""
+        return ()
+
+    def locate(self, key: Key) -> Place:
+        return Place(printable(self.path))
+
+
+class OneFileRecord(Record):
+    """A record that is read whole whenever its file changes. A broken edit leaves the last good version in force."""
+
+    def __init__(self, setup: Setup, path: str) -> None:
+        super().__init__(setup, path)
+        self._file = Input(path, self._load)
+        self.inputs = [self._file]
+
+    @abstractmethod
+    def _load(self) -> Reading:
+        """Raises DriftlineError."""
+
+    def read(self, paths: Sequence[KeyPath], accept: Accept | None) -> RecordReading:
+        reading = self._file.reload() if self._file.changed() is not None else None
+        return RecordReading(reading or Reading(), self._file.error)
+
+    def _unless_empty(self, reading: Reading) -> Reading:
+        if not reading.resources:
+            raise DriftlineError(f"{printable(self.path)}: the record declares nothing, so nothing can be compared")
+        return reading
+
+
+def place_in(path: str, find_line: Callable[[str], int | None]) -> Place:
+    """A place in a text file. If that cannot be read or parsed, it has no line."""
+    try:
+        return Place(printable(path), parse_file(path, find_line))
+    except DriftlineError:
+        return Place(printable(path))

@@ -1,0 +1,138 @@
+"""A baseline: the actual state as it once was, sealed, kept in the state directory as a target's record."""
+
+import os
+from collections.abc import Iterable
+
+import msgspec
+from msgspec.structs import replace
+
+from driftline.collector.records.base import OneFileRecord, Place
+from driftline.collector.setup import Setup
+from driftline.collector.tree.selection import Selection
+from driftline.schemas.config import LayoutName
+from driftline.schemas.errors import DriftlineError
+from driftline.schemas.keys import (
+    Key,
+    KeyPath,
+    parse_path,
+    parse_resource,
+    parse_suffix,
+    show_path,
+    show_resource,
+    show_suffix,
+)
+from driftline.schemas.observation import Reading, RecordKind, Resources
+from driftline.schemas.traits import LayoutTraits
+from driftline.statedir.writing import store_file
+from driftline.system.files import read_bytes
+
+FORMAT = 1
+_MAX_BYTES = 4 << 30
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+class _Baseline(_Header):
+    layout: LayoutName
+    resources: dict[str, dict[str, str]]
+    marked: list[tuple[str, str]]
+    blind: dict[str, str]
+
+
+def save(path: str, layout: LayoutTraits, reading: Reading) -> None:
+    style = layout.style
+    baseline = _Baseline(
+        FORMAT,
+        layout.name,
+        {
+            show_resource(style, resource): {show_suffix(style, name): value for name, value in items.items()}
+            for resource, items in reading.resources.items()
+        },
+        sorted((show_resource(style, key.resource), show_suffix(style, key.attribute)) for key in reading.marked),
+        {show_path(scope): cause for scope, cause in reading.blind.items()},
+    )
+    store_file(path, msgspec.json.encode(baseline))
+
+
+def load(path: str, layout: LayoutTraits) -> Reading:
+    if not os.path.lexists(path):
+        raise DriftlineError("there is no record: name one with --record, or take a baseline with `driftline baseline`")
+    data = read_bytes(path, _MAX_BYTES)
+    try:
+        if msgspec.json.decode(data, type=_Header).format > FORMAT:
+            raise DriftlineError(f"{path} was written by a newer release of Driftline: upgrade to read it")
+        baseline = msgspec.json.decode(data, type=_Baseline)
+    except msgspec.DecodeError:
+        raise DriftlineError(f"{path} is damaged: restore it from a backup, or take a new baseline") from None
+    if baseline.layout != layout.name:
+        raise DriftlineError(f"the baseline was taken in the {baseline.layout} layout, not in {layout.name}")
+    style = layout.style
+    return Reading(
+        scopes=[()],
+        resources={
+            parse_resource(style, resource): dict(zip(map(parse_suffix, items), items.values(), strict=True))
+            for resource, items in baseline.resources.items()
+        },
+        marked={Key(parse_resource(style, resource), parse_suffix(suffix)) for resource, suffix in baseline.marked},
+        blind={parse_path(scope): cause for scope, cause in baseline.blind.items()},
+    )
+
+
+def amend(setup: Setup, changes: Resources) -> None:
+    """Replace some resources of a target's baseline. One with no items goes."""
+    record = load(path := setup.state.baseline(setup.name), setup.layout)
+    resources = {resource: items for resource, items in (record.resources | changes).items() if items}
+    marked = record.marked | setup.sealer.sensitive_files(changes)
+    save(path, setup.layout, replace(record, resources=resources, marked=marked))
+
+
+class BaselineRecord(OneFileRecord):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup, setup.state.baseline(setup.name))
+
+    @property
+    def kind(self) -> RecordKind:
+        return RecordKind.ITEM_BASELINE
+
+    def _load(self) -> Reading:
+        return load(self.path, self.setup.layout)
+
+    def locate(self, key: Key) -> Place:
+        return Place("the baseline")
+
+
+class TreeBaseline(BaselineRecord):
+    """A baseline of a tree, without what is no longer read of that tree."""
+
+    def __init__(self, setup: Setup, selection: Selection) -> None:
+        super().__init__(setup)
+        self._selection = selection
+
+    def _load(self) -> Reading:
+        record = super()._load()
+        blind = {
+            scope: f"unreadable when the baseline was taken ({cause})"
+            for scope, cause in record.blind.items()
+            if not self._selection.is_ignored(scope, is_folder=False)
+        }
+        resources = record.resources
+        # It may have been taken with the default ignores turned off.
+        if unlisted := set(filter(self._selection.is_unlisted, {name for path in resources for name in path})):
+            resources = {path: items for path, items in resources.items() if unlisted.isdisjoint(path)}
+        return replace(record, resources=resources, blind=blind)
+
+
+class FileBaseline(TreeBaseline):
+    """A baseline of files. Their bytes come from the kept texts."""
+
+    @property
+    def kind(self) -> RecordKind:
+        return RecordKind.FILE_BASELINE
+
+    def _versions(self, path: KeyPath, stored: str, limit: int) -> Iterable[bytes]:
+        document = self.setup.texts.get(path, stored)
+        if document is None or document.text is None:
+            return ()
+        return [document.text.encode(name, "replace") for name in ("utf-8", "utf-16-le", "utf-16-be")]

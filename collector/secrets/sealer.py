@@ -1,0 +1,152 @@
+"""Replace sensitive values by keyed digests, on both sides alike and for good."""
+
+import hmac
+from collections.abc import Iterable, Mapping
+
+from driftline.collector.secrets import detection
+from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, Key, KeyPath, bare_name, position, prefixes
+from driftline.schemas.rules import Rules
+from driftline.schemas.traits import LayoutTraits
+from driftline.schemas.values import SEALED, Items, Node, canonical, decode, encode, is_sealed
+
+_METADATA = frozenset(FILE_ATTRIBUTES) - {CONTENT}
+# In {name: DB_PASSWORD, value: hunter2} the secret's name is a sibling's value.
+_VALUE_FIELDS = frozenset(("value", "@value", "#text", "setting"))
+_NAME_FIELDS = ("name", "@name", "key", "@key")
+
+
+class Sealer:
+    """Remembers every key that was ever sensitive. Sealing twice gives the same as sealing once."""
+
+    def __init__(self, key: bytes, layout: LayoutTraits, rules: Rules, marked: Iterable[Key] = ()) -> None:
+        self._key = key
+        self._layout = layout
+        self._rules = rules
+        self._sensitive: dict[KeyPath, set[KeyPath]] = {}
+        self._harmless_names: set[KeyPath] = set()
+        self._fresh: list[Key] = []
+        for resource, attribute in marked:
+            self._sensitive.setdefault(resource, set()).add(attribute)
+
+    def digest(self, resource: KeyPath, text: str) -> str:
+        """The resource is part of the digest, so that it does not show which resources share a secret."""
+        message = "\0".join((*resource, "", text)).encode("utf-8", "surrogatepass")
+        return SEALED + hmac.digest(self._key, message, "sha256")[:16].hex()
+
+    def seal_value(self, resource: KeyPath, value: str) -> str:
+        """A list is sealed element by element, so that it can still be compared as a set."""
+        node = canonical(value)
+        if isinstance(node, list):
+            return encode([self._seal_whole(resource, element) for element in node])
+        return self._seal_whole(resource, node)
+
+    def stands_for(self, resource: KeyPath, stored: str | None, value: str) -> bool:
+        """Whether a stored value is this one, in the clear or sealed."""
+        return stored == value or (is_sealed(stored) and stored == self.seal_value(resource, value))
+
+    def sensitive_files(self, resources: Iterable[KeyPath]) -> set[Key]:
+        """The sensitive keys that a baseline must list, because its digests do not show them."""
+        keys = (Key(resource, attribute) for resource in resources for attribute in ((), CONTENT))
+        return set(filter(self.is_marked, keys))
+
+    def _seal_whole(self, resource: KeyPath, node: Node) -> str:
+        value = encode(canonical(node))
+        return value if value.startswith("\0") or value in ("{}", "[]") else self.digest(resource, value)
+
+    def mark(self, keys: Iterable[Key]) -> None:
+        for key in keys:
+            if not self.is_marked(key) and self._rules.settings(key).sensitive is not False:
+                self._sensitive.setdefault(key.resource, set()).add(key.attribute)
+                self._fresh.append(key)
+
+    def is_marked(self, key: Key) -> bool:
+        attributes = self._sensitive.get(key.resource)
+        return attributes is not None and not attributes.isdisjoint(prefixes(key.attribute))
+
+    def has_secret(self, resource: KeyPath) -> bool:
+        return resource in self._sensitive
+
+    def hides(self, key: Key) -> bool:
+        """Whether a key's value is sealed. A sensitive file's mode and owner are not."""
+        return key.attribute not in _METADATA and self.is_marked(key)
+
+    def take_fresh(self) -> list[Key]:
+        """The keys marked since the last call."""
+        fresh, self._fresh = self._fresh, []
+        return fresh
+
+    def inspect(self, resource: KeyPath, items: Items) -> Items:
+        """Mark the items that are secrets, and seal the secrets inside lists and JSON."""
+        if not self._rules.decides_secrets and self._is_plain(resource, items):
+            return items
+        inspected = dict(items)
+        for attribute, value in items.items():
+            key = Key(resource, attribute)
+            if attribute in _METADATA or attribute == CONTENT:
+                continue
+            node = decode(value)
+            if isinstance(node, list | dict) and (sealed := self._seal_inside(key, node)) != node:
+                inspected[attribute] = encode(sealed)
+            siblings = {name: items.get((*attribute[:-1], name)) for name in (*_NAME_FIELDS, *_VALUE_FIELDS)}
+            if is_sealed(value) or self._is_secret(key, node, siblings):
+                self.mark([key])
+        return inspected
+
+    def _is_plain(self, resource: KeyPath, items: Items) -> bool:
+        """The quick answer for the great majority of resources."""
+        if not self._harmless_names.issuperset(items):
+            if detection.may_hold_secret(" ".join(name for attribute in items for name in attribute)):
+                return False
+            if len(self._harmless_names) < 10_000:
+                self._harmless_names.update(items)
+        return not detection.may_hold_secret(" ".join((*resource, *items.values())))
+
+    def _is_secret(self, key: Key, node: Node, siblings: Mapping[str, Node]) -> bool:
+        decided = self._rules.settings(key).sensitive
+        if decided is not None:
+            return decided
+        if not isinstance(node, str | list) or (isinstance(node, str) and detection.is_trivial(node)):
+            return False
+        if isinstance(node, list) and any(isinstance(element, dict) for element in node):
+            return False  # Its members are judged by their own names.
+        place = key.attribute if self._layout.whole_resources else key.resource + key.attribute
+        *sections, name = [bare_name(s) for s in place if not bare_name(s).startswith("\0")] or [""]
+        if name in _VALUE_FIELDS:
+            named = (n for field in _NAME_FIELDS if isinstance(n := siblings.get(field), str))
+            name = next(named, (sections or key.resource or [name])[-1])
+        elif name in _NAME_FIELDS and any(siblings.get(field) is not None for field in _VALUE_FIELDS):
+            name = ""
+        return (
+            detection.is_secret_name(name)
+            or detection.is_secret_name("_".join((*sections[-1:], name)))
+            or any(detection.is_secret_name(f"{section}_{name}", last=False) for section in sections)
+            or (isinstance(node, str) and detection.looks_secret(node))
+        )
+
+    def _seal_inside(self, key: Key, node: list[Node] | dict[str, Node]) -> Node:
+        def member(segment: str, value: Node, siblings: Mapping[str, Node], flagged: bool = False) -> Node:
+            inner = Key(key.resource, (*key.attribute, segment))
+            parsed = decode(value) if isinstance(value, str) else value
+            if flagged or self._is_secret(inner, parsed, siblings):
+                return decode(self.seal_value(key.resource, encode(value)))
+            if isinstance(parsed, list | dict) and (sealed := self._seal_inside(inner, parsed)) != parsed:
+                return sealed
+            return value
+
+        if isinstance(node, dict):
+            return {name: member(name, value, node) for name, value in node.items()}
+        return [member(position(i), value, {}, i > 0 and _is_secret_flag(node[i - 1])) for i, value in enumerate(node)]
+
+    def seal(self, resource: KeyPath, items: Items) -> Items:
+        """Seal the items that are marked."""
+        if resource not in self._sensitive:
+            return items
+        return {
+            attribute: self.seal_value(resource, value) if self.hides(Key(resource, attribute)) else value
+            for attribute, value in items.items()
+        }
+
+
+def _is_secret_flag(node: Node) -> bool:
+    """As in ["--password", "hunter2"]."""
+    return isinstance(node, str) and node.startswith("-") and "=" not in node and detection.is_secret_name(node)

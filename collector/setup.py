@@ -1,0 +1,27 @@
+"""What a target's source and its record are given."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from driftline.collector.secrets.sealer import Sealer
+from driftline.collector.secrets.text_store import TextStore
+from driftline.schemas.config import Target
+from driftline.schemas.defaults import Default
+from driftline.schemas.rules import Rules
+from driftline.schemas.traits import LayoutTraits
+from driftline.statedir.names import StateDir
+
+
+class Setup(NamedTuple):
+    name: str
+    target: Target
+    layout: LayoutTraits
+    state: StateDir
+    rules: Rules
+    preset_defaults: list[Default]
+    sealer: Sealer
+    texts: TextStore
+    #: Whether more looks will follow, so that a stat cache pays.
+    watches: bool = False
+    #: Further paths that Driftline writes, and so never reads.
+    own_files: Sequence[str] = ()

@@ -1,0 +1,35 @@
+"""Prepare a target: its rules, its secrets and its source."""
+
+from driftline.collector.defaults import parse_defaults
+from driftline.collector.layouts.base import Remedy
+from driftline.collector.layouts.registry import LAYOUTS, presets_of
+from driftline.collector.secrets.sealer import Sealer
+from driftline.collector.secrets.sensitive_keys import load_sensitive_keys
+from driftline.collector.secrets.text_store import TextStore
+from driftline.collector.setup import Setup
+from driftline.collector.source import Source
+from driftline.schemas.config import Target
+from driftline.schemas.history import Episode
+from driftline.schemas.rules import Rules
+from driftline.schemas.traits import LayoutTraits
+from driftline.statedir.names import StateDir
+
+
+def prepare(name: str, target: Target, layout: LayoutTraits, state: StateDir, key: bytes, stores: bool) -> Setup:
+    """`stores` says whether what is seen is kept in the state directory."""
+    presets = presets_of(layout, target)
+    rules = Rules(layout.style, target, presets)
+    defaults = parse_defaults("\n".join(preset.defaults for preset in presets.values()), layout.style)
+    sealer = Sealer(key, layout, rules, load_sensitive_keys(state.sensitive_keys(name), layout.style))
+    texts = TextStore(sealer, rules, state.texts(name), stores)
+    return Setup(
+        name, target, layout, state, rules, [each._replace(is_preset=True) for each in defaults], sealer, texts
+    )
+
+
+def open_source(setup: Setup) -> Source:
+    return LAYOUTS[setup.layout.name].open(setup)
+
+
+def remedy_for(layout: LayoutTraits, target: Target, episode: Episode) -> Remedy:
+    return LAYOUTS[layout.name].advise(target, episode)

@@ -1,0 +1,157 @@
+"""Paths that may have changed, each with the time at which to read it.
+
+Events are hints: truth is a fresh read, after a moment's settling.
+"""
+
+import heapq
+import re
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterable
+
+from driftline.collector.tree.reader import ChangeKind
+from driftline.collector.watcher import ChangeNotice
+from driftline.schemas.keys import KeyPath
+
+SETTLE = 0.003
+#: How long a look that seems to have caught an edit halfway is put off.
+_PATIENCE = {ChangeKind.CHANGED: 0.0, ChangeKind.NEW: 0.05, ChangeKind.EMPTY: 0.25, ChangeKind.GONE: 0.25}
+_PATIENCE_FOR_TEMPORARIES = 1.0
+#: While events keep coming, a deletion may be the start of a whole tree's removal.
+_QUIET, _PATIENCE_IN_A_STORM = 0.1, 2.0
+_TEMPORARY = re.compile(
+    r"(?i).*(?:[._-](?:tmp|temp|new|part|partial|bak|lock)(?:[._-]?\w{0,12})|[+~])|\.?tmp.*|sed\w{6}|\..+\.\w{6}|4913"
+)
+#: A path read more often than this in a second is read only every _HOT_DELAY, so that it cannot starve the others.
+_HOT_READS, _HOT_DELAY = 25, 0.25
+MAX_QUEUED = 20_000
+
+
+class ChangeQueue:
+    """The paths to read. Any thread may add. One thread takes."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._due: dict[KeyPath, float] = {}
+        self._queue: list[tuple[float, KeyPath]] = []
+        self._held_since: dict[KeyPath, float] = {}
+        self._held_again: set[KeyPath] = set()
+        self._taken: list[KeyPath] = []
+        self._reads: Counter[KeyPath] = Counter()
+        self._reads_since = self._last_event = 0.0
+        self._woken = False
+        #: Paths that a sweep found stale and that are not read yet; True for those that no event announced.
+        self._swept: dict[KeyPath, bool] = {}
+        self._overflowed = False
+
+    def __len__(self) -> int:
+        return len(self._due)
+
+    def notice(self, notice: ChangeNotice) -> None:
+        self.add(notice.path)
+
+    def add(self, path: KeyPath) -> None:
+        """Note an event. A path's time is never put off by further events."""
+        with self._changed:
+            self._last_event = time.monotonic()
+            if path in self._swept:
+                self._swept[path] = False
+            if len(self._due) >= MAX_QUEUED:
+                self._overflowed = True
+            else:
+                self._schedule(path, self._last_event + (_HOT_DELAY if self._reads[path] > _HOT_READS else SETTLE))
+
+    def add_swept(self, paths: Iterable[KeyPath], announced: bool) -> None:
+        with self._changed:
+            for path in paths:
+                self._swept.setdefault(path, not announced and path not in self._due)
+                self._schedule(path, time.monotonic() + SETTLE)
+
+    def _schedule(self, path: KeyPath, due: float) -> None:
+        if due < self._due.get(path, float("inf")):
+            self._due[path] = due
+            heapq.heappush(self._queue, (due, path))
+            if self._queue[0][0] == due:
+                self._changed.notify()
+
+    def wake(self) -> None:
+        with self._changed:
+            self._woken = True
+            self._changed.notify()
+
+    def wait(self, timeout: float) -> None:
+        """Sleep until a path is due, `wake` is called or the time is up."""
+        deadline = time.monotonic() + timeout
+        with self._changed:
+            while not self._woken:
+                left = min(deadline, self._queue[0][0] if self._queue else deadline) - time.monotonic()
+                if left <= 0:
+                    break
+                self._changed.wait(left)
+            self._woken = False
+
+    def wait_for_quiet(self, quiet: float, patience: float) -> None:
+        """Sleep until no event has come for a while."""
+        began = time.monotonic()
+        while (left := min(max(began, self._last_event) + quiet, began + patience) - time.monotonic()) > 0:
+            time.sleep(left)
+
+    def take(self, limit: int) -> list[KeyPath]:
+        """The paths that are due. Call `done` when they have been read."""
+        now = time.monotonic()
+        with self._changed:
+            if now - self._reads_since > 1:
+                self._reads = Counter({p: n for p, n in self._reads.items() if n > _HOT_READS and p in self._due})
+                self._reads_since = now
+            self._taken = []
+            while self._queue and self._queue[0][0] <= now and len(self._taken) < limit:
+                due, path = heapq.heappop(self._queue)
+                if self._due.get(path) == due:
+                    del self._due[path]
+                    self._taken.append(path)
+            self._reads.update(self._taken)
+            return self._taken
+
+    def accept(self, path: KeyPath, kind: ChangeKind) -> bool:
+        """Whether to believe a look now. If not, the path is due again when it has had time to settle."""
+        patience = _PATIENCE[kind]
+        if kind in (ChangeKind.NEW, ChangeKind.EMPTY) and _TEMPORARY.fullmatch(path[-1]):
+            patience = _PATIENCE_FOR_TEMPORARIES
+        now = time.monotonic()
+        with self._changed:
+            since = self._held_since.get(path, now)
+            until = since + patience
+            if kind is ChangeKind.GONE:
+                until = min(max(until, self._last_event + _QUIET), since + _PATIENCE_IN_A_STORM)
+            if until <= now:
+                return True
+            self._held_since[path] = since
+            self._held_again.add(path)
+            self._schedule(path, until)
+            return False
+
+    def done(self) -> None:
+        """Close the last `take`."""
+        with self._changed:
+            read = [path for path in self._taken if path not in self._held_again]
+            # A path that was widened to a held folder is read with that folder.
+            owed = any(path in self._swept for path in read)
+            self._swept.update({path: False for path in self._held_again if owed and path not in self._swept})
+            for path in read:
+                self._held_since.pop(path, None)
+                self._swept.pop(path, None)
+            self._held_again.clear()
+
+    def unannounced(self) -> set[KeyPath]:
+        """Of the paths last taken, those that no event announced."""
+        with self._changed:
+            return {path for path in self._taken if self._swept.get(path)}
+
+    def owes_sweep(self) -> bool:
+        return bool(self._swept)
+
+    def take_overflow(self) -> bool:
+        with self._changed:
+            overflowed, self._overflowed = self._overflowed, False
+            return overflowed

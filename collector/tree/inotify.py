@@ -1,0 +1,133 @@
+"""Turn inotify events into notices, and know when they can no longer be trusted."""
+
+import errno
+import logging
+import os
+import time
+from collections.abc import Collection
+from contextlib import suppress
+
+from watchdog import events
+from watchdog.observers.api import BaseObserver
+from watchdog.observers.inotify import InotifyObserver
+from watchdog.observers.inotify_move_event_grouper import InotifyMoveEventGrouper
+
+from driftline.collector.watcher import ChangeNotice, Notify
+from driftline.schemas.errors import reason
+from driftline.schemas.keys import KeyPath, prefixes
+
+# A move out of the tree holds back every later event for this long. The default is half a second.
+InotifyMoveEventGrouper.delay = 0.01
+
+# Without a filter, each read of a file would be an event too.
+_EVENTS: list[type[events.FileSystemEvent]] = [
+    events.DirAttribEvent,
+    events.DirCreatedEvent,
+    events.DirDeletedEvent,
+    events.DirMovedEvent,
+    events.EventsLostEvent,
+    events.FileAttribEvent,
+    events.FileCreatedEvent,
+    events.FileDeletedEvent,
+    events.FileModifiedEvent,
+    events.FileMovedEvent,
+]
+_ESCAPE_WINDOW = 5.0
+_LIMIT = "the inotify watch limit is reached: raise fs.inotify.max_user_watches"
+_LIBRARY_LOG = logging.getLogger("watchdog")
+_LIBRARY_LOG.propagate = False
+_LIBRARY_LOG.setLevel(logging.WARNING)
+_LIBRARY_LOG.addHandler(logging.NullHandler())
+
+
+def _identity(path: str) -> tuple[str, int, int] | None:
+    try:
+        info = os.stat(path)
+    except OSError:
+        return None
+    return os.path.realpath(path), info.st_dev, info.st_ino
+
+
+class InotifyWatcher(events.FileSystemEventHandler):
+    """One Observer on one root. It is never repaired: when in doubt, replace it and rescan."""
+
+    def __init__(self, root: str, notify: Notify, excluded: Collection[KeyPath]) -> None:
+        self._root = root
+        self._notify = notify
+        self._excluded = frozenset(excluded)
+        self._identity = _identity(root)
+        self._top = os.path.join(os.path.realpath(root), "")
+        self._doubted = False
+        self._folder_escaped_at = -_ESCAPE_WINDOW
+        self._observer: BaseObserver | None = None
+        self._limit_log = _LimitLog(self)
+        #: Why events do not cover the tree.
+        self.failure: str | None = None
+        self._start()
+
+    def _start(self) -> None:
+        self._observer = InotifyObserver()
+        _LIBRARY_LOG.addHandler(self._limit_log)
+        try:
+            self._observer.schedule(self, os.path.realpath(self._root), recursive=True, event_filter=_EVENTS)
+            self._observer.start()
+        except OSError as error:
+            self.failure = _LIMIT if error.errno == errno.ENOSPC else reason(error)
+        except RecursionError:
+            self.failure = "the tree is too deep to watch"
+        if self.failure:
+            self.stop()
+
+    def poll(self) -> None:
+        """Its notices come from the Observer's own thread."""
+
+    def stop(self) -> None:
+        _LIBRARY_LOG.removeHandler(self._limit_log)
+        observer, self._observer = self._observer, None
+        if observer is not None:
+            observer.stop()
+            with suppress(RuntimeError):  # It never started.
+                observer.join()
+
+    def in_doubt(self) -> bool:
+        """Whether events were lost, or the root is no longer the folder that is watched."""
+        if self._doubted or _identity(self._root) != self._identity:
+            return True
+        observer = self._observer
+        return observer is not None and not all(thread.is_alive() for thread in (observer, *observer.emitters))
+
+    def dispatch(self, event: events.FileSystemEvent) -> None:
+        source = os.fsdecode(event.src_path)
+        vacated = isinstance(event, events.DirDeletedEvent | events.DirMovedEvent) and not event.is_synthetic
+        # After RENAME_EXCHANGE a folder is reported gone although it exists, and is then no longer watched.
+        if isinstance(event, events.EventsLostEvent) or (vacated and os.path.isdir(source)):
+            self._doubted = True
+        # A watch is added by path, so a new folder that was moved before that is left without one.
+        if isinstance(event, events.DirCreatedEvent) and not os.path.isdir(source):
+            self._folder_escaped_at = time.monotonic()
+        elif isinstance(event, events.DirMovedEvent) and time.monotonic() - self._folder_escaped_at < _ESCAPE_WINDOW:
+            self._doubted = True
+        if event.is_synthetic:
+            return  # The event of the folder above covers it.
+        for place in filter(None, (source, os.fsdecode(event.dest_path))):
+            path = tuple(place[len(self._top) :].split("/")) if len(place) > len(self._top) else ()
+            if not self._excluded or self._excluded.isdisjoint(prefixes(path)):
+                self._notify(ChangeNotice(path))
+
+    def note_unwatched(self, path: bytes) -> None:
+        if os.fsdecode(path).startswith(self._top):
+            self.failure = _LIMIT
+
+
+class _LimitLog(logging.Handler):
+    """Once it runs, watchdog only logs that it could not watch a new folder."""
+
+    def __init__(self, watch: InotifyWatcher) -> None:
+        super().__init__()
+        self._watch = watch
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if str(record.msg).startswith("Unable to") and isinstance(record.args, tuple):
+            path = record.args[0]
+            if isinstance(path, bytes):
+                self._watch.note_unwatched(path + b"/")

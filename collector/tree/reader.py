@@ -1,0 +1,79 @@
+"""What a walk of a tree gives back, and what it asks of others: how to read entries, and whether to believe them."""
+
+import os
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import Protocol
+
+from msgspec import Struct, field
+
+from driftline.schemas.keys import Key, KeyPath
+from driftline.schemas.observation import Reading, Resources
+
+#: The most bytes of files that one reading holds. Whoever needs more reads those files again.
+_MOST_HELD = 32 << 20
+
+
+class TreeReading(Struct):
+    """All that a walk has read so far. Its first fields are those of a `Reading`."""
+
+    scopes: list[KeyPath] = field(default_factory=list)
+    resources: Resources = field(default_factory=dict)
+    blind: dict[KeyPath, str] = field(default_factory=dict)
+    marked: set[Key] = field(default_factory=set)
+    skipped: list[KeyPath] = field(default_factory=list)
+    files_read: int = 0
+    has_empty_file: bool = False
+    #: The bytes of the first files that were read.
+    contents: dict[KeyPath, bytes] = field(default_factory=dict)
+    held_bytes: int = 0
+    #: For a stat cache: the signatures of the entries of each folder.
+    signatures: dict[KeyPath, dict[str, int]] = field(default_factory=dict)
+
+    def hold(self, path: KeyPath, data: bytes) -> None:
+        if self.held_bytes < _MOST_HELD:
+            self.contents[path] = data
+            self.held_bytes += len(data)
+
+    def add(self, other: "TreeReading") -> None:
+        for resource, items in other.resources.items():
+            self.resources[resource] = self.resources[resource] | items if resource in self.resources else items
+        self.blind |= other.blind
+        self.marked |= other.marked
+        self.skipped += other.skipped
+        self.files_read += other.files_read
+        for path, data in other.contents.items():
+            self.hold(path, data)
+        for folder, signatures in other.signatures.items():
+            self.signatures.setdefault(folder, {}).update(signatures)
+
+    def finished(self) -> Reading:
+        return Reading(self.scopes, self.resources, self.blind, self.marked, self.skipped, self.files_read)
+
+
+class ChangeKind(Enum):
+    """What the read of one path found. Some kinds are typical of an edit that is not finished."""
+
+    CHANGED = auto()
+    NEW = auto()
+    EMPTY = auto()
+    GONE = auto()
+
+
+#: Decides whether what was found at a path is taken now. If not, it is as if the path had not been read.
+Accept = Callable[[KeyPath, ChangeKind], bool]
+#: Is told how many entries were read since its last call. It may raise to abandon the walk.
+Progress = Callable[[int], None]
+
+
+class Reader(Protocol):
+    """A layout's way to turn entries into items."""
+
+    follows_links: bool
+
+    def folder(self, out: TreeReading, path: KeyPath, info: os.stat_result) -> None: ...
+
+    def files(self, out: TreeReading, folder: int, parent: KeyPath, names: dict[str, str], private: bool) -> None:
+        """Read regular files, given as {name shown: name on disk}."""
+
+    def special(self, out: TreeReading, folder: int, path: KeyPath, info: os.stat_result) -> None: ...

@@ -1,0 +1,64 @@
+"""Which entries of a tree are read at all."""
+
+import os
+import re
+import stat
+from collections.abc import Iterable
+from functools import lru_cache
+
+from driftline.collector.setup import Setup
+from driftline.collector.tree.reader import Reader
+from driftline.schemas.keys import KeyPath, prefixes
+
+_DROPPINGS = (
+    r"\.git|\.driftline|\.DS_Store|.*~|.*\.sw[px]|\..*\.sw[a-o]|\.#.*|#.*#|.*\.kate-swp|\.goutputstream-.*"
+    r"|.*___jb_(?:tmp|old)___"
+)
+_OUR_TEMPORARIES = r"\.driftline-[0-9a-f]{12}"
+#: What a mounted volume keeps behind its links.
+_VOLUME_INTERNALS = r"\.\..*"
+
+
+class Selection:
+    def __init__(self, setup: Setup, reader: Reader) -> None:
+        self._layout = setup.layout
+        self._rules = setup.rules
+        #: Driftline's own files. To open the database from the scanner would drop its lock.
+        self._never = [setup.state.path, *setup.own_files]
+        unlisted = [_OUR_TEMPORARIES]
+        if setup.target.default_ignores:
+            unlisted.append(_DROPPINGS)
+        if reader.follows_links:
+            unlisted.append(_VOLUME_INTERNALS)
+        self.is_unlisted = lru_cache(maxsize=1024)(re.compile("|".join(unlisted), re.DOTALL).fullmatch)
+        self._only: set[KeyPath] | None = None
+
+    def restrict(self, resources: Iterable[KeyPath] | None) -> None:
+        """Read nothing but these paths and the folders above them."""
+        self._only = None if resources is None else {path for resource in resources for path in prefixes(resource)}
+
+    def excluded_below(self, root: str) -> set[KeyPath]:
+        top = os.path.join(os.path.realpath(root), "")
+        places = (os.path.realpath(path) for path in self._never)
+        return {tuple(place.removeprefix(top).split("/")) for place in places if place.startswith(top)}
+
+    def choose(
+        self, folder: KeyPath, entries: list[tuple[str, int]], excluded: set[KeyPath], skipped: list[KeyPath]
+    ) -> list[tuple[str, int]]:
+        """The (name, file type) entries to read. Those that a pattern ignores are added to `skipped`."""
+        entries = [entry for entry in entries if not self.is_unlisted(entry[0])]
+        if not (excluded or self._rules.has_ignores or self._only is not None):
+            return entries
+        chosen = []
+        for name, kind in entries:
+            path = (*folder, name)
+            if path in excluded or (self._only is not None and path not in self._only):
+                continue
+            if self.is_ignored(path, kind == stat.S_IFDIR):
+                skipped.append(path)
+            else:
+                chosen.append((name, kind))
+        return chosen
+
+    def is_ignored(self, path: KeyPath, is_folder: bool) -> bool:
+        return bool(path) and self._rules.skips(self._layout.key_at(path), path, is_folder)

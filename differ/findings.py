@@ -1,0 +1,99 @@
+"""Describe a target's episodes and blind spots as the result that commands and the API give."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from driftline.differ.counts import counts_of, groups_of
+from driftline.schemas.config import Severity
+from driftline.schemas.errors import DriftlineError, Unreadable
+from driftline.schemas.history import FLAPPING_RETURNS, Difference, Episode, Kind, TargetStatus
+from driftline.schemas.keys import Style, show_attribute, show_key, show_path, show_resource
+from driftline.schemas.results import EXIT_STATUS, BlindSpot, Finding, Result, TargetResult
+from driftline.schemas.times import to_datetime
+
+ACTIONS: dict[Kind, str] = {
+    "manual_change": "apply or adopt",
+    "missing_item": "apply",
+    "out_of_record": "adopt or delete",
+    "provider_default": "none",
+    "pending": "apply",
+}
+
+
+def conclude(targets: Iterable[TargetResult], fail_on: Severity = "warning") -> Result:
+    """The worst status wins. With no target nothing was compared, which is an error."""
+    listed = tuple(targets)
+    statuses = [target.status(fail_on) for target in listed]
+    return Result(max(statuses, key=list(EXIT_STATUS).index) if statuses else "error", listed, fail_on)
+
+
+def failed(name: str, error: DriftlineError) -> TargetResult:
+    """The result for a target that could not be looked at."""
+    if isinstance(error, Unreadable):
+        return TargetResult(name=name, counts=counts_of(None, {}), blind_spots=(BlindSpot(".", str(error)),))
+    return TargetResult(name=name, counts=counts_of(None, {}), error=str(error))
+
+
+def describe(name: str, style: Style, status: TargetStatus, now: int) -> TargetResult:
+    last = status.last
+    findings = tuple(sorted((finding_of(style, episode, now) for episode in status.episodes), key=lambda f: f.key))
+    by_scope = {spot.scope: spot for spot in sorted(status.blindness, key=lambda s: (s.scope, s.side == "actual"))}
+    blind_spots = [BlindSpot(show_path(s.scope), s.reason, to_datetime(s.since)) for s in by_scope.values()]
+    return TargetResult(
+        name=name,
+        counts=counts_of(last, groups_of(findings)),
+        findings=findings,
+        blind_spots=tuple(blind_spots) if last else (BlindSpot(".", "not scanned yet"),),
+        error=last.error if last else None,
+        notes=tuple(last.notes.split("\n")) if last and last.notes else (),
+        not_audited=tuple(last.not_audited.split("\n")) if last and last.not_audited else (),
+        last_snapshot_at=to_datetime(last.taken_at) if last else None,
+        last_success_at=_optional_time(status.last_success),
+    )
+
+
+def _optional_time(time: int | None) -> datetime | None:
+    return None if time is None else to_datetime(time)
+
+
+def _action(difference: Difference) -> str:
+    """The usual action for a difference's kind, unless the source knows better what an apply will do."""
+    if difference.immutable:
+        return "needs a person"
+    if difference.kind == "out_of_record" and difference.in_scope:
+        return "apply or adopt"
+    if difference.kind in ("manual_change", "missing_item") and difference.in_scope is False:
+        return "adopt, or undo by hand"
+    return ACTIONS[difference.kind]
+
+
+def finding_of(style: Style, episode: Episode, now: int) -> Finding:
+    difference, acknowledged = episode.difference, episode.is_acknowledged(now)
+    return Finding(
+        key=show_key(style, episode.key),
+        resource=show_resource(style, episode.key.resource),
+        attribute=show_attribute(episode.key.attribute) or None,
+        kind=difference.kind,
+        severity=difference.severity,
+        in_scope=difference.in_scope,
+        record=difference.record,
+        actual=difference.actual,
+        sensitive=difference.sensitive,
+        age_seconds=episode.age(now),
+        acknowledged=acknowledged,
+        acknowledged_until=_optional_time(episode.acknowledged_until if acknowledged else None),
+        acknowledged_by=episode.acknowledged_by if acknowledged else None,
+        acknowledged_reason=episode.acknowledged_for if acknowledged else None,
+        immutable=difference.immutable,
+        action=_action(difference),
+        born_after=_optional_time(episode.born_after),
+        born_at=to_datetime(episode.born_at),
+        detected_at=to_datetime(episode.detected_at),
+        detection_delay_seconds=episode.detection_delay,
+        delay_basis=episode.delay_basis,
+        returns=episode.returns,
+        live_fix=episode.returns > 0,
+        flapping=episode.returns >= FLAPPING_RETURNS,
+        note=difference.note,
+        diff=difference.diff,
+    )

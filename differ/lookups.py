@@ -1,0 +1,20 @@
+"""What the differ asks about only when it needs to know, because most resources never differ."""
+
+from typing import Protocol
+
+from driftline.schemas.keys import Key, KeyPath
+from driftline.schemas.observation import Document, Verdict
+
+
+class Lookups(Protocol):
+    def verdict(self, key: Key) -> Verdict | None:
+        """What the source knows of a difference that the two values do not say."""
+
+    def seal(self, resource: KeyPath, value: str) -> str:
+        """The keyed digest of a value."""
+
+    def document(self, resource: KeyPath, content: str) -> Document | None:
+        """What is kept of a file's text, by its path and its @content."""
+
+    def change_time(self, key: Key) -> int | None:
+        """The source's own time for the last change of a key, if it has one."""

@@ -1,0 +1,1 @@
+"""Runs the cycle of one target, and holds what it has committed."""

@@ -1,0 +1,35 @@
+"""Why a cycle runs, and by which clock."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
+
+from driftline.schemas.history import AuditEvent, Trigger
+from driftline.schemas.keys import Key, KeyPath
+from driftline.schemas.times import Clock
+from driftline.system import clock as system_clock
+
+#: Gives the time of the last change of a key, if that is known.
+ChangeTimes = Callable[[Key], int | None]
+
+
+class Timing(NamedTuple):
+    clock: Clock = system_clock.now
+    #: None reads them from the source.
+    change_times: ChangeTimes | None = None
+
+
+class CycleCause(NamedTuple):
+    """Why a cycle runs."""
+
+    trigger: Trigger = "scan"
+    #: A deploy has just finished, so the whole record counts as applied.
+    applied: bool = False
+    #: When the sweep began that this cycle completes.
+    swept_from: int | None = None
+    #: Paths that no event announced.
+    unannounced: Collection[KeyPath] = ()
+    events: Sequence[AuditEvent] = ()
+    #: Store a snapshot even if nothing changed.
+    always: bool = True
+    #: The keys that the daemon has just written.
+    corrected: Collection[Key] = ()

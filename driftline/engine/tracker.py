@@ -1,0 +1,130 @@
+"""The one cycle that `check`, `scan`, `watch`, `ingest` and `simulate` all run: observe, compare, commit, show."""
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING
+
+from driftline.collector.setup import Setup
+from driftline.collector.source import Prior, Request
+from driftline.collector.targets import open_source
+from driftline.collector.unmatched import unmatched_patterns
+from driftline.differ.compare.classifier import Classifier
+from driftline.differ.events import events_of
+from driftline.differ.ledger import CompareOptions, Ledger
+from driftline.engine.causes import CycleCause, Timing
+from driftline.engine.late_secrets import LateSecrets
+from driftline.engine.live_status import LiveStatus
+from driftline.engine.lookups import SourceLookups
+from driftline.engine.snapshots import Snapshots, is_comparable, with_missed_changes
+from driftline.engine.view import TargetView
+from driftline.schemas.counters import Counters
+from driftline.schemas.defaults import Defaults
+from driftline.schemas.history import AuditEvent, Commit, Episode, ResumeState, Snapshot, Trigger
+from driftline.schemas.keys import Key, KeyPath
+from driftline.schemas.observation import Observation, Verdicts
+from driftline.schemas.times import micros
+
+if TYPE_CHECKING:
+    from driftline.store.writer import Store
+
+
+class Tracker:
+    """Advances one target. If a cycle raises, the tracker may be ahead of the store: drop it and make another."""
+
+    def __init__(
+        self, setup: Setup, store: "Store | None", live: LiveStatus, timing: Timing, resumed: ResumeState
+    ) -> None:
+        """`resumed` is where a tracker without a store starts from."""
+        self.setup = setup
+        self.source = open_source(setup)
+        self._store = store
+        self._live = live
+        self._clock = timing.clock
+        self._change_times = timing.change_times or self.source.change_time
+        self._window = micros(setup.target.return_window)
+        counters = Counters()
+        if store is not None:
+            resumed, counters = store.recall(setup.name, setup.layout, self._clock() - self._window)
+        self._ledger = Ledger(setup.layout, resumed)
+        live.restore(setup.layout.style, resumed.status, counters)
+        self._snapshots = Snapshots(self._ledger)
+        self._late_secrets = LateSecrets(self.source, self._ledger)
+        #: The defaults under which every resource was last compared.
+        self._defaults: Defaults | None = None
+        self._pattern_warnings: tuple[str, ...] = ()
+        self.view = TargetView(self.source, self._ledger, live, self._clock, lambda: self._classifier({}))
+
+    def cycle(self, request: Request, cause: CycleCause) -> Commit | None:
+        """Observe, compare, commit and show. Returns what was committed, if anything was."""
+        before, began = self._ledger.last, time.perf_counter()
+        seen = self.source.observe(request, self._prior())
+        revised = self._take_defaults(seen)
+        self._late_secrets.seal_known(everything=revised and self.setup.rules.decides_secrets)
+        snapshot = self._snapshots.draft(seen, cause, self._clock(), time.perf_counter() - began)
+        commit = self._compare(seen, snapshot, cause, revised)
+        self._show_warnings(seen)
+        if not self._is_worth_storing(commit, before, always=cause.always and not seen.warning):
+            return None
+        self._commit(commit, chain(cause.events, events_of(self.setup.layout.style, before, commit)))
+        if revised and not commit.snapshot.failed:
+            self._pattern_warnings = tuple(unmatched_patterns(self.setup, self._ledger.sides, self._snapshots.skipped))
+            self._show_warnings(seen)
+        return commit
+
+    def _prior(self) -> Prior:
+        return Prior(self._clock(), self._ledger.sides, self._ledger.episodes.open, self._ledger.last.info)
+
+    def _take_defaults(self, seen: Observation) -> bool:
+        """Returns whether every resource must be compared again: at the start, and under new defaults."""
+        if seen.defaults is self._defaults or not is_comparable(seen, self._ledger):
+            return False
+        self._defaults = seen.defaults
+        return True
+
+    def _classifier(self, verdicts: Mapping[KeyPath, Verdicts]) -> Classifier:
+        return Classifier(
+            layout=self.setup.layout,
+            rules=self.setup.rules,
+            defaults=self._defaults or Defaults(self.setup.preset_defaults),
+            report_undeclared=self.setup.target.undeclared == "report",
+            record_kind=self.source.record.kind,
+            lookups=SourceLookups(self.setup, self._ledger.episodes, verdicts, self._change_times),
+        )
+
+    def _compare(self, seen: Observation, snapshot: Snapshot, cause: CycleCause, revised: bool) -> Commit:
+        applied = cause.applied and not snapshot.error
+        options = CompareOptions(
+            self._classifier(seen.actual.verdicts), self._window, revised, applied, cause.corrected
+        )
+        return with_missed_changes(self._ledger.advance(seen, snapshot, options), self.setup.layout, cause.unannounced)
+
+    def _is_worth_storing(self, commit: Commit, before: Snapshot, always: bool) -> bool:
+        has_news = not commit.is_empty or commit.snapshot.error != before.error
+        return self._late_secrets.any_unsaved() or has_news or always
+
+    def _commit(self, commit: Commit, events: Iterable[AuditEvent]) -> None:
+        if self._store is not None:
+            self._store.append(self.setup.name, self.setup.layout, commit, events, self._late_secrets.scrub())
+        self._late_secrets.save()
+        self._snapshots.stored()
+        self._live.post(commit)
+
+    def _show_warnings(self, seen: Observation) -> None:
+        self._live.warnings = (*filter(None, [seen.warning]), *self._pattern_warnings)
+
+    def amend(self, episodes: Sequence[Episode], trigger: Trigger, events: Sequence[AuditEvent]) -> None:
+        """Replace open episodes, without a look at the source."""
+        self._commit(self._ledger.amend(episodes, trigger, self._clock()), events)
+
+    def retire(self) -> None:
+        """End all that is open, because the target is no longer watched."""
+        self._commit(self._ledger.retire(self._clock()), ())
+
+    def pardon(self, keys: Iterable[Key]) -> None:
+        """Let reverted drift come back at these keys without counting as a live fix."""
+        self._ledger.episodes.pardon(keys)
+
+    def prepare_for_events(self) -> None:
+        """Build the index that reading a single path needs, so that the first event does not wait for it."""
+        self._ledger.actual.index()

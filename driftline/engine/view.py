@@ -1,0 +1,133 @@
+"""A target as its last cycle left it, for those that only read: reconcile, explain and the daemon."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from driftline.collector.layouts.tree_source import TreeSource
+from driftline.collector.records.base import Place
+from driftline.collector.source import Source
+from driftline.collector.tree.selection import Selection
+from driftline.collector.unmatched import matches_anything
+from driftline.differ.compare.classifier import Classifier
+from driftline.differ.ledger import Ledger
+from driftline.engine.live_status import LiveStatus
+from driftline.schemas.defaults import Default
+from driftline.schemas.history import Difference, Episode, Snapshot
+from driftline.schemas.keys import CONTENT, Key, KeyPath, show_key
+from driftline.schemas.observation import Document, RecordKind
+from driftline.schemas.patterns import Pattern
+from driftline.schemas.results import TargetResult
+from driftline.schemas.times import Clock
+from driftline.schemas.values import Items
+
+
+class TargetView:
+    """Findings, both sides, blindness and rules. Only the thread that runs the target's cycles may use it."""
+
+    def __init__(
+        self, source: Source, ledger: Ledger, live: LiveStatus, clock: Clock, classifier: Callable[[], Classifier]
+    ) -> None:
+        self._source, self._setup, self._ledger, self._live = source, source.setup, ledger, live
+        self._classifier = classifier
+        self.now = clock
+        self.name = source.setup.name
+        self.target = source.setup.target
+        self.layout = source.setup.layout
+        self.state = source.setup.state
+        self.rules = source.setup.rules
+        self.record, self.actual = ledger.sides
+
+    def show(self, key: Key) -> str:
+        return show_key(self.layout.style, key)
+
+    # Findings
+
+    def result(self, with_findings: bool = True) -> TargetResult:
+        return self._live.result(self.now(), with_findings)
+
+    @property
+    def version(self) -> int:
+        """A number that rises whenever the open findings change."""
+        return self._live.version
+
+    def episodes(self) -> Iterator[Episode]:
+        return self._ledger.episodes.all()
+
+    def episodes_of(self, resource: KeyPath) -> Mapping[KeyPath, Episode]:
+        return self._ledger.episodes.of(resource)
+
+    def episode(self, key: Key) -> Episode | None:
+        return self.episodes_of(key.resource).get(key.attribute)
+
+    def differences(self, resource: KeyPath) -> dict[KeyPath, Difference]:
+        """How a resource differs, with pending changes classified as the drift that they would otherwise be."""
+        return self._classifier().differences(resource, self.record, self.actual.get(resource, {}))
+
+    def awaits_deploy(self, key: Key) -> bool:
+        """Whether putting the record's value at a key would deploy an edit of the record."""
+        return self._ledger.pending.awaits(key)
+
+    # Blindness
+
+    @property
+    def last_snapshot(self) -> Snapshot:
+        return self._ledger.last
+
+    def is_blind_at(self, key: Key) -> bool:
+        return self._ledger.coverage.hides(key)
+
+    def blind_scopes(self) -> list[KeyPath]:
+        return [scope for _, scope in self._ledger.coverage.blind]
+
+    # The record
+
+    @property
+    def has_record(self) -> bool:
+        return self._ledger.version is not None
+
+    @property
+    def record_kind(self) -> RecordKind:
+        return self._source.record.kind
+
+    def recorded_bytes(self, path: KeyPath, limit: int) -> bytes | None:
+        """A file's content as the record has it, or None where it has only a digest."""
+        return self._source.record.content(path, self.record[path][CONTENT], limit)
+
+    def place_in_record(self, key: Key) -> Place:
+        return self._source.record.locate(key)
+
+    def document(self, resource: KeyPath, content: str) -> Document | None:
+        return self._source.document(resource, content)
+
+    # Rules and defaults
+
+    @property
+    def selection(self) -> Selection:
+        """Which entries are read, of a target that is a tree."""
+        assert isinstance(self._source, TreeSource)
+        return self._source.selection
+
+    def matches_anything(self, pattern: Pattern) -> bool:
+        return matches_anything(self._setup, pattern, self._ledger.sides, [])
+
+    def defaults_for(self, key: Key) -> Iterator[Default]:
+        return self._classifier().defaults.matching(key)
+
+    def accepts(self, default: Default, key: Key, actual: str) -> bool:
+        return self._classifier().accepts(default, key, actual)
+
+    # Secrets
+
+    def is_sensitive(self, key: Key) -> bool:
+        """Whether a key's value is sealed. With no attribute: whether all of a file is."""
+        return self._setup.sealer.hides(key)
+
+    def has_secret(self, resource: KeyPath) -> bool:
+        return self._setup.sealer.has_secret(resource)
+
+    def stands_for(self, resource: KeyPath, stored: str, value: str) -> bool:
+        """Whether a stored value is this one, in the clear or sealed."""
+        return self._setup.sealer.stands_for(resource, stored, value)
+
+    def sealed(self, resource: KeyPath, items: Items) -> Items:
+        """Items as the history would hold them."""
+        return self._setup.sealer.seal(resource, self._setup.sealer.inspect(resource, items))

@@ -1,0 +1,1 @@
+"""Brings the record forward to the actual state."""

@@ -1,0 +1,100 @@
+"""Adopt into a golden directory."""
+
+from collections.abc import Sequence
+
+from driftline.collector.tree.file_reader import checksum
+from driftline.reconcile.adopt.adoption import SECRET, Adoption, by_resource, is_whole
+from driftline.reconcile.adopt.patches import Edit
+from driftline.reconcile.editor import Editor
+from driftline.reconcile.selection import covers
+from driftline.reconcile.steps import Step, in_write_order
+from driftline.reconcile.texts import editable
+from driftline.reconcile.tree import WRITABLE_TYPES, Entry, Tree
+from driftline.schemas.errors import SkipFinding
+from driftline.schemas.history import Episode
+from driftline.schemas.keys import CONTENT, LINK, METADATA, MODE, Key, KeyPath, prefixes, show_path
+from driftline.schemas.values import holds_secret, is_sealed
+
+
+def into_golden(adoption: Adoption, episodes: Sequence[Episode]) -> None:
+    _Golden(adoption, adoption.view.target.record or "").adopt(episodes)
+
+
+class _Golden:
+    def __init__(self, adoption: Adoption, root: str) -> None:
+        self._adoption, self._tree = adoption, Tree(root)
+        self._steps: dict[KeyPath, Step] = {}
+
+    def adopt(self, episodes: Sequence[Episode]) -> None:
+        adoption, groups = self._adoption, dict(by_resource(episodes))
+        gone = [path for path in reversed(groups) if path not in adoption.actual]
+        for path in (*gone, *(path for path in groups if path in adoption.actual)):
+            if is_whole(groups[path]):
+                with adoption.taking(groups[path]):
+                    self._copy(path)
+                continue
+            for episode in (episode for episode in groups[path] if episode.key.attribute in METADATA):
+                with adoption.taking([episode]):
+                    field = "mode" if episode.key.attribute == MODE else "data"
+                    self._set(path, self._recorded(path)._replace(**{field: getattr(adoption.present(path), field)}))
+            of_content = [episode for episode in groups[path] if episode.key.attribute not in METADATA]
+            if of_content := adoption.without_secrets(of_content):
+                with adoption.taking(of_content):
+                    self._set(path, self._recorded(path).holding(self._content(path, of_content)))
+        steps = in_write_order(list(self._steps.values()))
+        adoption.edits += (Edit(self._tree.root, step, self._secrets(step)) for step in steps)
+
+    def _entry(self, path: KeyPath) -> Entry | None:
+        return self._steps[path].after if path in self._steps else self._tree.read(path)
+
+    def _recorded(self, path: KeyPath) -> Entry:
+        if (entry := self._entry(path)) is None:
+            raise SkipFinding("the record changed just now: try again")
+        return entry
+
+    def _set(self, path: KeyPath, entry: Entry | None) -> None:
+        self._steps[path] = Step(path, self._tree.read(path), entry)
+
+    def _copy(self, path: KeyPath) -> None:
+        adoption, recorded = self._adoption, self._entry(path)
+        for name in self._tree.names(path) if recorded and recorded.type == "directory" else ():
+            if self._entry((*path, name)) is not None:
+                raise SkipFinding(f"the record keeps {show_path((*path, name))} in it")
+        if path not in adoption.actual:
+            self._set(path, None)
+            return
+        present = adoption.present(path)
+        if present.type not in WRITABLE_TYPES:
+            raise SkipFinding(f"a golden directory cannot hold a {present.type}")
+        if present.type == "file" and self._holds_secret(path, present):
+            raise SkipFinding(SECRET)
+        for folder in list(prefixes(path))[1:-1]:
+            if (above := self._entry(folder)) is None:
+                self._set(folder, Entry("directory", adoption.present(folder).mode))
+            elif above.type != "directory":
+                raise SkipFinding(f"{show_path(folder)} is a {above.type} in the record: adopt that first")
+        self._set(path, Entry(present.type, present.mode, present.data))
+
+    def _holds_secret(self, path: KeyPath, entry: Entry) -> bool:
+        """A file that the record lacks may never have been looked into."""
+        self._adoption.texts.add(path, checksum(entry.data), entry.data)
+        return self._adoption.has_secret(path)
+
+    def _content(self, path: KeyPath, episodes: Sequence[Episode]) -> bytes:
+        adoption, present = self._adoption, self._adoption.present(path)
+        is_asked = covers(adoption.view, adoption.options, Key(path, CONTENT))
+        if is_asked and adoption.is_all_content(episodes) and not self._holds_secret(path, present):
+            return present.data
+        return adoption.with_actual_fields(path, self._recorded(path).data, episodes)
+
+    def _secrets(self, step: Step) -> list[str] | None:
+        """The values that the patch of a step must not show. None if it may show nothing."""
+        view, old = self._adoption.view, step.before
+        if old and is_sealed(self._adoption.record.get(step.path, {}).get(LINK)):
+            return None
+        if not (old and self._adoption.has_secret(step.path)):
+            return []
+        if view.is_sensitive(Key(step.path)) or step.after is None or step.after.type != "file":
+            return None
+        fields = Editor.towards(step.path, view.rules, editable(old.data)).wanted
+        return [fields[name] for name, value in view.sealed(step.path, fields).items() if holds_secret(value)]

@@ -1,0 +1,1 @@
+"""Brings the actual state back to the record."""

@@ -1,0 +1,77 @@
+"""Plan the writes for a tree of attributes."""
+
+import re
+from functools import cached_property
+
+from driftline.collector.formats.json import packed
+from driftline.collector.formats.registry import record_format
+from driftline.collector.tree.attribute_reader import value_of
+from driftline.reconcile.apply.planner import DIGEST_ONLY, Planner
+from driftline.reconcile.merge import node_at, part_at
+from driftline.reconcile.selection import partial_merge
+from driftline.reconcile.steps import Step
+from driftline.reconcile.tree import Entry
+from driftline.schemas.errors import SkipFinding
+from driftline.schemas.history import Episode
+from driftline.schemas.keys import Key, KeyPath, bare_name
+from driftline.schemas.nodes import ABSENT, Part, item_over
+from driftline.schemas.observation import RecordKind
+from driftline.schemas.values import UNMANAGED, Node, holds_secret
+from driftline.system.decoding import parse_file
+
+_CHECKSUM = re.compile("sha256:[0-9a-f]{64}")
+
+
+class AttributesPlanner(Planner):
+    @cached_property
+    def _written(self) -> Node:
+        """The record's file, with the secrets and the quotes that the history does not have."""
+        path = self.view.target.record or ""
+        return _with_unmanaged(parse_file(path, record_format(path).tree))
+
+    def _declared(self, key: Key) -> Part:
+        if self.view.record_kind is RecordKind.ITEM_BASELINE:
+            return part_at(self.view.record.get(key.resource, {}), key.attribute)
+        return node_at(self._written, key.resource + key.attribute)
+
+    def _file_of(self, episode: Episode) -> KeyPath:
+        resource, attribute = episode.key
+        item = item_over(self.view.actual.get(resource, {}), attribute)
+        if item is None and any(segment.startswith("\0") for segment in attribute):
+            item = item_over(self.view.record.get(resource, {}), attribute)
+        return resource + tuple(map(bare_name, item or attribute))
+
+    def _declares(self, path: KeyPath) -> bool:
+        resource, attribute = self.view.layout.key_at(path)
+        declared = self.view.record.get(resource, {})
+        return declared.get(attribute, UNMANAGED) != UNMANAGED and not any(
+            other[: len(attribute)] == attribute != other for other in self.view.episodes_of(resource)
+        )
+
+    def _step(self, path: KeyPath, before: Entry | None, episodes: list[Episode]) -> Step:
+        if before and before.type not in ("file", "directory"):
+            raise SkipFinding(f"it is a {before.type}, and nothing is written through it")
+        file = before if before and before.type == "file" else None
+        key = self.view.layout.key_at(path)
+        value = self._value(key, file and value_of(file.data), episodes)
+        if value is None:
+            return Step(path, before, None, episodes)
+        if holds_secret(value) or (_CHECKSUM.fullmatch(value) and not (file and file.data.startswith(b"sha256:"))):
+            raise SkipFinding(DIGEST_ONLY)
+        if file is None:
+            private = any(episode.difference.sensitive for episode in episodes)
+            return Step(path, before, Entry("file", 0o600 if private else 0o644, f"{value}\n".encode()), episodes)
+        ending = file.data[len(file.data.rstrip(b"\r\n")) :] if file.data else b"\n"
+        return Step(path, before, file.holding(value.encode() + ending), episodes)
+
+    def _value(self, key: Key, present: str | None, episodes: list[Episode]) -> str | None:
+        """The record's value, but for the parts of it that are unmanaged, ignored or left alone."""
+        merger = partial_merge(self.view, episodes)
+        merged = merger.merge(key.attribute, ABSENT if present is None else present, self._declared(key))
+        return None if merged is ABSENT else packed(merged).rstrip("\r\n")
+
+
+def _with_unmanaged(node: Node) -> Node:
+    if isinstance(node, dict):
+        return {name: _with_unmanaged(member) for name, member in node.items()}
+    return UNMANAGED if node is None else node

@@ -1,0 +1,137 @@
+"""Carry out a plan: write, run the triggers, and look again to verify."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from driftline.collector.source import Request
+from driftline.engine.causes import CycleCause
+from driftline.engine.tracker import Tracker
+from driftline.engine.view import TargetView
+from driftline.reconcile.apply.backups import Backup, Saved, drop_old
+from driftline.reconcile.apply.triggers import Triggers
+from driftline.reconcile.selection import subject_of
+from driftline.reconcile.steps import CHANGED, Step, write_steps
+from driftline.reconcile.tree import Tree, fingerprint
+from driftline.schemas.errors import StoreError
+from driftline.schemas.history import AuditEvent, Trigger
+from driftline.schemas.keys import Key, show_path
+from driftline.schemas.plans import ActionOptions, Operation, Outcome, Stage, TriggerRun
+from driftline.store.rows import key_row
+
+STILL_DIFFERS = "it was written, and still differs"
+
+
+class Plan(NamedTuple):
+    outcome: Outcome
+    #: The steps of the outcome's operations, in the same order.
+    steps: list[Step]
+
+    @classmethod
+    def of(cls, view: TargetView, outcome: Outcome, steps: list[Step]) -> "Plan":
+        outcome.operations = [
+            Operation(step.action, show_path(step.path), [subject_of(view, e) for e in step.episodes]) for step in steps
+        ]
+        outcome.triggers = [TriggerRun(hook.title) for hook in Triggers(view).due(_keys(steps))]
+        return cls(outcome, steps)
+
+    def pairs(self) -> Iterator[tuple[Step, Operation]]:
+        return zip(self.steps, self.outcome.operations, strict=True)
+
+    def keys(self, result: Stage) -> list[Key]:
+        """The keys of the steps that have this result."""
+        return _keys(step for step, operation in self.pairs() if operation.result == result)
+
+
+class ApplyResult(NamedTuple):
+    outcome: Outcome
+    #: The keys that someone else changed between the plan and the write.
+    overtaken: Collection[Key] = ()
+    #: The keys that were written, and differ all the same.
+    overwritten: Collection[Key] = ()
+
+
+def _keys(steps: Iterable[Step]) -> list[Key]:
+    return [episode.key for step in steps for episode in step.episodes]
+
+
+def audit_event(view: TargetView, name: str, options: ActionOptions, keys: Sequence[Key]) -> AuditEvent:
+    flags = [f"--{flag}" for flag in ("force", "prune") if getattr(options, flag)]
+    detail = " ".join(filter(None, (options.reason, *flags))) or None
+    return AuditEvent(view.now(), name, options.actor, list(map(view.show, keys)), detail)
+
+
+def execute(tracker: Tracker, plan: Plan, options: ActionOptions, approved: Collection[str] | None) -> ApplyResult:
+    """`approved` holds the tokens of the steps that a person was shown."""
+    view, triggers = tracker.view, Triggers(tracker.view)
+    name: Trigger = "correct" if options.by_policy else "apply"
+    request = Request([step.path for step in plan.steps])
+
+    # The plan read the disk after the findings were made. A second look shows that both saw the same.
+    events = []
+    if plan.steps and not options.by_policy:
+        events.append(audit_event(view, "apply.started", options, _keys(plan.steps)))
+    tracker.cycle(request, CycleCause(name, events=events, always=bool(events)))
+    _skip_outdated(view, plan, approved)
+
+    triggers.owe(triggers.due(_keys(plan.steps)))
+    _write_with_backup(view, plan)
+    written = plan.keys("done")
+    try:
+        plan.outcome.triggers = triggers.run(written)
+        events = [audit_event(view, name, options, written)] if written or not options.by_policy else []
+        corrected = set(written if options.by_policy else ())
+        tracker.cycle(request, CycleCause(name, events=events, always=bool(events), corrected=corrected))
+    except StoreError as error:
+        raise Unrecorded(plan.outcome, error) from None
+    return ApplyResult(plan.outcome, set(plan.keys("skipped")), _verify(view, plan))
+
+
+def _skip_outdated(view: TargetView, plan: Plan, approved: Collection[str] | None) -> None:
+    for step, operation in plan.pairs():
+        is_current = all(view.episode(episode.key) == episode for episode in step.episodes)
+        if not is_current or (approved is not None and step.token not in approved):
+            operation.result, operation.error = "skipped", CHANGED
+
+
+def _write_with_backup(view: TargetView, plan: Plan) -> None:
+    home, tree = view.state.backups(view.name), Tree(view.target.actual or "")
+    backup, operations = Backup.next(home), plan.outcome.operations
+
+    def keep(number: int, step: Step) -> None:
+        keys, shown = [key_row(view.layout.style, key) for key in _keys([step])], operations[number]
+        backup.save(
+            number,
+            Saved(os.fsencode(tree.root), shown.path, keys, shown.findings, step.before, fingerprint(step.after)),
+        )
+
+    write_steps(tree, plan.steps, operations, keep)
+    backup.drop(number for number, pair in enumerate(plan.pairs()) if _is_untouched(tree, *pair))
+    drop_old(home)
+
+
+def _verify(view: TargetView, plan: Plan) -> set[Key]:
+    """Fail each write whose findings are still open, and return their keys."""
+    failed = []
+    for step, operation in plan.pairs():
+        if operation.result == "done" and any(view.episode(key) for key in _keys([step])):
+            operation.result, operation.error = "failed", STILL_DIFFERS
+            failed.append(step)
+    return set(_keys(failed))
+
+
+def _is_untouched(tree: Tree, step: Step, operation: Operation) -> bool:
+    """Whether a path is as it was. A write may fail after the old entry is gone: its backup is then the only copy."""
+    try:
+        return operation.result == "skipped" or (operation.result == "failed" and tree.read(step.path) == step.before)
+    except OSError:
+        return False
+
+
+class Unrecorded(StoreError):
+    """Files were written, and then the store failed. What was done must still be told."""
+
+    def __init__(self, outcome: Outcome, error: StoreError) -> None:
+        super().__init__(str(error))
+        self.outcome = outcome
+        outcome.error = f"what was written is not verified: {error}"

@@ -1,0 +1,142 @@
+"""From findings to the fewest writes that close them, for what both tree layouts share. Nothing is written here."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+
+from driftline.engine.view import TargetView
+from driftline.reconcile.selection import leaving_on_failure, outcome_of
+from driftline.reconcile.steps import Step, in_write_order
+from driftline.reconcile.tree import Entry, Tree, is_name
+from driftline.schemas.errors import SkipFinding
+from driftline.schemas.history import Difference, Episode
+from driftline.schemas.keys import KeyPath, prefixes, show_path, within
+from driftline.schemas.plans import ActionOptions
+from driftline.schemas.times import iso
+
+DIGEST_ONLY = "the record holds only a digest of it: restore it by hand, or adopt it"
+UNDECLARED = "the record does not declare it: adopt it, or delete it with --prune"
+
+
+class Planner(ABC):
+    def __init__(self, view: TargetView, options: ActionOptions) -> None:
+        self.view, self.options = view, options
+        self.tree = Tree(view.target.actual or "")
+        self.outcome = outcome_of(view)
+        self.steps: dict[KeyPath, Step] = {}
+        self._approved: dict[KeyPath, list[Episode]] = {}
+        self._judged: dict[KeyPath, dict[KeyPath, Difference]] = {}
+        self._with_findings = {self._file_of(episode) for episode in view.episodes()}
+        top, target = os.path.realpath(self.tree.root), view.target
+        inputs = (os.path.relpath(os.path.realpath(p), top) for p in (target.record, target.defaults) if p)
+        self._own = self.view.selection.excluded_below(top) | {tuple(path.split("/")) for path in inputs}
+
+    @abstractmethod
+    def _file_of(self, episode: Episode) -> KeyPath: ...
+
+    @abstractmethod
+    def _step(self, path: KeyPath, before: Entry | None, episodes: list[Episode]) -> Step:
+        """The write that closes the findings at one path. Raises SkipFinding."""
+
+    @abstractmethod
+    def _declares(self, path: KeyPath) -> bool: ...
+
+    def plan(self, episodes: Sequence[Episode]) -> list[Step]:
+        if self.outcome.error:
+            return []  # The record in force may be an old one.
+        for episode in episodes:
+            with self.leaving_on_failure([episode]):
+                self._check(episode)
+                self._approved.setdefault(self._file_of(episode), []).append(episode)
+        for path, approved in sorted(self._approved.items()):
+            if path not in self.steps:
+                with self.leaving_on_failure(approved):
+                    self._add(path, approved)
+        self.outcome.left_alone.sort(key=lambda left: left.key)
+        return in_write_order(list(self.steps.values()))
+
+    def leaving_on_failure(self, episodes: Sequence[Episode]) -> AbstractContextManager[None]:
+        return leaving_on_failure(self.view, self.outcome, episodes)
+
+    def protection(self, episode: Episode) -> str | None:
+        """Why someone wants a finding to stay."""
+        if self.options.force:
+            return None
+        if episode.acknowledged_until and episode.is_acknowledged(self.view.now()):
+            return f"acknowledged until {iso(episode.acknowledged_until)[:16]}Z (--force overrides)"
+        if episode.returns:
+            return "it came back after a revert, so it is likely a live fix (--force overrides)"
+        return None
+
+    def _check(self, episode: Episode) -> None:
+        kind, (resource, attribute) = episode.difference.kind, episode.key
+        if kind == "pending":  # It may be the removal of what the record no longer declares.
+            if resource not in self._judged:
+                self._judged[resource] = self.view.differences(resource)
+            kind = self._judged[resource].get(attribute, episode.difference).kind
+        if self.view.is_blind_at(episode.key):
+            raise SkipFinding("it lies in a blind spot")
+        if kind == "provider_default":
+            raise SkipFinding("it is a provider default")
+        if episode.difference.immutable:
+            raise SkipFinding("it is immutable, so it needs a person")
+        if protection := self.protection(episode):
+            raise SkipFinding(protection)
+        if kind == "out_of_record" and not self.options.prune:
+            raise SkipFinding(UNDECLARED)
+
+    def _add(self, path: KeyPath, episodes: list[Episode]) -> None:
+        self._check_place(path)
+        step = self._step(path, self.tree.read(path), episodes)
+        if step.before == step.after:
+            if step.episodes:
+                raise SkipFinding("no write would close it")
+            return
+        steps = [step, *self._way_to(path)] if step.after else [step]
+        if step.before and step.before.type == "directory" and step.action in ("delete", "replace"):
+            steps += self._emptying(path)
+        self.steps |= {each.path: each for each in steps}
+
+    def _check_place(self, path: KeyPath) -> None:
+        if not all(map(is_name, path)):
+            raise SkipFinding("its name would lead out of the target's root")
+        if not self._own.isdisjoint(prefixes(path)):
+            raise SkipFinding("it is one of Driftline's own files")
+        if any(map(self.view.selection.is_unlisted, path)):
+            raise SkipFinding("its name is one that is never read")
+
+    def _way_to(self, path: KeyPath) -> Iterator[Step]:
+        """The folders above a path that nothing declares and that it needs."""
+        for folder in list(prefixes(path))[1:-1]:
+            planned = self.steps.get(folder)
+            entry = planned.after if planned else self.tree.read(folder)
+            if entry is None and not self._declares(folder):
+                yield (planned or Step(folder, None, None))._replace(after=Entry("directory", 0o755))
+            elif entry is None:
+                raise SkipFinding(f"its folder {show_path(folder)} is missing, and is left alone")
+            elif entry.type != "directory":
+                raise SkipFinding(f"{show_path(folder)} is a {entry.type}, and nothing is written through it")
+
+    def _emptying(self, top: KeyPath) -> Iterator[Step]:
+        folders = [top]
+        while folders:
+            folder = folders.pop()
+            for path in ((*folder, name) for name in self.tree.names(folder)):
+                if (entry := self.tree.read(path)) is not None:
+                    self._check_removable(path, entry)
+                    yield Step(path, entry, None, self._approved.get(path, ()))
+                    if entry.type == "directory":
+                        folders.append(path)
+
+    def _check_removable(self, path: KeyPath, entry: Entry) -> None:
+        selection, is_folder = self.view.selection, entry.type == "directory"
+        if self.view.is_blind_at(self.view.layout.key_at(path)):
+            raise SkipFinding(f"it holds {show_path(path)}, which lies in a blind spot")
+        if path in self._approved and not any(within(own, path) for own in self._own):
+            return
+        unread = selection.is_unlisted(path[-1]) or selection.is_ignored(path, is_folder)
+        if unread or path in self._with_findings or path in self._own or self._declares(path):
+            raise SkipFinding(f"it holds {show_path(path)}, which is left alone")
+        if not (self.options.prune or is_folder):
+            raise SkipFinding(f"it holds {show_path(path)}, which the record does not declare (--prune deletes it)")

@@ -1,0 +1,66 @@
+"""Reloads and restarts. One that is due stays owed, on disk, until it has succeeded."""
+
+import os
+from collections.abc import Collection, Iterable
+
+from driftline.engine.view import TargetView
+from driftline.reconcile.selection import compiled
+from driftline.schemas.config import Hook, in_order, listed
+from driftline.schemas.errors import Unreadable
+from driftline.schemas.keys import CONTENT, TYPE, Key
+from driftline.schemas.plans import TriggerRun
+from driftline.statedir.writing import store_file
+from driftline.system.commands import Command, run_command
+
+
+class Triggers:
+    def __init__(self, view: TargetView) -> None:
+        self._view = view
+        self._hooks = in_order(view.target.trigger)
+        self._file = view.state.owed_triggers(view.name)
+        self._saved = self._from_before = self._load() & {hook.title for hook in self._hooks}
+
+    def _load(self) -> set[str]:
+        if not os.path.exists(self._file):
+            return set()
+        with open(self._file, encoding="utf-8") as file:
+            return set(file.read().split("\0"))
+
+    def _fires(self, hook: Hook, keys: Collection[Key]) -> bool:
+        """Whether a write fires a trigger. A file that is written whole has changed in each of its fields."""
+        return any(
+            pattern.matches(key) or (key.attribute in ((), TYPE, CONTENT) and pattern.names_fields_of(key.resource))
+            for pattern in compiled(self._view.layout.style, listed(hook.match))
+            for key in keys
+        )
+
+    def due(self, keys: Collection[Key]) -> list[Hook]:
+        return [hook for hook in self._hooks if hook.title in self._from_before or self._fires(hook, keys)]
+
+    def owe(self, hooks: Iterable[Hook]) -> None:
+        if (titles := {hook.title for hook in hooks}) != self._saved:
+            store_file(self._file, "\0".join(sorted(titles)).encode())
+            self._saved = titles
+
+    def run(self, keys: Collection[Key]) -> list[TriggerRun]:
+        owed, runs, stuck = self.due(keys), [], set[str]()
+        self.owe(owed)
+        for hook in self._hooks:
+            if waits := stuck.intersection(listed(hook.after)):
+                stuck.add(hook.title)
+                if hook in owed:
+                    runs.append(TriggerRun(hook.title, "skipped", f"it waits for {min(waits)}"))
+            elif hook in owed and (failure := self._failure_of(hook)):
+                stuck.add(hook.title)
+                runs.append(TriggerRun(hook.title, "failed", failure))
+            elif hook in owed:
+                owed.remove(hook)
+                self.owe(owed)
+                runs.append(TriggerRun(hook.title, "done"))
+        return runs
+
+    def _failure_of(self, hook: Hook) -> str | None:
+        try:
+            return run_command(Command.of(self._view.target, hook.command)).failure
+        except Unreadable as error:
+            return str(error)

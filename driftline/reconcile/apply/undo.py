@@ -1,0 +1,79 @@
+"""Undo the last apply from its backup."""
+
+import os
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from driftline.collector.source import Request
+from driftline.engine.causes import CycleCause
+from driftline.engine.tracker import Tracker
+from driftline.engine.view import TargetView
+from driftline.reconcile.apply.backups import Backup, Saved
+from driftline.reconcile.apply.execute import Plan, audit_event
+from driftline.reconcile.apply.triggers import Triggers
+from driftline.reconcile.selection import outcome_of
+from driftline.reconcile.steps import CHANGED, Step, in_write_order, write_steps
+from driftline.reconcile.tree import Tree, fingerprint
+from driftline.schemas.errors import Refusal, reason
+from driftline.schemas.keys import Key, KeyPath, parse_path, printable, show_path, within
+from driftline.schemas.plans import ActionOptions, Operation, Outcome, Stage
+from driftline.store.rows import key_of
+
+
+def plan_undo(view: TargetView, options: ActionOptions) -> Plan:
+    outcome, backup = outcome_of(view), Backup.last(view.state.backups(view.name))
+    saved = {parse_path(each.path): each for each in (backup.load() if backup else {}).values()}
+    tree = Tree(view.target.actual or "")
+    steps = [_restoring(tree, path, each) for path, each in saved.items()]
+    steps = in_write_order([step for step in steps if step.before != step.after])
+    for step in steps:
+        backwards = [replace(found, record=found.actual, actual=found.record) for found in saved[step.path].findings]
+        outcome.operations.append(operation := Operation(step.action, show_path(step.path), backwards))
+        if any(within(step.path, scope) for scope in view.blind_scopes()):
+            operation.result, operation.error = "skipped", "it lies in a blind spot"
+        elif fingerprint(step.before) != saved[step.path].after and not options.force:
+            operation.result, operation.error = "skipped", "it changed after the apply (--force overrides)"
+    return Plan(outcome, steps)
+
+
+def _restoring(tree: Tree, path: KeyPath, saved: Saved) -> Step:
+    if saved.root != os.fsencode(tree.root):
+        raise Refusal(f"the last apply wrote to {printable(os.fsdecode(saved.root))}, which is another place")
+    try:
+        return Step(path, tree.read(path), saved.before)
+    except OSError as error:
+        raise Refusal(f"cannot read {saved.path}: {reason(error)}") from None
+
+
+def undo(tracker: Tracker, options: ActionOptions, approved: Collection[str] | None) -> Outcome:
+    """What is restored leaves the backup, so the next undo goes one apply further back."""
+    view, home = tracker.view, tracker.view.state.backups(tracker.view.name)
+    outcome, steps = plan = plan_undo(view, options)
+    if (backup := Backup.last(home)) is None:
+        return outcome
+    for step, operation in plan.pairs():
+        if approved is not None and step.token not in approved:
+            operation.result, operation.error = "skipped", CHANGED
+    saved, triggers = backup.load(), Triggers(view)
+    by_path, redo = {each.path: each for each in saved.values()}, Backup.next(home)
+
+    def keys_at(result: Stage) -> list[Key]:
+        paths = {operation.path for operation in outcome.operations if operation.result == result}
+        return [key_of(view.layout.style, *key) for each in saved.values() if each.path in paths for key in each.keys]
+
+    def keep(number: int, step: Step) -> None:
+        """What --force overwrites is in no backup yet, so this undo can itself be undone."""
+        if fingerprint(step.before) != (earlier := by_path[show_path(step.path)]).after:
+            redo.save(number, replace(earlier, findings=[], before=step.before, after=fingerprint(step.after)))
+
+    triggers.owe(triggers.due(keys_at("planned")))
+    write_steps(Tree(view.target.actual or ""), steps, outcome.operations, keep)
+    left = {operation.path for operation in outcome.operations if operation.result != "done"}
+    backup.drop(number for number, each in saved.items() if each.path not in left)
+    restored = keys_at("done")
+    outcome.triggers = triggers.run(restored)
+    tracker.pardon(restored)
+    event = audit_event(view, "undo", options, restored)
+    tracker.cycle(Request([step.path for step in steps]), CycleCause("undo", events=[event]))
+    return outcome

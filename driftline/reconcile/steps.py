@@ -1,0 +1,71 @@
+"""Steps: the writes that an apply, an undo or an adoption is made of."""
+
+import stat
+from collections.abc import Callable, Sequence
+from hashlib import sha256
+from typing import NamedTuple
+
+from driftline.reconcile.tree import Entry, Tree, fingerprint
+from driftline.schemas.errors import StoreError, reason
+from driftline.schemas.history import Episode
+from driftline.schemas.keys import KeyPath
+from driftline.schemas.plans import Action, Operation
+
+CHANGED = "it changed after the plan"
+
+
+class Step(NamedTuple):
+    path: KeyPath
+    before: Entry | None
+    after: Entry | None
+    episodes: Sequence[Episode] = ()
+
+    @property
+    def action(self) -> Action:
+        if self.before is None or self.after is None:
+            return "delete" if self.after is None else "create"
+        if self.before.type != self.after.type:
+            return "replace"
+        return "metadata" if self.before.data == self.after.data else "write"
+
+    @property
+    def token(self) -> str:
+        """A digest that is the same in two plans only if neither side has changed between them."""
+        sides = [(fingerprint(entry), entry and (entry.uid, entry.gid)) for entry in (self.before, self.after)]
+        return sha256(ascii((self.path, sides)).encode()).hexdigest()
+
+
+def in_write_order(steps: Sequence[Step]) -> list[Step]:
+    """Deletions from the bottom up, then all else with parents first."""
+    by_path = sorted(steps, key=lambda step: step.path)
+    return [step for step in reversed(by_path) if step.after is None] + [step for step in by_path if step.after]
+
+
+def write_steps(
+    tree: Tree, steps: Sequence[Step], operations: Sequence[Operation], keep: Callable[[int, Step], None] | None = None
+) -> None:
+    """Carry out steps. One failure never stops the other steps. A folder stays writable until all inside it is done."""
+    to_close: list[tuple[KeyPath, Entry, Operation]] = []
+    for number, (step, operation) in enumerate(zip(steps, operations, strict=True)):
+        if operation.result != "planned":
+            continue
+        after = step.after
+        if after and after.type == "directory" and ~after.mode & stat.S_IRWXU:
+            to_close.append((step.path, after, operation))
+            after = after._replace(mode=after.mode | stat.S_IRWXU)
+        try:
+            if keep:
+                keep(number, step)
+            if tree.read(step.path) == step.before:
+                tree.put(step.path, step.before, after)
+                operation.result = "done"
+            else:
+                operation.result, operation.error = "skipped", CHANGED
+        except (OSError, StoreError) as error:
+            operation.result, operation.error = "failed", reason(error) if isinstance(error, OSError) else str(error)
+    for path, entry, operation in reversed(to_close):
+        try:
+            if operation.result == "done":
+                tree.put(path, entry, entry)
+        except OSError as error:
+            operation.result, operation.error = "failed", reason(error)

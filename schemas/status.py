@@ -1,0 +1,64 @@
+"""What readers of a live target see: its open findings in groups, and its health."""
+
+from typing import NamedTuple, Protocol
+
+from msgspec import Struct
+
+from driftline.schemas.config import Severity
+from driftline.schemas.counters import Counters
+from driftline.schemas.history import Kind, TargetStatus
+from driftline.schemas.keys import Style
+from driftline.schemas.results import TargetResult
+
+
+class Group(NamedTuple):
+    """Findings that every count treats alike."""
+
+    kind: Kind
+    severity: Severity
+    in_scope: bool | None
+    returned: bool
+    flapping: bool
+    acknowledged: bool
+
+
+#: For each group, the number of its findings and the birth of the oldest.
+Groups = dict[Group, tuple[int, int]]
+
+
+class Expectations(NamedTuple):
+    """The limits that alerts hold a target to, in seconds. None where it has no rhythm of its own."""
+
+    stale_after: float | None
+    detection_delay: float | None
+
+
+class Gauges(Struct, frozen=True, kw_only=True):
+    """What the metrics say of one target."""
+
+    name: str
+    groups: Groups
+    record_items: int
+    actual_items: int
+    blind_spots: int
+    up: bool
+    last_success: int | None
+    watching: bool | None = None
+    counters: Counters | None = None
+    expectations: Expectations | None = None
+
+
+class LiveTarget(Protocol):
+    """A target's committed state, which any thread may read."""
+
+    name: str
+    style: Style
+    #: Rises whenever the open findings change.
+    version: int
+    ready: bool
+
+    def status(self, with_episodes: bool = True) -> TargetStatus: ...
+
+    def result(self, now: int, with_findings: bool = True) -> TargetResult: ...
+
+    def gauges(self, now: int) -> Gauges: ...
