@@ -1,4 +1,4 @@
-"""Build the Grafana dashboard with Grafana's own SDK: `python tools/dashboard.py > exporter/assets/dashboard.json`."""
+"""Build the dashboard with Grafana's own SDK: `python tools/dashboard.py > exporter/monitoring/dashboard.json`."""
 
 from typing import Any
 

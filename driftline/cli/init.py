@@ -12,14 +12,13 @@ from driftline.cli.options import PATH, format_option
 from driftline.cli.output import as_json, emit
 from driftline.collector.layouts.registry import TRAITS
 from driftline.config import DEFAULT_CONFIG, check_target_name
-from driftline.exporter.report_page import asset
+from driftline.exporter.monitoring import monitoring_files
 from driftline.schemas.config import DEFAULT_LISTEN, LayoutName, PresetName
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import Style, printable
 from driftline.statedir.names import DEFAULT_STATE_DIR
 from driftline.system.files import explain_failure
 
-_MONITORING = ("prometheus.yml", "driftline.rules.yml", "dashboard.json", "driftline.service")
 _HEAD = f"""\
 # Driftline's config. Paths are relative to this file. After an edit, send the daemon SIGHUP.
 
@@ -76,7 +75,7 @@ def init(
         raise click.UsageError("Give a PATH to watch, such as `driftline init /etc`, or --record and --actual.")
     if len(paths) > 1 and (record or defaults or name):
         raise click.UsageError("--record, --defaults and --target go with one PATH.")
-    contents = {os.path.join(monitoring, file): asset(file) for file in _MONITORING} if monitoring else {}
+    contents = {os.path.join(monitoring, file): text for file, text in monitoring_files().items()} if monitoring else {}
     for file in [config] * bool(paths) + list(contents):
         if os.path.lexists(file) and not force:
             raise DriftlineError(f"{printable(file)} exists: edit it, or overwrite it with --force")

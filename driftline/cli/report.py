@@ -8,8 +8,9 @@ import click
 from driftline.cli.options import PATH, format_option, output_option, state_options, stored_options
 from driftline.cli.output import as_json, as_markdown, as_table, emit, markdown_text
 from driftline.cli.target_options import TargetOptions
-from driftline.exporter import charts, report_page
-from driftline.exporter.report_sections import Section, sections
+from driftline.exporter.report import charts
+from driftline.exporter.report.page import heading, report_page
+from driftline.exporter.report.sections import Section, sections
 from driftline.schemas.report import Report
 from driftline.service import client
 from driftline.statedir.names import StateDir
@@ -39,7 +40,7 @@ def report(given: TargetOptions, since: str, exports: str | None, form: str, out
     source = click.get_current_context().get_parameter_source("form")
     if output and source is click.core.ParameterSource.DEFAULT:
         form = {".html": "html", ".md": "markdown", ".json": "json"}.get(os.path.splitext(output)[1], form)
-    forms = {"json": as_json, "html": report_page.page, "markdown": _markdown, "table": _terminal}
+    forms = {"json": as_json, "html": report_page, "markdown": _markdown, "table": _terminal}
     emit(forms[form](figures), output)
 
 
@@ -49,11 +50,11 @@ def _terminal(figures: Report) -> str:
         chart = [charts.terminal_days(figures.daily)] if section.chart == "days" else []
         return "\n".join((section.title, "-" * len(section.title), section.lead, *chart, *table))
 
-    return "\n\n".join((report_page.heading(figures), *map(block, sections(figures))))
+    return "\n\n".join((heading(figures), *map(block, sections(figures))))
 
 
 def _markdown(figures: Report) -> str:
-    blocks = [f"# {markdown_text(report_page.heading(figures))}"]
+    blocks = [f"# {markdown_text(heading(figures))}"]
     for section in sections(figures):
         blocks += [f"## {section.title}", markdown_text(section.lead)]
         blocks += [f"```\n{charts.terminal_days(figures.daily)}\n```"] if section.chart == "days" else []

@@ -17,8 +17,8 @@ from driftline.daemon.maintenance import Maintenance
 from driftline.daemon.systemd import notify
 from driftline.daemon.worker import Worker
 from driftline.exporter.metrics import Vitals
-from driftline.exporter.server import Server
-from driftline.exporter.webhooks import WebhookSenders, receivers_of
+from driftline.exporter.web.server import Server
+from driftline.exporter.webhooks.sender import WebhookSenders, receivers_of
 from driftline.schemas.config import Config
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import printable

@@ -4,8 +4,10 @@
 _UNITS = (("s", 1, 120), ("m", 60, 7200), ("h", 3600, 172800))
 
 
-def show_duration(length: float) -> str:
-    """A length of time in seconds, as briefly as a person would say it."""
+def show_duration(length: float | None) -> str:
+    """A length of time in seconds, as briefly as a person would say it. One that is not known is a dash."""
+    if length is None:
+        return "-"
     if length < 1:
         return f"{length * 1000:.0f}ms" if length else "0s"
     for unit, size, limit in _UNITS:

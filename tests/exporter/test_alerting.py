@@ -19,7 +19,7 @@ from tests.support.network import Receiver, free_port, http
 from tests.support.programs import program
 from tests.support.waiting import wait_for
 
-ASSETS = ROOT / "exporter/assets"
+ASSETS = ROOT / "exporter/monitoring"
 RULES = yaml.safe_load((ASSETS / "driftline.rules.yml").read_text())
 ALERTS = {rule["alert"]: rule for group in RULES["groups"] for rule in group["rules"] if "alert" in rule}
 DRIFT = 'kind="manual_change", severity="{}", acknowledged="{}"'

@@ -41,7 +41,8 @@ def as_slack(store_id: str, events: Sequence[Outgoing]) -> bytes:
     counts = ", ".join(f"{count} {name}" for name, count in Counter(event.event for event in events).items())
     title = _escaped(f"Driftline on {socket.gethostname()}: {counts}")
     lines = [_slack_line(event) for event in events[:_SLACK_LINES]]
-    lines += [f"and {len(events) - _SLACK_LINES} more"] * (len(events) > _SLACK_LINES)
+    if len(events) > _SLACK_LINES:
+        lines.append(f"and {len(events) - _SLACK_LINES} more")
     blocks = [
         {"type": "section", "text": {"type": "plain_text", "text": text, "emoji": False}}
         for text in (title, "\n".join(lines))

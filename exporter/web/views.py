@@ -40,7 +40,7 @@ class FindingsPage(Struct, frozen=True):
     findings: list[tuple[str, Finding]]
 
 
-class Command(Struct, frozen=True):
+class SuggestedCommand(Struct, frozen=True):
     purpose: str
     command: str
 
@@ -50,7 +50,7 @@ class Detail(Struct, frozen=True):
     key: str
     #: None once it has closed.
     finding: Finding | None
-    commands: list[Command]
+    commands: list[SuggestedCommand]
     timeline: list[Event]
 
 
@@ -80,12 +80,12 @@ def summarise(live: LiveTarget, now: int) -> TargetSummary:
     )
 
 
-def commands_for(target: str, layout: LayoutTraits, finding: Finding, options: list[str]) -> list[Command]:
+def commands_for(target: str, layout: LayoutTraits, finding: Finding, options: list[str]) -> list[SuggestedCommand]:
     """Quoted for a POSIX shell, so that no key can run as a command when pasted."""
 
-    def command(purpose: str, verb: str, *flags: str) -> Command:
+    def command(purpose: str, verb: str, *flags: str) -> SuggestedCommand:
         key = ["--", finding.key] if finding.key.startswith("-") else [finding.key]
-        return Command(purpose, shlex.join(["driftline", verb, *options, "--target", target, *flags, *key]))
+        return SuggestedCommand(purpose, shlex.join(["driftline", verb, *options, "--target", target, *flags, *key]))
 
     commands = []
     if not layout.is_tree:

@@ -17,13 +17,9 @@ class Section(NamedTuple):
     chart: Literal["days", "schedules"] | None = None
 
 
-def duration(seconds: float | None) -> str:
-    return "-" if seconds is None else show_duration(seconds)
-
-
 def _spread(name: str, spread: Spread) -> list[str]:
     figures = (spread.mean_seconds, spread.median_seconds, spread.p95_seconds, spread.worst_seconds)
-    return [name, f"{spread.count:,}", *map(duration, figures)]
+    return [name, f"{spread.count:,}", *map(show_duration, figures)]
 
 
 def sections(report: Report) -> Iterator[Section]:
@@ -48,7 +44,7 @@ def sections(report: Report) -> Iterator[Section]:
     yield Section(
         "How it ended",
         f"{episodes.opened:,} opened; {episodes.reverted:,} reverted, {episodes.adopted:,} adopted, "
-        f"{episodes.unmanaged:,} unmanaged." + came_back * bool(reverts.reverted),
+        f"{episodes.unmanaged:,} unmanaged." + (came_back if reverts.reverted else ""),
     )
     if report.fleet:
         yield Section(
@@ -69,7 +65,7 @@ def sections(report: Report) -> Iterator[Section]:
         "By the time that their items spent in drift." if report.worst_resources else "Nothing drifted.",
         ("Target", "Resource", "Episodes", "Open", "Time in drift"),
         [
-            [w.target, w.resource, str(w.episodes), str(w.open), duration(w.drift_seconds)]
+            [w.target, w.resource, str(w.episodes), str(w.open), show_duration(w.drift_seconds)]
             for w in report.worst_resources
         ],
     )
@@ -78,7 +74,7 @@ def sections(report: Report) -> Iterator[Section]:
         "Blind is from a snapshot with a blind spot or an error to the next. A gap is time with no snapshot.",
         ("Target", "Blind", "Longest gap", "Snapshots"),
         [
-            [c.target, duration(c.blind_seconds), duration(c.longest_gap_seconds), f"{c.snapshots:,}"]
+            [c.target, show_duration(c.blind_seconds), show_duration(c.longest_gap_seconds), f"{c.snapshots:,}"]
             for c in report.coverage[:_MOST_ROWS]
         ],
     )
@@ -88,12 +84,12 @@ def sections(report: Report) -> Iterator[Section]:
         "The same episodes, had everything been read on a timer. Missed ones were over before the next scan.",
         ("Scan every", "Mean delay", "Worst delay", "Missed", "Files read"),
         [
-            ["(as it was)", duration(delay.mean_seconds), duration(delay.worst_seconds), "-", f"{reads:,}"],
+            ["(as it was)", show_duration(delay.mean_seconds), show_duration(delay.worst_seconds), "-", f"{reads:,}"],
             *(
                 [
                     s.every,
-                    duration(s.mean_delay_seconds),
-                    duration(s.worst_delay_seconds),
+                    show_duration(s.mean_delay_seconds),
+                    show_duration(s.worst_delay_seconds),
                     str(s.missed),
                     f"{s.files_read:,}",
                 ]

@@ -16,7 +16,7 @@ from http.client import HTTPException
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from driftline.exporter import messages
+from driftline.exporter.webhooks import messages
 from driftline.schemas.config import SEVERITIES, Config, Webhook, check_url
 from driftline.schemas.errors import DriftlineError, ParseError, StoreError, reason
 from driftline.schemas.times import seconds

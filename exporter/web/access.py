@@ -2,15 +2,16 @@
 
 import hmac
 import os
-from base64 import b64decode
 from contextlib import suppress
 from http import HTTPStatus
 from ipaddress import ip_address
 from typing import NamedTuple
 from urllib.parse import urlsplit
-from wsgiref.types import WSGIEnvironment
 
-from driftline.exporter.responses import Response, text
+from werkzeug import Request, Response
+from werkzeug.datastructures import WWWAuthenticate
+
+from driftline.exporter.web.responses import plain
 from driftline.schemas.config import Config
 from driftline.schemas.errors import DriftlineError
 from driftline.system.decoding import parse_file
@@ -34,16 +35,17 @@ class Access(NamedTuple):
             raise DriftlineError(f"{origin} must hold a token of at least {_SHORTEST_TOKEN} characters")
         return cls(on_loopback, token, frozenset(("localhost", *map(str.lower, config.allowed_hosts))))
 
-    def refusal(self, request: WSGIEnvironment) -> Response | None:
-        if self.on_loopback and not self._knows_host(request.get("HTTP_HOST", "")):
-            return text("this Host is not allowed: add it to allowed_hosts", HTTPStatus.FORBIDDEN)
+    def refusal(self, request: Request) -> Response | None:
+        if self.on_loopback and not self._knows_host(request.headers.get("Host", "")):
+            return plain("this Host is not allowed: add it to allowed_hosts", HTTPStatus.FORBIDDEN)
         if self.token is None:
             off = "the page and the API are off: away from loopback they need token_file or token_env"
-            return None if self.on_loopback else text(off, HTTPStatus.FORBIDDEN)
-        if hmac.compare_digest(_presented(request.get("HTTP_AUTHORIZATION", "")), self.token.encode()):
+            return None if self.on_loopback else plain(off, HTTPStatus.FORBIDDEN)
+        if hmac.compare_digest(_presented(request), self.token.encode()):
             return None
-        challenge = ("WWW-Authenticate", 'Basic realm="Driftline", charset="UTF-8"')
-        return text("give the token, as a Bearer token or as the password", HTTPStatus.UNAUTHORIZED, challenge)
+        response = plain("give the token, as a Bearer token or as the password", HTTPStatus.UNAUTHORIZED)
+        response.www_authenticate = WWWAuthenticate("basic", {"realm": "Driftline", "charset": "UTF-8"})
+        return response
 
     def _knows_host(self, header: str) -> bool:
         """A hostile site can point its own name at 127.0.0.1, and so read the page from a browser."""
@@ -53,9 +55,11 @@ class Access(NamedTuple):
         return False
 
 
-def _presented(header: str) -> bytes:
-    scheme, _, credentials = header.strip().partition(" ")
-    with suppress(ValueError):
-        if scheme.lower() == "basic":
-            return b64decode(credentials, validate=True).partition(b":")[2]
-    return credentials.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
+def _presented(request: Request) -> bytes:
+    credentials = request.authorization
+    if credentials and credentials.type == "basic":
+        return (credentials.password or "").encode()
+    if credentials and credentials.type == "bearer":
+        # Werkzeug would read a token that holds `=` as parameters.
+        return request.headers["Authorization"].partition(" ")[2].strip().encode("latin-1")
+    return b""

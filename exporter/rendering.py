@@ -1,0 +1,39 @@
+"""Render the HTML and SVG templates. Every name and value is escaped, and its control characters are made visible."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from driftline.schemas.keys import printable
+from driftline.system.durations import show_duration
+
+_LONGEST_IN_A_ROW = 60
+
+
+def render_template(name: str, **values: object) -> str:
+    """`name` is a template's path in this package."""
+    return _ENVIRONMENT.get_template(name).render(**values)
+
+
+def brief(value: str | None) -> str:
+    """A value that fits in a row of a table."""
+    if value is None:
+        return "(absent)"
+    limit = 15 if value.startswith("sha256:") else _LONGEST_IN_A_ROW
+    return f"{value[:limit]}…" if len(value) > limit else value or '""'
+
+
+def _visible(value: object) -> object:
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+_ENVIRONMENT = Environment(
+    loader=PackageLoader(__package__, "."),
+    autoescape=True,
+    finalize=_visible,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_ENVIRONMENT.filters |= {"duration": show_duration, "brief": brief, "thousands": "{:,}".format}
+_ENVIRONMENT.globals |= {"brief": brief}

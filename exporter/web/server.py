@@ -1,0 +1,49 @@
+"""The HTTP server. It runs on threads of its own, so no client can delay collection."""
+
+import socket
+import threading
+from ipaddress import ip_address
+
+from waitress.server import create_server
+
+from driftline.exporter.web.access import Access
+from driftline.exporter.web.findings import Served
+from driftline.exporter.web.routes import Application
+from driftline.schemas.config import Config, parse_address
+from driftline.schemas.errors import DriftlineError, reason
+
+
+class Server:
+    def __init__(self, config: Config, served: Served) -> None:
+        host, port = parse_address(config.listen)
+        try:
+            family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+            self._socket = socket.create_server(address[:2], family=family, backlog=256)
+        except OSError as error:
+            cause = reason(error).partition(" (while")[0]
+            raise DriftlineError(
+                f"cannot listen on {config.listen}: {cause}. Name another address with --listen"
+            ) from None
+        host, port = self._socket.getsockname()[:2]
+        self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        self._on_loopback = ip_address(host).is_loopback
+        self._application = Application(served, Access.of(config, self._on_loopback), config.item_series)
+
+    def configure(self, config: Config) -> None:
+        self._application.access = Access.of(config, self._on_loopback)
+        self._application.item_series = config.item_series
+
+    def start(self) -> None:
+        """Serve until the process ends."""
+        server = create_server(
+            self._application,
+            sockets=[self._socket],
+            threads=5,
+            ident="driftline",
+            connection_limit=500,
+            channel_timeout=30,
+            max_request_body_size=1024,
+            asyncore_use_poll=True,
+            asyncore_loop_timeout=5,
+        )
+        threading.Thread(target=server.run, name="http", daemon=True).start()

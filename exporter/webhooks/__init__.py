@@ -1,0 +1,1 @@
+"""Notifications: their bodies and their delivery."""
