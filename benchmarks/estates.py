@@ -67,7 +67,7 @@ def estate(home: Path, items: int) -> Estate:
             if fate not in ("out_of_record", "provider_default"):
                 pairs.append(f'{attribute} = "{value}"')
             if fate != "missing_item":
-                (folder / attribute).write_text(f"{value}{'x' * (fate == 'manual_change')}\n")
+                (folder / attribute).write_text(f"{value}x\n" if fate == "manual_change" else f"{value}\n")
             if fate:
                 truth[f"{kind}.{name}.{attribute}"] = fate
         lines.append(f'resource {kind} "{name}" {{ {"  ".join(pairs)} }}\n')

@@ -15,14 +15,14 @@ _COARSE_TICK_NS = 2_000_000_000
 
 
 def signature(info: os.stat_result) -> int:
-    """Changes when a file does. A folder's leaves out the times, which only follow its entries."""
+    """A number that changes when a file does. A folder's leaves out the times, which only follow its entries."""
     if stat.S_ISDIR(info.st_mode):
         return hash((info.st_ino, info.st_dev, info.st_mode, info.st_uid, info.st_gid))
     return hash(_FILE_SIGNATURE(info))
 
 
 def trusted_signature(info: os.stat_result, read_at_ns: int) -> int:
-    """A file changed within a clock tick of being read could change again and keep its timestamps."""
+    """A file's signature, unless it changed within a clock tick of being read: it could change again unseen."""
     tick = _TICK_NS if info.st_ctime_ns % 1_000_000_000 else _COARSE_TICK_NS
     return UNTRUSTED if abs(read_at_ns - info.st_ctime_ns) < tick else signature(info)
 

@@ -69,7 +69,7 @@ class Source(ABC):
 
     @abstractmethod
     def _observe(self, request: Request, prior: Prior) -> Observation:
-        """Both sides, unsealed."""
+        """Read both sides, unsealed."""
 
     def capture(self, request: Request) -> tuple[Reading, Request]:
         """The whole actual state, sealed, to become a baseline; and the request that then judges that very state."""

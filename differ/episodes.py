@@ -67,7 +67,7 @@ class Episodes:
         return closed
 
     def pardon(self, keys: Iterable[Key]) -> None:
-        """What comes back because its revert is undone is no sign of a live fix. A correction must still stop."""
+        """Forget reverts that are undone: what comes back so is no live fix. A correction must still stop."""
         for key in keys:
             if key in self._reverted and not self._reverted[key].corrected:
                 del self._reverted[key]

@@ -261,7 +261,7 @@ def _fingerprint(resource: KeyPath, items: Items) -> int:
 
 
 def _next_version(version: RecordVersion | None, changes: dict[KeyPath, Change]) -> RecordVersion:
-    """The hash is of the meaning, and is the XOR of the resources' own, so an edit costs only what it touches."""
+    """The next version. Its hash is the XOR of the resources' own, so an edit costs only what it touches."""
     total = int(version.hash, 16) if version else 0
     for resource, change in changes.items():
         total ^= _fingerprint(resource, change.before) ^ _fingerprint(resource, change.after)

@@ -10,7 +10,7 @@ from driftline.schemas.values import Items
 
 
 class SideState:
-    """A resource's items are replaced and never edited, so a Change can hold both versions."""
+    """The resources of one side. Their items are replaced and never edited, so a Change can hold both versions."""
 
     def __init__(self, layout: LayoutTraits, resources: Resources) -> None:
         self.resources = resources

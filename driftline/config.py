@@ -45,7 +45,7 @@ _TYPE_WORDS = {
 
 
 def load_config(path: str) -> Config:
-    """Paths come back absolute."""
+    """Read a config file. Its paths come back absolute."""
     return _anchored(parse_file(path, _parse), os.path.dirname(os.path.abspath(path)))
 
 

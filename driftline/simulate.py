@@ -75,7 +75,7 @@ class Simulation(Struct, frozen=True):
 
 
 def _draws(seed: int) -> Iterator[float]:
-    """In 64-bit floats: the model is defined with the product rounded."""
+    """The model's random numbers. It is defined in 64-bit floats, with the product rounded."""
     state = float(seed)
     while True:
         state = (state * 1103515245 + 12345) % 2**31
@@ -85,7 +85,7 @@ def _draws(seed: int) -> Iterator[float]:
 def generate(seed: int, days: int) -> list[Event]:
     draws, events = _draws(seed), []
     for day in range(1, days + 1):
-        for _ in range((next(draws) < 0.55) + (next(draws) < 0.18)):
+        for _ in [chance for chance in (0.55, 0.18) if next(draws) < chance]:
             draw = next(draws)
             kind: Kind = "manual_change" if draw < 0.45 else "out_of_record" if draw < 0.72 else "provider_default"
             events.append(Event(day, kind, live_fix=kind == "manual_change" and next(draws) < 0.35))

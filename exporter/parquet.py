@@ -62,7 +62,7 @@ class Destination:
         return max((int(match[2]) for _, match in self._parts(folder) if match[1] == store_id), default=0)
 
     def write(self, folder: str, day: str, store_id: str, snapshots: tuple[int, int], rows: Any) -> None:
-        """A file appears whole or not at all."""
+        """Write one file, which appears whole or not at all."""
         buffer = pyarrow.BufferOutputStream()
         parquet.write_table(rows, buffer, compression="zstd")
         folder = f"{folder}/day={day}"

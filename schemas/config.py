@@ -71,7 +71,7 @@ def listed(given: str | tuple[str, ...]) -> tuple[str, ...]:
 
 
 def in_order(hooks: Sequence[Hook]) -> list[Hook]:
-    """Each after those that it names, and otherwise as written."""
+    """The triggers in the order to run them: each after those that it names, and otherwise as written."""
     by_title = {hook.title: hook for hook in hooks}
     for hook in hooks:
         if by_title[hook.title] is not hook:

@@ -36,7 +36,7 @@ class LeftAlone(Subject, frozen=True):
 
 
 class Advice(Subject, frozen=True):
-    """For a target that another tool writes."""
+    """What to do about a finding, in a target that another tool writes."""
 
     advice: str
     command: str | None

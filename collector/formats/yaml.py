@@ -172,7 +172,7 @@ class Yaml(TreeFormat):
     paths = r".*\.ya?ml"
 
     def load(self, text: str) -> Node:
-        """One document as itself; several as a list."""
+        """The value of a text: one document as itself, and several as a list."""
         documents = load_all(text)
         return documents if len(documents) > 1 else documents[0] if documents else {}
 

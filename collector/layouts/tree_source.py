@@ -32,7 +32,7 @@ class TreeSource(Source):
         """The actual state, unsealed. `record` is what was just read of the other side."""
 
     def _observe(self, request: Request, prior: Prior) -> Observation:
-        """Each path is read on both sides at once, so that a deploy is never judged by the record before it."""
+        """Read each path on both sides at once, so that a deploy is never judged by the record before it."""
         unsettled: set[KeyPath] = set()
 
         def accept(path: KeyPath, kind: ChangeKind) -> bool:

@@ -68,7 +68,7 @@ class OneFileRecord(Record):
 
     @abstractmethod
     def _load(self) -> Reading:
-        """Raises DriftlineError."""
+        """Read the whole record. Raises DriftlineError."""
 
     def read(self, paths: Sequence[KeyPath], accept: Accept | None) -> RecordReading:
         reading = self._file.reload() if self._file.changed() is not None else None

@@ -29,12 +29,12 @@ class Sealer:
             self._sensitive.setdefault(resource, set()).add(attribute)
 
     def digest(self, resource: KeyPath, text: str) -> str:
-        """The resource is part of the digest, so that it does not show which resources share a secret."""
+        """The keyed digest of a text. The resource is part of it, so it does not show which resources share one."""
         message = "\0".join((*resource, "", text)).encode("utf-8", "surrogatepass")
         return SEALED + hmac.digest(self._key, message, "sha256")[:16].hex()
 
     def seal_value(self, resource: KeyPath, value: str) -> str:
-        """A list is sealed element by element, so that it can still be compared as a set."""
+        """A value's digest. A list is sealed element by element, so that it can still be compared as a set."""
         node = canonical(value)
         if isinstance(node, list):
             return encode([self._seal_whole(resource, element) for element in node])
@@ -93,7 +93,7 @@ class Sealer:
         return inspected
 
     def _is_plain(self, resource: KeyPath, items: Items) -> bool:
-        """The quick answer for the great majority of resources."""
+        """Whether a resource plainly holds no secret: the quick answer for the great majority."""
         if not self._harmless_names.issuperset(items):
             if detection.may_hold_secret(" ".join(name for attribute in items for name in attribute)):
                 return False
@@ -148,5 +148,5 @@ class Sealer:
 
 
 def _is_secret_flag(node: Node) -> bool:
-    """As in ["--password", "hunter2"]."""
+    """Whether an argument announces a secret, as in ["--password", "hunter2"]."""
     return isinstance(node, str) and node.startswith("-") and "=" not in node and detection.is_secret_name(node)

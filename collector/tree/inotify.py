@@ -79,7 +79,7 @@ class InotifyWatcher(events.FileSystemEventHandler):
             self.stop()
 
     def poll(self) -> None:
-        """Its notices come from the Observer's own thread."""
+        """A poll has nothing to do: the notices come from the Observer's own thread."""
 
     def stop(self) -> None:
         _LIBRARY_LOG.removeHandler(self._limit_log)

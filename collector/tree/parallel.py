@@ -69,7 +69,7 @@ def _drawn(tickets: int) -> Iterator[int]:
 
 
 def _close_all_but(kept: list[int]) -> None:
-    """So that a helper that outlives its parent does not hold the state directory's lock."""
+    """Close descriptors, so that a helper that outlives its parent does not hold the state directory's lock."""
     for low, high in zip((-1, *kept), (*kept, 1024), strict=True):
         if low + 1 < high:
             os.closerange(low + 1, high)

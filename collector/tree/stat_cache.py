@@ -71,7 +71,7 @@ class CachingWalker(Walker):
     def _read_entries(
         self, walk: Walk, out: TreeReading, descriptor: int, folder: Folder, entries: list[Listed], below: list[Folder]
     ) -> None:
-        """Each signature is taken before its entry is read, so a change in between leaves it stale."""
+        """Take each entry's signature, and then read it, so that a change in between leaves it stale."""
         signatures, present, began = {}, [], time.time_ns()
         for name, _ in entries:
             try:

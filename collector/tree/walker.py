@@ -73,7 +73,7 @@ class Walker:
         return Walk(os.open(self.root, os.O_RDONLY | os.O_DIRECTORY), excluded, accept, progress or _no_progress)
 
     def _read_path(self, walk: Walk, out: TreeReading, path: KeyPath) -> KeyPath | None:
-        """Returns the scope that was read: the path, or a folder above it that is in the way."""
+        """Read one path. Returns the scope that was read: the path, or a folder above it that is in the way."""
         if not path:
             self._read_everything(walk, out)
             return ()

@@ -23,7 +23,7 @@ _SEALED_TAIL = re.compile("\0secret:[0-9a-f]*")
 
 
 def file_mismatches(structure: Structure, record: Items, actual: Items, lookups: Lookups) -> Iterator[Mismatch]:
-    """Only what the record holds is compared, so a golden directory says nothing of owners."""
+    """Where two files differ. Only what the record holds is compared: a golden directory has no owners."""
     if record.get(TYPE, UNMANAGED) not in (actual.get(TYPE), UNMANAGED):
         yield Mismatch(TYPE, record[TYPE], actual.get(TYPE))
         return

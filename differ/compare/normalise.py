@@ -88,7 +88,7 @@ _READERS: dict[Compare, Callable[[str], str | None]] = {
 
 
 def normalise(value: str, compare: Compare | None) -> str:
-    """Text that a setting cannot read, such as `auto` under `number`, is compared as it would be by default."""
+    """A value as it is compared. One that a setting cannot read, as `auto` under `number`, is as by default."""
     if compare == "exact":
         return value
     value = encode(canonical(value))

@@ -86,7 +86,7 @@ def main() -> NoReturn:
 
 
 def run(arguments: Sequence[str] | None) -> int:
-    """Only a command's own verdict exits 1. Every failure exits 2."""
+    """Run a command and return its exit status. Only its own verdict is 1: every failure is 2."""
     try:
         return int(cli.main(arguments, prog_name="driftline", standalone_mode=False) or 0)
     except click.ClickException as error:

@@ -33,7 +33,7 @@ def explain(given: TargetOptions, pattern: str, form: str) -> None:
 
 
 def _side(value: Value) -> str:
-    normalised = f"  (compared as {value_text(value.normalised, 200)})" * (value.normalised != value.raw)
+    normalised = f"  (compared as {value_text(value.normalised, 200)})" if value.normalised != value.raw else ""
     place = "" if value.file is None else f"  at {value.file}" + (f":{value.line}" if value.line else "")
     return value_text(value.raw, 200) + normalised + place
 

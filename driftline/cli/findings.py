@@ -68,7 +68,7 @@ def _row(target: TargetResult, finding: Finding) -> list[str]:
 
 
 def _columns(result: Result) -> tuple[list[str], list[list[str]]]:
-    """Without a history there is no detection delay, and no column for it."""
+    """The table's headers and rows. Without a history there is no detection delay, and no column for it."""
     rows = [_row(*pair) for pair in _by_urgency(result)]
     kept = [i for i, header in enumerate(_HEADERS) if header != "DELAY" or any(row[i] != "-" for row in rows)]
     return [_HEADERS[i] for i in kept], [[row[i] for i in kept] for row in rows]
@@ -78,16 +78,23 @@ def summary(target: TargetResult, fail_on: Severity) -> str:
     counts, status = target.counts, target.status(fail_on)
     if target.error and not counts["union"]:
         return f"{target.name}: error. Nothing was compared."
-    unknown = counts["drift"] - counts["in_scope"] - counts["out_of_scope"]
-    scope = f"{counts['in_scope']:,} in scope of an apply" + f", {unknown:,} unknown" * bool(unknown)
-    scope = "the input does not say what an apply closes" if unknown == counts["drift"] else scope
-    parts = [f"{counts['drift']:,} drifted" + f" ({scope})" * bool(counts["drift"])]
-    parts += [f"{counts['pending']:,} pending"] * bool(counts["pending"])
-    parts += [f"{len(target.blind_spots):,} blind"] * bool(target.blind_spots)
+    parts = [f"{counts['drift']:,} drifted ({_scope(counts)})" if counts["drift"] else "0 drifted"]
+    if counts["pending"]:
+        parts.append(f"{counts['pending']:,} pending")
+    if target.blind_spots:
+        parts.append(f"{len(target.blind_spots):,} blind")
     line = f"{target.name}: {status}. {counts['union']:,} items, {', '.join(parts)}."
     if target.last_snapshot_at and now() - from_datetime(target.last_snapshot_at) > 60 * SECOND:
         line += f" Last snapshot at {target.last_snapshot_at:%Y-%m-%d %H:%M} UTC."
     return line
+
+
+def _scope(counts: dict[str, int]) -> str:
+    unknown = counts["drift"] - counts["in_scope"] - counts["out_of_scope"]
+    if unknown == counts["drift"]:
+        return "the input does not say what an apply closes"
+    in_scope = f"{counts['in_scope']:,} in scope of an apply"
+    return f"{in_scope}, {unknown:,} unknown" if unknown else in_scope
 
 
 def _caveats(result: Result) -> Iterator[str]:

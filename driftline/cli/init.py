@@ -76,7 +76,7 @@ def init(
     if len(paths) > 1 and (record or defaults or name):
         raise click.UsageError("--record, --defaults and --target go with one PATH.")
     contents = {os.path.join(monitoring, file): text for file, text in monitoring_files().items()} if monitoring else {}
-    for file in [config] * bool(paths) + list(contents):
+    for file in [config, *contents] if paths else contents:
         if os.path.lexists(file) and not force:
             raise DriftlineError(f"{printable(file)} exists: edit it, or overwrite it with --force")
     folder = os.path.dirname(os.path.abspath(config))
@@ -96,7 +96,7 @@ def init(
         emit(text, file)
     written = list(map(printable, contents))
     flag = "" if config == DEFAULT_CONFIG else f" --config {printable(config)}"
-    steps = [f"driftline {'check' if record else 'baseline'}{flag}", f"driftline watch{flag}"] * bool(tables)
+    steps = [f"driftline {'check' if record else 'baseline'}{flag}", f"driftline watch{flag}"] if tables else []
     steps += [f"prometheus --config.file={file}" for file in written if file.endswith("prometheus.yml")]
     if form == "json":
         emit(as_json({"written": written, "targets": list(tables), "next": steps}))

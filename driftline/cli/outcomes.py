@@ -13,8 +13,10 @@ from driftline.schemas.plans import Operation, Outcome, Subject, TriggerRun
 
 
 def finish(outcomes: Sequence[Outcome], form: str | None, verb: str | None = None) -> NoReturn:
-    """With a verb, the command is about findings, and one that it had to leave makes it incomplete."""
-    status = max(max(each.exit_status, bool(verb and each.left_alone)) for each in outcomes)
+    """Print the outcomes and exit. With a verb the command is about findings, and one left makes it incomplete."""
+    status = max(each.exit_status for each in outcomes)
+    if verb and any(each.left_alone for each in outcomes):
+        status = max(status, 1)
     for each in outcomes:
         spots = (f"blind at {spot.scope}: {spot.reason}" for spot in each.blind_spots)
         for message in (*filter(None, [each.error]), *spots, *(f"warning: {text}" for text in each.warnings)):
@@ -64,7 +66,9 @@ def _blocks(outcome: Outcome, verb: str | None) -> Iterator[str]:
     yield from (as_table(headers, rows) for headers, rows in tables.items() if rows)
     results = Counter(operation.result for operation in outcome.operations)
     parts = [f"{len(outcome.findings):,} {verb}"] if verb else [f"{n:,} {result}" for result, n in results.items()]
-    parts += [f"{len(outcome.advice):,} for the tool that owns it"] * bool(outcome.advice)
+    if outcome.advice:
+        parts.append(f"{len(outcome.advice):,} for the tool that owns it")
     parts = parts or ["error" if outcome.error else "nothing to write"]
-    parts += [f"{len(outcome.left_alone):,} left alone"] * bool(outcome.left_alone)
+    if outcome.left_alone:
+        parts.append(f"{len(outcome.left_alone):,} left alone")
     yield f"{outcome.name}: {', '.join(parts)}."

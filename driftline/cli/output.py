@@ -76,7 +76,7 @@ def value_text(value: str | None, width: int = 40) -> str:
 
 
 def as_table(headers: Sequence[str], rows: Rows, styled: bool | None = None) -> str:
-    """For a terminal, coloured and fitted to its width. For a pipe, plain columns that are never wrapped."""
+    """A table: coloured and fitted to a terminal, or in plain columns that are never wrapped for a pipe."""
     headers, rows = [printable(header) for header in headers], [[printable(cell) for cell in row] for row in rows]
     if (sys.stdout.isatty() if styled is None else styled) and len(rows) <= _MOST_STYLED_ROWS:
         return _styled_table(headers, rows)
@@ -102,7 +102,7 @@ def _styled_table(headers: Sequence[str], rows: Rows) -> str:
 
 
 def as_csv(headers: Sequence[str], rows: Rows) -> str:
-    """A cell that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Rows as CSV. A cell that a spreadsheet would run as a formula gets a leading apostrophe."""
     buffer = io.StringIO()
     for row in (headers, *rows):
         cells = map(printable, row)

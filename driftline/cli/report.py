@@ -124,4 +124,6 @@ def simulate(
         as_table(("SCAN EVERY", "MEAN DELAY (DAYS)", "WORST", "DETECTED"), delays),
         f"{back.came_back} of {back.rolled_back} rollbacks came back. No apply closes {back.never_closed} findings.",
     ]
-    emit("\n\n".join(blocks + [f"Explore it: driftline report --state-dir {state_dir}"] * bool(state_dir)))
+    if state_dir:
+        blocks.append(f"Explore it: driftline report --state-dir {state_dir}")
+    emit("\n\n".join(blocks))

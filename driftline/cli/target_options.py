@@ -60,7 +60,7 @@ class TargetOptions(NamedTuple):
         return path, config, StateDir(os.path.abspath(self.state_dir or config.state_dir or DEFAULT_STATE_DIR))
 
     def state(self) -> StateDir:
-        """Needs no config if the state directory is named, so that a broken config does not lock anyone out."""
+        """The state directory. If it is named no config is read, so that a broken one locks no one out."""
         return StateDir(os.path.abspath(self.state_dir)) if self.state_dir else self._settings()[2]
 
     def to_compare(self) -> Chosen:

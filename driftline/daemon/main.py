@@ -138,7 +138,7 @@ class Daemon:
 
     @contextmanager
     def history(self) -> Iterator[History]:
-        """One reader at a time: DuckDB would hand a second one the first one's copy, however old."""
+        """The history, for one reader at a time: DuckDB would hand a second one the first one's copy, however old."""
         with self._reading:
             if time.monotonic() - self._published_at > _PAGE_FRESHNESS:
                 self._service.store.database.publish()

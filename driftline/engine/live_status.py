@@ -86,7 +86,7 @@ class LiveStatus:
             )
 
     def result(self, now: int, with_findings: bool = True) -> TargetResult:
-        """Without the findings, its cost does not grow with their number."""
+        """The target's result. Without the findings, its cost does not grow with their number."""
         status = self.status(with_findings)
         result = describe(self.name, self.style, status, now)
         counts = result.counts if with_findings else counts_of(status.last, self.gauges(now).groups)

@@ -76,7 +76,7 @@ class Tracker:
         return Prior(self._clock(), self._ledger.sides, self._ledger.episodes.open, self._ledger.last.info)
 
     def _take_defaults(self, seen: Observation) -> bool:
-        """Returns whether every resource must be compared again: at the start, and under new defaults."""
+        """Put an observation's defaults in force. Returns whether they are new, so that all is compared again."""
         if seen.defaults is self._defaults or not is_comparable(seen, self._ledger):
             return False
         self._defaults = seen.defaults

@@ -68,7 +68,7 @@ class Tree(NamedTuple):
             return sorted(os.listdir(inside))
 
     def put(self, path: KeyPath, before: Entry | None, after: Entry | None) -> None:
-        """A file is replaced atomically. A folder that goes must be empty."""
+        """Make a path hold an entry, or nothing. A file is replaced atomically, and a folder must be empty to go."""
         with self._parent(path) as (folder, name):
             if after is None:
                 _remove(folder, name)
@@ -113,7 +113,7 @@ def _restyled(folder: int, name: str, before: Entry, after: Entry) -> bool:
 
 
 def _style(descriptor: int, entry: Entry) -> None:
-    """In this order, because a new owner clears the setuid bit and an ACL sets the mode."""
+    """Set the owner, the xattrs and then the mode: a new owner clears the setuid bit, and an ACL sets the mode."""
     info = os.fstat(descriptor)
     if entry.uid not in (-1, info.st_uid) or entry.gid not in (-1, info.st_gid):
         os.fchown(descriptor, entry.uid, entry.gid)

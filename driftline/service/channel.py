@@ -18,7 +18,7 @@ _PATIENCE = 3600
 
 @contextmanager
 def socket_address(state: StateDir) -> Iterator[str]:
-    """A socket's path may be only 107 bytes long, so it is named through a descriptor of its folder."""
+    """The socket's address. It may be only 107 bytes long, so it goes through a descriptor of the folder."""
     with closing(os.open(state.path, os.O_RDONLY | os.O_DIRECTORY)) as folder:
         yield f"/proc/self/fd/{folder}/{os.path.basename(state.socket)}"
 
@@ -29,7 +29,7 @@ def decode_message(data: bytes) -> Message:
 
 
 def ask_daemon(state: StateDir, message: Message) -> Reply | None:
-    """None if no daemon runs on this state directory."""
+    """The daemon's reply to a message, or None if no daemon runs on this state directory."""
     with socket.socket(socket.AF_UNIX) as connection:
         try:
             with socket_address(state) as address:

@@ -80,7 +80,7 @@ def fresh_history(state: StateDir) -> Iterator["History"]:
 
 
 def _is_copy_current(state: StateDir) -> bool:
-    """False also if the database was changed behind Driftline's back, as by a restore."""
+    """Whether the copy is newer than the database, which a restore may have changed behind Driftline's back."""
     try:
         return os.stat(state.history).st_ctime_ns >= os.stat(state.database).st_ctime_ns
     except OSError:
@@ -98,7 +98,7 @@ def status(state: StateDir, names: Sequence[str]) -> list[TargetResult]:
 
 
 def _unless_stale(result: TargetResult, stale_after: str | None) -> TargetResult:
-    """With no daemon to notice that a source has gone quiet, the reader must."""
+    """A result that is blind if its source has gone quiet. With no daemon to notice that, the reader must."""
     heard_at = from_datetime(result.last_success_at) if result.last_success_at else None
     cause = silence(stale_after, heard_at, now())
     if cause is None or any(spot.scope == "." for spot in result.blind_spots):

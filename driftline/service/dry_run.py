@@ -28,7 +28,7 @@ def _look(context: Context, name: str, target: Target, request: Request) -> Trac
 
 
 def _has_history(setup: Setup) -> bool:
-    """A target of the same name in another place is another target."""
+    """Whether the history has this target. One of the same name in another place is another target."""
     known = load_known(setup.state).targets.get(setup.name)
     return known is not None and known.actual == setup.target.actual and os.path.exists(setup.state.database)
 

@@ -24,7 +24,7 @@ class Exported(Struct):
 
 
 def export_history(state: StateDir, history: History, place: str, host: str | None) -> Exported:
-    """The destination itself says how far the last export got, so one that failed is finished by the next."""
+    """Export what the destination lacks. It says how far the last export got, so a failed one is finished."""
     history.start(list(history.layouts))
     done = Exported(host or socket.gethostname(), 0, dict.fromkeys(exchange.TABLES, 0))
     destination, store_id = Destination(place), exchange.store_id(history)

@@ -121,7 +121,7 @@ class Service:
         self.known = replace(self.known, targets=targets, origins=origins)
 
     def _each(self, definitions: Definitions, job: Callable[[Runner], None]) -> Reply:
-        """One failing target never stops the others."""
+        """Run a job on each target. One that fails never stops the others."""
         earlier = self._in_force()
         results: list[TargetResult] = []
         for runner in self.define(definitions):
@@ -155,7 +155,7 @@ class Service:
         return self.known.targets | {name: runner.target for name, runner in self.runners.items()}
 
     def _take_back(self, name: str, earlier: Target | None) -> None:
-        """A mistyped flag must not replace the definition that worked."""
+        """Put a target's earlier definition back: a mistyped flag must not replace the one that worked."""
         with self._defining:
             if earlier is not None:
                 self.define(Definitions({name: earlier}))
@@ -191,7 +191,7 @@ class Service:
         runner.run(capture)
 
     def prune(self) -> None:
-        """Pruning rewrites the file, so it waits until a tenth of the window, or a day, has run out."""
+        """Prune the history. That rewrites the file, so it waits until a tenth of `keep`, or a day, has run out."""
         if self.known.keep is None:
             return
         keep = micros(self.known.keep)
@@ -203,7 +203,7 @@ class Service:
             log.info("pruned the history older than %s", self.known.keep)
 
     def close(self) -> None:
-        """A copy that cannot be published is no reason to lose a result: the next reader asks for one."""
+        """Stop and publish. A copy that cannot be published loses no result: the next reader asks for one."""
         for runner in self.runners.values():
             runner.stop()
         try:

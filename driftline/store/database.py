@@ -21,7 +21,7 @@ def cause(error: Exception) -> str:
 
 
 class Database:
-    """The caller holds the state directory's lock. After a failure, the next use opens the file again."""
+    """The history's file, for the holder of the lock. After a failure, the next use opens it again."""
 
     def __init__(self, state: StateDir) -> None:
         self._state = state
@@ -94,7 +94,7 @@ class Database:
 
     @contextmanager
     def transaction(self, rewrites: bool = False) -> Iterator[Connection]:
-        """`rewrites` says that old values are being removed, and must not linger in the file's free blocks."""
+        """A transaction. `rewrites` says that old values are removed, and must not linger in free blocks."""
         with self.reading() as connection:
             self._mark_unpublished()
             if rewrites:
@@ -158,7 +158,7 @@ class Database:
             _remove(temporary)
 
     def _compact(self, connection: Connection) -> None:
-        """DuckDB never shrinks a file by much, so the live rows are copied to a new one."""
+        """Copy the live rows to a new file, because DuckDB never shrinks one by much."""
         with self._replacement() as path:
             with schema.connect(path) as fresh:
                 schema.upgrade(fresh, is_new=True)

@@ -21,7 +21,7 @@ class Outbox(NamedTuple):
     store: Store
 
     def subscribe(self, webhooks: Collection[str]) -> tuple[str, dict[str, int]]:
-        """Returns the store's id and each webhook's cursor. A new webhook starts now; the others are forgotten."""
+        """The store's id and each webhook's cursor. A new webhook starts now, and those not listed are forgotten."""
         self.store.layouts()
         with self.store.database.reading() as connection:
             known = dict(connection.execute("SELECT webhook, delivered FROM store.cursors").fetchall())

@@ -112,7 +112,7 @@ def open_history(path: str, traits: TraitsByName) -> Iterator[History]:
 
 
 def _distinct(names: list[str]) -> list[str]:
-    """A join may give two columns one name, and a row object cannot hold both."""
+    """Column names made unique: a join may give two columns one name, and a row object cannot hold both."""
     seen: list[str] = []
     for name in names:
         seen.append(next(n for i in range(len(names) + 1) if (n := f"{name}_{i}" if i else name) not in seen))

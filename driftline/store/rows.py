@@ -80,7 +80,7 @@ def snapshot_row(snapshot: Snapshot) -> Row:
 
 
 def snapshot_of(row: Row) -> Snapshot:
-    """From `taken_at` and then SNAPSHOT_COLUMNS."""
+    """A snapshot from a row of `taken_at` and then SNAPSHOT_COLUMNS."""
     return Snapshot(**dict(zip(Snapshot.__struct_fields__, row, strict=True)))
 
 

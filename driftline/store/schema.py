@@ -24,7 +24,7 @@ def sql(name: str) -> str:
 
 @cache
 def migrations() -> tuple[str, ...]:
-    """In order. A store's format version is the number of them that it has run."""
+    """The migrations, in order. A store's format version is the number of them that it has run."""
     names = sorted(entry.name for entry in (_SQL / "migrations").iterdir() if entry.name.endswith(".sql"))
     return tuple(sql(f"migrations/{name.removesuffix('.sql')}") for name in names)
 

@@ -29,7 +29,7 @@ class Store:
         self._layouts: dict[str, LayoutTraits] = {}
 
     def _catch_up(self, connection: Connection) -> None:
-        """After a failure there is no knowing what was committed, so ask again."""
+        """Read the last ids again after a failure, because there is no knowing what was committed."""
         if self._loaded_for != self.database.opened:
             self._last_snapshot_id, self.last_event_id = connection.execute(
                 "SELECT coalesce(max(snapshot_id), 0), (SELECT coalesce(max(id), 0) FROM store.audit) "

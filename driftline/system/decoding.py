@@ -61,5 +61,7 @@ def parse_file(path: str, parse: Callable[[str], T]) -> T:
         return parse(text := written_text(read_bytes(path, MAX_RECORD_BYTES)))
     except ParseError as error:
         near = text.split("\n")[max(0, error.line - 2) : error.line] if error.line else []
-        unseen = "; there is a no-break space here, as text pasted from a page has" * ("\xa0" in "".join(near))
-        raise ParseError(error.cause + unseen, error.line).in_file(printable(path)) from None
+        cause = error.cause
+        if "\xa0" in "".join(near):
+            cause += "; there is a no-break space here, as text pasted from a page has"
+        raise ParseError(cause, error.line).in_file(printable(path)) from None

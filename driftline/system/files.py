@@ -76,7 +76,7 @@ def documents_in(folder: str, on_error: Callable[[OSError], None] | None = None)
 
 
 def write_atomically(path: str, data: bytes, mode: int = 0o600, durable: bool = True) -> None:
-    """Readers see the old file or the new one, never a part."""
+    """Replace a file so that readers see the old one or the new one, never a part."""
     folder = os.path.dirname(path) or "."
     temporary = os.path.join(folder, f"{TEMPORARY_PREFIX}{os.urandom(6).hex()}")
     try:

@@ -51,7 +51,7 @@ class _Entry(NamedTuple):
 
 
 class Findings:
-    """Sorting is kept from one request to the next, and only the findings of one page are described."""
+    """The open findings, sorted. The order is kept between requests, and only one page of them is described."""
 
     def __init__(self, served: Served) -> None:
         self._served = served

@@ -81,7 +81,7 @@ def summarise(live: LiveTarget, now: int) -> TargetSummary:
 
 
 def commands_for(target: str, layout: LayoutTraits, finding: Finding, options: list[str]) -> list[SuggestedCommand]:
-    """Quoted for a POSIX shell, so that no key can run as a command when pasted."""
+    """The commands that suit a finding, quoted for a POSIX shell so that no key can run when pasted."""
 
     def command(purpose: str, verb: str, *flags: str) -> SuggestedCommand:
         key = ["--", finding.key] if finding.key.startswith("-") else [finding.key]

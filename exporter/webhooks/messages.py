@@ -37,7 +37,7 @@ def as_json(store_id: str, events: Sequence[Outgoing]) -> bytes:
 
 
 def as_slack(store_id: str, events: Sequence[Outgoing]) -> bytes:
-    """Names go in a plain-text block, where they can be neither markup, nor a link, nor a mention."""
+    """A Slack message. Names go in a plain-text block, where they can be neither markup, link nor mention."""
     counts = ", ".join(f"{count} {name}" for name, count in Counter(event.event for event in events).items())
     title = _escaped(f"Driftline on {socket.gethostname()}: {counts}")
     lines = [_slack_line(event) for event in events[:_SLACK_LINES]]

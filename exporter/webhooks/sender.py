@@ -73,7 +73,7 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 
 def _post(receiver: Receiver, store_id: str, events: Sequence[Outgoing]) -> _Failure | None:
-    """A failure's cause never holds the URL."""
+    """Deliver one message. A failure's cause never holds the URL."""
     body = (messages.as_slack if receiver.settings.format == "slack" else messages.as_json)(store_id, events)
     headers = {"Content-Type": "application/json", "User-Agent": f"driftline/{VERSION}"}
     headers["X-Driftline-Id"] = messages.message_id(store_id, events)

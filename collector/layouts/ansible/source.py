@@ -163,7 +163,7 @@ def _steps(run: Output) -> Iterator[_Step]:
 
 
 def _label(task: str, result: Output, index: int) -> str:
-    """An item may be, or hold, a secret. Only a plain name is used; otherwise its number."""
+    """The name of a loop's item. It may be, or hold, a secret, so one that is not plain gets its number."""
     label = result.get("_ansible_item_label", result.get(as_text(result.get("ansible_loop_var")) or "item"))
     if isinstance(label, dict):
         label = next((label[name] for name in ("name", "dest", "path", "key") if name in label), None)

@@ -15,7 +15,7 @@ class AttributesLayout(Layout):
         return (target.record or "").endswith(".infra")
 
     def recognises_record(self, target: Target, stored: LayoutTraits | None) -> bool:
-        """Any record that no other layout takes."""
+        """This layout takes any record that no other does."""
         return True
 
     def open(self, setup: Setup) -> Source:

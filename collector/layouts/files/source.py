@@ -115,7 +115,7 @@ class FilesSource(TreeSource):
         return self._texts.get(resource, content)
 
     def _inspect(self, resource: KeyPath, items: Items) -> Items:
-        """Only declarations hold fields. Those of other files are inspected with their texts."""
+        """Find the secrets in a link's target and in declared fields. Other fields are inspected with their texts."""
         if LINK in items and looks_secret(items[LINK]):
             items = items | {LINK: self._sealer.seal_value(resource, items[LINK])}
         return super()._inspect(resource, items) if self.record.kind is RecordKind.DECLARATIONS else items

@@ -86,7 +86,7 @@ class KubernetesSource(FeedSource):
         return reading
 
     def _fit_record(self, record: Reading, actual: Reading, known: Sides) -> Reading:
-        """Only the cluster can say that a custom kind has no namespace."""
+        """Key the manifests again once the cluster has shown that a custom kind has no namespace."""
         self._cluster_kinds.update(identity[0] for identity in known.actual if len(identity) == 2)
         if not self._manifests or self._record_built_for == self._cluster_kinds:
             return record

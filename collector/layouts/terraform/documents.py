@@ -138,7 +138,7 @@ def changed_instance(change: Values, side: str) -> Instance | None:
 
 
 def fill_unknown(after: Node, unknown: Node, before: Node) -> Node:
-    """A value that is unknown until apply is no difference, so it is taken to stay as it is."""
+    """The values after an apply. One that is unknown until then is no difference, so it stays as it is."""
     if unknown == "true":
         return before
     if isinstance(unknown, dict) and isinstance(after, dict):
@@ -153,14 +153,14 @@ def fill_unknown(after: Node, unknown: Node, before: Node) -> Node:
 
 
 def _counterpart(element: Node, index: int, earlier: list[Node]) -> Node:
-    """A set's elements move, so prefer the earlier one that agrees in all that is known."""
+    """The earlier element that matches one. A set's elements move, so one that agrees in all is preferred."""
     known = as_map(_without_blanks(element))
     agreeing = (each for each in earlier if known and all(_without_blanks(dig(each, n)) == v for n, v in known.items()))
     return next(agreeing, earlier[index] if index < len(earlier) else None)
 
 
 def _without_blanks(node: Node) -> Node:
-    """Providers write "", null, {} and [] for one another."""
+    """A node without "", null, {} and [], which providers write for one another."""
     if isinstance(node, dict):
         return {name: kept for name, member in node.items() if (kept := _without_blanks(member)) is not None} or None
     if isinstance(node, list):
@@ -176,7 +176,7 @@ def items_of(values: Node) -> Items:
 
 
 def sensitive_keys_of(instance: Instance) -> set[Key]:
-    """A provider may copy a sensitive value into an attribute that nothing marks."""
+    """An instance's sensitive keys, and those into which a provider has copied such a value unmarked."""
     items = items_of(instance.values) if instance.sensitive else {}
     marked = {value for name, value in items.items() if any(within(name, path) for path in instance.sensitive)}
     secrets = {value for value in marked if not is_trivial(value)}

@@ -47,7 +47,7 @@ def _restoring(tree: Tree, path: KeyPath, saved: Saved) -> Step:
 
 
 def undo(tracker: Tracker, options: ActionOptions, approved: Collection[str] | None) -> Outcome:
-    """What is restored leaves the backup, so the next undo goes one apply further back."""
+    """Restore the last backup. What is restored leaves it, so the next undo goes one apply further back."""
     view, home = tracker.view, tracker.view.state.backups(tracker.view.name)
     outcome, steps = plan = plan_undo(view, options)
     if (backup := Backup.last(home)) is None:
