@@ -24,7 +24,7 @@ class Text(NamedTuple):
             raise Unreadable(str(error.in_file(self.name))) from None
 
 
-def unpack(part: Fetched, limit_mb: int) -> str:
+def unpack(part: Fetched, limit_mb: int, errors: str) -> str:
     data = part.data
     try:
         if data.startswith(b"\x1f\x8b"):
@@ -36,7 +36,7 @@ def unpack(part: Fetched, limit_mb: int) -> str:
     if data.startswith(b"PK\x03\x04"):
         raise Unreadable(f"{part.name} is a zip file. For a saved plan, use `tofu show -json`; save a sheet as CSV")
     try:
-        text = _text(data)
+        text = written_text(data, errors)
     except ParseError as error:
         raise Unreadable(str(error.in_file(part.name))) from None
     if not text.strip():
@@ -44,14 +44,5 @@ def unpack(part: Fetched, limit_mb: int) -> str:
     return text
 
 
-def _text(data: bytes) -> str:
-    try:
-        return written_text(data)
-    except ParseError:
-        if b"\0" in data or data.lstrip().startswith((b"{", b"[")):
-            raise
-        return written_text(data.decode("cp1252", "replace").encode())  # What a spreadsheet on Windows calls CSV.
-
-
-def texts_of(fetched: Sequence[Fetched], limit_mb: int) -> list[Text]:
-    return [Text(part.name, unpack(part, limit_mb)) for part in fetched]
+def texts_of(fetched: Sequence[Fetched], limit_mb: int, errors: str) -> list[Text]:
+    return [Text(part.name, unpack(part, limit_mb, errors)) for part in fetched]

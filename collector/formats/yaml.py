@@ -47,7 +47,7 @@ class _Builder:
             cause = "YAML cannot be indented with tabs" if tabbed[0].lstrip(" ").startswith("\t") else error.problem
             raise ParseError(f"not valid YAML: {cause}", line + 1) from None
         except (yaml.YAMLError, UnicodeError):
-            raise ParseError("not valid YAML: it holds a control character") from None
+            raise ParseError("not valid YAML: it holds a control character, or bytes that are not UTF-8") from None
         return [node for node in nodes if node is not None]
 
     def _node(self, event: Any, path: KeyPath) -> Node:

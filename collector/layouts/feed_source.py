@@ -44,6 +44,8 @@ class FeedSource(Source):
 
     #: The kind of the record that a target names.
     written_record = RecordKind.DOCUMENT
+    #: What the codec does with bytes that do not decode.
+    decoding_errors = "strict"
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup, self._open_record(setup))
@@ -78,7 +80,7 @@ class FeedSource(Source):
         return self._transport.watchers(notify)
 
     def _texts(self, fetched: Sequence[Fetched]) -> list[Text]:
-        return texts_of(fetched, self.setup.target.max_output_mb)
+        return texts_of(fetched, self.setup.target.max_output_mb, self.decoding_errors)
 
     def _fetch(self, request: Request) -> Sequence[Fetched]:
         if request.handed_in or not request.everything:

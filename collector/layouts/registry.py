@@ -60,7 +60,7 @@ def layout_of_document(target: Target, data: bytes) -> LayoutTraits:
     """The layout that a target's settings imply, or else the one whose telltale comes first in its document."""
     if (stated := stated_layout(target)) and not stated.is_tree:
         return stated
-    text = unpack(Fetched("the input", data), target.max_output_mb)
+    text = unpack(Fetched("the input", data), target.max_output_mb, "surrogateescape")
     found = {layout.traits: at for layout in _ALL if (at := layout.recognises(text)) is not None}
     if not found:
         raise Unreadable(

@@ -9,7 +9,7 @@ from driftline.collector.tree.reader import TreeReading
 from driftline.schemas.errors import reason
 from driftline.schemas.keys import KeyPath
 from driftline.schemas.values import Items, plain_text
-from driftline.system.decoding import MAX_TEXT_BYTES, file_text
+from driftline.system.decoding import MAX_TEXT_BYTES, file_text, first_undecoded_line
 from driftline.system.files import OPEN_FILE
 
 _FIRST_READ = 4096
@@ -59,7 +59,7 @@ def value_of(data: bytes) -> str:
     if data.isascii() and b"\0" not in data:
         return data.decode().rstrip("\r\n")
     text = file_text(data)
-    if text is None or any("\udc80" <= character <= "\udcff" for character in text):
+    if text is None or first_undecoded_line(text):
         return "sha256:" + hashlib.sha256(data).hexdigest()
     return plain_text(text).rstrip("\r\n")
 

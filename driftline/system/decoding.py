@@ -1,6 +1,8 @@
-"""Bytes to text, however an editor saved them."""
+"""Turn bytes into text. This is the only module that decodes a file or a feed."""
 
 import codecs
+import json
+import re
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -35,19 +37,23 @@ def file_text(data: bytes) -> str | None:
     return None if "\0" in text else text
 
 
-def written_text(data: bytes) -> str:
-    """The text of a file that a person wrote, with LF line ends. A doubtful encoding is an error, not a guess."""
-    encoding = encoding_of(data)
-    if encoding == "utf-8" and b"\0" in data[:2] and len(data) % 2 == 0:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+def written_text(data: bytes, errors: str = "strict") -> str:
+    """The text of a record, a config or a feed, with LF line ends. `errors` is the codec's."""
+    codec = json.detect_encoding(data)
     try:
-        text = data.decode(encoding)
+        text = data.decode(codec, errors)
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ParseError(f"this is not {encoding.upper()} text: save the file as UTF-8", line) from None
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ParseError(f"this is not {error.encoding.upper()} text: save the file as UTF-8", line) from None
     if "\0" in text:
         raise ParseError("a NUL byte: this is not a text file", line_at(text, text.index("\0")))
     return text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def first_undecoded_line(text: str) -> int | None:
+    """The first line with bytes that were kept as they are, because they do not decode."""
+    match = re.search("[\udc80-\udcff]", text)
+    return line_at(text, match.start()) if match else None
 
 
 def line_at(text: str, offset: int) -> int:

@@ -35,7 +35,7 @@ FORMS = {
     "csv": CSV,
     "psql": CSV + "(3 rows)\n",
     "spreadsheet": ("Warehouses, as of Monday;;;\r\n\r\n" + SEMICOLONS).encode("utf-8-sig"),
-    "windows": ("sep=;\r\n" + SEMICOLONS).encode("cp1252"),
+    "windows": ("sep=;\r\n" + SEMICOLONS).encode(),
     "unicode text": SEMICOLONS.replace(";", "\t").encode("utf-16"),
     "properties": "\n\n".join("\n".join(f"{name}={value}" for name, value in row.items()) for row in ROWS),
 }
@@ -193,3 +193,21 @@ def test_a_real_postgresql_through_command_targets(postgres, watch):
     server.terminate()
     daemon.wait(lambda: daemon.metric("blind_spots") == 2)
     assert (ask("status").json["status"], len(sql("FROM open_drift"))) == ("blind", 2)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "name,v\nZoë,1\nold,{}\n",
+        '[{{"name": "Zoë", "v": 1}}, {{"name": "old", "v": "{}"}}]',
+        "name=Zoë\nv=1\n\nname=old\nv={}\n",
+    ],
+)
+def test_bytes_that_do_not_decode_keep_their_identity_and_garble_no_other_row(form):
+    def ingest(byte, *flags):
+        write({"rows": form.format("@").encode().replace(b"@", byte)})
+        return ask("ingest", "rows", "--key", "name", *flags)
+
+    assert "is not UTF-8" in ingest(b"\x81", "--baseline").target["notes"][0]
+    assert ingest(b"\x8d").values == {"old.v": ("\\x81", "\\x8d")}
+    assert {row["resource"] for row in sql("FROM current_state")} == {"Zoë", "old"}

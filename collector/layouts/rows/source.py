@@ -11,10 +11,13 @@ from driftline.schemas.errors import DriftlineError, Unreadable, nearest
 from driftline.schemas.keys import KeyPath, named, show_attribute
 from driftline.schemas.observation import Reading, RecordKind, Resources
 from driftline.schemas.values import NULL, UNMANAGED, Node, leaves
+from driftline.system.decoding import first_undecoded_line
 
 
 class RowsSource(FeedSource):
     written_record = RecordKind.PARTIAL_DOCUMENT
+    # One stray byte in a package's description must not blind the target, nor garble the other rows.
+    decoding_errors = "surrogateescape"
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
@@ -32,7 +35,12 @@ class RowsSource(FeedSource):
         resources = self._resources(texts, spelling, declared=False)
         if not resources:
             raise Unreadable(f"{texts[0].name} is empty: it has no rows")
-        return Feed(Reading(scopes=[()], resources=resources))
+        notes = [
+            f"{text.name}:{line} is not UTF-8, so its bytes are compared as they are: save it as UTF-8"
+            for text in texts
+            if (line := first_undecoded_line(text.text))
+        ]
+        return Feed(Reading(scopes=[()], resources=resources), notes=notes)
 
     def _resources(self, texts: list[Text], spelling: dict[str, str], declared: bool) -> Resources:
         resources: Resources = {}

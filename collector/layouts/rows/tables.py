@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from driftline.collector.formats import json, yaml
 from driftline.schemas.errors import ParseError, nearest
-from driftline.schemas.values import Node
+from driftline.schemas.values import Node, storable
 from driftline.system.decoding import MAX_TEXT_BYTES
 
 Row = dict[str, Node]
@@ -33,7 +33,10 @@ def read_rows(text: str, key: Sequence[str], declared: bool, is_yaml: bool) -> l
         return _listed(json.load(text), key)
     if all(_PROPERTY.fullmatch(line) for _, line in lines) and not first.startswith("sep="):
         blocks = re.split(r"\n\s*\n", text.strip())  # As `systemctl show` prints units.
-        return [(f"block {n}", dict(_PROPERTY.findall(block))) for n, block in enumerate(blocks, 1)]
+        return [
+            (f"block {n}", {name: storable(value) for name, value in _PROPERTY.findall(block)})
+            for n, block in enumerate(blocks, 1)
+        ]
     return list(_table(text, key, declared))
 
 
@@ -64,7 +67,7 @@ def _cells(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     try:
         for cells in reader:
             if any(cell.strip() for cell in cells):
-                yield reader.line_num, [cell.strip() for cell in cells]
+                yield reader.line_num, [storable(cell.strip()) for cell in cells]
     except csv.Error as error:
         raise ParseError(f"not valid CSV: {error}", reader.line_num) from None
 
