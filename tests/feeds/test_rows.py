@@ -211,3 +211,16 @@ def test_bytes_that_do_not_decode_keep_their_identity_and_garble_no_other_row(fo
     assert "is not UTF-8" in ingest(b"\x81", "--baseline").target["notes"][0]
     assert ingest(b"\x8d").values == {"old.v": ("\\x81", "\\x8d")}
     assert {row["resource"] for row in sql("FROM current_state")} == {"Zoë", "old"}
+
+
+def test_the_history_of_rows_can_be_compared_after_they_left_the_config():
+    other = '[target.other]\nactual = "tree"\n'
+    write({"driftline.toml": f'{other}[target.t]\nactual = "rows.csv"\nkey = "name"\n', "tree/a": "1"})
+    write({"rows.csv": "name,size\na,1\n"})
+    run("baseline")
+    write({"rows.csv": "name,size\na,2\n"})
+    run("scan")
+    write({"driftline.toml": other})
+    run("scan")
+    changes = ask("diff", "--from", "2").json["changes"]
+    assert [(change["key"], change["before"], change["after"]) for change in changes] == [("a.size", "1", "2")]
