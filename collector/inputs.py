@@ -46,6 +46,10 @@ class Input(Generic[T]):
         current = self._current(trusted=False)
         return None if current == self._signature else current
 
+    def forget(self) -> None:
+        """Count the file as changed."""
+        self._signature = UNTRUSTED
+
     def reload(self) -> T | None:
         """Read the file again. None if it is broken, which leaves the last good version in force."""
         self._signature = self._current(trusted=True)

@@ -2,21 +2,22 @@
 
 import re
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from driftline.collector.formats.base import Format
 from driftline.collector.formats.registry import format_for, record_format
 from driftline.collector.formats.trees import TreeFormat
-from driftline.collector.records.base import OneFileRecord, Place, place_in
+from driftline.collector.records.base import OneFileRecord, Place, RecordReading, place_in
 from driftline.collector.setup import Setup
 from driftline.collector.tree.file_reader import TYPES, checksum
+from driftline.collector.tree.reader import Accept
 from driftline.schemas.errors import ParseError, nearest
 from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, GROUP, LINK, MODE, OWNER, TYPE, Key, KeyPath
 from driftline.schemas.observation import Reading, RecordKind, Resources
 from driftline.schemas.rules import Rules
 from driftline.schemas.values import NULL, UNMANAGED, Items, Node, leaves
-from driftline.system.accounts import group_name, user_name
+from driftline.system.accounts import Accounts
 from driftline.system.decoding import parse_file
 
 _ATTRIBUTES = {"type": TYPE, "mode": MODE, "owner": OWNER, "group": GROUP, "link": LINK, "content": CONTENT}
@@ -34,13 +35,23 @@ class DeclarationsRecord(OneFileRecord):
     def __init__(self, setup: Setup, path: str) -> None:
         super().__init__(setup, path)
         self._contents: dict[KeyPath, bytes] = {}
+        self._accounts = Accounts()
 
     @property
     def kind(self) -> RecordKind:
         return RecordKind.DECLARATIONS
 
+    def read(self, paths: Sequence[KeyPath], accept: Accept | None) -> RecordReading:
+        if self._accounts.take_renamed():  # An owner that is declared by its number stands for another name now.
+            self._file.forget()
+        return super().read(paths, accept)
+
     def _load(self) -> Reading:
         resources, self._contents = load_declarations(self.path, self.setup.rules)
+        for items in resources.values():
+            for attribute, name_of in ((OWNER, self._accounts.user), (GROUP, self._accounts.group)):
+                if re.fullmatch(r"[0-9]{1,10}", items.get(attribute, "")):
+                    items[attribute] = name_of(int(items[attribute]))
         closed = (r for r, items in resources.items() if MODE in items and not int(items[MODE], 8) & stat.S_IROTH)
         return self._unless_empty(Reading(scopes=[()], resources=resources, marked=set(map(Key, closed))))
 
@@ -138,8 +149,6 @@ def _scalar(name: str, value: str) -> str:
         if not re.fullmatch(r"(?:0o|0)?[0-7]{3,4}", value):
             raise _Invalid(name, "a mode is three or four octal digits, such as 0644")
         return f"{int(value, 8):04o}"
-    if name in ("owner", "group") and re.fullmatch(r"[0-9]{1,10}", value):
-        return (user_name if name == "owner" else group_name)(int(value))
     if name == "sha256":
         if not re.fullmatch(r"[0-9a-fA-F]{64}", value):
             raise _Invalid(name, "a sha256 is 64 hexadecimal digits")

@@ -14,6 +14,7 @@ from driftline.collector.tree.selection import Selection
 from driftline.collector.tree.stat_cache import walker_for
 from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, LINK, MODE, TYPE, Key, KeyPath, printable
 from driftline.schemas.observation import Reading, RecordKind
+from driftline.system.accounts import Accounts
 from driftline.system.files import read_below
 
 #: A checkout keeps no owners, so a golden directory says nothing of them, nor of its own root.
@@ -23,7 +24,7 @@ _KEPT = (TYPE, MODE, LINK, CONTENT)
 class GoldenRecord(Record):
     def __init__(self, setup: Setup, path: str, selection: Selection) -> None:
         super().__init__(setup, path)
-        self._walker = walker_for(setup, path, FilesReader(), selection)
+        self._walker = walker_for(setup, path, FilesReader(Accounts()), selection)
         self.walkers = [self._walker]
         self._error: str | None = None
 

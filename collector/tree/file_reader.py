@@ -10,7 +10,7 @@ from driftline.collector.tree.reader import TreeReading
 from driftline.schemas.errors import reason
 from driftline.schemas.keys import CONTENT, GROUP, LINK, MODE, OWNER, TYPE, Key, KeyPath
 from driftline.schemas.values import Items, storable
-from driftline.system.accounts import group_name, user_name
+from driftline.system.accounts import Accounts
 from driftline.system.decoding import MAX_TEXT_BYTES
 from driftline.system.files import OPEN_FILE
 
@@ -31,11 +31,11 @@ def checksum(data: bytes) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _metadata(mode: int, uid: int, gid: int) -> Items:
+def _type_and_mode(mode: int) -> Items:
     items: Items = {TYPE: TYPES.get(stat.S_IFMT(mode), "other")}
     if not stat.S_ISLNK(mode):
         items[MODE] = f"{stat.S_IMODE(mode):04o}"
-    return items | {OWNER: user_name(uid), GROUP: group_name(gid)}
+    return items
 
 
 class FilesReader:
@@ -43,8 +43,12 @@ class FilesReader:
 
     follows_links = False
 
+    def __init__(self, accounts: Accounts) -> None:
+        self._accounts = accounts
+
     def _items(self, info: os.stat_result) -> Items:
-        return _metadata(info.st_mode, info.st_uid, info.st_gid).copy()
+        owners = {OWNER: self._accounts.user(info.st_uid), GROUP: self._accounts.group(info.st_gid)}
+        return _type_and_mode(info.st_mode) | owners
 
     def folder(self, out: TreeReading, path: KeyPath, info: os.stat_result) -> None:
         out.resources[path] = self._items(info)

@@ -2,12 +2,11 @@
 
 import grp
 import pwd
-from functools import lru_cache
+from collections.abc import Callable
 
 from driftline.schemas.values import storable
 
 
-@lru_cache(maxsize=4096)
 def user_name(uid: int) -> str:
     try:
         return storable(pwd.getpwuid(uid).pw_name)
@@ -15,9 +14,40 @@ def user_name(uid: int) -> str:
         return str(uid)
 
 
-@lru_cache(maxsize=4096)
 def group_name(gid: int) -> str:
     try:
         return storable(grp.getgrgid(gid).gr_name)
     except (KeyError, OverflowError):
         return str(gid)
+
+
+class Accounts:
+    """Gives names, and remembers each one that it gave, so that it can tell when one has changed."""
+
+    def __init__(self) -> None:
+        self._given: set[tuple[Callable[[int], str], int, str]] = set()
+        self._current: dict[tuple[Callable[[int], str], int], str] = {}
+
+    def user(self, uid: int) -> str:
+        return self._name(user_name, uid)
+
+    def group(self, gid: int) -> str:
+        return self._name(group_name, gid)
+
+    def _name(self, look_up: Callable[[int], str], number: int) -> str:
+        if (look_up, number) not in self._current:
+            self._current[look_up, number] = name = look_up(number)
+            self._given.add((look_up, number, name))
+        return self._current[look_up, number]
+
+    def refresh(self) -> None:
+        """Look each name up again at its next use."""
+        self._current.clear()
+
+    def take_renamed(self) -> bool:
+        """Whether a name that was given is no longer right. All that holds one must then be read again."""
+        self.refresh()
+        if all(look_up(number) == name for look_up, number, name in self._given):
+            return False
+        self._given.clear()
+        return True

@@ -10,6 +10,7 @@ import pytest
 
 from driftline.system.decoding import file_text
 from tests.support.commands import TREES, ask, run, spawn, sql
+from tests.support.faults import in_namespace
 from tests.support.files import stored_bytes, write
 
 
@@ -184,3 +185,15 @@ def test_a_dotted_field_may_be_declared_flat_under_a_format_rule():
     assert ask("check").values == {"kernel.tune:net.ipv4.ip_forward": ("0", "1")}
     assert run("apply", "--yes").code == 0
     assert Path("etc/kernel.tune").read_text() == "net.ipv4.ip_forward = 0\n"
+
+
+@pytest.mark.parametrize("record", [None, "a: {owner: 0}"])
+def test_the_daemon_follows_a_renamed_user(watch, record):
+    """The daemon has a mount namespace of its own, with the test's file in place of /etc/passwd."""
+    write({"passwd": "first:x:0:0::/:/bin/sh\n", "actual/a": "1", "r.yaml": record or ""})
+    write({"driftline.toml": '[target.t]\nactual = "actual"\n' + ('record = "r.yaml"' if record else "")})
+    watch(prefix=in_namespace("mount --bind passwd /etc/passwd"))
+    run("scan" if record else "baseline")
+    write({"passwd": "second:x:0:0::/:/bin/sh\n"})
+    assert ask("scan").values == ({} if record else dict.fromkeys([".:@owner", "a:@owner"], ("first", "second")))
+    assert sql("SELECT value FROM current_state WHERE key = 'a:@owner'") == [{"value": "second"}]

@@ -20,13 +20,15 @@ from driftline.collector.tree.reader import Progress, TreeReading
 from driftline.schemas.keys import CONTENT, LINK, MODE, TYPE, Key, KeyPath
 from driftline.schemas.observation import Document, Reading, RecordKind, Sides
 from driftline.schemas.values import Items
+from driftline.system.accounts import Accounts
 from driftline.system.decoding import MAX_TEXT_BYTES
 from driftline.system.files import read_below
 
 
 class FilesSource(TreeSource):
     def __init__(self, setup: Setup) -> None:
-        super().__init__(setup, FilesReader())
+        self._accounts = Accounts()
+        super().__init__(setup, FilesReader(self._accounts))
         self._sealer, self._texts = setup.sealer, setup.texts
 
     def _open_record(self, setup: Setup) -> Record:
@@ -42,6 +44,10 @@ class FilesSource(TreeSource):
         self._sealer.mark(record.marked)
         if self.record.kind is RecordKind.DECLARATIONS and (record.scopes or request.everything):
             self.selection.restrict(declared)
+            request = request._replace(paths=[()])
+        self._accounts.refresh()
+        # A renamed account changes no file. To ask after every name costs too much for each event.
+        if request.accept is None and self._accounts.take_renamed():
             request = request._replace(paths=[()])
         found = self._actual.read(request.paths, request.accept, request.progress)
         self._keep_actual_texts(found, declared, request.progress)
