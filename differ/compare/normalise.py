@@ -1,10 +1,10 @@
 """The spelling in which two scalars are compared, for each `compare` setting."""
 
-import operator
 import re
 from collections.abc import Callable
 from decimal import Decimal, DecimalException, localcontext
 
+from driftline.differ.compare.versions import satisfies
 from driftline.schemas.config import Compare
 from driftline.schemas.errors import ParseError
 from driftline.schemas.times import seconds
@@ -17,12 +17,6 @@ _QUANTITY = re.compile(rf"({_NUMBER})\s*([numkKMGTPE]i?)?B?")
 _SCALES = {"n": Decimal("1e-9"), "u": Decimal("1e-6"), "m": Decimal("1e-3"), "k": Decimal(1000)}
 _SCALES |= {unit: Decimal(1000**power) for power, unit in enumerate("KMGTPE", 1)}
 _SCALES |= {unit + "i": Decimal(1024**power) for power, unit in enumerate("KMGTPE", 1)}
-_VERSION = re.compile(r"v?(?:([0-9]{1,9}):)?([0-9]{1,18}(?:\.[0-9]{1,18})*)(.{0,200})")
-_PRERELEASE = re.compile(r"~|[-._]?(?:alpha|beta|rc|pre|dev|snapshot|[ab][0-9])", re.IGNORECASE)
-_CONSTRAINT = re.compile(r"\s*(>=|<=|==|!=|>|<|=|)\s*(\S+)\s*")
-_OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt, "!=": operator.ne}
-
-_Version = tuple[int, tuple[int, ...], bool, tuple[tuple[int, str], ...]]
 
 
 def _decimal(number: str, scale: Decimal) -> str | None:
@@ -55,28 +49,6 @@ def _duration(text: str) -> str | None:
     return f"{length:.9f}".rstrip("0").rstrip(".") + "s"
 
 
-def _version(text: str) -> _Version | None:
-    if (match := _VERSION.fullmatch(text.strip())) is None:
-        return None
-    numbers = [int(part) for part in match[2].split(".")]
-    while len(numbers) > 1 and numbers[-1] == 0:
-        numbers.pop()
-    tail = tuple((int(digits or -1), word) for digits, word in re.findall(r"([0-9]+)|([a-zA-Z]+)", match[3]))
-    return int(match[1] or 0), tuple(numbers), not _PRERELEASE.match(match[3]), tail
-
-
-def _satisfies(record: str, actual: str) -> bool:
-    found = _version(actual)
-    for clause in record.split(","):
-        match = _CONSTRAINT.fullmatch(clause)
-        wanted = _version(match[2]) if match else None
-        if match is None or wanted is None or found is None:
-            return False
-        if not _OPERATORS.get(match[1], operator.eq)(found, wanted):
-            return False
-    return True
-
-
 _READERS: dict[Compare, Callable[[str], str | None]] = {
     "number": _number,
     "boolean": lambda text: _TRUTH.get(text.lower()),
@@ -99,4 +71,4 @@ def normalise(value: str, compare: Compare | None) -> str:
 def equal(record: str, actual: str, compare: Compare | None) -> bool:
     if record == actual or normalise(record, compare) == normalise(actual, compare):
         return True
-    return compare == "version" and _satisfies(record, actual)
+    return compare == "version" and satisfies(record, actual)
