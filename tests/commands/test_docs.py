@@ -5,12 +5,15 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 import pytest
 
 import driftline
 from driftline.cli import COMMANDS
+from driftline.collector.formats import registry
+from driftline.collector.layouts.registry import LAYOUTS
 from driftline.config import load_config
 from driftline.schemas import config
 from tests.support.commands import COMMAND, REFERENCE, ask, run, spawn, sql
@@ -129,3 +132,19 @@ def test_the_python_example(reference, capsys):
     assert "machine.collector.count 3 5" in capsys.readouterr().out
     with pytest.raises(driftline.DriftlineError, match="no history"):
         driftline.status(Path("nowhere"))
+
+
+def test_the_configs_schema_names_every_format_layout_and_preset():
+    assert set(get_args(config.FormatName)) == set(registry.NAMES)
+    assert set(get_args(config.LayoutName)) == set(LAYOUTS)
+    assert set(get_args(config.PresetName)) == {name for layout in LAYOUTS.values() for name in layout.named_presets}
+
+
+def test_every_source_file_that_the_architecture_names_exists():
+    sources = [
+        str(path)
+        for folder in ("collector", "differ", "driftline", "exporter", "schemas")
+        for path in (ROOT / folder).rglob("*.py")
+    ]
+    named = set(re.findall(r"`([a-z_/]+\.py)`", page("architecture")))
+    assert [name for name in named if not any(source.endswith(f"/{name}") for source in sources)] == []
