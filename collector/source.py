@@ -14,10 +14,11 @@ from driftline.collector.setup import Setup
 from driftline.collector.tree.reader import Accept, Progress
 from driftline.collector.watcher import Notify, Watcher
 from driftline.schemas.defaults import Default, Defaults
+from driftline.schemas.documents import Document
 from driftline.schemas.errors import Unreadable
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import Key, KeyPath
-from driftline.schemas.observation import Document, Observation, Reading, Sides, SourceInfo
+from driftline.schemas.observation import Observation, Reading, Sides, SourceInfo
 from driftline.schemas.values import Items
 
 

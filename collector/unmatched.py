@@ -8,7 +8,7 @@ from driftline.schemas.errors import nearest
 from driftline.schemas.keys import CONTENT, Key, KeyPath, bare_name, position, within
 from driftline.schemas.observation import Sides
 from driftline.schemas.patterns import Pattern
-from driftline.schemas.values import Items, Node, decode
+from driftline.schemas.values import Items, decode, paths_in
 
 # Beyond this many files, a pattern for their fields gets the benefit of the doubt.
 _MAX_FILES_PARSED = 200
@@ -46,7 +46,7 @@ def _matches_items(pattern: Pattern, resource: KeyPath, items: Items) -> bool:
     return any(
         pattern.matches(Key(resource, path))
         for attribute, value in items.items()
-        for path in _paths(attribute, decode(value))
+        for path in paths_in(attribute, decode(value))
     ) or any(
         pattern.is_literal and pattern.stem[: len(resource + a)] == resource + a and _is_selector(pattern)
         for a in items
@@ -56,13 +56,3 @@ def _matches_items(pattern: Pattern, resource: KeyPath, items: Items) -> bool:
 def _is_selector(pattern: Pattern) -> bool:
     """An element picked by its position or key need not exist yet."""
     return any(name.startswith(position("")) for name in pattern.stem)
-
-
-def _paths(path: KeyPath, node: Node) -> Iterator[KeyPath]:
-    yield path
-    if isinstance(node, dict):
-        for name, member in node.items():
-            yield from _paths((*path, name), member)
-    elif isinstance(node, list):
-        for index, element in enumerate(node):
-            yield from _paths((*path, position(index)), element)

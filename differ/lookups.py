@@ -2,8 +2,9 @@
 
 from typing import Protocol
 
+from driftline.schemas.documents import Document
 from driftline.schemas.keys import Key, KeyPath
-from driftline.schemas.observation import Document, Verdict
+from driftline.schemas.observation import Verdict
 
 
 class Lookups(Protocol):

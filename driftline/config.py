@@ -137,6 +137,8 @@ def _checks(config: Config) -> Iterator[tuple[KeyPath, Callable[[str], object], 
         yield from (((*path, "ignore"), check, text.removeprefix("!")) for text in target.ignore)
         for index, rule in enumerate(target.rule):
             yield from (((*path, "rule", str(index), "match"), check, text) for text in rule.patterns)
+            for text in rule.ignore_lines or ():
+                yield (*path, "rule", str(index), "ignore_lines"), _check_expression, text
         for index, hook in enumerate(target.trigger):
             yield from (((*path, "trigger", str(index), "match"), check, text) for text in listed(hook.match))
         yield (*path, "trigger"), partial(_check_triggers, target), name
@@ -146,6 +148,15 @@ def _checks(config: Config) -> Iterator[tuple[KeyPath, Callable[[str], object], 
         yield from (
             ((*path, key), check_duration, v) for key in _DURATIONS if (v := getattr(table, key, None)) is not None
         )
+
+
+def _check_expression(text: str) -> None:
+    try:
+        re.compile(text)
+    except (re.error, OverflowError) as error:
+        raise ParseError(f"{text!r} is not a regular expression: {error}") from None
+    if re.search(text, "") and re.search(text, "any line at all"):
+        raise ParseError(f"{text!r} matches every line, so nothing of the file would be compared")
 
 
 def _check_path(text: str) -> None:

@@ -15,7 +15,7 @@ Severity = Literal["info", "warning", "critical"]
 Compare = Literal["default", "exact", "number", "boolean", "caseless", "set", "quantity", "duration", "version"]
 FormatName = Literal[
     "json", "yaml", "toml", "ini", "systemd", "env", "properties", "sysctl", "keywords",
-    "xml", "passwd", "group", "text"
+    "xml", "passwd", "group", "text", "ssh", "redis", "chrony", "logindefs", "mysql", "gitconfig", "assignments",
 ]  # fmt: skip
 
 LayoutName = Literal["attributes", "files", "terraform", "kubernetes", "ansible", "rows"]
@@ -40,6 +40,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
     ordered: bool | None = None
     sensitive: bool | None = None
     format: FormatName | None = None
+    #: Regular expressions for the lines of a file that are not compared.
+    ignore_lines: tuple[str, ...] | None = None
     immutable: bool | None = None
     policy: Policy | None = None
 

@@ -22,6 +22,21 @@ class Quoted(str):
     __slots__ = ()
 
 
+class Bare(str):
+    """The text of a scalar that its source marks as no text: a number, a boolean, a date or a tagged value."""
+
+    __slots__ = ()
+
+
+def is_same(one: Node, other: Node) -> bool:
+    """Whether two nodes are equal, and neither has text where the other has another type."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(is_same(member, other[name]) for name, member in one.items())
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(is_same, one, other))
+    return one == other and {type(one), type(other)} != {Bare, Quoted}
+
+
 def as_map(node: Node) -> dict[str, Node]:
     return node if isinstance(node, dict) else {}
 

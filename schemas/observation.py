@@ -90,20 +90,3 @@ class Sides(NamedTuple):
 
     record: Mapping[KeyPath, Items]
     actual: Mapping[KeyPath, Items]
-
-
-class Document(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What may be kept of a text file, with its secrets sealed."""
-
-    #: A keyed digest of the text without BOM and CR.
-    digest: str
-    #: None where the text cannot be redacted with confidence.
-    text: str | None = None
-    #: True if `text` is the whole truth, so that fields can be read from it at any time.
-    verbatim: bool = False
-    format: str | None = None
-    #: In the order of the file. None if the file has no known format or does not parse.
-    fields: tuple[tuple[KeyPath, str], ...] | None = None
-    #: The fields in the order that has a meaning in this format; a repeated one is listed each time.
-    order: tuple[KeyPath, ...] = ()
-    error: str | None = None

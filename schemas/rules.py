@@ -76,6 +76,10 @@ class Rules:
         }
         return Settings(**chosen) if chosen else _SILENT
 
+    def hides_fields_of(self, resource: KeyPath) -> bool:
+        """Whether a rule may make a field of a file sensitive."""
+        return any(match.rule.sensitive and match.pattern.may_match_fields_of(resource) for match in self._matches)
+
     def own_patterns(self) -> Iterator[tuple[str, Pattern]]:
         """The patterns that the user wrote, each with the word for what it is."""
         yield from (("ignore pattern", entry.pattern) for entry in self._ignores if entry.origin == "config")

@@ -3,12 +3,12 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from typing import Any, TypeAlias
 
 from driftline.schemas.config import listed
-from driftline.schemas.keys import KeyPath, named, printable, selector
+from driftline.schemas.keys import KeyPath, named, position, printable, selector
 
 #: A parsed document. Scalars keep their source text, so 1.10 and 0640 stay as typed.
 Node: TypeAlias = "str | list[Node] | dict[str, Node] | None"
@@ -53,7 +53,7 @@ def encode(node: Node) -> str:
     """A node as a value: a scalar as itself, a list or map as JSON."""
     if node is None:
         return NULL
-    return node if isinstance(node, str) else _json(node)
+    return str(node) if isinstance(node, str) else _json(node)
 
 
 def _json(node: Node) -> str:
@@ -117,7 +117,7 @@ def leaves(node: Node, path: KeyPath = ()) -> Iterator[tuple[KeyPath, str]]:
     """Flatten maps into items. A list stays one item, because its elements have no names."""
     if isinstance(node, dict) and node:
         for name, member in node.items():
-            yield from leaves(member, (*path, named(name)))
+            yield from leaves(member, (*path, named(str(name))))
     else:
         yield path, encode(node)
 
@@ -142,3 +142,23 @@ def by_key(elements: list[Node], list_key: str | tuple[str, ...]) -> dict[str, N
 def declared_value(value: str) -> str:
     """A written record's value as an attribute file would give it: null is unmanaged, and final line ends go."""
     return UNMANAGED if value == NULL else value.rstrip("\r\n")
+
+
+def paths_in(path: KeyPath, node: Node) -> Iterator[KeyPath]:
+    """A value's path, and that of each part of it."""
+    yield path
+    if isinstance(node, dict):
+        for name, member in node.items():
+            yield from paths_in((*path, name), member)
+    elif isinstance(node, list):
+        for index, element in enumerate(node):
+            yield from paths_in((*path, position(index)), element)
+
+
+def without_lines(text: str, expressions: Sequence[str] | None) -> str:
+    """A text without the lines in which any of these regular expressions is found."""
+    if not expressions:
+        return text
+    searches = [re.compile(expression).search for expression in expressions]
+    lines = re.findall(r".*\n|.+", text)
+    return "".join(line for line in lines if not any(search(plain_text(line).rstrip("\n")) for search in searches))

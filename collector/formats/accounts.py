@@ -1,7 +1,5 @@
 """What /etc/passwd and /etc/group share. An account is one field, so a new one is one finding."""
 
-from collections import Counter
-
 from driftline.collector.formats.lines import LineFormat
 from driftline.collector.formats.statements import LineEntry, statements
 from driftline.schemas.errors import ParseError
@@ -29,11 +27,19 @@ class AccountFormat(LineFormat):
             entries.append(LineEntry((name,), account, statement.spot(len(name) + 1)))
         return entries
 
-    def barriers(self, entries: list[LineEntry]) -> set[KeyPath]:
+    def families(self, entries: list[LineEntry]) -> list[str | None]:
         """Of accounts that share a number the first gives it its name, and NIS lines act where they stand."""
-        numbers = {entry.name: dig(entry.value, self.columns[1]) for entry in entries}
-        shared = Counter(numbers.values())
-        return {name for name, number in numbers.items() if shared[number] > 1 or name[0].startswith(("+", "-"))}
+        numbers = (as_text(dig(entry.value, self.columns[1])) for entry in entries)
+        return [
+            None if entry.name[0].startswith(("+", "-")) or not number.isdigit() else number.lstrip("0")
+            for entry, number in zip(entries, numbers, strict=True)
+        ]
+
+    def context(self, text: str, entries: list[LineEntry]) -> dict[tuple[str, KeyPath], str]:
+        """glibc passes over comments and blank lines, but pwck and musl do not."""
+        lines = text.removesuffix("\n").split("\n")
+        strays = [line for line in lines if line.lstrip().startswith("#") or not line.strip()] if text else []
+        return super().context(text, entries) | {("a comment or a blank line", ()): repr(strays)}
 
     def spell(self, value: Node, like: str) -> str:
         """A column that keeps its value keeps its spelling."""

@@ -1,20 +1,28 @@
 """What a format is, and what it gives back."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
+from driftline.schemas.documents import Meaning
 from driftline.schemas.keys import BRACKET, KeyPath, bare_name, bracketed, position
 from driftline.schemas.nodes import Part, item_over
-from driftline.schemas.values import Node, leaves
+from driftline.schemas.values import Items, Node, plain_text
+from driftline.system.decoding import first_undecoded_line
+
+#: A first line that looks like a comment, and says how the file is to be read.
+_DIRECTIVE = re.compile(r"#(?:!|cloud-|include|#\s*template:|ps1).*")
 
 
 class Fields(NamedTuple):
     """What a text holds."""
 
-    fields: tuple[tuple[KeyPath, str], ...]
-    #: The fields in the order that has a meaning.
-    order: tuple[KeyPath, ...] = ()
+    fields: Items
+    meaning: Meaning
+    #: For some fields, another spelling of the value that a declaration may use.
+    literals: Mapping[KeyPath, str] = MappingProxyType({})
 
 
 class Spot(NamedTuple):
@@ -62,6 +70,9 @@ class Format(ABC):
     secret_members: tuple[str, ...] = ()
     #: Whether a line of one word is a field. In a closed file that word may be a secret.
     reads_bare_words = False
+    #: Whether every program that reads this format passes over a BOM, and over a CR at the end of a line.
+    skips_bom = False
+    skips_cr = False
 
     def recognises(self, name: str, text: str) -> bool:
         """Whether a file that no format claims by its path is plainly in this one."""
@@ -69,7 +80,22 @@ class Format(ABC):
 
     @abstractmethod
     def parse(self, text: str) -> Fields | None:
-        """The fields of a text. None if the format has no fields."""
+        """The fields of a text without BOM and CRs. None if the format has no fields."""
+
+    def read(self, text: str, codec: str) -> Fields | None:
+        """The fields of a file's text as it was saved, which is part of its meaning."""
+        plain = plain_text(text)
+        if (parsed := self.parse(plain)) is None:
+            return None
+        directive = _DIRECTIVE.match(plain)
+        context = {
+            "its encoding": f"{codec} {first_undecoded_line(text) is None}",
+            "its first line, which is a directive": directive[0] if directive else "",
+            "its BOM": "" if self.skips_bom else str(text.startswith("\ufeff")),
+            "its line ends": "" if self.skips_cr else _carriage_returns(text),
+        }
+        parsed.meaning.context.update({(label, ()): value for label, value in context.items()})
+        return parsed
 
     @abstractmethod
     def locate(self, text: str) -> Spots:
@@ -106,11 +132,6 @@ def spot_path(field: KeyPath) -> KeyPath:
     return tuple(bare_name(segment).removeprefix(BRACKET) for segment in field)
 
 
-def from_tree(tree: Node, order: Iterable[KeyPath] = ()) -> Fields:
-    items = () if tree == {} else leaves(tree)
-    return Fields(tuple((field_path(path), value) for path, value in items), tuple(order))
-
-
 def spliced(text: str, splices: Iterable[Splice]) -> str:
     pieces, at = [], 0
     for start, end, replacement in sorted(splices, key=lambda splice: splice[:2]):
@@ -131,3 +152,10 @@ def line_end(text: str, offset: int) -> int:
 def final_newline(text: str) -> str:
     """What a text needs before a line can be added to it."""
     return "\n" if text and not text.endswith("\n") else ""
+
+
+def _carriage_returns(text: str) -> str:
+    """Which lines end in a CR."""
+    if text.count("\r\n") in (0, text.count("\n")):
+        return "all" if "\r\n" in text else "none"
+    return "\n".join(line for line in text.split("\n") if line.endswith("\r"))

@@ -2,73 +2,101 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 
 from driftline.collector.formats.lines import LineFormat
-from driftline.collector.formats.statements import LineEntry, Statement, likely_statements, statements
+from driftline.collector.formats.statements import LineEntry, likely_statements, statements
 from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import KeyPath, bare_name, position
+from driftline.schemas.nodes import as_text
 from driftline.schemas.values import Node, encode
 
 _SECTION = re.compile(r"\[([^\]]+)\]\s*(?:[#;].*)?")
 _ASSIGNMENT = re.compile(r"([^=:\[][^=]*?)\s*=\s*(.*)|([^=:\[\s][^=:]*?)\s*:\s*(.*)")
 _FLAG = re.compile(r"[\w.-]+|[!.@]include\w*\s+\S.*")
-_PLAIN_ASSIGNMENT = re.compile(r"[A-Za-z_][\w.-]*\s*=(?!=).*[^\\{(]|[A-Za-z_][\w.-]*\s+=\s*")
 #: The value of a key that stands alone.
 SET = "(set)"
 
+_SAMBA_SYNONYMS = ("writable", "writeable", "public", "browsable", "browseable", "path", "directory", "exec", "preexec")
+
+
+class Sections:
+    """Names sections as they come. [Peer] and [Route] may come many times, and each is a thing of its own."""
+
+    def __init__(self) -> None:
+        self.current: KeyPath = ()
+        self._seen: Counter[str] = Counter()
+
+    def enter(self, name: str) -> KeyPath:
+        self.current = (name, position(self._seen[name])) if self._seen[name] else (name,)
+        self._seen[name] += 1
+        return self.current
+
 
 class Ini(LineFormat):
+    """Many programs read this, each in its own dialect. A change is harmless only if it is so in all of them."""
+
     name = "ini"
-    paths = r".*\.(?:ini|cnf|repo|desktop)|(?:.*/)?\.?gitconfig"
-    reads_bare_words = True
+    paths = r".*\.(?:ini|repo|desktop)"
+    reads_bare_words = skips_cr = True
 
     def recognises(self, name: str, text: str) -> bool:
-        if not name.endswith((".conf", ".cfg")) or (first := next(likely_statements(text), None)) is None:
-            return False
-        is_heading = re.fullmatch(r"\[[^\]]+\]\s*", first) is not None
-        return is_heading or all(map(_PLAIN_ASSIGNMENT.fullmatch, likely_statements(text)))
-
-    def statements(self, text: str) -> Iterator[Statement]:
-        return statements(text, "#;")
+        first = next(likely_statements(text), "")
+        return name.endswith((".conf", ".cfg")) and re.fullmatch(r"\[[^\]]+\]\s*", first) is not None
 
     def continues(self, line: str) -> bool:
         """Whether an indented line is the rest of the value above it. In most dialects `key = value` is not."""
         return re.match(r"[\w .-]+=(?!=)", line) is None
 
+    def exact(self, line: str, separator: str, value: str, is_deeper: bool) -> str:
+        """The exact value of a statement. `is_deeper` says that it is indented more than the one above it."""
+        if separator == ":":
+            value = line
+        return f"{value} (indented)" if is_deeper else value
+
     def entries(self, text: str) -> list[LineEntry]:
         """A comment after a value stays part of it, because many programs read it so."""
         entries: list[LineEntry] = []
-        sections: Counter[str] = Counter()
-        section: KeyPath = ()
+        sections = Sections()
         indent: int | None = None
-        for statement in self.statements(text):
+        for statement in statements(text, "#;"):
             line, depth = statement.text.strip(), len(statement.text) - len(statement.text.lstrip())
             assignment = _ASSIGNMENT.fullmatch(line) if len(line) < 100_000 else None
+            is_deeper = indent is not None and depth > indent
             if header := _SECTION.fullmatch(line):
-                name = header[1].strip()
-                # [Peer] and [Route] may come many times, and each is a thing of its own.
-                section = (name, position(sections[name])) if sections[name] else (name,)
-                sections[name] += 1
-                entries.append(LineEntry(section, {}, statement.spot(depth)))
+                entries.append(LineEntry(sections.enter(header[1].strip()), {}, statement.spot(depth)))
                 indent = None
-            elif indent is not None and depth > indent and self.continues(line):
-                key, value, spot = entries[-1]
-                entries[-1] = LineEntry(key, f"{value}\n{line}", spot._replace(end=statement.end))
+            elif is_deeper and self.continues(line):
+                key, value, spot, _ = entries[-1]
+                spot = spot._replace(end=statement.end)
+                entries[-1] = LineEntry(key, f"{value}\n{line}", spot, text[spot.start : spot.end])
             elif assignment:
-                group = 1 if assignment[1] else 3
-                spot = statement.spot(depth + assignment.start(group + 1))
-                entries.append(LineEntry((*section, assignment[group]), assignment[group + 1], spot))
+                group, separator = (1, "=") if assignment[1] else (3, ":")
+                value, spot = assignment[group + 1], statement.spot(depth + assignment.start(group + 1))
+                exact = self.exact(statement.text, separator, value, is_deeper)
+                entries.append(LineEntry((*sections.current, assignment[group]), value, spot, exact))
                 indent = depth
             elif _FLAG.fullmatch(line):
-                entries.append(LineEntry((*section, line), SET, statement.spot(len(statement.text))))
+                spot = statement.spot(len(statement.text))
+                entries.append(LineEntry((*sections.current, line), SET, spot, "(set, with no value)"))
                 indent = None
             else:
                 raise ParseError("expected `[section]` or `key = value`", statement.line)
         return entries
 
-    def barriers(self, entries: list[LineEntry]) -> set[KeyPath]:
-        return {entry.name for entry in entries if "include" in entry.name[-1].lower()}
+    def family(self, entry: LineEntry) -> str | None:
+        if entry.value == {}:
+            return entry.name[0].lower()
+        key, section = entry.name[-1].lower(), entry.name[:-1][:1]
+        if "include" in key or re.search(r"\$|%\(", as_text(entry.value)):
+            return None
+        # Samba, whose keys hold spaces, has many synonyms. A flag may be the negation of another key.
+        has_synonyms = " " in key or entry.value == SET or section == ("global",) or key in _SAMBA_SYNONYMS
+        return repr((*map(str.lower, section), "" if has_synonyms else key.replace("-", "_")))
+
+    def context(self, text: str, entries: list[LineEntry]) -> dict[tuple[str, KeyPath], str]:
+        headings = (text[entry.spot.start : entry.spot.end].strip() for entry in entries if entry.value == {})
+        unusual = [heading for heading in headings if not re.fullmatch(r"\[\S(?:.*\S)?\]", heading)]
+        return super().context(text, entries) | {("what stands around a section's name", ()): "\n".join(unusual)}
 
     def section_of(self, field: KeyPath) -> KeyPath:
         return field[:-1]

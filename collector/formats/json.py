@@ -10,6 +10,7 @@ from driftline.collector.formats.splicer import Splicer
 from driftline.collector.formats.trees import TreeFormat
 from driftline.collector.formats.value_writer import ValueWriter
 from driftline.schemas.errors import DuplicateKey, ParseError
+from driftline.schemas.nodes import Bare
 from driftline.schemas.values import JSON_LITERAL, MAX_DEPTH, Node, decode, storable
 
 
@@ -23,10 +24,11 @@ class Integer(str):
     __slots__ = ()
 
 
-def load(text: str, integer: type[str] = str) -> Node:
+def load(text: str, integer: type[str] = str, bare: type[str] = str) -> Node:
+    """`integer` is the type of whole numbers, and `bare` that of other numbers and of booleans."""
     try:
-        return to_node(
-            json.loads(text, parse_int=integer, parse_float=str, parse_constant=str, object_pairs_hook=_unique)
+        return _to_node(
+            json.loads(text, parse_int=integer, parse_float=bare, parse_constant=bare, object_pairs_hook=_unique), bare
         )
     except json.JSONDecodeError as error:
         raise ParseError(f"not valid JSON: {_cause(error)}", error.lineno) from None
@@ -62,16 +64,16 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-def to_node(parsed: Any, depth: int = 0) -> Node:
+def _to_node(parsed: Any, bare: type[str], depth: int = 0) -> Node:
     if isinstance(parsed, str):
         return storable(parsed)
     if depth > MAX_DEPTH:
         raise RecursionError
     if isinstance(parsed, dict):
-        return {storable(name): to_node(member, depth + 1) for name, member in parsed.items()}
+        return {storable(name): _to_node(member, bare, depth + 1) for name, member in parsed.items()}
     if isinstance(parsed, list):
-        return [to_node(element, depth + 1) for element in parsed]
-    return None if parsed is None else str(parsed).lower()
+        return [_to_node(element, bare, depth + 1) for element in parsed]
+    return None if parsed is None else bare(str(parsed).lower())
 
 
 def _as_yaml(text: str) -> Spots:
@@ -97,6 +99,9 @@ class Json(TreeFormat):
 
     def load(self, text: str) -> Node:
         return load(text)
+
+    def typed(self, text: str) -> Node:
+        return load(text, Bare, Bare)
 
     def locate(self, text: str) -> Spots:
         try:

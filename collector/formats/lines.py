@@ -1,7 +1,9 @@
 """What the formats with one statement on a line share: each entry knows its place, so an edit is exact."""
 
+import re
 from abc import abstractmethod
-from collections.abc import Container, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 
 from driftline.collector.formats.base import (
@@ -18,22 +20,50 @@ from driftline.collector.formats.base import (
     spot_path,
 )
 from driftline.collector.formats.statements import LineEntry
+from driftline.schemas.documents import Meaning
 from driftline.schemas.keys import KeyPath, bare_name
 from driftline.schemas.nodes import ABSENT, item_over
 from driftline.schemas.values import Node, decode, encode
+
+#: A program with a fixed buffer reads the rest of a longer line, even of a comment, as a statement.
+_LONGEST_SAFE_LINE = 1000
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
+_UNUSUAL_SPACE = re.compile(r"[^\S \t]|[\u200b\ufeff]")
 
 
 class LineFormat(Format):
     #: What stands between a name and its value in a new statement.
     separator = " = "
+    #: Whether `entries` knows what a backslash at the end of a line does.
+    joins_lines = False
 
     @abstractmethod
     def entries(self, text: str) -> list[LineEntry]:
         """The statements of a text, in their order."""
 
-    def barriers(self, entries: list[LineEntry]) -> Container[KeyPath]:
-        """The names that no other may cross, such as an include. Between them, different names may be in any order."""
-        return ()
+    def identity(self, name: KeyPath) -> str:
+        """The name under which the file's program knows an entry, whichever way it is spelled."""
+        return repr(name)
+
+    def family(self, entry: LineEntry) -> str | None:
+        """Entries of different families cannot affect each other, so they may swap. None may affect any other."""
+        return None
+
+    def families(self, entries: list[LineEntry]) -> Iterable[str | None]:
+        return map(self.family, entries)
+
+    def context(self, text: str, entries: list[LineEntry]) -> dict[tuple[str, KeyPath], str]:
+        """What counts although no entry holds it. Programs differ most in what they take for a space or a line."""
+        odd = [line for line in text.split("\n") if len(line) > _LONGEST_SAFE_LINE or _is_odd(line)]
+        continued = [] if self.joins_lines else re.findall(r"(?m)^.*\\[ \t]*\n.*", text)
+        return {
+            ("a line with an unusual space, a control character or great length", ()): "\n".join(odd),
+            ("a line that ends in a backslash, or the one after it", ()): "\n".join(continued),
+        }
+
+    def literal(self, value: str) -> str:
+        """A value without the quotes and escapes of this format, as a declaration may give it."""
+        return value
 
     def section_of(self, field: KeyPath) -> KeyPath:
         return ()
@@ -51,27 +81,22 @@ class LineFormat(Format):
         return name + self.separator + self.spell(value, "")
 
     def parse(self, text: str) -> Fields:
-        """A repeated name becomes a list, so its order is kept."""
+        """The fields of a text. A repeated name becomes a list, so its order is kept."""
         entries = self.entries(text)
         filled = {self.section_of(entry.name) for entry in entries if entry.value != {}}
-        fields = tuple(
-            (field, encode(_value_of(own)))
-            for field, own in _by_field(entries).items()
-            if not (own[0].value == {} and own[0].name in filled)
-        )
-        return Fields(fields, self._order(entries))
-
-    def _order(self, entries: list[LineEntry]) -> tuple[KeyPath, ...]:
-        barriers = self.barriers(entries)
-        order: list[KeyPath] = []
-        run: list[KeyPath] = []
-        for entry in entries:
-            if entry.name in barriers:
-                order += [*sorted(run), field_path(entry.name)]
-                run = []
-            elif entry.value != {}:
-                run.append(field_path(entry.name))
-        return tuple(order + sorted(run)) if order else ()
+        fields, literals, exact, spellings = {}, {}, {}, Counter[str]()
+        for field, own in _by_field(entries).items():
+            if own[0].value == {} and own[0].name in filled:
+                continue
+            fields[field] = encode(_value_of(own))
+            if len(own) == 1 and (literal := self.literal(fields[field])) != fields[field]:
+                literals[field] = literal
+            identity = self.identity(own[0].name)
+            spellings[identity] += 1  # Of two spellings of one name, it matters which comes first.
+            values = (encode(entry.value) if entry.exact is None else entry.exact for entry in own)
+            exact[field] = (f"{identity} {spellings[identity]}", "\n".join(values))
+        sequence = tuple(zip((self.identity(entry.name) for entry in entries), self.families(entries), strict=True))
+        return Fields(fields, Meaning(exact, sequence, self.context(text, entries)), literals)
 
     def locate(self, text: str) -> Spots:
         spots: Spots = {}
@@ -97,6 +122,11 @@ class DottedFormat(LineFormat):
     def declared_field(self, spelled: KeyPath) -> KeyPath:
         """`net.ipv4.ip_forward: 0` may be declared flat."""
         return tuple(".".join(spelled).split("."))
+
+
+def _is_odd(line: str) -> bool:
+    is_comment = line.lstrip(" \t").startswith("#")
+    return bool(_CONTROL.search(line) or (not is_comment and _UNUSUAL_SPACE.search(line)))
 
 
 def _by_field(entries: list[LineEntry]) -> dict[KeyPath, list[LineEntry]]:

@@ -10,6 +10,7 @@ from driftline.collector.formats.base import Splice, Spot, Spots, line_end, line
 from driftline.collector.formats.trees import same_kind
 from driftline.collector.formats.value_writer import ValueWriter
 from driftline.schemas.keys import KeyPath
+from driftline.schemas.nodes import is_same
 from driftline.schemas.values import Node, encode
 
 _LINE_END = re.compile(r"[ \t]*[,;]?[ \t]*(?:(?:#|//).*)?$", re.MULTILINE)
@@ -62,7 +63,7 @@ class Splicer:
         return ""
 
     def changed(self, path: KeyPath, spot: Spot, old: Node, new: Node, in_flow: bool) -> Iterator[Splice]:
-        if old == new:
+        if is_same(old, new):
             return
         written = self.text[spot.value_start : spot.end]
         if (splices := self.inside(path, old, new, in_flow or written.startswith(("{", "[")))) is not None:
@@ -75,7 +76,7 @@ class Splicer:
             return [
                 _Member((*path, name), name, self.spots.get((*path, name)), old.get(name), new.get(name), name in new)
                 for name in old | new
-                if (*path, name) in self.spots or name not in old or old[name] != new.get(name)
+                if (*path, name) in self.spots or name not in old or not is_same(old[name], new.get(name))
             ]
         members = []
         matcher = SequenceMatcher(None, list(map(encode, old)), list(map(encode, new)), autojunk=False)

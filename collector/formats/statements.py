@@ -30,6 +30,8 @@ class LineEntry(NamedTuple):
     name: KeyPath
     value: Node
     spot: Spot
+    #: The value as strictly as the file's program reads it, if `value` is looser than that.
+    exact: str | None = None
 
 
 def statements(text: str, comments: str, joiner: str | None = None) -> Iterator[Statement]:
@@ -65,3 +67,13 @@ def ends_in_backslash(line: str) -> bool:
 def likely_statements(text: str) -> Iterator[str]:
     """The statements of a `.conf` or `.cfg` file whose grammar is not known yet."""
     return (match[1] for match in re.finditer(r"^[ \t]*([^\s#;].*)", text, re.MULTILINE))
+
+
+def single_spaced(text: str) -> str:
+    """Words as a program splits them. Quotes and escapes may protect spaces, so with those the text stays as it is."""
+    return text.strip(" \t") if re.search(r"""["'\\]""", text) else " ".join(text.split())
+
+
+def words(text: str) -> frozenset[str]:
+    """A table of names, written as a paragraph."""
+    return frozenset(text.split())

@@ -6,15 +6,21 @@ from collections.abc import Iterator
 from typing import Any
 
 from driftline.collector.formats.base import Spot, Spots
+from driftline.collector.formats.statements import statements
 from driftline.collector.formats.trees import TreeFormat, same_kind
+from driftline.collector.formats.value_writer import as_json_literal
 from driftline.schemas.errors import ParseError, SkipFinding
 from driftline.schemas.keys import KeyPath, show_attribute
-from driftline.schemas.nodes import Quoted
+from driftline.schemas.nodes import Bare, Quoted, is_same
 from driftline.schemas.values import JSON_LITERAL, MAX_DEPTH, Node, storable
 
 _PART = r"""(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')"""
 _DOTTED = rf"{_PART}(?:[ \t]*\.[ \t]*{_PART})*"
-_STATEMENT = re.compile(rf"[ \t]*(?:(\[\[?)[ \t]*({_DOTTED})[ \t]*\]|({_DOTTED})[ \t]*=)")
+_STATEMENT = re.compile(rf"[ \t]*(?:(\[\[?)[ \t]*({_DOTTED})[ \t]*\]|({_DOTTED})[ \t]*=[ \t]*)")
+_TOKEN = re.compile(
+    r"""\"{3}(?:[^\\]|\\.)*?\"{3,5}|'{3}.*?'{3,5}|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+'|#[^\n]*|[^"'#\[\]{}\s]+|.""",
+    re.DOTALL,
+)
 # Python's parser turns these into values that no longer show how they were typed.
 _RESPELLED = re.compile(r"\b0[xob][0-9a-fA-F]|[0-9]_[0-9]|[=,\[]\s*(?:\+[0-9]|-0\b)|[0-9]:[0-9]{2}:[0-9]")
 
@@ -26,7 +32,7 @@ def parse_plain(text: str, **options: Any) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         cause, _, where = str(error).partition(" (at ")
         line = int(number[0]) if (number := re.search(r"\d+", where)) else text.count("\n") + 1
-        keys = list(_keys(text))
+        keys = [(path, spot.line) for path, spot in _keys(text)]
         again = next((path for path, at in keys if at == line), None)
         first = next((at for path, at in keys if path == again), line)
         if again and first < line:
@@ -50,22 +56,25 @@ def _to_node(value: Any, depth: int) -> Node:
     return str(value.as_string()) if hasattr(value, "as_string") else str(value).lower()
 
 
-def _keys(text: str) -> Iterator[tuple[KeyPath, int]]:
+def _keys(text: str) -> Iterator[tuple[KeyPath, Spot]]:
     """The tables and keys that begin a line. The tables of an array are numbered."""
     table: KeyPath = ()
     counts: dict[KeyPath, int] = {}
-    for number, line in enumerate(text.split("\n"), 1):
-        if (match := _STATEMENT.match(line)) is None:
+    end = 0
+    for statement in statements(text, "#"):
+        if statement.start < end or (match := _STATEMENT.match(text, statement.start)) is None:
             continue
+        end = match.end() if match[1] else _value_end(text, match.end())
+        spot = Spot(statement.line, statement.start, match.end(), end)
         parts = tuple(part.strip("\"'") for part in re.findall(_PART, match[2] or match[3]))
         if match[1] == "[[":
             counts[parts] = counts.get(parts, -1) + 1
             if counts[parts] == 0:
-                yield parts, number
+                yield parts, spot
             table = (*parts, str(counts[parts]))
         elif match[1]:
             table = parts
-        yield table if match[1] else table + parts, number
+        yield table if match[1] else table + parts, spot
 
 
 def _update(container: Any, old: Any, new: Any) -> None:
@@ -75,9 +84,9 @@ def _update(container: Any, old: Any, new: Any) -> None:
     for name, value in after.items():
         if name not in before and isinstance(container, list):
             container.append(_value(value, None))
-        elif name not in before or (value != before[name] and not same_kind(value, before[name])):
+        elif name not in before or (not is_same(value, before[name]) and not same_kind(value, before[name])):
             container[name] = _value(value, container[name] if name in before else None)
-        elif value != before[name]:
+        elif not is_same(value, before[name]):
             _update(container[name], before[name], value)
 
 
@@ -90,16 +99,31 @@ def _value(node: Node, like: object) -> Any:
         return [_value(element, None) for element in node]
     if node is None:
         raise SkipFinding("TOML has no null")
+    if isinstance(node, Bare) and (literal := as_json_literal(node)):
+        return tomlkit.value(literal)
     is_text = isinstance(like, str) or isinstance(node, Quoted)
     return tomlkit.value(node) if JSON_LITERAL.fullmatch(node) and not is_text else str(node)
 
 
-def _with_quotes(node: Node, typed: Any) -> Node:
+def _with_types(node: Node, typed: Any) -> Node:
     if isinstance(node, dict):
-        return {name: _with_quotes(member, typed and typed.get(name)) for name, member in node.items()}
+        return {name: _with_types(member, typed and typed.get(name)) for name, member in node.items()}
     if isinstance(node, list):
-        return list(map(_with_quotes, node, typed))
-    return Quoted(node) if isinstance(typed, str) else node
+        return list(map(_with_types, node, typed))
+    return Quoted(node) if isinstance(typed, str) else Bare(node)
+
+
+def _value_end(text: str, start: int) -> int:
+    """Where the value that starts at an offset ends. A list or a string may run over many lines."""
+    depth, end = 0, start
+    for token in _TOKEN.finditer(text, start):
+        if depth <= 0 and token[0].startswith(("\n", "#")):
+            break
+        if token[0] in ("[", "{", "]", "}"):
+            depth += 1 if token[0] in "[{" else -1
+        if not token[0].isspace():
+            end = token.end()
+    return end
 
 
 class Toml(TreeFormat):
@@ -118,10 +142,13 @@ class Toml(TreeFormat):
             return tree
 
     def locate(self, text: str) -> Spots:
-        return {path: Spot(line) for path, line in reversed(list(_keys(text)))}
+        return dict(reversed(list(_keys(text))))
+
+    def typed(self, text: str) -> Node:
+        return _with_types(self.load(text), parse_plain(text))
 
     def tree(self, text: str) -> Node:
-        return _with_quotes(self.load(text), parse_plain(text))
+        return self.typed(text)
 
     def rewrite(self, text: str, new: Node) -> str:
         import tomlkit

@@ -3,8 +3,8 @@
 import re
 from abc import ABC, abstractmethod
 
-from driftline.schemas.nodes import Quoted
-from driftline.schemas.values import Node
+from driftline.schemas.nodes import Bare, Quoted
+from driftline.schemas.values import JSON_LITERAL, Node
 
 _BARE = re.compile(r"[\w/][\w./@+-]*(?::[\w./@+-]+)*|-[0-9][0-9.]*")
 _BARE_NAME = re.compile(r"\w[\w./@+-]*")
@@ -27,7 +27,9 @@ class ValueWriter(ABC):
         return "null" if node is None else self.scalar(node, like, indent)
 
     def scalar(self, text: str, like: str, indent: str) -> str:
-        """A scalar is quoted if what it replaces was."""
+        """A scalar keeps its own type. If it has none, it is quoted if what it replaces was."""
+        if isinstance(text, Bare) and (literal := self.literal(text)):
+            return literal
         if like.startswith("'") and "'" not in text and text.isprintable():
             return f"'{text}'"
         is_bare = self.bare.fullmatch(text) and text.lower() != "null"
@@ -35,9 +37,18 @@ class ValueWriter(ABC):
             return text
         return self.quoted(text)
 
+    def literal(self, text: Bare) -> str | None:
+        """How this format spells a scalar that is no text, if it can."""
+        return as_json_literal(text)
+
     def member(self, name: str | None, node: Node, indent: str | None, like: str = "") -> str:
         """A member of a map or, without a name, an element of a list. With an indent it has lines of its own."""
         return ("" if name is None else self.name(name) + self.assignment) + self.value(node, like)
 
     def name(self, name: str) -> str:
         return name if _BARE_NAME.fullmatch(name) else self.quoted(name)
+
+
+def as_json_literal(text: str) -> str | None:
+    """A number or a boolean as JSON and TOML spell it."""
+    return text.lower() if JSON_LITERAL.fullmatch(text.lower()) else None

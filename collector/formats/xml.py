@@ -13,18 +13,21 @@ from driftline.collector.formats.base import (
     Spot,
     Spots,
     Wanted,
-    from_tree,
     line_end,
     line_start,
     spliced,
     spot_path,
 )
 from driftline.collector.formats.statements import likely_statements
+from driftline.collector.formats.trees import fields_of_tree
+from driftline.schemas.documents import Meaning
 from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import KeyPath
 from driftline.schemas.values import MAX_DEPTH, Node
 
 _ATTRIBUTE = re.compile(r"""\s+([^\s=/>]+)\s*=\s*("[^"]*"|'[^']*')""")
+#: Bytes that do not decode stay distinct, and keep their offsets.
+_AS_LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
 _START_TAG = re.compile(rf"<[^\s/>]+(?:{_ATTRIBUTE.pattern})*+\s*/?>")
 
 
@@ -44,17 +47,23 @@ class _Element:
         if not name.startswith("@"):
             self.texts.append([])
 
-    def node(self) -> Node:
+    def node(self, exact: bool) -> Node:
+        """The value. `exact` keeps the spaces around text, though not those that only stand between elements."""
         if self.is_verbatim:
             return self.texts[0][0]
-        texts = ["".join(pieces).strip() for pieces in self.texts]
+        texts = ["".join(pieces) for pieces in self.texts]
+        has_text = any(text.strip() for text in texts)
+        if not exact:
+            texts = [text.strip() for text in texts]
+        elif len(texts) > 1 and not any(text.strip(" \t\n") for text in texts):
+            texts = []
         if not self.members:
             return texts[0]
         node: dict[str, Node] = {
-            name: found[0].node() if len(found) == 1 else [each.node() for each in found]
+            name: found[0].node(exact) if len(found) == 1 else [each.node(exact) for each in found]
             for name, found in self.members.items()
         }
-        if any(texts):
+        if has_text or (exact and any(texts)):
             node["#text"] = texts[0] if len(texts) == 1 else [*texts]
         return node
 
@@ -69,14 +78,16 @@ class _Element:
 
 class _Reader:
     def __init__(self, text: str) -> None:
-        self._text, self._data = text, text.encode("utf-8", "replace")
+        self._text, self._data = text, text.translate(_AS_LATIN_1).encode("utf-8", "replace")
         self._offset = self._byte = 0
         self._paths: list[KeyPath] = [()]
         self.root = _Element(Spot(1))
         self._stack = [self.root]
         #: Each element's path, in the order of the text.
         self.order: list[KeyPath] = []
+        self.declaration = "1.0 utf-8 False"
         self._parser = parser = expat.ParserCreate("utf-8")
+        parser.XmlDeclHandler = self._declared
         parser.StartElementHandler = self._start
         parser.EndElementHandler = self._end
         parser.StartDoctypeDeclHandler = self._doctype
@@ -94,6 +105,9 @@ class _Reader:
         self._offset, self._byte = self._offset + len(self._data[self._byte : byte].decode()), byte
         return Spot(self._parser.CurrentLineNumber, self._offset, self._offset, self._offset)
 
+    def _declared(self, version: str, encoding: str | None, standalone: int) -> None:
+        self.declaration = f"{version} {(encoding or 'utf-8').lower()} {standalone == 1}"
+
     def _characters(self, data: str) -> None:
         self._stack[-1].texts[-1].append(data)
 
@@ -101,6 +115,8 @@ class _Reader:
         member = _Element(spot, value)
         member.is_verbatim = True
         self._stack[-1].add(name, member)
+        if not name.startswith("@"):
+            self.order.append((*self._paths[-1], name))
 
     def _start(self, name: str, attributes: dict[str, str]) -> None:
         spot = self._here()
@@ -132,13 +148,20 @@ class _Reader:
 class Xml(Format):
     name = "xml"
     paths = r".*\.(?:xml|plist)|(?:.*/)?(?:dbus-1|fonts)/.*\.conf"
+    skips_bom = skips_cr = True
 
     def recognises(self, name: str, text: str) -> bool:
         return name.endswith((".conf", ".cfg")) and next(likely_statements(text), "").startswith("<?xml")
 
     def parse(self, text: str) -> Fields:
         reader = _Reader(text)
-        return from_tree(reader.root.node(), reader.order)
+        fields, exact = (fields_of_tree(reader.root.node(exact)) for exact in (False, True))
+        context: dict[tuple[str, KeyPath], str] = {
+            ("its XML declaration", ()): reader.declaration,
+            ("space that it says to preserve", ()): text if "xml:space" in text else "",
+        }
+        sequence = tuple((repr(path), None) for path in reader.order)
+        return Fields(fields.fields, Meaning(exact.meaning.exact, sequence, context))
 
     def locate(self, text: str) -> Spots:
         return dict(_Reader(text).root.spots(()))

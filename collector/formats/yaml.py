@@ -7,12 +7,13 @@ from typing import Any
 
 import yaml
 
-from driftline.collector.formats.base import Splice, Spot, Spots, final_newline
+from driftline.collector.formats.base import Fields, Splice, Spot, Spots, final_newline
 from driftline.collector.formats.splicer import Splicer
-from driftline.collector.formats.trees import TreeFormat
+from driftline.collector.formats.trees import TreeFormat, fields_of_tree
 from driftline.collector.formats.value_writer import ValueWriter
 from driftline.schemas.errors import DuplicateKey, ParseError
 from driftline.schemas.keys import KeyPath
+from driftline.schemas.nodes import Bare
 from driftline.schemas.values import MAX_DEPTH, Node, encode, storable
 
 #: How many nodes aliases may add to a file.
@@ -20,15 +21,31 @@ MAX_ALIASED_NODES = 1_000_000
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")
+#: What YAML 1.1 or 1.2 reads as a boolean, a number or a time, unless it is quoted.
+_NO_TEXT = re.compile(
+    r"(?i:y|n|yes|no|on|off|true|false|[-+]?\.(?:inf|nan))|=|[-+]?0[xob][0-9a-fA-F_]+"
+    r"|[0-9]{4}-[0-9]+-[0-9]+(?:[Tt ].*)?"
+    r"|[-+]?(?:[0-9][0-9_:]*(?:\.[0-9_]*)?|\.[0-9_]+)(?:[eE][-+]?[0-9]+)?"
+)
+_STANDARD_TAG = re.compile(r"!|tag:yaml\.org,2002:(?:str|int|float|bool|null|timestamp|binary|map|seq|set|omap|pairs)")
 
 
 def load_all(text: str) -> list[Node]:
     return _Builder(text, None).documents()
 
 
+def _as_one(documents: list[Node]) -> Node:
+    """The value of a text: one document as itself, and several as a list."""
+    return documents if len(documents) > 1 else documents[0] if documents else {}
+
+
 class _Builder:
-    def __init__(self, text: str, spots: Spots | None) -> None:
+    def __init__(self, text: str, spots: Spots | None, bare: type[str] = str) -> None:
+        """`bare` is the type of scalars that are no text."""
         self._text = text
+        self._bare = bare
+        #: What has a meaning, and is not in the nodes: versions, the tags of types, and empty documents.
+        self.context: list[str] = []
         self._events: Iterator[Any] = yaml.parse(text, _LOADER)
         self._spots = spots
         self._line_starts = [] if spots is None else [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
@@ -40,7 +57,7 @@ class _Builder:
     def documents(self) -> list[Node]:
         try:
             starts = (event for event in self._events if isinstance(event, yaml.DocumentStartEvent))
-            nodes = [self._node(next(self._events), ()) for _ in starts]
+            nodes = [self._document(start) for start in starts]
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line if error.problem_mark else 0
             tabbed = self._text.split("\n")[line : line + 1] or [""]
@@ -48,7 +65,24 @@ class _Builder:
             raise ParseError(f"not valid YAML: {cause}", line + 1) from None
         except (yaml.YAMLError, UnicodeError):
             raise ParseError("not valid YAML: it holds a control character, or bytes that are not UTF-8") from None
+        if len(nodes) != 1:
+            self.context.append(f"{len(nodes) > 1} {nodes.count(None)}")
         return [node for node in nodes if node is not None]
+
+    def _document(self, start: Any) -> Node:
+        if start.version:
+            self.context.append(str(start.version))
+        return self._node(next(self._events), ())
+
+    def _scalar(self, event: Any, tag: str | None) -> Node:
+        if tag:
+            return self._bare(storable(f"{tag} {event.value}"))
+        is_plain = not event.style and not (event.tag or "").endswith(":str")
+        if is_plain and event.value in _NULLS:
+            return None
+        if self._bare is not str and is_plain and _NO_TEXT.fullmatch(event.value):
+            return self._bare(event.value)
+        return storable(event.value)
 
     def _node(self, event: Any, path: KeyPath) -> Node:
         line = event.start_mark.line + 1
@@ -58,15 +92,17 @@ class _Builder:
         before, deepest_outside = self._nodes, self._deepest
         self._nodes, self._deepest = self._nodes + 1, len(path)
         # A tag such as !Ref or !vault is part of the meaning. The standard ones only name a type.
-        tag = event.tag if event.tag and event.tag != "!" and not event.tag.startswith("tag:yaml.org") else None
+        tag = event.tag and event.tag.replace("tag:yaml.org,2002:", "!!")
+        if tag and _STANDARD_TAG.fullmatch(event.tag):
+            self.context.append(f"{path} {tag}")
+            tag = None
         node: Node
         if isinstance(event, yaml.ScalarEvent):
             self._end = event.end_mark
-            is_null = not event.style and event.value in _NULLS and not (event.tag or "").endswith(":str")
-            node = storable(f"{tag} {event.value}") if tag else None if is_null else storable(event.value)
+            node = self._scalar(event, tag)
         else:
             node = self._map(path) if isinstance(event, yaml.MappingStartEvent) else self._list(path)
-            node = {storable(tag): node} if tag else node
+            node = {self._bare(storable(tag)): node} if tag else node
         if event.anchor:
             self._anchors[event.anchor] = (node, self._nodes - before, self._deepest - len(path))
         self._deepest = max(self._deepest, deepest_outside)
@@ -116,6 +152,7 @@ class _Builder:
         for event in self._children():
             line, key = event.start_mark.line + 1, self._node(event, (*path, ""))
             name = storable(event.value) if isinstance(event, yaml.ScalarEvent) else storable(encode(key))
+            name = self._bare(name) if key is None or isinstance(key, Bare) else name
             value_event = next(self._events)
             value = self._node(value_event, (*path, name))
             if name == "<<" and not getattr(event, "style", None):
@@ -141,6 +178,13 @@ class _Writer(ValueWriter):
         if like.startswith("|") and fits_a_block:
             return "\n".join(["|" if text.endswith("\n") else "|-", *(line and f"{indent}  {line}" for line in lines)])
         return super().scalar(text, like, indent)
+
+    def literal(self, text: Bare) -> str | None:
+        return (
+            str(text)
+            if _NO_TEXT.fullmatch(text) or self.bare.fullmatch(text.removeprefix("!").replace(" ", ""))
+            else None
+        )
 
     def member(self, name: str | None, node: Node, indent: str | None, like: str = "") -> str:
         if indent is None or not (isinstance(node, dict) and node):
@@ -170,11 +214,19 @@ class _Splicer(Splicer):
 class Yaml(TreeFormat):
     name = "yaml"
     paths = r".*\.ya?ml"
+    skips_bom = True
 
     def load(self, text: str) -> Node:
-        """The value of a text: one document as itself, and several as a list."""
-        documents = load_all(text)
-        return documents if len(documents) > 1 else documents[0] if documents else {}
+        return _as_one(load_all(text))
+
+    def typed(self, text: str) -> Node:
+        return _as_one(_Builder(text, None, Bare).documents())
+
+    def parse(self, text: str) -> Fields:
+        builder = _Builder(text, None, Bare)
+        parsed = fields_of_tree(_as_one(builder.documents()))
+        parsed.meaning.context["its documents, its version or a type's tag", ()] = "\n".join(builder.context)
+        return parsed
 
     def locate(self, text: str) -> Spots:
         spots: Spots = {}

@@ -50,6 +50,10 @@ class Record(ABC):
         candidates = (*self._versions(path, stored, limit), b"")
         return next((data for data in candidates if self.setup.sealer.stands_for(path, stored, checksum(data))), None)
 
+    def with_present_secrets(self, path: KeyPath, stored: str) -> bytes | None:
+        """A file of which the record holds all but the secrets, with the secrets that it has now."""
+        return None
+
     def _versions(self, path: KeyPath, stored: str, limit: int) -> Iterable[bytes]:
         """What a file's bytes may be."""
         return ()

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
@@ -24,7 +26,8 @@ from driftline.schemas.keys import (
 from driftline.schemas.observation import Reading, RecordKind, Resources
 from driftline.schemas.traits import LayoutTraits
 from driftline.statedir.writing import store_file
-from driftline.system.files import read_bytes
+from driftline.system.decoding import MAX_TEXT_BYTES
+from driftline.system.files import read_below, read_bytes
 
 FORMAT = 1
 _MAX_BYTES = 4 << 30
@@ -125,14 +128,19 @@ class TreeBaseline(BaselineRecord):
 
 
 class FileBaseline(TreeBaseline):
-    """A baseline of files. Their bytes come from the kept texts."""
+    """A baseline of files. Their bytes come from the kept texts, and the secrets in them from the actual files."""
 
     @property
     def kind(self) -> RecordKind:
         return RecordKind.FILE_BASELINE
 
     def _versions(self, path: KeyPath, stored: str, limit: int) -> Iterable[bytes]:
-        document = self.setup.texts.get(path, stored)
-        if document is None or document.text is None:
-            return ()
-        return [document.text.encode(name, "replace") for name in ("utf-8", "utf-16-le", "utf-16-be")]
+        return self.setup.texts.restore(path, stored, partial(self._present, path), exactly=True)
+
+    def with_present_secrets(self, path: KeyPath, stored: str) -> bytes | None:
+        return next(self.setup.texts.restore(path, stored, partial(self._present, path), exactly=False), None)
+
+    def _present(self, path: KeyPath) -> bytes:
+        with suppress(OSError):
+            return read_below(self.setup.target.actual or "", path, MAX_TEXT_BYTES)
+        return b""

@@ -1,123 +1,101 @@
-"""Recognise secrets by their name or their look. When in doubt, it is one."""
+"""Find the secrets in a text: beside their names, by their surroundings, and by their randomness."""
 
 import re
-from collections.abc import Callable
-from functools import lru_cache
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
 
-_SECRET_WORDS = re.compile(
-    r"\w*(?:passwords?|passwd|passphrase|secrets?|tokens?|credentials?|apikey|privatekey|accesskey|secretkey|authkey)\d*"
-    r"|(?:root|bind|db|admin|require|user|smtp|key|store|ssh)?(?:pass|pw)|pwd|psk|creds|authorization|masterauth"
-)
-# A name that ends in one of these says something about a secret without being one.
-_ABOUT = frozenset(
-    "age algorithm allowed at attempts auth authentication bits changes cmd command count days dir directory enable "  # noqa: SIM905
-    "enabled encryption endpoint env expiration expiry file files format header helper interval len length lifetime "
-    "limit location login max method min mode name names namespace path period policy prompt provider ref required "
-    "retries rotation rounds seconds size store timeout tries ttl type uri url arn version".split()
-)
-_HARMLESS_KEYS = frozenset(
-    "authorized cache foreign gpg hash host hot idempotency index list partition primary pub public range routing "  # noqa: SIM905
-    "row shard sort topology unique".split()
-)
-_NOT_A_VALUE = frozenset(("", "true", "false", "yes", "no", "on", "off", "none", "null", "x", "*", "!", "{}", "[]"))
-_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+from driftline.collector.formats.base import line_end
+from driftline.collector.secrets.named_values import Span, block_below, named_values
+from driftline.collector.secrets.names import is_public_name, is_reference
+from driftline.collector.secrets.tables import listed_words, patterns_for
+from driftline.schemas.values import SEALED
 
-_HINTS: tuple[str, ...] = ("pass", "secret", "token", "key", "cred", "pw", "psk", "auth", "://", "$", "bearer")
-_HINTS += ("akia", "asia", "_pat_", "ghp_", "gho_", "ghs_", "glpat-", "xox", "eyj", "sk_live")
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]*(?:PRIVATE KEY|Static key)|PuTTY-User-Key-File|AGE-SECRET-KEY-")
-_CREDENTIAL = re.compile(
-    r"(?<=://)[^\s/@:]{0,200}:[^\s@]{1,500}(?=@)|(?<=://)[\w-]{16,500}(?=@)"  # in a URL
-    r"|(?<=hooks\.slack\.com/)\S+"
-    r"|\$(?:[156y7]|2[abxy]|apr1|argon2\w{1,2}|gy)\$[^\s:]{8,}"  # a password hash
-    r"|(?<=[Bb]earer )[\w.~+/=-]{8,}"
-    r"|\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}|(?:gh[pos]_|github_pat_|glpat-|xox[abprs]-|sk_live_)[\w-]{10,})"
-    r"|\beyJ[\w-]{8,4000}\.[\w-]{8,}\.[\w-]+"
-)
-_NAME_THEN_VALUE = re.compile(r"""(?<![\w.-])([\w.-]{2,100})(?=(["'\]]*[ \t]*(?:=>|[=:>(])[ \t]*|["']?[ \t]+)(\S+))""")
-_COMMENT = re.compile(r"\s*(?:#|;|//|/?\*|<!--)")
-_SECRET_FILE = re.compile(
-    r".*\.(?:key|p12|pfx|jks|keytab)|\.?(?:netrc|pgpass|htpasswd|opasswd|g?shadow-?)|id_[a-z0-9]+"
-)
-#: A name without one of these is neither a secret's name nor that of a secret file.
-_SECRET_FILE_HINT = re.compile("pass|secret|token|key|cred|pw|psk|auth|p12|pfx|jks|netrc|shadow|id_")
+_PUBLIC_BLOCK = re.compile(r"-----BEGIN [A-Z0-9 ]{1,40}-----(?:[^-]|-(?!----))*+")
+_LONG_WORD = re.compile(r"(?<![A-Za-z0-9+/_-])[A-Za-z0-9+/_-]{24,200}+(?![A-Za-z0-9+/_-])")
+_CHARACTER_RUN = re.compile(r"[a-z]+|[A-Z]+|[0-9]+")
+_KUBERNETES_SECRET = re.compile(r"""^[ \t]*"?kind"?:[ \t]*["']?Secret["']?,?[ \t]*$""", re.MULTILINE)
+_SECRET_DATA = re.compile(r"""^[ \t]*"?(?:data|stringData)"?:[ \t]*""", re.MULTILINE)
+#: A value without one of these is a short, plain word, which nothing but its name can give away.
+_MORE_THAN_A_WORD = re.compile(r"[^\w\n.-]|[\w.-]{16}")
 
 
-@lru_cache(maxsize=65536)
-def is_secret_name(name: str, last: bool = True) -> bool:
-    """`last` is false for the name of a section, where `key` says too little: kms_key.main.rotation."""
-    words = [word.lower() for word in _WORDS.findall(name)]
-    if not words or words[-1] in _ABOUT:
+def secrets_in(text: str) -> list[Span]:
+    """Where the secrets of a file's text are, in order and without overlaps."""
+    return merged([*_recognised(text, spaced=True), *_random_tokens(text), *_kubernetes_secrets(text)])
+
+
+def looks_secret(value: str, name: str = "") -> bool:
+    """Whether a value holds a credential, whatever it is called. On one line it may be prose."""
+    if not may_look_secret(value):
         return False
-    if last and words[-1] in ("key", "keys") and not _HARMLESS_KEYS.intersection(words[-2:-1]):
+    if holds_private_key(value) or any(_recognised(value, spaced="\n" in value)):
         return True
-    return any(map(_SECRET_WORDS.fullmatch, words)) or any(
-        word == "key" and before in ("private", "api", "access") for before, word in pairwise(words)
-    )
+    return any(_random_tokens(value)) and not is_public_name(name)
 
 
-def is_secret_file(path: tuple[str, ...]) -> bool:
-    name = path[-1]
-    if not _SECRET_FILE_HINT.search(name.lower()) or name in ("passwd", "passwd-") or "pam.d" in path:
-        return False
-    return bool(_SECRET_FILE.fullmatch(name)) or is_secret_name(name, last=False) or name.endswith(("_key", "-key"))
-
-
-def is_trivial(value: str) -> bool:
-    """A switch or a placeholder, as in `PermitEmptyPasswords no`."""
-    return value.strip("\"',;").lower() in _NOT_A_VALUE
-
-
-def may_hold_secret(text: str) -> bool:
-    """A quick test that is never wrong when it says no."""
-    return any(map(text.lower().__contains__, _HINTS))
+def may_look_secret(values: str) -> bool:
+    """A quick test of values, one on each line, that is never wrong when it says no."""
+    return _MORE_THAN_A_WORD.search(values) is not None
 
 
 def holds_private_key(text: str) -> bool:
     return _PRIVATE_KEY.search(text) is not None
 
 
-def looks_secret(value: str) -> bool:
-    """Whether a value holds a credential, whatever it is called."""
-    if not may_hold_secret(value):
-        return False
-    if holds_private_key(value) or _CREDENTIAL.search(value):
-        return True
-    return any(_secret_starts(line, prose="\n" not in value) is not None for line in value.split("\n"))
+def merged(spans: Iterable[Span]) -> list[Span]:
+    result: list[Span] = []
+    for start, end in sorted(spans):
+        if result and start < result[-1][1]:
+            result[-1] = (result[-1][0], max(end, result[-1][1]))
+        elif start < end:
+            result.append((start, end))
+    return result
 
 
-def _secret_starts(line: str, prose: bool) -> int | None:
-    """Where the value of a secret-looking name begins. In prose, a space alone does not make an assignment."""
-    if "pam_" in line and "=" not in line:
-        return None
-    for match in _NAME_THEN_VALUE.finditer(line):
-        name, separator, value = match.groups()
-        if not is_secret_name(name) or is_trivial(value):
+def _recognised(text: str, spaced: bool) -> Iterator[Span]:
+    lowered = text.encode("ascii", "replace").lower()  # One byte for each character, so the offsets are the same.
+    yield from named_values(text, lowered, spaced)
+    for pattern in patterns_for(lowered):
+        for match in pattern.finditer(text):
+            if not is_reference(match[1]) and match[1].lower() not in listed_words("placeholders"):
+                yield match.span(1)
+
+
+def _random_tokens(text: str) -> Iterator[Span]:
+    """Long words that no person made up, unless their line says that they are a checksum, an id or a public key."""
+    if "-----BEGIN " in text:
+        text = _PUBLIC_BLOCK.sub(lambda block: " " * len(block[0]), text)
+    for match in _LONG_WORD.finditer(text):
+        before = text[max(0, match.start() - 80) : match.start()].rpartition("\n")[2]
+        if before.endswith(SEALED):
             continue
-        if separator.strip("\"' \t") or name.startswith("--"):
-            return match.start(3)
-        commented_out = bool(_COMMENT.match(line)) and len(line.lstrip("#;/ \t").split()) == 2
-        if (not prose or commented_out) and "pam_" not in line:
-            return match.start(3)
-    return None
+        if _is_random(match[0], before) and not is_public_name(before + "".join(re.findall("^sha[0-9]+-", match[0]))):
+            yield match.span()
 
 
-def redact(text: str, seal: Callable[[str], str]) -> str:
-    """Replace each secret in a text by its digest, so that a line diff still shows which line changed."""
-    if not may_hold_secret(text):
-        return text
-    lines = text.split("\n")
-    opened = False
-    for number, line in enumerate(lines):
-        if opened and line.strip():
-            # The line above ended with a secret's name, or continued a secret's value.
-            lines[number], opened = seal(line.strip()), line.rstrip().endswith("\\")
-        elif may_hold_secret(line):
-            start = _secret_starts(line, prose=bool(_COMMENT.match(line)))
-            head, tail = (line, "") if start is None else (line[:start], line[start:].rstrip())
-            lines[number] = _CREDENTIAL.sub(lambda match: seal(match[0]) + " ", head) + (tail and seal(tail))
-            name = re.search(r"([\w.-]{2,100})[\"']?\s*[=:]\s*$", line[-200:])
-            opened = tail.endswith(("\\", "|", ">")) or bool(
-                name and not _COMMENT.match(line) and is_secret_name(name[1])
-            )
-    return "\n".join(lines)
+def _is_random(word: str, before: str) -> bool:
+    if re.fullmatch(r"[0-9a-f]+|[0-9A-F]+", word):  # Most are checksums, so only one that is assigned counts.
+        return 32 <= len(word) <= 128 and re.search(r"""\w["']?[ \t]*[=:][ \t]*["']?\Z""", before) is not None
+    runs = _CHARACTER_RUN.findall(word)
+    separators = len(word) - sum(map(len, runs))
+    if not any(map(str.isdigit, runs)) or not any(map(str.islower, runs)) or 8 * separators > len(word):
+        return False
+    if not any(map(str.isupper, runs)):
+        return not separators and 4 * len(runs) >= len(word) >= 32
+    # In camelCase most letters are in words of three and more.
+    in_words = sum(len(run) for run in runs if run.islower() and len(run) > 3)
+    return 5 * len(runs) >= 2 * len(word) and 5 * in_words < 2 * len(word)
+
+
+def _kubernetes_secrets(text: str) -> Iterator[Span]:
+    """All the data of a manifest whose kind is Secret."""
+    if "Secret" not in text:
+        return
+    start = 0
+    for document in re.split(r"(?m)^(?=---)", text):
+        if _KUBERNETES_SECRET.search(document):
+            for heading in _SECRET_DATA.finditer(document):
+                inline = (heading.end(), line_end(document, heading.end()))
+                spans = list(block_below(document, heading.end())) or [inline]
+                yield from ((start + first, start + last) for first, last in spans if last - first > 2)
+        start += len(document)

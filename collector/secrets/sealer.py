@@ -3,10 +3,18 @@
 import hmac
 from collections.abc import Iterable, Mapping
 
-from driftline.collector.secrets import detection
-from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, Key, KeyPath, bare_name, position, prefixes
+from driftline.collector.secrets.detection import looks_secret, may_look_secret
+from driftline.collector.secrets.names import (
+    has_secret_word,
+    is_any_key,
+    is_plain_word,
+    is_reference,
+    is_secret_name,
+    is_trivial,
+)
+from driftline.schemas.keys import BRACKET, CONTENT, FILE_ATTRIBUTES, Key, KeyPath, bare_name, position, prefixes
 from driftline.schemas.rules import Rules
-from driftline.schemas.traits import LayoutTraits
+from driftline.schemas.traits import LayoutTraits, Unit
 from driftline.schemas.values import SEALED, Items, Node, canonical, decode, encode, is_sealed
 
 _METADATA = frozenset(FILE_ATTRIBUTES) - {CONTENT}
@@ -25,6 +33,8 @@ class Sealer:
         self._sensitive: dict[KeyPath, set[KeyPath]] = {}
         self._harmless_names: set[KeyPath] = set()
         self._fresh: list[Key] = []
+        #: Members that a record holds sealed. The other side must be too, even if its name no longer says so.
+        self._sealed_members: set[tuple[Key, str]] = set()
         for resource, attribute in marked:
             self._sensitive.setdefault(resource, set()).add(attribute)
 
@@ -66,6 +76,9 @@ class Sealer:
     def has_secret(self, resource: KeyPath) -> bool:
         return resource in self._sensitive
 
+    def has_secret_fields(self, resource: KeyPath) -> bool:
+        return not self._sensitive.get(resource, set()) <= {(), CONTENT}
+
     def hides(self, key: Key) -> bool:
         """Whether a key's value is sealed. A sensitive file's mode and owner are not."""
         return key.attribute not in _METADATA and self.is_marked(key)
@@ -95,17 +108,17 @@ class Sealer:
     def _is_plain(self, resource: KeyPath, items: Items) -> bool:
         """Whether a resource plainly holds no secret: the quick answer for the great majority."""
         if not self._harmless_names.issuperset(items):
-            if detection.may_hold_secret(" ".join(name for attribute in items for name in attribute)):
+            if has_secret_word(" ".join(name for attribute in items for name in attribute)):
                 return False
             if len(self._harmless_names) < 10_000:
                 self._harmless_names.update(items)
-        return not detection.may_hold_secret(" ".join((*resource, *items.values())))
+        return not (has_secret_word(" ".join(resource)) or may_look_secret("\n".join(items.values())))
 
     def _is_secret(self, key: Key, node: Node, siblings: Mapping[str, Node]) -> bool:
         decided = self._rules.settings(key).sensitive
         if decided is not None:
             return decided
-        if not isinstance(node, str | list) or (isinstance(node, str) and detection.is_trivial(node)):
+        if not isinstance(node, str | list) or (isinstance(node, str) and is_trivial(node)):
             return False
         if isinstance(node, list) and any(isinstance(element, dict) for element in node):
             return False  # Its members are judged by their own names.
@@ -116,18 +129,26 @@ class Sealer:
             name = next(named, (sections or key.resource or [name])[-1])
         elif name in _NAME_FIELDS and any(siblings.get(field) is not None for field in _VALUE_FIELDS):
             name = ""
-        return (
-            detection.is_secret_name(name)
-            or detection.is_secret_name("_".join((*sections[-1:], name)))
-            or any(detection.is_secret_name(f"{section}_{name}", last=False) for section in sections)
-            or (isinstance(node, str) and detection.looks_secret(node))
+        with_section = "_".join((*sections[-1:], name))
+        if isinstance(node, str) and looks_secret(node, with_section):
+            return True
+        is_named_so = (
+            is_secret_name(name)
+            or is_secret_name(with_section)
+            or any(is_secret_name(f"{section}_{name}", last=False) for section in sections)
         )
+        if is_named_so and self._layout.unit is Unit.FILE and isinstance(node, str):
+            # What is sealed of a file cannot be restored once it is edited, so less doubt is allowed here.
+            return not (is_reference(node) or (is_any_key(name) and is_plain_word(node)))
+        return is_named_so
 
     def _seal_inside(self, key: Key, node: list[Node] | dict[str, Node]) -> Node:
         def member(segment: str, value: Node, siblings: Mapping[str, Node], flagged: bool = False) -> Node:
             inner = Key(key.resource, (*key.attribute, segment))
             parsed = decode(value) if isinstance(value, str) else value
-            if flagged or self._is_secret(inner, parsed, siblings):
+            if isinstance(value, str) and is_sealed(value) and not segment.startswith(BRACKET):
+                self._sealed_members.add((key, segment))
+            if flagged or (key, segment) in self._sealed_members or self._is_secret(inner, parsed, siblings):
                 return decode(self.seal_value(key.resource, encode(value)))
             if isinstance(parsed, list | dict) and (sealed := self._seal_inside(inner, parsed)) != parsed:
                 return sealed
@@ -149,4 +170,4 @@ class Sealer:
 
 def _is_secret_flag(node: Node) -> bool:
     """Whether an argument announces a secret, as in ["--password", "hunter2"]."""
-    return isinstance(node, str) and node.startswith("-") and "=" not in node and detection.is_secret_name(node)
+    return isinstance(node, str) and node.startswith("-") and "=" not in node and is_secret_name(node)

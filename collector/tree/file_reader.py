@@ -5,7 +5,7 @@ import os
 import stat
 from functools import lru_cache
 
-from driftline.collector.secrets import detection
+from driftline.collector.secrets.names import is_secret_file
 from driftline.collector.tree.reader import TreeReading
 from driftline.schemas.errors import reason
 from driftline.schemas.keys import CONTENT, GROUP, LINK, MODE, OWNER, TYPE, Key, KeyPath
@@ -83,7 +83,7 @@ class FilesReader:
                 self.special(out, folder, path, info)
                 continue
             items = out.resources[path] = self._items(info)
-            if private or not info.st_mode & stat.S_IROTH or detection.is_secret_file(path):
+            if private or not info.st_mode & stat.S_IROTH or is_secret_file(path):
                 out.marked.add(Key(path))
             if content is not None:
                 items[CONTENT] = content

@@ -1,25 +1,22 @@
 """Compare two files: their attributes, then their content by its meaning."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from difflib import unified_diff
 from itertools import islice
 
-from driftline.differ.compare.items import item_mismatches
+from driftline.differ.compare.meaning import Parsed, change_beside_fields, declared_mismatches, field_mismatches
 from driftline.differ.compare.structure import Mismatch, Structure
 from driftline.differ.lookups import Lookups
+from driftline.schemas.documents import Document
 from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, GROUP, LINK, MODE, OWNER, TYPE, Key, KeyPath
-from driftline.schemas.observation import Document
-from driftline.schemas.values import HIDDEN, UNMANAGED, Items, plain_text
+from driftline.schemas.values import HIDDEN, UNMANAGED, Items, plain_text, storable, without_lines
 
 DECLARED_ABSENT = "absent"
 _MAX_DIFF_LINES = 200
 _MAX_DIFF_WIDTH = 500
 _MAX_DIFFED_PAIRS = 25_000_000
-#: What has a meaning, and is no field.
-_DIRECTIVE = re.compile(r"\A#(?:!|cloud-config|include).*|^[ \t]*export[ \t]+\w+(?==)", re.MULTILINE)
-_SEALED_TAIL = re.compile("\0secret:[0-9a-f]*")
+_SEALED_TAIL = re.compile("\0secret:[0-9a-f]{32}")
 
 
 def file_mismatches(structure: Structure, record: Items, actual: Items, lookups: Lookups) -> Iterator[Mismatch]:
@@ -37,32 +34,39 @@ def file_mismatches(structure: Structure, record: Items, actual: Items, lookups:
 
 
 def _content_mismatches(structure: Structure, whole: Mismatch, lookups: Lookups) -> Iterator[Mismatch]:
+    """Bytes that differ are a finding, unless a rule ignores them. It is cosmetic only where that is proved."""
     record, actual = (
         content and lookups.document(structure.resource, content) for content in (whole.record, whole.actual)
     )
     if not record or not actual:
         yield whole
         return
-    exact = structure.rules.settings(Key(structure.resource, CONTENT)).compare == "exact"
-    if record.digest == actual.digest:
-        if exact or (record.text or "").startswith("#!"):  # A script does not run with a BOM or a CR.
-            yield whole._replace(note="only line endings or the encoding changed")
+    if record.remainder is not None and record.remainder == actual.remainder:
         return
-    if record.fields is None or actual.fields is None or record.format != actual.format:
-        note = f"no longer parses as {actual.format}: {actual.error}" if _stopped_parsing(record, actual) else None
-        yield whole._replace(note=note, diff=line_diff(record.text, actual.text))
+    settings = structure.rules.settings(Key(structure.resource, CONTENT))
+    only_saved_otherwise = record.digest == actual.digest
+
+    def with_diff(note: str | None, cosmetic: bool = False) -> Mismatch:
+        texts = (side.text and without_lines(side.text, settings.ignore_lines) for side in (record, actual))
+        return whole._replace(note=note, diff=None if only_saved_otherwise else line_diff(*texts), cosmetic=cosmetic)
+
+    if _stopped_parsing(record, actual):
+        yield with_diff(f"no longer parses as {actual.format}: {actual.error}")
         return
-    before, after = dict(record.fields), dict(actual.fields)
-    found = list(item_mismatches(structure._replace(strict=True), before, after, enclosed=True))
+    if record.fields is None or actual.fields is None:
+        yield with_diff("its line ends or its encoding changed" if only_saved_otherwise else None)
+        return
+    found = field_mismatches(
+        structure, *(Parsed(dict(d.fields or ()), d.meaning, d.spellings) for d in (record, actual))
+    )
     yield from found
-    if _reordered(record.order, actual.order):
-        yield whole._replace(note="the order of its entries changed", diff=line_diff(record.text, actual.text))
-    elif before == after and record.text and actual.text and _directives(record.text) != _directives(actual.text):
-        note = "an `export`, or a comment that is a directive, changed"
-        yield whole._replace(note=note, diff=line_diff(record.text, actual.text))
-    elif before == after or (exact and not found):
-        note = "only comments, spacing or layout changed"
-        yield whole._replace(note=note, diff=line_diff(record.text, actual.text), cosmetic=not exact)
+    if record.meaning is None or actual.meaning is None or record.format != actual.format:
+        if not found:
+            yield with_diff(None)
+    elif note := change_beside_fields(record.meaning, actual.meaning):
+        yield with_diff(note)
+    elif not found:
+        yield with_diff("only comments, spacing or layout changed", cosmetic=settings.compare != "exact")
 
 
 def no_longer_parses(resource: KeyPath, record: Items, actual: Items, lookups: Lookups) -> bool:
@@ -85,8 +89,7 @@ def _declared_field_mismatches(
         cause = document.error if document and document.error else "it has no known format"
         yield Mismatch(CONTENT, "(declared fields)", content, note=f"its fields cannot be read: {cause}")
         return
-    mismatches = item_mismatches(structure, declared, dict(document.fields), enclosed=False)
-    yield from (mismatch for mismatch in mismatches if mismatch.record is not None or mismatch.enclosed)
+    yield from declared_mismatches(structure, declared, dict(document.fields), dict(document.literals))
 
 
 def with_line_diff(resource: KeyPath, mismatch: Mismatch, lookups: Lookups) -> Mismatch:
@@ -99,17 +102,6 @@ def with_line_diff(resource: KeyPath, mismatch: Mismatch, lookups: Lookups) -> M
     return mismatch._replace(diff=line_diff(record.text, actual.text)) if record and actual else mismatch
 
 
-def _directives(text: str) -> set[str]:
-    return {" ".join(found.split()) for found in _DIRECTIVE.findall(plain_text(text))}
-
-
-def _reordered(record: tuple[KeyPath, ...], actual: tuple[KeyPath, ...]) -> bool:
-    """Whether the entries that both sides have stand in another order."""
-    before, after = Counter(record), Counter(actual)
-    common = {entry for entry, count in before.items() if after[entry] == count}
-    return [entry for entry in record if entry in common] != [entry for entry in actual if entry in common]
-
-
 def line_diff(record: str | None, actual: str | None) -> str | None:
     if record is None or actual is None:
         return None
@@ -117,7 +109,7 @@ def line_diff(record: str | None, actual: str | None) -> str | None:
     if len(set(before) ^ set(after)) * max(len(before), len(after)) > _MAX_DIFFED_PAIRS:
         return "(too many lines changed to show)"
     lines = list(islice(unified_diff(before, after, "record", "actual", n=2, lineterm=""), _MAX_DIFF_LINES + 1))
-    shown = [_SEALED_TAIL.sub(HIDDEN, line)[:_MAX_DIFF_WIDTH] for line in lines[:_MAX_DIFF_LINES]]
+    shown = [storable(_SEALED_TAIL.sub(HIDDEN, line))[:_MAX_DIFF_WIDTH] for line in lines[:_MAX_DIFF_LINES]]
     if len(lines) > _MAX_DIFF_LINES:
         shown.append("(more lines follow)")
     return "\n".join(shown)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from driftline.collector.setup import Setup
 from driftline.differ.episodes import Episodes
 from driftline.engine.causes import ChangeTimes
+from driftline.schemas.documents import Document
 from driftline.schemas.keys import Key, KeyPath
-from driftline.schemas.observation import Document, Verdict, Verdicts
+from driftline.schemas.observation import Verdict, Verdicts
 
 
 class SourceLookups(NamedTuple):

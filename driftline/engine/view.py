@@ -11,9 +11,10 @@ from driftline.differ.compare.classifier import Classifier
 from driftline.differ.ledger import Ledger
 from driftline.engine.live_status import LiveStatus
 from driftline.schemas.defaults import Default
+from driftline.schemas.documents import Document
 from driftline.schemas.history import Difference, Episode, Snapshot
 from driftline.schemas.keys import CONTENT, Key, KeyPath, show_key
-from driftline.schemas.observation import Document, RecordKind
+from driftline.schemas.observation import RecordKind
 from driftline.schemas.patterns import Pattern
 from driftline.schemas.results import TargetResult
 from driftline.schemas.times import Clock

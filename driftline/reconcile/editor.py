@@ -5,12 +5,13 @@ from difflib import SequenceMatcher
 from itertools import islice
 from typing import NamedTuple
 
-from driftline.collector.formats.base import FieldChange, Format, Wanted
+from driftline.collector.formats.base import FieldChange, Fields, Format, Wanted
 from driftline.collector.formats.registry import format_for
-from driftline.differ.compare.items import item_mismatches
+from driftline.differ.compare.meaning import Parsed, declared_mismatches, field_mismatches
 from driftline.differ.compare.structure import Mismatch, Structure
 from driftline.reconcile.merge import PartialMerge, part_at
 from driftline.reconcile.texts import editable, saved_like
+from driftline.schemas.documents import Meaning
 from driftline.schemas.errors import ParseError, SkipFinding
 from driftline.schemas.keys import KeyPath, bare_name
 from driftline.schemas.nodes import Part
@@ -18,17 +19,19 @@ from driftline.schemas.rules import Rules
 from driftline.schemas.values import Items, Node
 
 _MOST_GUESSES = 300
+_NO_FIELDS = Fields({}, Meaning({}))
 _UNEDITABLE = "it cannot be changed without touching the rest of the file"
 
 
 class Editor(NamedTuple):
-    """Edits one file. `wanted` holds the fields to move towards: all of the file's if `whole`, else a few."""
+    """Edits one file. `wanted` holds the fields to move towards: all of another text's, or a few."""
 
     path: KeyPath
     rules: Rules
     format: Format
     wanted: Items
-    whole: bool
+    #: The meaning of the whole text that is wanted. None if only a few fields are declared.
+    meaning: Meaning | None
     #: The same fields as a tree, with their quotes. None in a format that is no tree.
     tree: Node
     #: Whether `wanted` is the record's side. That decides how the elements of a list are named.
@@ -38,30 +41,30 @@ class Editor(NamedTuple):
     def towards(cls, path: KeyPath, rules: Rules, text: str) -> "Editor":
         """An editor that moves a file towards another text of it."""
         format = format_for(path, text, rules)
-        fields = fields_of(format, text)
-        return cls(path, rules, format, fields or {}, True, format.tree(text) if fields else {})
+        fields, meaning, _ = fields_of(format, text) or _NO_FIELDS
+        return cls(path, rules, format, fields, meaning, format.tree(text) if fields else {})
 
     @classmethod
     def declared(cls, path: KeyPath, rules: Rules, text: str, fields: Items, tree: Node) -> "Editor":
-        return cls(path, rules, format_for(path, text, rules), fields, False, tree)
+        return cls(path, rules, format_for(path, text, rules), fields, None, tree)
 
     def mismatches(self, text: str) -> dict[KeyPath, Mismatch] | None:
         """Where a text differs from what is wanted. Each mismatch has the wanted value as its `record`.
 
         None if the text does not parse.
         """
-        fields = fields_of(self.format, text) if text else {}
-        if fields is None:
+        parsed = fields_of(self.format, text) if text else _NO_FIELDS
+        if parsed is None:
             return None
-        structure = Structure(self.path, self.rules, strict=self.whole)
-        if not self.to_record:
-            found = item_mismatches(structure, fields, self.wanted, self.whole)
-            return {
-                mismatch.attribute: mismatch._replace(record=mismatch.actual, actual=mismatch.record)
-                for mismatch in found
-            }
-        found = item_mismatches(structure, self.wanted, fields, self.whole)
-        return {mismatch.attribute: mismatch for mismatch in found if mismatch.record is not None or mismatch.enclosed}
+        structure = Structure(self.path, self.rules)
+        wanted, present = Parsed(self.wanted, self.meaning, {}), Parsed(parsed.fields, parsed.meaning, {})
+        if self.meaning is None:
+            found = declared_mismatches(structure, self.wanted, parsed.fields, parsed.literals)
+        elif self.to_record:
+            found = field_mismatches(structure, wanted, present)
+        else:
+            found = [m._replace(record=m.actual, actual=m.record) for m in field_mismatches(structure, present, wanted)]
+        return {mismatch.attribute: mismatch for mismatch in found}
 
     def take(self, data: bytes, chosen: Callable[[KeyPath], bool], donor: str | None = None) -> bytes:
         """Close the chosen mismatches, if possible with the lines of a donor text."""
@@ -95,12 +98,11 @@ class Editor(NamedTuple):
         yield from self.format.edits(text, Wanted(changes, merge))
 
 
-def fields_of(format: Format, text: str) -> Items | None:
+def fields_of(format: Format, text: str) -> Fields | None:
     try:
-        parsed = format.parse(text)
+        return format.parse(text)
     except ParseError:
         return None
-    return None if parsed is None else dict(parsed.fields)
 
 
 def _is_progress(

@@ -14,7 +14,7 @@ from driftline.schemas.config import FormatName
 from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import Style
 from driftline.system.decoding import MAX_TEXT_BYTES, file_text
-from tests.support.commands import TREES, ask, run
+from tests.support.commands import GOLDEN, TREES, ask, run
 from tests.support.files import write
 
 
@@ -148,7 +148,7 @@ PASSWD = "root:x:0:0:root:/root:/bin/bash\nbin:x:2:2::/bin:/bin/false\n"
         ("a.conf", "[P]\na = 1\n[P]\na = 2\n", "[P]\na = 1\n[P]\na = 3\n", {"P[1].a": ("2", "3")}),
         ("a.service", UNIT, UNIT.replace("--fast", "--slow"), {"Service.ExecStart": ("/bin/app --fast", "/bin/app --slow")}),
         ("a.service", UNIT, UNIT.replace("/b\n", "/b\nExecStartPre=/c\n"), {"Service.ExecStartPre[2]": (None, "/c")}),
-        (".env", "export A='x y'\nB=1", 'A="x y"\nB=2 # two', {"B": ("1", "2")}),
+        (".env", "export A='x y'\nB=1", 'export A="x y"\nB=2 # two', {"B": ("1", "2")}),
         (".env", 'A="$B"', "A='$B'", {"A": ('"$B"', "'$B'")}),
         ("a.properties", "a.b=1\\\n  2\n", "a.b : 13\n", {"a.b": ("12", "13")}),
         ("sysctl.conf", "net.ipv4.ip_forward=0", "net/ipv4/ip_forward = 1", {"net.ipv4.ip_forward": ("0", "1")}),
@@ -205,16 +205,12 @@ def test_comments_and_spacing_alone_are_one_info_finding(name, record, actual):
     assert {key: f["severity"] for key, f in compare_file(name, record, actual).items()} == {"@content": "info"}
 
 
-@pytest.mark.parametrize("name", ["a.ini", "plain"])
-def test_line_ends_and_a_bom_are_no_finding_unless_exact(name):
-    sides = ("[s]\na = 1\n", "\ufeff[s]\r\na = 1\r\n")
-    assert compare_file(name, *sides) == {}
-    write(
-        {
-            "c.toml": '[target.t]\nrecord = "golden"\nactual = "actual"\n[[target.t.rule]]\nmatch = "*"\ncompare = "exact"'
-        }
-    )
-    assert list(compare_file(name, *sides, "--config", "c.toml")) == ["@content"]
+def test_line_ends_are_info_where_the_format_passes_over_them_unless_exact():
+    sides = ("[s]\na = 1\n", "[s]\r\na = 1\r\n")
+    assert compare_file("a.ini", *sides)["@content"]["severity"] == "info"
+    write({"c.toml": GOLDEN + '[[target.t.rule]]\nmatch = "*"\ncompare = "exact"'})
+    assert compare_file("a.ini", *sides, "--config", "c.toml")["@content"]["severity"] == "warning"
+    assert compare_file("plain", *sides)["@content"]["severity"] == "warning"
 
 
 def test_an_ignored_field_leaves_no_checksum_finding():
@@ -276,6 +272,8 @@ def test_anything_is_clean_against_itself_and_against_a_reformatted_copy():
         }
         for extension in ("ini", "env", "properties", "service"):
             spaced = "".join(f"\n# c\r\n{k} = {v}\r\n" for k, v in reversed(flat.items()))
+            if extension == "env":  # A shell minds both.
+                spaced = spaced.replace(" = ", "=").replace("\r", "")
             pairs[extension] = ("".join(f"{k}={v}\n" for k, v in flat.items()), spaced)
         for extension, (record, actual) in pairs.items():
             write({f"golden/{number}.{extension}": record, f"actual/{number}.{extension}": actual})

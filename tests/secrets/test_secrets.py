@@ -1,12 +1,14 @@
 """No secret reaches an output or a stored byte, and its drift is still found."""
 
+import json
 from pathlib import Path
 
 import pytest
 
-from driftline.collector.secrets.detection import is_secret_name
+from driftline.collector.secrets.detection import secrets_in
+from driftline.collector.secrets.names import is_secret_name
 from tests.support.commands import TREES, ask, run, sql
-from tests.support.files import stored_bytes, write
+from tests.support.files import CASES, stored_bytes, write
 
 PLAIN = ["--record", "record.infra", "--actual", "actual"]
 
@@ -145,3 +147,59 @@ def test_a_format_rule_hides_the_password_column_of_any_file():
     write({"etc/users": "bob:CANARY2:7:7::/:/bin/sh\n"})
     assert ask("scan").values == {"users:bob.password": ("(sensitive)", "(sensitive)")}
     assert_no_leak()
+
+
+WORLD_READABLE = {case["path"]: case["text"] for case in json.loads((CASES / "files/secrets.json").read_text())} | {
+    "more/curl": "curl -fsS -u deploy:@S@ https://h/\n",
+    "more/ldap": "ldapsearch -x -D cn=admin -w @S@ uid=a\n",
+    "more/docker": "docker login -u a -p @S@ r.test\n",
+    "more/chpasswd": "echo 'bob:@S@' | chpasswd\n",
+    "more/ipmi": "ipmitool -H h -U a -P @S@ power on\n",
+    "more/snmpv3": "createUser a SHA @S@ AES @S@2\n",
+    "more/com2sec": "com2sec local default @S@\n",
+    "more/cisco": "enable secret 5 @S@\nusername a password 7 @S@\n",
+    "more/role.sql": "ALTER ROLE a WITH PASSWORD '@S@';\n",
+    "more/bind": 'key "k" {\n  secret "@S@";\n};\n',
+    "more/Dockerfile": "ENV API_TOKEN @S@\n",
+    "more/main.tf": 'provider "a" {\n  client_secret = "@S@"\n}\n',
+    "more/tomcat.xml": '<users>\n<user name="a" password="@S@"/>\n</users>\n',
+    "more/maven": "<server><password>@S@</password></server>\n",
+    "more/a.toml": '[db]\nlogin = {user = "a", password = "@S@"}\n',
+    "more/many.yaml": "kind: ConfigMap\n---\nkind: Secret\ndata:\n  conn: @S@\n",
+    "more/alias.yaml": "first: &p @S@\ndb:\n  password: *p\n",
+    "more/crlf.ini": "\ufeff[a]\r\nhost = h\r\npassword = @S@\r\n",
+    "more/redis.conf": "requirepass @S@\nuser a on >@S@2 ~*\n",
+    "more/upload": "send 9fK2xQ7mZp4Lr8Tv1Wn6Yb3Hd@S@\n",
+    "more/random.yaml": "license: 9fK2xQ7mZp4Lr8Tv1Wn6Yb3Hd@S@\n",
+}
+
+
+@pytest.mark.parametrize("secret", ["CANARY{}", "CANARYx7Kq{}pZ"])
+def test_no_secret_in_a_world_readable_file_is_shown_or_stored(secret):
+    write({path: text.replace("@S@", secret.format(1)) for path, text in WORLD_READABLE.items()}, "actual")
+    run("baseline", "actual")
+    write({path: text.replace("@S@", secret.format(2)) for path, text in WORLD_READABLE.items()}, "actual")
+    findings = ask("scan").findings.values()
+    assert {finding["resource"] for finding in findings} == set(WORLD_READABLE)
+    assert [finding["key"] for finding in findings if "CANARY" in str(finding)] == []
+    assert_no_leak()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# Change to yes to enable challenge-response passwords (beware issues with\n",
+        "proxy_pass http://127.0.0.1:8000;\nfastcgi_pass unix:/run/php.sock;\n",
+        '{"maxKeys": 1000, "max_tokens": 4096}\n',
+        "passwd:         files systemd\n",
+        "password   [success=1 default=ignore] pam_unix.so obscure\npassword requisite pam_deny.so\n",
+        "Enter the password below, and keep your key safe.\n",
+        'DB_PASSWORD="$(cat /run/secrets/db)"\nssl_certificate_key /etc/ssl/private/a.key;\n',
+        "image: app@sha256:9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08\n",
+        "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIO9fK2xQ7mZp4Lr8Tv1Wn6Yb3HdJs5Gc0Ae2Uo7Ni4Pk al@h\n",
+        "mysql -P 3306 -p < dump.sql\nmkdir -p /srv/app\n",
+        "url = http://h:8080/a@b\n",
+    ],
+)
+def test_what_is_no_secret(text):
+    assert [text[start:end] for start, end in secrets_in(text)] == []

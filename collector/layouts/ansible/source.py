@@ -8,7 +8,8 @@ from typing import NamedTuple
 from driftline.collector.feeds.unpacking import Text
 from driftline.collector.formats import json
 from driftline.collector.layouts.feed_source import Feed, FeedSource, only, own_time
-from driftline.collector.secrets import detection
+from driftline.collector.secrets.detection import looks_secret
+from driftline.collector.secrets.names import is_secret_name
 from driftline.collector.source import Prior, Request
 from driftline.collector.tree.file_reader import checksum
 from driftline.schemas.errors import DriftlineError, ParseError
@@ -167,8 +168,8 @@ def _label(task: str, result: Output, index: int) -> str:
     label = result.get("_ansible_item_label", result.get(as_text(result.get("ansible_loop_var")) or "item"))
     if isinstance(label, dict):
         label = next((label[name] for name in ("name", "dest", "path", "key") if name in label), None)
-    hidden = result.get("_ansible_no_log") == "true" or any(map(detection.is_secret_name, task.split()))
-    plain = isinstance(label, str) and 0 < len(label) <= 100 and not hidden and not detection.looks_secret(label)
+    hidden = result.get("_ansible_no_log") == "true" or any(map(is_secret_name, task.split()))
+    plain = isinstance(label, str) and 0 < len(label) <= 100 and not hidden and not looks_secret(label)
     return as_text(label) if plain else f"item {index + 1}"
 
 

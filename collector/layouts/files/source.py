@@ -17,8 +17,9 @@ from driftline.collector.setup import Setup
 from driftline.collector.source import Request
 from driftline.collector.tree.file_reader import FilesReader, checksum
 from driftline.collector.tree.reader import Progress, TreeReading
+from driftline.schemas.documents import Document
 from driftline.schemas.keys import CONTENT, LINK, MODE, TYPE, Key, KeyPath
-from driftline.schemas.observation import Document, Reading, RecordKind, Sides
+from driftline.schemas.observation import Reading, RecordKind, Sides
 from driftline.schemas.values import Items
 from driftline.system.accounts import Accounts
 from driftline.system.decoding import MAX_TEXT_BYTES

@@ -7,7 +7,7 @@ import msgspec
 
 from driftline.collector.formats import json
 from driftline.collector.layouts.base import preset_data
-from driftline.collector.secrets.detection import is_trivial
+from driftline.collector.secrets.names import is_trivial
 from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import Key, KeyPath, bracketed, named, parse_attribute, position, quote, within
 from driftline.schemas.nodes import as_map, as_maps, as_text, dig

@@ -6,7 +6,7 @@ from functools import partial
 from driftline.collector.formats.json import unpacked
 from driftline.collector.records.attribute_text import load_attributes
 from driftline.reconcile.adopt.adoption import Adoption
-from driftline.reconcile.adopt.written import Map, amend_record, secrets_in, set_part
+from driftline.reconcile.adopt.written import Map, amend_record, secret_values, set_part
 from driftline.reconcile.merge import node_at, part_at
 from driftline.reconcile.selection import partial_merge
 from driftline.schemas.history import Episode
@@ -35,5 +35,5 @@ def into_attributes(adoption: Adoption, episodes: Sequence[Episode]) -> None:
     amend_record(
         adoption,
         [(group, partial(amend, key, group)) for key, group in ordered],
-        secrets_in(adoption, load_attributes(adoption.view.target.record or "")),
+        secret_values(adoption, load_attributes(adoption.view.target.record or "")),
     )

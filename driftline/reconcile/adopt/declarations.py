@@ -7,7 +7,7 @@ from driftline.collector.records.declarations import declared_path, load_declara
 from driftline.collector.tree.file_reader import checksum
 from driftline.differ.compare.files import DECLARED_ABSENT
 from driftline.reconcile.adopt.adoption import SECRET, Adoption, by_resource
-from driftline.reconcile.adopt.written import Amendment, Map, amend_record, secrets_in, set_part
+from driftline.reconcile.adopt.written import Amendment, Map, amend_record, secret_values, set_part
 from driftline.reconcile.editor import Editor
 from driftline.reconcile.merge import node_at
 from driftline.reconcile.selection import partial_merge
@@ -27,7 +27,7 @@ def into_declarations(adoption: Adoption, episodes: Sequence[Episode]) -> None:
         amendments += ((part, partial(_amend_declaration, adoption, part)) for part in parts if part)
     resources, contents = load_declarations(adoption.view.target.record or "", adoption.view.rules)
     unsealed = resources | {p: resources[p] | {CONTENT: data.decode()} for p, data in contents.items()}
-    amend_record(adoption, amendments, [text.removeprefix("sha256:") for text in secrets_in(adoption, unsealed)])
+    amend_record(adoption, amendments, [text.removeprefix("sha256:") for text in secret_values(adoption, unsealed)])
 
 
 def _amend_declaration(adoption: Adoption, episodes: Sequence[Episode], tree: Map) -> None:

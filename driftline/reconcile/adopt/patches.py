@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterator
 from difflib import unified_diff
 from typing import NamedTuple
 
-from driftline.collector.secrets.detection import holds_private_key, redact
+from driftline.collector.formats.base import Splice, spliced
+from driftline.collector.secrets.detection import holds_private_key, secrets_in
 from driftline.reconcile.steps import Step
 from driftline.reconcile.tree import Entry
 from driftline.schemas.keys import printable
@@ -87,7 +88,8 @@ def _file_patch(name: str, old: Entry | None, new: Entry | None, edit: Edit, out
 def _secret_lines(text: str, secrets: Collection[str], judged: bool) -> Iterator[str]:
     pieces = {piece for secret in secrets for piece in re.findall(r"[^\s\"'\\,\[\]{}]+", secret)}
     unjudged = re.sub(r"(?m)^(?:(?!#|//).)*", "", text) if judged else text
-    redacted = redact(unjudged, lambda _: HIDDEN)
+    hidden_parts = (Splice(start, end, re.sub(".", "\0", unjudged[start:end])) for start, end in secrets_in(unjudged))
+    redacted = spliced(unjudged, hidden_parts)
     for line, plain, hidden in zip(*(each.split("\n") for each in (text, unjudged, redacted)), strict=True):
         if plain != hidden or any(_holds(line, piece) for piece in pieces):
             yield line

@@ -68,7 +68,7 @@ def amend_record(adoption: Adoption, amendments: Sequence[Amendment], secrets: l
         )
 
 
-def secrets_in(adoption: Adoption, unsealed: Resources) -> list[str]:
+def secret_values(adoption: Adoption, unsealed: Resources) -> list[str]:
     return [
         value
         for resource, items in unsealed.items()

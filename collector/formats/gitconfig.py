@@ -1,0 +1,41 @@
+r"""git's config. A field is `user.name`, or `["remote \"origin\""].url`."""
+
+import re
+
+from driftline.collector.formats.ini import Ini
+from driftline.collector.formats.statements import LineEntry, words
+from driftline.schemas.keys import KeyPath
+
+#: Keys that no other one overrides. Of most others, such as two `insteadOf`, the order decides.
+_INDEPENDENT = words("""
+    color.ui commit.gpgsign core.autocrlf core.editor core.excludesfile core.filemode core.pager fetch.prune
+    init.defaultbranch pull.rebase push.default user.email user.name user.signingkey
+""")
+
+
+class GitConfig(Ini):
+    name = "gitconfig"
+    paths = r"(?:.*/)?\.?gitconfig"
+    skips_bom = True
+
+    def continues(self, line: str) -> bool:
+        return False
+
+    def exact(self, line: str, separator: str, value: str, is_deeper: bool) -> str:
+        if separator == ":":
+            return line
+        return value if '"' in value or "\\" in value else re.split("[#;]", value)[0].rstrip(" \t")
+
+    def identity(self, name: KeyPath) -> str:
+        """Sections and keys may be in any case, but a quoted subsection may not."""
+        section, quote, subsection = name[0].partition('"')
+        return ".".join((section.lower() + quote + subsection, *map(str.lower, name[1:])))
+
+    def family(self, entry: LineEntry) -> str | None:
+        key = self.identity((entry.name[0], entry.name[-1]))
+        if entry.value == {} or key in _INDEPENDENT or key.startswith("alias."):
+            return key
+        return None if key.startswith("include") else "others"
+
+
+FORMAT = GitConfig()

@@ -1,0 +1,199 @@
+"""Make what may be kept of a text file: its text and its fields, with a digest in place of each secret."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from driftline.collector.formats.base import Format
+from driftline.collector.formats.registry import format_for, format_named
+from driftline.collector.secrets.detection import holds_private_key, looks_secret, merged, secrets_in
+from driftline.collector.secrets.fields import SecretFields, longest_word
+from driftline.collector.secrets.named_values import Span
+from driftline.collector.secrets.names import has_secret_word
+from driftline.collector.secrets.redaction import redacted
+from driftline.collector.secrets.sealer import Sealer
+from driftline.schemas.documents import Document, Meaning
+from driftline.schemas.errors import ParseError
+from driftline.schemas.keys import BRACKET, CONTENT, Key, KeyPath
+from driftline.schemas.rules import Rules
+from driftline.schemas.values import NULL, Items, holds_secret, is_sealed, plain_text, storable, without_lines
+from driftline.system.decoding import encoding_of, file_text
+
+
+class Documents(NamedTuple):
+    """Reads and seals the versions of one file."""
+
+    sealer: Sealer
+    rules: Rules
+    resource: KeyPath
+
+    def digest(self, text: str) -> str:
+        return self.sealer.digest(self.resource, text)
+
+    def to_keep(self, data: bytes) -> Document | None:
+        """What may be stored of a file's bytes; None if they are no text. This marks the secrets that they hold."""
+        if (text := file_text(data)) is None:
+            return None
+        document = Document(digest=self.digest(plain_text(text)), text=text, verbatim=True, codec=encoding_of(data))
+        return self.resealed(document)
+
+    def resealed(self, document: Document) -> Document:
+        """A stored document without all that is known by now to be secret."""
+        if not document.verbatim or document.text is None:
+            return self._sealed_again(document)
+        text = plain_text(document.text)
+        if holds_private_key(text):
+            self.sealer.mark([Key(self.resource)])
+        spans, format = self._found_in(text), format_for(self.resource, text, self.rules)
+        is_suspect = self.rules.decides_secrets or self.sealer.has_secret(self.resource) or format.secret_members
+        if not (spans or is_suspect or has_secret_word(text)):
+            return document
+        sealed = self._sealed(document, format, spans)
+        if not sealed.verbatim:
+            # With the rest of the text known, a plain checksum would let the secret be guessed.
+            self.sealer.mark([Key(self.resource, CONTENT)])
+        return sealed
+
+    def to_compare(self, stored: Document) -> Document:
+        """A stored document with its fields, sealed by all that is known by now."""
+        document = self.resealed(stored)
+        if document.text is None:
+            return document
+        if document.verbatim:
+            document = self._parsed(document, format_for(self.resource, plain_text(document.text), self.rules))
+        return replace(document, remainder=self._remainder(document.text or ""))
+
+    def secrets_of(self, text: str) -> list[Span]:
+        """Where the secrets of a plain text are, also those that only its fields give away."""
+        spans, format = self._found_in(text), format_for(self.resource, text, self.rules)
+        with suppress(ParseError):
+            if parsed := format.parse(text):
+                located = SecretFields(self.sealer, self.resource, text, format.locate(text))
+                fields = _storable(parsed.fields)
+                spans += located.spans(fields, located.sealed(fields, spans)) or ()
+        return merged(spans)
+
+    def _found_in(self, text: str) -> list[Span]:
+        """The secrets that a text gives away by itself, unless a rule says that the file has none."""
+        return [] if self.rules.settings(Key(self.resource, CONTENT)).sensitive is False else secrets_in(text)
+
+    def _ignore_lines(self) -> Sequence[str] | None:
+        return self.rules.settings(Key(self.resource, CONTENT)).ignore_lines
+
+    def _remainder(self, text: str) -> str | None:
+        expressions = self._ignore_lines()
+        return self.digest(without_lines(text, expressions)) if expressions else None
+
+    def _parsed(self, document: Document, format: Format) -> Document:
+        """A verbatim document with the fields of the lines that are compared."""
+        try:
+            parsed = format.read(without_lines(document.text or "", self._ignore_lines()), document.codec)
+        except ParseError as error:
+            is_closed = self.sealer.is_marked(Key(self.resource))
+            return replace(
+                document, format=format.name, error=f"line {error.line}" if is_closed else storable(str(error))
+            )
+        if parsed is None:
+            return replace(document, format=format.name)
+        exact = {_storable_path(field): pair for field, pair in parsed.meaning.exact.items()}
+        meaning = Meaning(
+            {field: (storable(name), self.digest(value)) for field, (name, value) in exact.items()},
+            tuple((storable(name), family and storable(family)) for name, family in parsed.meaning.sequence),
+            {about: self.digest(value) for about, value in parsed.meaning.context.items()},
+        )
+        return replace(
+            document,
+            format=format.name,
+            fields=tuple(_storable(parsed.fields).items()),
+            literals=tuple(_storable(parsed.literals).items()),
+            meaning=meaning,
+            spellings={field: storable(value) for field, (_, value) in exact.items()},
+        )
+
+    def _sealed(self, document: Document, format: Format, found: list[Span]) -> Document:
+        """A verbatim document itself if it holds no secret, and else all that will be needed of it."""
+        text, is_closed = plain_text(document.text or ""), self.sealer.is_marked(Key(self.resource))
+        spans: list[Span] | None = found
+        try:
+            parsed = format.parse(text)
+        except ParseError:
+            parsed = None
+            if self._has_secret_fields():
+                spans = None  # In a broken structure there is no telling where those are.
+        fields = _storable(parsed.fields) if parsed else {}
+        sealed = self.sealer.seal(self.resource, self.sealer.inspect(self.resource, fields))
+        if not is_closed and parsed and (found or sealed != fields):
+            located = SecretFields(self.sealer, self.resource, text, format.locate(text))
+            sealed = located.sealed(fields, found)
+            more = located.spans(fields, sealed)
+            spans = None if more is None else merged([*found, *more])
+        if spans == [] and not is_closed:
+            return document
+
+        kept = replace(self._parsed(document, format), verbatim=False, spellings={})
+        if _names_hold_secret(fields, [text[start:end] for start, end in found], is_closed and format.reads_bare_words):
+            kept = replace(kept, fields=None, literals=(), meaning=None)
+        elif kept.fields is not None:
+            kept = self._with_fields(
+                kept, {field: sealed.get(field) or self._alone(field, v) for field, v in kept.fields}
+            )
+        if kept.error and not is_closed:
+            kept = replace(kept, error=kept.error.partition(":")[0])  # The rest may quote a key.
+        if is_closed or spans is None:
+            return replace(kept, text=None, remainder=self._remainder(document.text or ""))
+        return replace(kept, text=redacted(document.text or "", spans, self.digest))
+
+    def _alone(self, field: KeyPath, value: str) -> str:
+        return self.sealer.seal(self.resource, self.sealer.inspect(self.resource, {field: value}))[field]
+
+    def _has_secret_fields(self) -> bool:
+        return self.sealer.has_secret_fields(self.resource) or self.rules.hides_fields_of(self.resource)
+
+    def _with_fields(self, document: Document, sealed: Items) -> Document:
+        literals = {
+            field: value
+            for field, value in document.literals
+            if not holds_secret(sealed[field]) or is_sealed(sealed[field])
+        }
+        return replace(
+            document, fields=tuple(sealed.items()), literals=tuple(self.sealer.seal(self.resource, literals).items())
+        )
+
+    def _sealed_again(self, document: Document) -> Document:
+        """Seal what has turned out to be secret in a document that can no longer be parsed."""
+        is_closed = self.sealer.is_marked(Key(self.resource))
+        text, fields = plain_text(document.text or ""), dict(document.fields or ())
+        located, found = SecretFields(self.sealer, self.resource, text, {}), self._found_in(text)
+        sealed = located.sealed(fields, found)
+        if _names_hold_secret(fields, [], is_closed and format_named(document.format or "text").reads_bare_words):
+            return replace(document, text=None, fields=None, literals=(), meaning=None)
+        if document.fields is not None:
+            document = self._with_fields(document, sealed)
+        more = None if is_closed or document.text is None else located.spans(fields, sealed)
+        if more is None:
+            return replace(document, text=None)
+        # A secret that is sealed already must keep its digest, or it could not be put back.
+        spans = [(start, end) for start, end in merged([*found, *more]) if "\0" not in text[start:end]]
+        return replace(document, text=redacted(document.text or "", spans, self.digest))
+
+
+def _storable_path(field: KeyPath) -> KeyPath:
+    return tuple(name if name.startswith(BRACKET) else storable(name) for name in field)
+
+
+def _storable(fields: Mapping[KeyPath, str]) -> Items:
+    return {_storable_path(field): value if value == NULL else storable(value) for field, value in fields.items()}
+
+
+def _names_hold_secret(fields: Items, secrets: list[str], may_be_bare: bool) -> bool:
+    """Whether a secret may have parsed as a field's name, which is never sealed. A bare token or base64 can."""
+    words = {word for word in map(longest_word, secrets) if not word.isalpha() and len(word) > 5}
+    for field, value in fields.items():
+        name = ".".join(field)
+        is_bare = value.strip("=") in ("", "(set)") and not re.fullmatch(r"[A-Z]{1,12}(?:_[A-Z0-9]+)*", field[-1])
+        if (may_be_bare and is_bare) or looks_secret(name) or not words.isdisjoint(re.findall(r"[A-Za-z0-9]+", name)):
+            return True
+    return False

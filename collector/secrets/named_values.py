@@ -1,0 +1,206 @@
+"""Find the values that stand beside a secret's name, in any syntax. No step looks back or ahead without bound."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from driftline.collector.formats.base import line_end
+from driftline.collector.secrets.names import is_any_key, is_plain_word, is_reference, is_secret_name, is_trivial
+from driftline.collector.secrets.tables import listed_words
+
+Span = tuple[int, int]
+
+_REACH = 200
+_NAME_REST = re.compile(r"[\w.-]{0,100}")
+#: What may stand before the name of a statement.
+_STATEMENT_START = re.compile(r"""[ \t]*(?:- +|export +|set +|(?:const|let|var|my|local|readonly) +)?[$"']?""")
+_COMMENT_START = re.compile(r"[ \t]*(?:#+|;+|//+(?![\w.-]+/)|/?\*+|<!--|--(?= ))[ \t]*")
+_TRAILING_COMMENT = re.compile(r"[ \t]#[ \t]")
+#: As in `name: DB_PASSWORD` above `value: hunter2`, in YAML, JSON and XML.
+_VALUE_OF_A_PAIR = re.compile(
+    r"""\\?["']?(?:</[\w:]+>)?[,\s]{1,200}+["']?value["']?[ \t]*[:=][ \t]*|</[\w:]+>\s{0,200}+<(?:value|string)>""",
+    re.I,
+)
+_OPERATOR = re.compile(
+    r"""(?:\\?["'])?\]?[ \t]{0,80}+(?:=>|:=|[?+]?=(?!=)|::?(?!//))[ \t]{0,80}+|["'][ \t]?,[ \t]?(?=["'])|\((?=["'])"""
+)
+_SPACED = re.compile(r"""["']?[ \t]{1,80}+(\S{1,500}+)(?:[ \t]{1,80}+(\S{1,500}+))?([ \t]{1,80}+\S)?""")
+_QUOTED = re.compile(
+    r"""[brfu]?(?:"{3}(.{0,4000}?)"{3}|'{3}(.{0,4000}?)'{3}|"((?:[^"\\\n]|\\.){0,8000}+)"|'((?:[^'\n]|''){0,8000}+)'"""
+    r"""|\\"([^"\n]{0,8000})\\")""",
+    re.DOTALL,
+)
+_CHARACTER_DATA = re.compile(r">\s{0,200}+<!\[CDATA\[(.{1,4000}?)\]\]>", re.DOTALL)
+_BLOCK_OPENER = re.compile(r"(?:[!&]\S+[ \t]*)?(?:([|>][-+0-9]*)|[(\[{\\])?[ \t]*(?:#.{0,200})?(?=\n)")
+_MEMBER = re.compile(r"""[ \t]*+(?:- +)?(?:["']?[\w./-]+["']?[ \t]*[:=](?:[ \t]+|$))?""")
+_REST_OF_LINE = re.compile(r"(?:[^\n]*\\\n)*+[^\n]*")
+#: Names too common to be a secret's unless the value looks like one.
+_WEAK_NAMES = ("auth", "community", "credentials", "authorization", "tokens")
+#: Names that are that too, unless something is assigned to them.
+_COMMON_WORDS = ("pass", "pw", "token", "secret", "secrets")
+
+
+class _Mention(NamedTuple):
+    """A secret's name where it stands."""
+
+    name: str
+    end: int
+    #: What precedes it on its line, as far as that is near.
+    before: str
+
+    @property
+    def is_weak(self) -> bool:
+        return self.name.lower().strip("_") in _WEAK_NAMES or is_any_key(self.name)
+
+    @property
+    def starts_statement(self) -> bool:
+        comment = _COMMENT_START.match(self.before)
+        return _STATEMENT_START.fullmatch(self.before, comment.end() if comment else 0) is not None
+
+    @property
+    def in_comment(self) -> bool:
+        return bool(_COMMENT_START.match(self.before) or _TRAILING_COMMENT.search(self.before))
+
+
+def named_values(text: str, lowered: bytes, spaced: bool) -> Iterator[Span]:
+    """`lowered` is the text in lower case. `spaced` says whether a space alone may make an assignment."""
+    done = 0
+    for at in sorted(at for hint in listed_words("hints") for at in _occurrences(lowered, hint.encode())):
+        if at < done:
+            continue
+        rest = _NAME_REST.match(text, at)
+        done = end = rest.end() if rest else at
+        head = text[max(0, at - _REACH) : at].rpartition("\n")[2]
+        lead = _NAME_REST.match(head[::-1])
+        cut = len(head) - (lead.end() if lead else 0)
+        mention = _Mention(head[cut:] + text[at:end], end, head[:cut])
+        if (mention.is_weak or is_secret_name(mention.name)) and not mention.before.endswith("\0"):
+            for span in _values(text, mention, spaced):
+                done = span[1]
+                yield span
+
+
+def _occurrences(lowered: bytes, hint: bytes) -> Iterator[int]:
+    at = -1
+    while (at := lowered.find(hint, at + 1)) >= 0:
+        yield at
+
+
+def _values(text: str, mention: _Mention, spaced: bool) -> Iterable[Span]:
+    if mention.name.lower() not in ("key", *_WEAK_NAMES) and (pair := _VALUE_OF_A_PAIR.match(text, mention.end)):
+        span = _up_to(text, pair.end(), "<") if pair[0].endswith(">") else _extent(text, pair.end(), "\n")
+        return [span] if _is_value(text[span[0] : span[1]]) else block_below(text, pair.end())
+    if re.search(r"<(?:\w+:)?\Z", mention.before[-20:]) and text.startswith(">", mention.end):
+        if data := _CHARACTER_DATA.match(text, mention.end):
+            return [data.span(1)]
+        span = _up_to(text, mention.end + 1, "<")
+        is_closed = text[span[1] : span[1] + _REACH].lstrip().startswith("</")
+        return [span] if is_closed and _is_assigned_secret(text, mention, span) else []
+    if operator := _OPERATOR.match(text, mention.end):
+        if _BLOCK_OPENER.match(text, operator.end()):
+            is_heading = mention.starts_statement and not (mention.in_comment or mention.is_weak)
+            return block_below(text, operator.end()) if is_heading else []
+        span = _extent(text, operator.end(), _terminators(mention))
+        is_in_a_path = mention.before.endswith("/") and "=" not in operator[0]
+        return [span] if not is_in_a_path and _is_assigned_secret(text, mention, span) else []
+    if (spaced or mention.name.startswith("-")) and not mention.before.endswith(("/", "$", "{", "[")):
+        return _spaced_values(text, mention)
+    return []
+
+
+def _terminators(mention: _Mention) -> str:
+    """The characters that end a value without quotes, by what the name stands in."""
+    opener = mention.before.rstrip(" ")[-1:]
+    if mention.before.endswith(('"', "'")) and not mention.starts_statement:
+        return opener + "\n"
+    if opener == ";" and not mention.in_comment:
+        return ';"\n'
+    if opener in ("?", "&"):
+        return "&\"' \t\n"
+    return "\n" if mention.starts_statement else '" \t\n'
+
+
+def _extent(text: str, start: int, terminators: str) -> Span:
+    if quoted := _QUOTED.match(text, start):
+        return quoted.span(quoted.lastindex or 0)
+    if terminators == "\n" or text.startswith(('"', "'"), start):
+        rest = _REST_OF_LINE.match(text, start)
+        return start, start + len(rest[0].rstrip() if rest else "")
+    return _up_to(text, start, terminators)
+
+
+def _up_to(text: str, start: int, terminators: str) -> Span:
+    value = re.compile(f"[^{re.escape(terminators)}]{{0,8000}}").match(text, start)
+    written = value[0] if value else ""
+    return start + len(written) - len(written.lstrip()), start + len(written.rstrip())
+
+
+def block_below(text: str, start: int) -> Iterator[Span]:
+    """The values on the lines that are indented below the one that ends after `start`."""
+    if (opener := _BLOCK_OPENER.match(text, start)) is None:
+        return
+    heading = text[max(0, start - _REACH) : start].rpartition("\n")[2]
+    depth, at = len(heading) - len(heading.lstrip(" \t")), opener.end() + 1
+    while at < len(text):
+        line = text[at : line_end(text, at)]
+        indent = len(line) - len(line.lstrip(" \t"))
+        if line.strip() and (indent < depth or (indent == depth and not line.startswith(("- ", '"', "'"), indent))):
+            return
+        member = None if opener[1] else _MEMBER.match(line)
+        lead = member.end() if member else indent
+        if re.search(r"\w", value := line[lead:].rstrip()) and (opener[1] or _is_value(value)):
+            yield at + lead, at + lead + len(value)
+        at += len(line) + 1
+
+
+def _is_value(value: str) -> bool:
+    return not (is_trivial(value) or is_reference(value) or re.fullmatch(r"[\W_]{0,3}|[|>][-+0-9]*", value))
+
+
+def _is_assigned_secret(text: str, mention: _Mention, span: Span) -> bool:
+    value = text[span[0] : min(span[1], span[0] + _REACH)]
+    if not _is_value(value) or value.split()[0] in listed_words("sources") or value.rstrip(",;)") == mention.name:
+        return False
+    if len(words := value.lower().split()) > 2 and words[0] in listed_words("prose") and all(map(str.isalpha, words)):
+        return False
+    if mention.is_weak or (mention.in_comment and not mention.starts_statement):
+        return _is_unusual(value.split()[-1]) and len(value.split()) <= 2
+    if mention.in_comment:
+        is_quoted = text.startswith(('"', "'"), span[1])
+        is_example = value.lower().strip("\"',;") in listed_words("placeholders") or re.fullmatch(
+            r"[a-z]+(?:[|-][a-z]+)+", value
+        )
+        return not is_example and (is_quoted or " " not in value or _is_unusual(value.split()[0]))
+    return True
+
+
+def _is_unusual(word: str) -> bool:
+    """Whether a word is no part of prose or of code."""
+    bare = word.strip("\"',;")
+    if len(bare) < 4 or bare[0] in "-([{<=|&*/:\\" or not _is_value(bare) or is_plain_word(word):
+        return False
+    return not re.fullmatch(
+        r"[A-Z]{1,5}s?|[A-Z]+(?:_[A-Z]+)+|(?:[A-Z][a-z]{2,}){2,}|[a-z_.]+|.*[=(\\].*[^=]|.*---", bare.rstrip(".:)")
+    )
+
+
+def _spaced_values(text: str, mention: _Mention) -> list[Span]:
+    """The value in `name value`, which prose must not pass for."""
+    following = _SPACED.match(text, mention.end)
+    if following is None or following[1].startswith(("[", "-", "=")) or following[1] in listed_words("sources"):
+        return []
+    first, is_last = following[1], following[2] is None or following[2].startswith("#")
+    if not _is_value(first) or (mention.in_comment and not (mention.starts_statement and is_last)):
+        return []
+    previous = mention.before.split()[-1:]
+    is_prose = not listed_words("prose").isdisjoint(map(str.lower, (*previous, first))) or first.endswith(
+        (".", ":", ",")
+    )
+    is_plain_setting = is_last or mention.name.startswith("-") or first.startswith(('"', "'"))
+    is_common = mention.name.lower() in _COMMON_WORDS and not (mention.starts_statement and is_last)
+    is_clear_name = not (is_common or mention.is_weak or mention.in_comment or is_prose)
+    if _is_unusual(first) or (is_clear_name and is_plain_setting):
+        return [_extent(text, following.start(1), "\n" if mention.starts_statement else " \t\n")]
+    if is_clear_name and following[2] and following[3] is None and _is_unusual(following[2]):
+        return [following.span(2)]
+    return []

@@ -1,0 +1,84 @@
+"""Tell from a name whether its value, or its file, is a secret."""
+
+import re
+from functools import lru_cache
+from itertools import pairwise
+
+from driftline.collector.secrets.tables import listed_expression, listed_words
+from driftline.schemas.keys import KeyPath
+
+_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_PLAIN_WORD = re.compile(r"""[("'`]*(?:[A-Za-z][a-z]*(?:[-_'/][A-Za-z]?[a-z]+)*|[0-9.]{1,4})[)"'`.,;:!?]*""")
+_FILE_HINT = re.compile("pass|secret|token|key|cred|pw|psk|auth|p12|pfx|jks|netrc|shadow|id_")
+
+
+def words_of(name: str) -> list[str]:
+    return [word.lower() for word in _WORDS.findall(name)]
+
+
+def has_secret_word(text: str) -> bool:
+    """A quick test for a secret's name anywhere in a text. It is never wrong when it says no."""
+    return any(map(text.lower().__contains__, listed_words("hints")))
+
+
+@lru_cache(maxsize=65536)
+def is_secret_name(name: str, last: bool = True) -> bool:
+    """`last` is false for the name of a section, where `key` says too little: kms_key.main.rotation."""
+    words = words_of(name)
+    if not words or words[-1] in listed_words("last_words_about"):
+        return False
+    if words[0] in listed_words("first_words_about") and len(words) > 1:
+        return False
+    pairs = list(pairwise(["", *words]))
+    if last and _is_secret_at_the_end(*pairs[-1]):
+        return True
+    return any(_is_secret_word(before, word) for before, word in pairs)
+
+
+def _is_secret_at_the_end(before: str, word: str) -> bool:
+    if word == "community":
+        return before in ("snmp", "ro", "rw", "read", "write", "trap")
+    return word == "key" and before not in listed_words("harmless_keys")
+
+
+def _is_secret_word(before: str, word: str) -> bool:
+    if word in ("key", "keys"):
+        return before in listed_words("secret_keys")
+    if word == "pass" and before in listed_words("harmless_passes"):
+        return False
+    return listed_expression("secret_words").fullmatch(word) is not None
+
+
+def is_any_key(name: str) -> bool:
+    """Whether a name is a secret's only by ending in `key`, as HandlePowerKey does too."""
+    return is_secret_name(name) and not is_secret_name(name, last=False) and words_of(name)[-1] == "key"
+
+
+def is_plain_word(value: str) -> bool:
+    """Whether a value is a word of prose or a small number, perhaps with punctuation around it."""
+    return _PLAIN_WORD.fullmatch(value) is not None
+
+
+def is_public_name(name: str) -> bool:
+    """Whether a name says that its value, however random, is no secret: a checksum, an id or a public key."""
+    return not listed_words("public_words").isdisjoint(words_of(name))
+
+
+def is_secret_file(path: KeyPath) -> bool:
+    name = path[-1]
+    if not _FILE_HINT.search(name.lower()) or name in ("passwd", "passwd-") or "pam.d" in path:
+        return False
+    if listed_expression("secret_files").fullmatch(name) or name.endswith(("_key", "-key")):
+        return True
+    return is_secret_name(name, last=False)
+
+
+def is_trivial(value: str) -> bool:
+    """Whether a value is empty or a switch, as in `PermitEmptyPasswords no`."""
+    word = value.strip("\"',;").lower()
+    return not word or word in listed_words("switches")
+
+
+def is_reference(value: str) -> bool:
+    """Whether a value only says where a secret is: a variable, a template, a call or a path."""
+    return listed_expression("references").fullmatch(value[:300].strip("\"',;) ")) is not None

@@ -1,0 +1,86 @@
+"""Compare two texts of a file as strictly as the program that reads it. What is not proved the same differs."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from itertools import groupby
+from typing import NamedTuple
+
+from driftline.differ.compare.items import item_mismatches
+from driftline.differ.compare.structure import Mismatch, Structure
+from driftline.schemas.documents import Meaning
+from driftline.schemas.keys import Key, KeyPath, prefixes
+from driftline.schemas.nodes import item_over
+from driftline.schemas.values import Items, decode, paths_in
+
+
+class Parsed(NamedTuple):
+    """One side of a file."""
+
+    fields: Items
+    #: None if it was not kept.
+    meaning: Meaning | None
+    #: The exact values that may be shown.
+    spellings: Mapping[KeyPath, str]
+
+
+def field_mismatches(structure: Structure, record: Parsed, actual: Parsed) -> list[Mismatch]:
+    """The fields that differ: down to their smallest parts where their values do, and else by type or spelling."""
+    structure = structure._replace(strict=True)
+    if record.meaning is None or actual.meaning is None:
+        return list(item_mismatches(structure, record.fields, actual.fields, enclosed=True))
+    same = set(record.meaning.exact.values()) & set(actual.meaning.exact.values())
+    before, after = (
+        {field: side.fields.get(field, "") for field, exact in meaning.exact.items() if exact not in same}
+        for side, meaning in ((record, record.meaning), (actual, actual.meaning))
+    )
+    found = list(item_mismatches(structure, before, after, enclosed=True))
+    attributes = {mismatch.attribute for mismatch in found}
+    reached = {prefix for attribute in attributes for prefix in prefixes(attribute)}
+    for field in before | after:
+        values = before.get(field), after.get(field)
+        if field in reached or item_over(attributes, field) or _is_left_to_a_rule(structure, field, values):
+            continue
+        if field in record.spellings and field in actual.spellings:
+            values = record.spellings[field], actual.spellings[field]
+        found.append(Mismatch(field, *values, enclosed=True, note="its type, its quoting or its spelling changed"))
+    return found
+
+
+def _is_left_to_a_rule(structure: Structure, field: KeyPath, values: Iterable[str | None]) -> bool:
+    """Whether a rule says how a field, or a part of it, is compared, and so vouches for what that overlooks."""
+    paths = (path for value in values if value is not None for path in paths_in(field, decode(value)))
+    settings = (structure.rules.settings(Key(structure.resource, path)) for path in paths)
+    return any(each.list_key or each.compare not in (None, "default", "exact") for each in settings)
+
+
+def change_beside_fields(record: Meaning, actual: Meaning) -> str | None:
+    """What changed that has a meaning, and is in no field."""
+    in_both = {(), *(record.exact.keys() & actual.exact.keys())}
+    labels = [
+        label
+        for label, field in record.context | actual.context
+        if field in in_both and record.context.get((label, field)) != actual.context.get((label, field))
+    ]
+    before, after = (Counter(name for name, _ in side.sequence) for side in (record, actual))
+    common = {name for name, count in before.items() if after[name] == count}
+    families = dict(record.sequence)
+    families |= {name: None for name, family in (*record.sequence, *actual.sequence) if family != families.get(name)}
+    if _order(record, common, families) != _order(actual, common, families):
+        labels.append("the order of its entries")
+    return f"{'; '.join(dict.fromkeys(labels))} changed" if labels else None
+
+
+def _order(meaning: Meaning, common: set[str], families: Mapping[str, str | None]) -> list[str]:
+    """The entries that both sides have, in one order for all the orders that mean the same."""
+    names = [name for name, _ in meaning.sequence if name in common]
+    runs = groupby(names, lambda name: families[name] is None)
+    return [name for _, run in runs for name in sorted(run, key=lambda name: families[name] or "")]
+
+
+def declared_mismatches(
+    structure: Structure, declared: Items, fields: Items, literals: Mapping[KeyPath, str]
+) -> list[Mismatch]:
+    """Where a file differs from the few fields that are declared. These are equal whatever their type or quotes."""
+    fields = fields | {field: literal for field, literal in literals.items() if declared.get(field) == literal}
+    found = item_mismatches(structure, declared, fields, enclosed=False)
+    return [mismatch for mismatch in found if mismatch.record is not None or mismatch.enclosed]

@@ -1,0 +1,43 @@
+"""What is kept of a text file, and what its own program makes of it."""
+
+from msgspec import Struct, field
+
+from driftline.schemas.keys import KeyPath
+
+
+class Meaning(Struct, frozen=True):
+    """A text as strictly as its own program reads it. Only texts of the same meaning differ harmlessly."""
+
+    #: For each field: the name under which the program knows it, and its exact value, with its type.
+    exact: dict[KeyPath, tuple[str, str]]
+    #: Each entry's name and family, in order. Entries of different families may swap. None may swap with nothing.
+    sequence: tuple[tuple[str, str | None], ...] = ()
+    #: All else that counts, by what it is called and the field that it is about, if any.
+    context: dict[tuple[str, KeyPath], str] = field(default_factory=dict)
+
+
+class Document(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What may be kept of a text file, with its secrets sealed. This is a stored format."""
+
+    #: A keyed digest of the text without BOM and CR.
+    digest: str
+    #: The text, with a digest in place of each secret. None for a closed file, or where that cannot be done safely.
+    text: str | None = None
+    #: True if `text` is the whole truth, so that fields can be read from it at any time.
+    verbatim: bool = False
+    #: The file's encoding, if that is not UTF-8.
+    codec: str = "utf-8"
+    #: Stored in place of `text` where that holds bytes that do not decode.
+    undecoded: bytes | None = None
+    #: Under `ignore_lines`: a keyed digest of the other lines.
+    remainder: str | None = None
+    format: str | None = None
+    #: In the order of the file. None if the file has no known format or does not parse.
+    fields: tuple[tuple[KeyPath, str], ...] | None = None
+    #: For some fields, another spelling of the value that a declaration may use.
+    literals: tuple[tuple[KeyPath, str], ...] = ()
+    #: Its values are keyed digests. None where only the fields were kept, so that nothing can be proved harmless.
+    meaning: Meaning | None = None
+    #: Of a verbatim text: the exact values, to show where only they differ.
+    spellings: dict[KeyPath, str] = field(default_factory=dict)
+    error: str | None = None
