@@ -6,9 +6,12 @@ from operator import attrgetter
 
 from driftline.schemas.keys import KeyPath
 from driftline.system.files import OPEN_FOLDER, open_below
+from driftline.system.inodes import read_flags, read_xattrs
 
 #: The signature of a file that must be read again whatever its metadata says.
 UNTRUSTED = 0
+#: Among the signatures of a folder's entries, the name of that of its own xattrs and flags.
+ITSELF = "."
 _FILE_SIGNATURE = attrgetter("st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")
 _TICK_NS = 20_000_000
 _COARSE_TICK_NS = 2_000_000_000
@@ -19,6 +22,10 @@ def signature(info: os.stat_result) -> int:
     if stat.S_ISDIR(info.st_mode):
         return hash((info.st_ino, info.st_dev, info.st_mode, info.st_uid, info.st_gid))
     return hash(_FILE_SIGNATURE(info))
+
+
+def extended_signature(folder: int) -> int:
+    return hash((read_xattrs(folder), read_flags(folder)))
 
 
 def trusted_signature(info: os.stat_result, read_at_ns: int) -> int:
@@ -33,6 +40,7 @@ def signatures_in(root: int, path: KeyPath) -> tuple[dict[str, int], set[str]]:
     # In one call, which may follow a link that was swapped in above: that can only make a path look stale.
     descriptor = os.open(joined, OPEN_FOLDER, dir_fd=root) if 0 < len(joined) < 1000 else open_below(root, path)
     try:
+        found[ITSELF] = extended_signature(descriptor)
         for name in os.listdir(descriptor):
             try:
                 info = os.lstat(name, dir_fd=descriptor)

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from driftline.schemas.history import Blindness, Side
-from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, Key, KeyPath, prefixes, within
+from driftline.schemas.keys import CONTENT, EXTENDED, FILE_ATTRIBUTES, Key, KeyPath, prefixes, within
 from driftline.schemas.observation import Reading
 from driftline.schemas.traits import LayoutTraits
 
 _SIDES: tuple[Side, ...] = ("record", "actual")
-_SEEN_WITHOUT_OPENING = frozenset(FILE_ATTRIBUTES) - {CONTENT}
+_SEEN_WITHOUT_OPENING = frozenset(FILE_ATTRIBUTES) - {CONTENT, *EXTENDED}
 
 
 class Coverage:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from driftline.differ.companions import has_companions
 from driftline.differ.compare.classifier import Classifier, SideView
 from driftline.differ.compare.files import no_longer_parses
 from driftline.differ.coverage import Coverage
@@ -79,7 +80,10 @@ class Ledger:
             scopes += (resource for resource in record if len(resource) < 2)  # These may hold a null over others.
         due = {*record, *actual, *(observation.actual.verdicts.keys() & self.episodes.open.keys())}
         due |= {*self._reached_by(scopes), *(self.pending.mark_all() if options.applied else ())}
-        episodes = [episode for r in sorted(filter(self._may_differ, due)) for episode in self._reconcile(r, step)]
+        due = set(filter(self._may_differ, due))
+        if any(map(has_companions, due)):  # Whether one of them can be restored depends on the others.
+            due.update(filter(has_companions, self.episodes.open))
+        episodes = [episode for resource in sorted(due) for episode in self._reconcile(resource, step)]
 
         self.coverage.note(observation.actual.scopes, min(observation.looked_at, now))
         if snapshot.complete_from is not None:

@@ -11,6 +11,9 @@ class Lookups(Protocol):
     def verdict(self, key: Key) -> Verdict | None:
         """What the source knows of a difference that the two values do not say."""
 
+    def obstacle(self, key: Key, is_secret: bool) -> str | None:
+        """Why no apply can put the record's value back at a key of a tree, if that is so."""
+
     def seal(self, resource: KeyPath, value: str) -> str:
         """The keyed digest of a value."""
 

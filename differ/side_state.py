@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from driftline.schemas.history import Change
-from driftline.schemas.keys import CONTENT, Key, KeyPath, prefixes
+from driftline.schemas.keys import CONTENT, EXTENDED, Key, KeyPath, prefixes
 from driftline.schemas.observation import Reading, Resources
 from driftline.schemas.traits import LayoutTraits
 from driftline.schemas.values import Items
@@ -37,7 +37,8 @@ class SideState:
     def _unseen(self, resource: KeyPath, before: Items, seen: Items, scopes: set[KeyPath], reading: Reading) -> Items:
         """The items that the reading says nothing about: outside its scopes, or in a blind spot."""
         if self._layout.whole_resources and seen:
-            return {CONTENT: before[CONTENT]} if resource in reading.blind and CONTENT in before else {}
+            unopened = (CONTENT, *EXTENDED) if resource in reading.blind else ()
+            return {attribute: before[attribute] for attribute in unopened if attribute in before}
         return {
             attribute: value
             for attribute, value in before.items()

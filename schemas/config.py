@@ -122,6 +122,8 @@ class Target(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     preset: PresetName | None = None
     ignore: tuple[str, ...] = ()
     default_ignores: bool = True
+    #: Whether a record or an input may hold nothing. Otherwise that is taken for a mistake.
+    allow_empty: bool = False
     undeclared: Literal["report", "ignore"] = "report"
     rescan_every: str = "5m"
     reread_every: str = "24h"

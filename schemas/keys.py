@@ -13,16 +13,13 @@ KeyPath = tuple[str, ...]
 # A segment that starts with this mark is shown in brackets: [0], [name=api], ["@type"].
 BRACKET = "\0"
 
-TYPE, MODE, OWNER, GROUP, LINK, CONTENT = FILE_ATTRIBUTES = (
-    ("@type",),
-    ("@mode",),
-    ("@owner",),
-    ("@group",),
-    ("@link",),
-    ("@content",),
-)
+TYPE, CONTENT = ("@type",), ("@content",)
+MODE, OWNER, GROUP, LINK = ("@mode",), ("@owner",), ("@group",), ("@link",)
+#: The attributes that most files lack. A file has an item for one only if it is not empty.
+ACL, CAPABILITIES, XATTRS, FLAGS = EXTENDED = (("@acl",), ("@capabilities",), ("@xattrs",), ("@flags",))
 #: The attributes of a file that are neither its type nor its content.
-METADATA = (MODE, OWNER, GROUP, LINK)
+METADATA = (MODE, OWNER, GROUP, LINK, *EXTENDED)
+FILE_ATTRIBUTES = (TYPE, *METADATA, CONTENT)
 
 
 class Key(NamedTuple):

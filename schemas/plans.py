@@ -33,6 +33,8 @@ class Subject(Struct, frozen=True):
 
 class LeftAlone(Subject, frozen=True):
     reason: str
+    #: The command was meant to close it, and could not. Otherwise it was left on purpose.
+    blocked: bool = False
 
 
 class Advice(Subject, frozen=True):
@@ -81,4 +83,5 @@ class Outcome(Struct, kw_only=True):
         results = {each.result for each in self.operations} | {each.result for each in self.triggers}
         if self.error or self.blind_spots or "failed" in results:
             return 2
-        return int(bool(results - {"done"} or self.advice or self.not_in_patch))
+        is_blocked = any(left.blocked for left in self.left_alone)
+        return int(bool(results - {"done"} or is_blocked or self.advice or self.not_in_patch))

@@ -19,6 +19,8 @@ NULL = "\0null"
 UNMANAGED = "\0unmanaged"
 SEALED = "\0secret:"
 HIDDEN = "(sensitive)"
+#: The value of an extended attribute that a file does not have.
+NO_VALUE = "none"
 
 MAX_DEPTH = 100
 

@@ -12,7 +12,7 @@ from driftline.collector.tree.walker import Walker
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import Key, KeyPath, printable
 from driftline.schemas.observation import Reading, RecordKind
-from driftline.system.decoding import parse_file
+from driftline.system.decoding import MAX_TEXT_BYTES, parse_file
 
 
 class RecordReading(NamedTuple):
@@ -36,6 +36,8 @@ class Record(ABC):
         #: What to watch for an edit of the record: files, and trees.
         self.inputs: list[Input[Any]] = []
         self.walkers: list[Walker] = []
+        #: Whether it can say what ACLs, capabilities, xattrs and flags its files have.
+        self.holds_extended = True
 
     @property
     @abstractmethod
@@ -49,6 +51,10 @@ class Record(ABC):
         """The bytes of a file for which the record has the checksum `stored`. None where it has no more than that."""
         candidates = (*self._versions(path, stored, limit), b"")
         return next((data for data in candidates if self.setup.sealer.stands_for(path, stored, checksum(data))), None)
+
+    def holds_content(self, path: KeyPath, stored: str) -> bool:
+        """Whether a file can be restored byte for byte."""
+        return self.content(path, stored, MAX_TEXT_BYTES) is not None
 
     def with_present_secrets(self, path: KeyPath, stored: str) -> bytes | None:
         """A file of which the record holds all but the secrets, with the secrets that it has now."""
@@ -79,8 +85,11 @@ class OneFileRecord(Record):
         return RecordReading(reading or Reading(), self._file.error)
 
     def _unless_empty(self, reading: Reading) -> Reading:
-        if not reading.resources:
-            raise DriftlineError(f"{printable(self.path)}: the record declares nothing, so nothing can be compared")
+        if not (reading.resources or self.setup.target.allow_empty):
+            raise DriftlineError(
+                f"{printable(self.path)}: the record declares nothing, so nothing can be compared "
+                "(if it is meant to be empty, set allow_empty)"
+            )
         return reading
 
 

@@ -19,6 +19,7 @@ from driftline.schemas.keys import (
     parse_path,
     parse_resource,
     parse_suffix,
+    prefixes,
     show_path,
     show_resource,
     show_suffix,
@@ -42,9 +43,11 @@ class _Baseline(_Header):
     resources: dict[str, dict[str, str]]
     marked: list[tuple[str, str]]
     blind: dict[str, str]
+    #: Whether extended attributes were read, so that a file without an item for one did not have it.
+    extended: bool = False
 
 
-def save(path: str, layout: LayoutTraits, reading: Reading) -> None:
+def save(path: str, layout: LayoutTraits, reading: Reading, extended: bool = True) -> None:
     style = layout.style
     baseline = _Baseline(
         FORMAT,
@@ -55,11 +58,13 @@ def save(path: str, layout: LayoutTraits, reading: Reading) -> None:
         },
         sorted((show_resource(style, key.resource), show_suffix(style, key.attribute)) for key in reading.marked),
         {show_path(scope): cause for scope, cause in reading.blind.items()},
+        extended,
     )
     store_file(path, msgspec.json.encode(baseline))
 
 
-def load(path: str, layout: LayoutTraits) -> Reading:
+def load(path: str, layout: LayoutTraits) -> tuple[Reading, bool]:
+    """What a baseline holds, and whether that includes extended attributes."""
     if not os.path.lexists(path):
         raise DriftlineError("there is no record: name one with --record, or take a baseline with `driftline baseline`")
     data = read_bytes(path, _MAX_BYTES)
@@ -72,7 +77,7 @@ def load(path: str, layout: LayoutTraits) -> Reading:
     if baseline.layout != layout.name:
         raise DriftlineError(f"the baseline was taken in the {baseline.layout} layout, not in {layout.name}")
     style = layout.style
-    return Reading(
+    reading = Reading(
         scopes=[()],
         resources={
             parse_resource(style, resource): dict(zip(map(parse_suffix, items), items.values(), strict=True))
@@ -81,14 +86,15 @@ def load(path: str, layout: LayoutTraits) -> Reading:
         marked={Key(parse_resource(style, resource), parse_suffix(suffix)) for resource, suffix in baseline.marked},
         blind={parse_path(scope): cause for scope, cause in baseline.blind.items()},
     )
+    return reading, baseline.extended
 
 
 def amend(setup: Setup, changes: Resources) -> None:
     """Replace some resources of a target's baseline. One with no items goes."""
-    record = load(path := setup.state.baseline(setup.name), setup.layout)
+    record, extended = load(path := setup.state.baseline(setup.name), setup.layout)
     resources = {resource: items for resource, items in (record.resources | changes).items() if items}
     marked = record.marked | setup.sealer.sensitive_files(changes)
-    save(path, setup.layout, replace(record, resources=resources, marked=marked))
+    save(path, setup.layout, replace(record, resources=resources, marked=marked), extended)
 
 
 class BaselineRecord(OneFileRecord):
@@ -100,7 +106,8 @@ class BaselineRecord(OneFileRecord):
         return RecordKind.ITEM_BASELINE
 
     def _load(self) -> Reading:
-        return load(self.path, self.setup.layout)
+        reading, self.holds_extended = load(self.path, self.setup.layout)
+        return reading
 
     def locate(self, key: Key) -> Place:
         return Place("the baseline")
@@ -122,8 +129,12 @@ class TreeBaseline(BaselineRecord):
         }
         resources = record.resources
         # It may have been taken with the default ignores turned off.
-        if unlisted := set(filter(self._selection.is_unlisted, {name for path in resources for name in path})):
-            resources = {path: items for path, items in resources.items() if unlisted.isdisjoint(path)}
+        if doubtful := set(filter(self._selection.may_be_unlisted, {name for path in resources for name in path})):
+            resources = {
+                path: items
+                for path, items in resources.items()
+                if doubtful.isdisjoint(path) or not any(map(self._selection.is_unlisted, prefixes(path)))
+            }
         return replace(record, resources=resources, blind=blind)
 
 

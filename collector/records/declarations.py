@@ -1,10 +1,12 @@
 """A record of files that lists paths, each with only what matters about it."""
 
 import re
+import shlex
 import stat
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from driftline.collector.extended.items import as_read
 from driftline.collector.formats.base import Format
 from driftline.collector.formats.registry import format_for, record_format
 from driftline.collector.formats.trees import TreeFormat
@@ -13,7 +15,21 @@ from driftline.collector.setup import Setup
 from driftline.collector.tree.file_reader import TYPES, checksum
 from driftline.collector.tree.reader import Accept
 from driftline.schemas.errors import ParseError, nearest
-from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, GROUP, LINK, MODE, OWNER, TYPE, Key, KeyPath
+from driftline.schemas.keys import (
+    ACL,
+    CAPABILITIES,
+    CONTENT,
+    FILE_ATTRIBUTES,
+    FLAGS,
+    GROUP,
+    LINK,
+    MODE,
+    OWNER,
+    TYPE,
+    XATTRS,
+    Key,
+    KeyPath,
+)
 from driftline.schemas.observation import Reading, RecordKind, Resources
 from driftline.schemas.rules import Rules
 from driftline.schemas.values import NULL, UNMANAGED, Items, Node, leaves
@@ -21,7 +37,8 @@ from driftline.system.accounts import Accounts
 from driftline.system.decoding import parse_file
 
 _ATTRIBUTES = {"type": TYPE, "mode": MODE, "owner": OWNER, "group": GROUP, "link": LINK, "content": CONTENT}
-_NAMES = (*_ATTRIBUTES, "sha256", "fields")
+_EXTENDED = {"acl": ACL, "capabilities": CAPABILITIES, "xattrs": XATTRS, "flags": FLAGS}
+_NAMES = (*_ATTRIBUTES, *_EXTENDED, "sha256", "fields")
 _TYPE_NAMES = {name: name for name in (*TYPES.values(), "absent")} | {"dir": "directory", "symlink": "link"}
 
 
@@ -79,7 +96,7 @@ def look_like_declarations(path: str) -> bool:
     """An attributes record is three levels deep. Declarations are two, apart from `fields`."""
     tree = parse_file(path, record_format(path).load)
     entries = [entry for entry in tree.values() if isinstance(entry, dict)] if isinstance(tree, dict) else []
-    members = [(name, value) for entry in entries for name, value in entry.items() if name != "fields"]
+    members = [(name, value) for entry in entries for name, value in entry.items() if name not in ("fields", "xattrs")]
     named = sum(name in _NAMES for name, _ in members)
     return bool(entries) and 2 * named >= len(members) and not any(isinstance(value, dict) for _, value in members)
 
@@ -123,6 +140,8 @@ def _declaration(path: KeyPath, entry: Node, contents: dict[KeyPath, bytes], rul
             raise _Invalid(name, f"unknown attribute {name!r}{nearest(name, _NAMES)}")
         if name == "fields" and isinstance(value, dict) and value:
             items |= _fields(format_for(path, "", rules), value)
+        elif name in _EXTENDED and value is not None:
+            items[_EXTENDED[name]] = _extended(name, value)
         elif isinstance(value, str) and name != "fields":
             items[_ATTRIBUTES.get(name, CONTENT)] = _scalar(name, value)
             if name == "content":
@@ -138,6 +157,21 @@ def _declaration(path: KeyPath, entry: Node, contents: dict[KeyPath, bytes], rul
 
 def _fields(format: Format, fields: dict[str, Node]) -> Items:
     return {format.declared_field(name): UNMANAGED if value == NULL else value for name, value in leaves(fields)}
+
+
+def _extended(name: str, value: Node) -> str:
+    """An extended attribute, which may be written as one text, as a list or, for xattrs, as a map."""
+    if name == "xattrs" and isinstance(value, dict):
+        value = [f"{key}={member or ''}" for key, member in value.items()]
+    if isinstance(value, list):
+        words = list(map(str, value))
+        value = shlex.join(words) if name == "xattrs" else "\n".join(words)
+    if not isinstance(value, str):
+        raise _Invalid(name, f"{name} must be one value or a list")
+    try:
+        return as_read(_EXTENDED[name], value, Accounts())
+    except ValueError as error:
+        raise _Invalid(name, str(error)) from None
 
 
 def _scalar(name: str, value: str) -> str:

@@ -24,9 +24,10 @@ _KEPT = (TYPE, MODE, LINK, CONTENT)
 class GoldenRecord(Record):
     def __init__(self, setup: Setup, path: str, selection: Selection) -> None:
         super().__init__(setup, path)
-        self._walker = walker_for(setup, path, FilesReader(Accounts()), selection)
+        self._walker = walker_for(setup, path, FilesReader(Accounts(), reads_extended=False), selection)
         self.walkers = [self._walker]
         self._error: str | None = None
+        self.holds_extended = False
 
     @property
     def kind(self) -> RecordKind:
@@ -44,6 +45,9 @@ class GoldenRecord(Record):
             if path
         }
         return RecordReading(replace(found.finished(), resources=resources), None)
+
+    def holds_content(self, path: KeyPath, stored: str) -> bool:
+        return True
 
     def _versions(self, path: KeyPath, stored: str, limit: int) -> Iterable[bytes]:
         return [read_below(self.path, path, limit)]

@@ -21,6 +21,9 @@ class AttributesReader:
     def folder(self, out: TreeReading, path: KeyPath, info: os.stat_result) -> None:
         """A folder is no item."""
 
+    def opened_folder(self, out: TreeReading, path: KeyPath, descriptor: int) -> None:
+        """Nor are its attributes."""
+
     def files(self, out: TreeReading, folder: int, parent: KeyPath, names: dict[str, str], private: bool) -> None:
         items: Items = {}
         attributes = _attributes_below(parent[2:])

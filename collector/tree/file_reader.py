@@ -1,10 +1,11 @@
-"""Read a directory's entries as files: each with its type, mode, owner, group, link target and content."""
+"""Read a directory's entries as files: each with its type, its metadata and its content."""
 
 import hashlib
 import os
 import stat
 from functools import lru_cache
 
+from driftline.collector.extended.items import extended_items
 from driftline.collector.secrets.names import is_secret_file
 from driftline.collector.tree.reader import TreeReading
 from driftline.schemas.errors import reason
@@ -13,6 +14,7 @@ from driftline.schemas.values import Items, storable
 from driftline.system.accounts import Accounts
 from driftline.system.decoding import MAX_TEXT_BYTES
 from driftline.system.files import OPEN_FILE
+from driftline.system.inodes import path_in, read_flags, read_xattrs
 
 TYPES = {
     stat.S_IFREG: "file",
@@ -43,8 +45,10 @@ class FilesReader:
 
     follows_links = False
 
-    def __init__(self, accounts: Accounts) -> None:
+    def __init__(self, accounts: Accounts, reads_extended: bool) -> None:
         self._accounts = accounts
+        #: Whether ACLs, capabilities, xattrs and flags are read. Not every record can hold them.
+        self.reads_extended = reads_extended
 
     def _items(self, info: os.stat_result) -> Items:
         owners = {OWNER: self._accounts.user(info.st_uid), GROUP: self._accounts.group(info.st_gid)}
@@ -53,61 +57,77 @@ class FilesReader:
     def folder(self, out: TreeReading, path: KeyPath, info: os.stat_result) -> None:
         out.resources[path] = self._items(info)
 
+    def opened_folder(self, out: TreeReading, path: KeyPath, descriptor: int) -> None:
+        if extended := self._extended(descriptor):
+            out.resources[path] = out.resources.get(path, {}) | extended
+
+    def _extended(self, file: int | str) -> Items:
+        """The extended attributes of a descriptor; or of a path that must not be opened, which shows no flags."""
+        if not self.reads_extended:
+            return {}
+        xattrs, flags = read_xattrs(file), read_flags(file) if isinstance(file, int) else 0
+        return extended_items(xattrs, flags, self._accounts) if xattrs or flags else {}
+
     def special(self, out: TreeReading, folder: int, path: KeyPath, info: os.stat_result) -> None:
         items = self._items(info)
-        if stat.S_ISLNK(info.st_mode):
-            try:
+        try:
+            if stat.S_ISLNK(info.st_mode):
                 items[LINK] = storable(os.readlink(path[-1], dir_fd=folder))
-            except FileNotFoundError:
-                return
-            except OSError as error:
-                out.blind[path] = reason(error)
-                return
+            elif not stat.S_ISDIR(info.st_mode):
+                items |= self._extended(path_in(folder, path[-1]))
+        except FileNotFoundError:
+            return
+        except OSError as error:
+            out.blind[path] = reason(error)
+            return
         out.resources[path] = items
 
     def files(self, out: TreeReading, folder: int, parent: KeyPath, names: dict[str, str], private: bool) -> None:
         for name in names:
             path = (*parent, name)
             try:
-                info, content, data = _read(folder, name)
+                info = self._read(out, folder, path)
             except FileNotFoundError:
                 continue
             except OSError as error:
                 try:
-                    info, content, data = os.lstat(name, dir_fd=folder), None, None
+                    info = os.lstat(name, dir_fd=folder)
                 except FileNotFoundError:
                     continue
                 if stat.S_ISREG(info.st_mode):
-                    out.blind[path] = reason(error)
+                    out.blind[path], out.resources[path] = reason(error), self._items(info)
             if not stat.S_ISREG(info.st_mode):  # It was replaced after it was listed.
                 self.special(out, folder, path, info)
-                continue
-            items = out.resources[path] = self._items(info)
-            if private or not info.st_mode & stat.S_IROTH or is_secret_file(path):
+            elif private or not info.st_mode & stat.S_IROTH or is_secret_file(path):
                 out.marked.add(Key(path))
-            if content is not None:
-                items[CONTENT] = content
-                out.files_read += 1
-            if data is not None:
-                out.hold(path, data)
-                if not data:
-                    out.has_empty_file = True
+
+    def _read(self, out: TreeReading, folder: int, path: KeyPath) -> os.stat_result:
+        """Open an entry, and read it if it is a regular file."""
+        descriptor = os.open(path[-1], OPEN_FILE, dir_fd=folder)
+        try:
+            info = os.fstat(descriptor)
+            if not stat.S_ISREG(info.st_mode):
+                return info
+            content, data = _content(descriptor, info.st_size)
+            out.resources[path] = {**self._items(info), **self._extended(descriptor), CONTENT: content}
+        finally:
+            os.close(descriptor)
+        out.files_read += 1
+        if data is not None:
+            out.hold(path, data)
+            if not data:
+                out.has_empty_file = True
+        return info
 
 
-def _read(folder: int, name: str) -> tuple[os.stat_result, str | None, bytes | None]:
-    descriptor = os.open(name, OPEN_FILE, dir_fd=folder)
-    try:
-        info = os.fstat(descriptor)
-        if not stat.S_ISREG(info.st_mode):
-            return info, None, None
-        data = os.read(descriptor, min(info.st_size, MAX_TEXT_BYTES) + 1)
-        if len(data) == info.st_size <= MAX_TEXT_BYTES:
-            return info, checksum(data), data
-        digest, size = hashlib.sha256(data), len(data)
-        while chunk := os.read(descriptor, _CHUNK):
-            digest.update(chunk)
-            size += len(chunk)
-            data = data + chunk if size <= MAX_TEXT_BYTES else b""
-        return info, "sha256:" + digest.hexdigest(), data if size <= MAX_TEXT_BYTES else None
-    finally:
-        os.close(descriptor)
+def _content(descriptor: int, expected_size: int) -> tuple[str, bytes | None]:
+    """A file's checksum, and its bytes unless it is large."""
+    data = os.read(descriptor, min(expected_size, MAX_TEXT_BYTES) + 1)
+    if len(data) == expected_size <= MAX_TEXT_BYTES:
+        return checksum(data), data
+    digest, size = hashlib.sha256(data), len(data)
+    while chunk := os.read(descriptor, _CHUNK):
+        digest.update(chunk)
+        size += len(chunk)
+        data = data + chunk if size <= MAX_TEXT_BYTES else b""
+    return "sha256:" + digest.hexdigest(), data if size <= MAX_TEXT_BYTES else None

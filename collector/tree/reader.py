@@ -73,6 +73,9 @@ class Reader(Protocol):
 
     def folder(self, out: TreeReading, path: KeyPath, info: os.stat_result) -> None: ...
 
+    def opened_folder(self, out: TreeReading, path: KeyPath, descriptor: int) -> None:
+        """Add what only an open folder shows."""
+
     def files(self, out: TreeReading, folder: int, parent: KeyPath, names: dict[str, str], private: bool) -> None:
         """Read regular files, given as {name shown: name on disk}."""
 

@@ -14,6 +14,8 @@ _DROPPINGS = (
     r"\.git|\.driftline|\.DS_Store|.*~|.*\.sw[px]|\..*\.sw[a-o]|\.#.*|#.*#|.*\.kate-swp|\.goutputstream-.*"
     r"|.*___jb_(?:tmp|old)___"
 )
+#: Folders of which a program reads every entry whose name does not start with a dot.
+_READ_WHOLE = re.compile(r".*[-_]enabled|interfaces\.d|pam\.d|cron\.d")
 _OUR_TEMPORARIES = r"\.driftline-[0-9a-f]{12}"
 #: What a mounted volume keeps behind its links.
 _VOLUME_INTERNALS = r"\.\..*"
@@ -30,8 +32,16 @@ class Selection:
             unlisted.append(_DROPPINGS)
         if reader.follows_links:
             unlisted.append(_VOLUME_INTERNALS)
-        self.is_unlisted = lru_cache(maxsize=1024)(re.compile("|".join(unlisted), re.DOTALL).fullmatch)
+        self.may_be_unlisted = lru_cache(maxsize=1024)(re.compile("|".join(unlisted), re.DOTALL).fullmatch)
+        self._root_name = os.path.basename(os.path.abspath(setup.target.actual or ""))
         self._only: set[KeyPath] | None = None
+
+    def is_unlisted(self, path: KeyPath) -> bool:
+        """Whether an entry is passed over for its name. Where a program reads `*`, an editor's backup is live."""
+        if not (path and self.may_be_unlisted(path[-1])):
+            return False
+        folder = path[-2] if len(path) > 1 else self._root_name
+        return path[-1].startswith(".") or not _READ_WHOLE.fullmatch(folder)
 
     def restrict(self, resources: Iterable[KeyPath] | None) -> None:
         """Read nothing but these paths and the folders above them."""
@@ -46,7 +56,9 @@ class Selection:
         self, folder: KeyPath, entries: list[tuple[str, int]], excluded: set[KeyPath], skipped: list[KeyPath]
     ) -> list[tuple[str, int]]:
         """The (name, file type) entries to read. Those that a pattern ignores are added to `skipped`."""
-        entries = [entry for entry in entries if not self.is_unlisted(entry[0])]
+        entries = [
+            entry for entry in entries if not (self.may_be_unlisted(entry[0]) and self.is_unlisted((*folder, entry[0])))
+        ]
         if not (excluded or self._rules.has_ignores or self._only is not None):
             return entries
         chosen = []

@@ -7,12 +7,19 @@ import time
 from collections.abc import Iterable, Iterator
 
 from driftline.collector.setup import Setup
-from driftline.collector.signatures import UNTRUSTED, signature, signatures_in, trusted_signature
+from driftline.collector.signatures import (
+    ITSELF,
+    UNTRUSTED,
+    extended_signature,
+    signature,
+    signatures_in,
+    trusted_signature,
+)
 from driftline.collector.tree.reader import Accept, ChangeKind, Progress, Reader, TreeReading
 from driftline.collector.tree.selection import Selection
 from driftline.collector.tree.walker import Folder, Listed, Walk, Walker
 from driftline.schemas.keys import KeyPath, prefixes, within
-from driftline.system.files import closing
+from driftline.system.files import OPEN_FOLDER, closing
 
 
 class CachingWalker(Walker):
@@ -68,6 +75,11 @@ class CachingWalker(Walker):
     def _note_link(self, path: KeyPath, target: KeyPath | None) -> None:
         self._links[path] = target
 
+    def _list(self, walk: Walk, out: TreeReading, descriptor: int, folder: Folder, below: list[Folder]) -> None:
+        own = extended_signature(descriptor)
+        super()._list(walk, out, descriptor, folder, below)
+        out.signatures[folder.path][ITSELF] = own
+
     def _read_entries(
         self, walk: Walk, out: TreeReading, descriptor: int, folder: Folder, entries: list[Listed], below: list[Folder]
     ) -> None:
@@ -109,8 +121,11 @@ class CachingWalker(Walker):
         if path not in self._known or self._widen(path) != path or path in self._links:
             return False
         try:
-            info = os.lstat(os.path.join(self.root, *path)) if path else os.stat(self.root)
+            with closing(os.open(os.path.join(self.root, *path) if path else self.root + "/.", OPEN_FOLDER)) as folder:
+                info, own = os.fstat(folder), extended_signature(folder)
         except OSError:
+            return False
+        if own != self._known[path].get(ITSELF):
             return False
         return signature(info) == (self._known[path[:-1]].get(path[-1]) if path else self._root_signature)
 
@@ -137,13 +152,15 @@ class CachingWalker(Walker):
             current, folders = signatures_in(walk.root, folder)
         except OSError:
             return [folder]
+        if current[ITSELF] != known.get(ITSELF):
+            return [folder]
         stack.extend((*folder, name) for name in folders if current[name] == known.get(name))
         if current == known and not reread:
             return []
         stale = [
             (name, stat.S_IFDIR if name in folders else stat.S_IFREG)
             for name in current.keys() | known.keys()
-            if current.get(name) != known.get(name) or (reread and name not in folders)
+            if current.get(name) != known.get(name) or (reread and name not in folders and name != ITSELF)
         ]
         return [(*folder, name) for name, _ in self._selection.choose(folder, stale, walk.excluded, [])]
 

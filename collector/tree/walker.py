@@ -147,6 +147,7 @@ class Walker:
             self._reader.folder(out, (), info)
         elif not info.st_mode & stat.S_IXOTH:
             folder = folder._replace(private=True)
+        self._reader.opened_folder(out, folder.path, descriptor)
         with os.scandir(descriptor) as listing:
             entries = [(e.name, stat.S_IFREG if e.is_file(follow_symlinks=False) else _other_type(e)) for e in listing]
         if entries:

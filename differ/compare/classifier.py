@@ -5,7 +5,7 @@ from hashlib import sha256
 
 from msgspec import Struct
 
-from driftline.differ.compare.files import DECLARED_ABSENT, file_mismatches, with_line_diff
+from driftline.differ.compare.files import DECLARED_ABSENT, extended_mismatches, file_mismatches, with_line_diff
 from driftline.differ.compare.items import is_unmanaged, item_mismatches
 from driftline.differ.compare.normalise import equal
 from driftline.differ.compare.structure import Mismatch, Structure
@@ -13,7 +13,7 @@ from driftline.differ.lookups import Lookups
 from driftline.schemas.config import Severity
 from driftline.schemas.defaults import Default, Defaults
 from driftline.schemas.history import Difference, Kind
-from driftline.schemas.keys import CONTENT, LINK, TYPE, Key, KeyPath
+from driftline.schemas.keys import CONTENT, EXTENDED, LINK, TYPE, Key, KeyPath
 from driftline.schemas.observation import RecordKind
 from driftline.schemas.rules import Rules
 from driftline.schemas.traits import LayoutTraits, Unit
@@ -62,6 +62,8 @@ class Classifier(Struct, frozen=True, kw_only=True):
             return False
         if not declared or (self.report_undeclared and not self.partial and not self.named_only):
             return True
+        if key.attribute in EXTENDED and self.record_kind is RecordKind.FILE_BASELINE:
+            return True
         return not key.attribute or CONTENT in declared or any(key.attribute[: len(a)] == a for a in declared)
 
     def _covers(self, resource: KeyPath, record: SideView) -> bool:
@@ -79,6 +81,7 @@ class Classifier(Struct, frozen=True, kw_only=True):
                 yield Mismatch((), DECLARED_ABSENT, _summary(actual))
         elif record and actual and self.layout.unit is Unit.FILE:
             yield from file_mismatches(structure, record, actual, self.lookups)
+            yield from extended_mismatches(record, actual, self.record_kind is not RecordKind.FILE_BASELINE)
         elif record and actual:
             mismatches = item_mismatches(structure, record, actual, enclosed=not self.layout.merges)
             yield from (with_line_diff(resource, mismatch, self.lookups) for mismatch in mismatches)
@@ -128,6 +131,7 @@ class Classifier(Struct, frozen=True, kw_only=True):
         immutable = bool(settings.immutable) and not harmless
         severity: Severity = "info" if harmless else "critical" if immutable else settings.severity or "warning"
         by_kind = kind in ("manual_change", "missing_item") and not immutable
+        obstacle = self.lookups.obstacle(key, holds_secret(mismatch.record)) if by_kind else None
         hidden = is_sealed(mismatch.record) or is_sealed(mismatch.actual)
         record, actual = (
             HIDDEN if hidden and value is not None else show(value) for value in (mismatch.record, mismatch.actual)
@@ -135,7 +139,9 @@ class Classifier(Struct, frozen=True, kw_only=True):
         return Difference(
             kind=kind,
             severity=severity,
-            in_scope=verdict.in_scope if verdict and not self.layout.merges and kind != "provider_default" else by_kind,
+            in_scope=verdict.in_scope
+            if verdict and not self.layout.merges and kind != "provider_default"
+            else by_kind and obstacle is None,
             record=record,
             actual=actual,
             sensitive=holds_secret(mismatch.record) or holds_secret(mismatch.actual),

@@ -9,8 +9,8 @@ from driftline.differ.compare.meaning import Parsed, change_beside_fields, decla
 from driftline.differ.compare.structure import Mismatch, Structure
 from driftline.differ.lookups import Lookups
 from driftline.schemas.documents import Document
-from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, GROUP, LINK, MODE, OWNER, TYPE, Key, KeyPath
-from driftline.schemas.values import HIDDEN, UNMANAGED, Items, plain_text, storable, without_lines
+from driftline.schemas.keys import ACL, CONTENT, EXTENDED, FILE_ATTRIBUTES, GROUP, LINK, MODE, OWNER, TYPE, Key, KeyPath
+from driftline.schemas.values import HIDDEN, NO_VALUE, UNMANAGED, Items, plain_text, storable, without_lines
 
 DECLARED_ABSENT = "absent"
 _MAX_DIFF_LINES = 200
@@ -31,6 +31,22 @@ def file_mismatches(structure: Structure, record: Items, actual: Items, lookups:
         yield from _content_mismatches(structure, Mismatch(CONTENT, record[CONTENT], actual.get(CONTENT)), lookups)
     if fields := {attribute: value for attribute, value in record.items() if attribute not in FILE_ATTRIBUTES}:
         yield from _declared_field_mismatches(structure, fields, actual.get(CONTENT), lookups)
+
+
+def extended_mismatches(record: Items, actual: Items, named_only: bool) -> Iterator[Mismatch]:
+    """Where extended attributes differ. Unless `named_only`, a file must not have one that the record lacks."""
+    if record.get(TYPE, UNMANAGED) not in (actual.get(TYPE), UNMANAGED):
+        return
+    for attribute in EXTENDED:
+        wanted, present = record.get(attribute, UNMANAGED if named_only else NO_VALUE), actual.get(attribute, NO_VALUE)
+        if wanted not in (present, UNMANAGED) and not (named_only and attribute == ACL and _fits_acl(wanted, present)):
+            yield Mismatch(attribute, wanted, present)
+
+
+def _fits_acl(declared: str, present: str) -> bool:
+    """A declaration may leave out the entries that name nobody, which setfacl fills in by itself."""
+    wanted, entries = set(declared.split(",")), set(present.split(","))
+    return wanted <= entries and all("::" in entry for entry in entries - wanted)
 
 
 def _content_mismatches(structure: Structure, whole: Mismatch, lookups: Lookups) -> Iterator[Mismatch]:

@@ -17,7 +17,9 @@ from driftline.service.requests import Ack, Adopt, Apply
 
 _patterns = click.argument("patterns", nargs=-1, metavar="[PATTERN]...")
 _force = click.option(
-    "--force", is_flag=True, help="Also write acknowledged items, likely live fixes and wider modes of sensitive files."
+    "--force",
+    is_flag=True,
+    help="Also write what is otherwise left for safety, such as acknowledged items and live fixes.",
 )
 _prune = click.option("--prune", is_flag=True, help="Also delete what the record does not declare.")
 _reason = click.option("--reason", help="Why, for the audit trail.")

@@ -5,6 +5,7 @@ from collections import Counter
 
 from msgspec.structs import replace
 
+from driftline.differ.companions import has_companions
 from driftline.engine.tracker import Tracker
 from driftline.reconcile.actions import correct
 from driftline.reconcile.apply.execute import ApplyResult
@@ -46,7 +47,10 @@ class Corrector:
         self._put_off = {number: why for number, why in self._put_off.items() if number in ids}
         self._skips = Counter({number: count for number, count in self._skips.items() if number in ids})
         self._version, self._next = view.version, min((at for at, _ in waiting), default=now + _RETRY)
-        if (due := [episode for at, episode in waiting if at <= now]) and not view.last_snapshot.failed:
+        due = [episode for at, episode in waiting if at <= now]
+        if any(has_companions(episode.key.resource) for episode in due):  # Those may have waited for this one.
+            due += [e for at, e in waiting if at > now and e.id in self._put_off and has_companions(e.key.resource)]
+        if due and not view.last_snapshot.failed:
             self._settle(due, correct(self._tracker, due))
 
     def _settle(self, episodes: list[Episode], result: ApplyResult) -> None:

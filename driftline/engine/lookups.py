@@ -6,6 +6,7 @@ from typing import NamedTuple
 from driftline.collector.setup import Setup
 from driftline.differ.episodes import Episodes
 from driftline.engine.causes import ChangeTimes
+from driftline.engine.obstacles import Obstacles
 from driftline.schemas.documents import Document
 from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.observation import Verdict, Verdicts
@@ -17,6 +18,7 @@ class SourceLookups(NamedTuple):
     #: What the source has said in this cycle.
     verdicts: Mapping[KeyPath, Verdicts]
     change_times: ChangeTimes
+    obstacles: Obstacles
 
     def verdict(self, key: Key) -> Verdict | None:
         """The source's word now or, where it has not spoken in this cycle, what it said before."""
@@ -26,6 +28,9 @@ class SourceLookups(NamedTuple):
         if episode is None:
             return None
         return Verdict(episode.difference.in_scope, episode.difference.kind == "provider_default" or None)
+
+    def obstacle(self, key: Key, is_secret: bool) -> str | None:
+        return self.obstacles.at(key, is_secret)
 
     def seal(self, resource: KeyPath, value: str) -> str:
         return self.setup.sealer.seal_value(resource, value)

@@ -16,6 +16,7 @@ from driftline.engine.causes import CycleCause, Timing
 from driftline.engine.late_secrets import LateSecrets
 from driftline.engine.live_status import LiveStatus
 from driftline.engine.lookups import SourceLookups
+from driftline.engine.obstacles import Obstacles
 from driftline.engine.snapshots import Snapshots, is_comparable, with_missed_changes
 from driftline.engine.view import TargetView
 from driftline.schemas.counters import Counters
@@ -89,7 +90,13 @@ class Tracker:
             defaults=self._defaults or Defaults(self.setup.preset_defaults),
             report_undeclared=self.setup.target.undeclared == "report",
             record_kind=self.source.record.kind,
-            lookups=SourceLookups(self.setup, self._ledger.episodes, verdicts, self._change_times),
+            lookups=SourceLookups(
+                self.setup,
+                self._ledger.episodes,
+                verdicts,
+                self._change_times,
+                Obstacles(self.source.record, self._ledger.sides),
+            ),
         )
 
     def _compare(self, seen: Observation, snapshot: Snapshot, cause: CycleCause, revised: bool) -> Commit:

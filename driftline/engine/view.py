@@ -93,6 +93,13 @@ class TargetView:
         """A file's content as the record has it, or None where it has only a digest."""
         return self._source.record.content(path, self.record[path][CONTENT], limit)
 
+    def recorded_with_present_secrets(self, path: KeyPath) -> bytes | None:
+        """A file's content as the record has it, but for the secrets in it that have changed."""
+        return self._source.record.with_present_secrets(path, self.record[path][CONTENT])
+
+    def obstacle(self, key: Key, is_secret: bool) -> str | None:
+        return self._classifier().lookups.obstacle(key, is_secret)
+
     def place_in_record(self, key: Key) -> Place:
         return self._source.record.locate(key)
 

@@ -60,9 +60,9 @@ def subject_of(view: TargetView, episode: Episode) -> Subject:
     return Subject(view.show(episode.key), found.kind, found.record, found.actual)
 
 
-def leave(view: TargetView, outcome: Outcome, episodes: Iterable[Episode], why: str) -> None:
+def leave(view: TargetView, outcome: Outcome, episodes: Iterable[Episode], why: str, blocked: bool = False) -> None:
     for found in (subject_of(view, episode) for episode in episodes):
-        outcome.left_alone.append(LeftAlone(found.key, found.kind, found.record, found.actual, why))
+        outcome.left_alone.append(LeftAlone(found.key, found.kind, found.record, found.actual, why, blocked))
 
 
 @contextmanager
@@ -71,9 +71,9 @@ def leaving_on_failure(view: TargetView, outcome: Outcome, episodes: Iterable[Ep
     try:
         yield
     except SkipFinding as skip:
-        leave(view, outcome, episodes, str(skip))
+        leave(view, outcome, episodes, str(skip), blocked=True)
     except OSError as error:
-        leave(view, outcome, episodes, f"it cannot be read: {reason(error)}")
+        leave(view, outcome, episodes, f"it cannot be read: {reason(error)}", blocked=True)
 
 
 def partial_merge(view: TargetView, episodes: Sequence[Episode]) -> PartialMerge:

@@ -10,6 +10,7 @@ from driftline.schemas.errors import StoreError, reason
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import KeyPath
 from driftline.schemas.plans import Action, Operation
+from driftline.system.inodes import LOCKS
 
 CHANGED = "it changed after the plan"
 
@@ -31,7 +32,7 @@ class Step(NamedTuple):
     @property
     def token(self) -> str:
         """A digest that is the same in two plans only if neither side has changed between them."""
-        sides = [(fingerprint(entry), entry and (entry.uid, entry.gid)) for entry in (self.before, self.after)]
+        sides = [(fingerprint(entry), entry and entry._replace(data=b"")) for entry in (self.before, self.after)]
         return sha256(ascii((self.path, sides)).encode()).hexdigest()
 
 
@@ -50,9 +51,9 @@ def write_steps(
         if operation.result != "planned":
             continue
         after = step.after
-        if after and after.type == "directory" and ~after.mode & stat.S_IRWXU:
+        if after and after.type == "directory" and (~after.mode & stat.S_IRWXU or after.is_locked):
             to_close.append((step.path, after, operation))
-            after = after._replace(mode=after.mode | stat.S_IRWXU)
+            after = after._replace(mode=after.mode | stat.S_IRWXU, flags=(after.flags or 0) & ~LOCKS)
         try:
             if keep:
                 keep(number, step)

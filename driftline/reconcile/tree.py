@@ -3,20 +3,31 @@
 import errno
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from typing import NamedTuple
 
 from driftline.collector.tree.file_reader import TYPES
 from driftline.schemas.keys import KeyPath
-from driftline.system.files import OPEN_FILE, OPEN_FOLDER, TEMPORARY_PREFIX, closing, open_below
+from driftline.system.files import OPEN_FILE, OPEN_FOLDER, TEMPORARY_PREFIX, closing, open_below, read_regular
+from driftline.system.inodes import (
+    ACCESS_ACL,
+    CAPABILITY,
+    DEFAULT_ACL,
+    LOCKS,
+    Xattrs,
+    path_in,
+    read_flags,
+    read_xattrs,
+    write_flags,
+)
 
 MAX_BYTES = 256 << 20
-WRITABLE_TYPES = ("file", "directory", "link", "fifo")
+_OPENED_TYPES = ("file", "directory")
 _NO_WAY = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 #: These vouch for the old content, so a new one must not inherit them.
-_BOUND_TO_CONTENT = ("security.capability", "security.ima", "security.evm")
+_BOUND_TO_CONTENT = (CAPABILITY, "security.ima", "security.evm")
 
 
 class Entry(NamedTuple):
@@ -27,7 +38,13 @@ class Entry(NamedTuple):
     #: -1 leaves it to the system, or for root, to the folder.
     uid: int = -1
     gid: int = -1
-    xattrs: tuple[tuple[str, bytes], ...] = ()
+    xattrs: Xattrs = ()
+    #: Those of chattr. None in a backup of format 1, which holds neither these nor a folder's xattrs.
+    flags: int | None = None
+
+    @property
+    def is_locked(self) -> bool:
+        return bool((self.flags or 0) & LOCKS)
 
     def holding(self, data: bytes) -> "Entry":
         kept = tuple(xattr for xattr in self.xattrs if data == self.data or xattr[0] not in _BOUND_TO_CONTENT)
@@ -70,28 +87,51 @@ class Tree(NamedTuple):
     def put(self, path: KeyPath, before: Entry | None, after: Entry | None) -> None:
         """Make a path hold an entry, or nothing. A file is replaced atomically, and a folder must be empty to go."""
         with self._parent(path) as (folder, name):
-            if after is None:
-                _remove(folder, name)
-            elif not (before and _restyled(folder, name, before, after)):
-                _replace(folder, name, before, after)
+            with _unlocked(folder, name, before):
+                if after is None:
+                    _remove(folder, name)
+                elif not (before and _restyled(folder, name, before, after)):
+                    _replace(folder, name, before, after)
+            if (
+                after
+                and after.flags is not None
+                and after.type in _OPENED_TYPES
+                and (after.flags or (before and before.flags))
+            ):
+                _set_flags(folder, name, after.flags)
             os.fsync(folder)
 
 
 def _read(folder: int, name: str) -> Entry:
     info = os.lstat(name, dir_fd=folder)
-    data, xattrs = b"", tuple[tuple[str, bytes], ...]()
-    if stat.S_ISLNK(info.st_mode):
-        data = os.readlink(os.fsencode(name), dir_fd=folder)
-    elif stat.S_ISREG(info.st_mode):
-        with open(os.open(name, OPEN_FILE, dir_fd=folder), "rb") as file:
-            info = os.fstat(file.fileno())
-            if info.st_size > MAX_BYTES:
-                raise OSError(errno.EFBIG, f"larger than {MAX_BYTES >> 20} MiB")
-            data = file.read(MAX_BYTES) if stat.S_ISREG(info.st_mode) else b""
-            with suppress(OSError):  # The file system has none.
-                xattrs = tuple((key, os.getxattr(file.fileno(), key)) for key in os.listxattr(file.fileno()))
     kind = TYPES.get(stat.S_IFMT(info.st_mode), "other")
-    return Entry(kind, stat.S_IMODE(info.st_mode), data, info.st_uid, info.st_gid, xattrs)
+    entry = Entry(kind, stat.S_IMODE(info.st_mode), b"", info.st_uid, info.st_gid, flags=0)
+    if kind == "link":
+        return entry._replace(data=os.readlink(os.fsencode(name), dir_fd=folder))
+    if kind not in _OPENED_TYPES or (kind == "directory" and not os.access(name, os.R_OK, dir_fd=folder)):
+        return entry._replace(xattrs=read_xattrs(path_in(folder, name)))
+    with closing(os.open(name, OPEN_FILE, dir_fd=folder)) as descriptor:
+        data = read_regular(descriptor, MAX_BYTES) if kind == "file" else b""
+        return entry._replace(data=data, xattrs=read_xattrs(descriptor), flags=read_flags(descriptor))
+
+
+@contextmanager
+def _unlocked(folder: int, name: str, entry: Entry | None) -> Iterator[None]:
+    """Lift the flags that forbid a write. If the write fails, they are put back."""
+    if entry is None or entry.flags is None or not entry.is_locked:
+        yield
+        return
+    _set_flags(folder, name, entry.flags & ~LOCKS)
+    try:
+        yield
+    except BaseException:
+        _set_flags(folder, name, entry.flags)
+        raise
+
+
+def _set_flags(folder: int, name: str, flags: int) -> None:
+    with closing(os.open(name, OPEN_FILE, dir_fd=folder)) as descriptor:
+        write_flags(descriptor, flags)
 
 
 def _remove(folder: int, name: str) -> None:
@@ -103,22 +143,26 @@ def _remove(folder: int, name: str) -> None:
 
 def _restyled(folder: int, name: str, before: Entry, after: Entry) -> bool:
     """Change owner and mode in place, unless a hard link would carry that out of the tree."""
-    if (before.type, before.data) != (after.type, after.data) or after.type not in ("file", "directory"):
+    if (before.type, before.data) != (after.type, after.data) or after.type not in _OPENED_TYPES:
         return False
     with closing(os.open(name, OPEN_FILE, dir_fd=folder)) as descriptor:
         if after.type == "file" and os.fstat(descriptor).st_nlink > 1:
             return False
-        _style(descriptor, after)
+        _style(descriptor, after, unwanted=dict(before.xattrs))
     return True
 
 
-def _style(descriptor: int, entry: Entry) -> None:
+def _style(descriptor: int, entry: Entry, unwanted: Container[str]) -> None:
     """Set the owner, the xattrs and then the mode: a new owner clears the setuid bit, and an ACL sets the mode."""
     info = os.fstat(descriptor)
     if entry.uid not in (-1, info.st_uid) or entry.gid not in (-1, info.st_gid):
         os.fchown(descriptor, entry.uid, entry.gid)
-    for key, value in entry.xattrs:
-        if key not in os.listxattr(descriptor) or os.getxattr(descriptor, key) != value:
+    present, wanted = dict(read_xattrs(descriptor)), dict(entry.xattrs)
+    for key in present.keys() - wanted.keys():
+        if key in unwanted:
+            os.removexattr(descriptor, key)
+    for key, value in wanted.items():
+        if present.get(key) != value:
             os.setxattr(descriptor, key, value)
     os.fchmod(descriptor, entry.mode)
 
@@ -161,4 +205,4 @@ def _create(folder: int, name: str, entry: Entry) -> None:
             with open(descriptor, "wb", closefd=False) as file:
                 file.write(entry.data)
             os.fsync(descriptor)
-        _style(descriptor, entry)
+        _style(descriptor, entry, unwanted=(ACCESS_ACL, DEFAULT_ACL))  # What it has inherited from its folder.

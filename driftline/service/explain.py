@@ -164,6 +164,9 @@ def _explain(view: TargetView, key: Key, findings: Mapping[str, Finding]) -> Exp
 
 def _why_finding(view: TargetView, key: Key, finding: Finding) -> Iterator[str]:
     if finding.kind in ("manual_change", "missing_item") and not finding.in_scope and not finding.immutable:
+        if obstacle := view.obstacle(key, finding.sensitive):
+            yield f"{finding.kind}: no apply closes it, because {obstacle}"
+            return
         closes = (
             "the input does not say whether an apply closes it" if finding.in_scope is None else "no apply closes it"
         )

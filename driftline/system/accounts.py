@@ -21,6 +21,22 @@ def group_name(gid: int) -> str:
         return str(gid)
 
 
+def user_number(name: str) -> int:
+    """Raises ValueError if this host has no such user."""
+    try:
+        return int(name) if name.isdecimal() else pwd.getpwnam(name).pw_uid
+    except KeyError:
+        raise ValueError(f"this host has no user named {name}") from None
+
+
+def group_number(name: str) -> int:
+    """Raises ValueError if this host has no such group."""
+    try:
+        return int(name) if name.isdecimal() else grp.getgrnam(name).gr_gid
+    except KeyError:
+        raise ValueError(f"this host has no group named {name}") from None
+
+
 class Accounts:
     """Gives names, and remembers each one that it gave, so that it can tell when one has changed."""
 

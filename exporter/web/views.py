@@ -87,13 +87,13 @@ def commands_for(target: str, layout: LayoutTraits, finding: Finding, options: l
         key = ["--", finding.key] if finding.key.startswith("-") else [finding.key]
         return SuggestedCommand(purpose, shlex.join(["driftline", verb, *options, "--target", target, *flags, *key]))
 
-    commands = []
+    commands, force = [], ["--force"] if finding.acknowledged or finding.live_fix else []
     if not layout.is_tree:
         commands.append(command("See what to run in the tool that owns it", "plan"))
     elif finding.in_scope and not finding.immutable:
-        commands.append(command("Put the record's value back", "apply"))
-    elif finding.kind == "out_of_record":
-        commands.append(command("Delete it", "apply", "--prune"))
+        commands.append(command("Put the record's value back", "apply", *force))
+    elif finding.kind == "out_of_record" and not finding.immutable:
+        commands.append(command("Delete it", "apply", "--prune", *force))
     if layout.is_tree and finding.kind != "pending":
         commands.append(command("Accept it into the record", "adopt"))
     if finding.kind != "pending":

@@ -6,6 +6,8 @@ from collections import ChainMap
 from collections.abc import Mapping
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from driftline.collector.formats.registry import is_data_file
 from driftline.collector.layouts.tree_source import TreeSource
 from driftline.collector.records.base import Record
@@ -14,22 +16,28 @@ from driftline.collector.records.declarations import DeclarationsRecord
 from driftline.collector.records.golden import GoldenRecord
 from driftline.collector.secrets.detection import looks_secret
 from driftline.collector.setup import Setup
-from driftline.collector.source import Request
+from driftline.collector.source import Prior, Request
 from driftline.collector.tree.file_reader import FilesReader, checksum
 from driftline.collector.tree.reader import Progress, TreeReading
 from driftline.schemas.documents import Document
-from driftline.schemas.keys import CONTENT, LINK, MODE, TYPE, Key, KeyPath
-from driftline.schemas.observation import Reading, RecordKind, Sides
+from driftline.schemas.keys import CONTENT, LINK, MODE, TYPE, XATTRS, Key, KeyPath
+from driftline.schemas.observation import Observation, Reading, RecordKind, Sides, SourceInfo
 from driftline.schemas.values import Items
 from driftline.system.accounts import Accounts
 from driftline.system.decoding import MAX_TEXT_BYTES
 from driftline.system.files import read_below
 
+_NO_EXTENDED = (
+    "the baseline is older than the comparison of ACLs, capabilities, xattrs and flags: "
+    "to record them, run `driftline baseline` while the target is clean"
+)
+
 
 class FilesSource(TreeSource):
     def __init__(self, setup: Setup) -> None:
         self._accounts = Accounts()
-        super().__init__(setup, FilesReader(self._accounts))
+        self._reader = FilesReader(self._accounts, reads_extended=True)
+        super().__init__(setup, self._reader)
         self._sealer, self._texts = setup.sealer, setup.texts
 
     def _open_record(self, setup: Setup) -> Record:
@@ -40,7 +48,23 @@ class FilesSource(TreeSource):
             return GoldenRecord(setup, path, self.selection)
         return DeclarationsRecord(setup, path)
 
+    def _observe(self, request: Request, prior: Prior) -> Observation:
+        seen = super()._observe(request, prior)
+        if self.record.kind is RecordKind.FILE_BASELINE and not self.record.holds_extended:
+            return replace(seen, info=SourceInfo(notes=_NO_EXTENDED))
+        return seen
+
+    def _capture(self, request: Request) -> tuple[Reading, Request]:
+        self._reader.reads_extended = True
+        return self._read_tree(request, Reading(), Sides({}, {})), request
+
     def _read_actual(self, request: Request, record: Reading, known: Sides) -> Reading:
+        if self._reader.reads_extended != self.record.holds_extended:
+            self._reader.reads_extended = self.record.holds_extended
+            request = request._replace(paths=[()])
+        return self._read_tree(request, record, known)
+
+    def _read_tree(self, request: Request, record: Reading, known: Sides) -> Reading:
         declared = record.resources if () in record.scopes else _overlay(record, known.record)
         self._sealer.mark(record.marked)
         if self.record.kind is RecordKind.DECLARATIONS and (record.scopes or request.everything):
@@ -122,10 +146,16 @@ class FilesSource(TreeSource):
         return self._texts.get(resource, content)
 
     def _inspect(self, resource: KeyPath, items: Items) -> Items:
-        """Find the secrets in a link's target and in declared fields. Other fields are inspected with their texts."""
+        """Find the secrets in links, xattrs and declared fields. Other fields are inspected with their texts."""
         if LINK in items and looks_secret(items[LINK]):
             items = items | {LINK: self._sealer.seal_value(resource, items[LINK])}
+        if XATTRS in items and self._is_secret_xattr(resource, items[XATTRS]):
+            items = items | {XATTRS: self._sealer.seal_value(resource, items[XATTRS])}
         return super()._inspect(resource, items) if self.record.kind is RecordKind.DECLARATIONS else items
+
+    def _is_secret_xattr(self, resource: KeyPath, xattrs: str) -> bool:
+        """Only who may read a file may read its user xattrs."""
+        return looks_secret(xattrs) or ("user." in xattrs and self._sealer.is_marked(Key(resource)))
 
 
 def _overlay(reading: Reading, known: Mapping[KeyPath, Items]) -> Mapping[KeyPath, Items]:

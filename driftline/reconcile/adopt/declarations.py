@@ -14,9 +14,9 @@ from driftline.reconcile.selection import partial_merge
 from driftline.reconcile.texts import editable
 from driftline.schemas.errors import SkipFinding
 from driftline.schemas.history import Episode
-from driftline.schemas.keys import CONTENT, LINK, METADATA, TYPE
-from driftline.schemas.nodes import ABSENT
-from driftline.schemas.values import decode, encode, holds_secret, leaves
+from driftline.schemas.keys import CONTENT, EXTENDED, LINK, METADATA, TYPE, KeyPath
+from driftline.schemas.nodes import ABSENT, Part
+from driftline.schemas.values import NO_VALUE, Items, decode, encode, holds_secret, leaves
 
 
 def into_declarations(adoption: Adoption, episodes: Sequence[Episode]) -> None:
@@ -37,7 +37,7 @@ def _amend_declaration(adoption: Adoption, episodes: Sequence[Episode], tree: Ma
     if attribute in ((), TYPE):
         set_part(tree, (name,), {word[0][1:]: present[word] for word in (TYPE, LINK) if word in present})
     elif attribute in METADATA:
-        set_part(tree, (name, attribute[0][1:]), present.get(attribute, ABSENT))
+        set_part(tree, (name, attribute[0][1:]), _declarable(attribute, present))
     elif isinstance(content := node_at(tree, (name, "content")), str):
         data = adoption.present(path).data
         if adoption.has_secret(path) or not adoption.is_all_content(episodes):
@@ -51,6 +51,12 @@ def _amend_declaration(adoption: Adoption, episodes: Sequence[Episode], tree: Ma
         set_part(tree, (name, "sha256"), checksum(adoption.present(path).data).removeprefix("sha256:"))
     else:
         _amend_fields(adoption, episodes, tree, name)
+
+
+def _declarable(attribute: KeyPath, present: Items) -> Part:
+    if holds_secret(present.get(attribute)):
+        raise SkipFinding(SECRET)
+    return present.get(attribute, NO_VALUE if attribute in EXTENDED else ABSENT)
 
 
 def _amend_fields(adoption: Adoption, episodes: Sequence[Episode], tree: Map, name: str) -> None:

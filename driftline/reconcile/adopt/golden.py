@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from driftline.collector.tree.file_reader import checksum
+from driftline.engine.obstacles import WRITABLE_TYPES
 from driftline.reconcile.adopt.adoption import SECRET, Adoption, by_resource, is_whole
 from driftline.reconcile.adopt.patches import Edit
 from driftline.reconcile.editor import Editor
 from driftline.reconcile.selection import covers
 from driftline.reconcile.steps import Step, in_write_order
 from driftline.reconcile.texts import editable
-from driftline.reconcile.tree import WRITABLE_TYPES, Entry, Tree
+from driftline.reconcile.tree import Entry, Tree
 from driftline.schemas.errors import SkipFinding
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import CONTENT, LINK, METADATA, MODE, Key, KeyPath, prefixes, show_path

@@ -6,7 +6,8 @@ from functools import cached_property
 from driftline.collector.formats.json import packed
 from driftline.collector.formats.registry import record_format
 from driftline.collector.tree.attribute_reader import value_of
-from driftline.reconcile.apply.planner import DIGEST_ONLY, Planner
+from driftline.engine.obstacles import DIGEST_ONLY
+from driftline.reconcile.apply.planner import Planner
 from driftline.reconcile.merge import node_at, part_at
 from driftline.reconcile.selection import partial_merge
 from driftline.reconcile.steps import Step

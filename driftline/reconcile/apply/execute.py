@@ -9,6 +9,7 @@ from driftline.engine.causes import CycleCause
 from driftline.engine.tracker import Tracker
 from driftline.engine.view import TargetView
 from driftline.reconcile.apply.backups import Backup, Saved, drop_old
+from driftline.reconcile.apply.together import keep_sets_whole
 from driftline.reconcile.apply.triggers import Triggers
 from driftline.reconcile.selection import subject_of
 from driftline.reconcile.steps import CHANGED, Step, write_steps
@@ -105,7 +106,9 @@ def _write_with_backup(view: TargetView, plan: Plan) -> None:
             Saved(os.fsencode(tree.root), shown.path, keys, shown.findings, step.before, fingerprint(step.after)),
         )
 
+    keep_sets_whole(tree, plan.pairs())
     write_steps(tree, plan.steps, operations, keep)
+    keep_sets_whole(tree, plan.pairs())
     backup.drop(number for number, pair in enumerate(plan.pairs()) if _is_untouched(tree, *pair))
     drop_old(home)
 

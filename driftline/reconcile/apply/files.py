@@ -1,26 +1,36 @@
 """Plan the writes for a tree of files."""
 
-import grp
-import os
-import pwd
 import stat
 from functools import cached_property
 
 from driftline.collector.formats.registry import record_format
 from driftline.collector.records.declarations import declared_path, load_declarations
 from driftline.differ.compare.files import DECLARED_ABSENT
-from driftline.reconcile.apply.planner import DIGEST_ONLY, Planner
+from driftline.engine.obstacles import CANNOT_CREATE, DIGEST_ONLY, WRITABLE_TYPES
+from driftline.reconcile.apply.metadata import raises_privilege, with_attribute
+from driftline.reconcile.apply.planner import Planner
 from driftline.reconcile.editor import Editor, fields_of
-from driftline.reconcile.selection import covers
+from driftline.reconcile.selection import covers, leave
 from driftline.reconcile.steps import Step
 from driftline.reconcile.texts import editable
-from driftline.reconcile.tree import MAX_BYTES, WRITABLE_TYPES, Entry
+from driftline.reconcile.tree import MAX_BYTES, Entry
 from driftline.schemas.errors import SkipFinding
 from driftline.schemas.history import Episode
-from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, GROUP, LINK, METADATA, MODE, OWNER, TYPE, Key, KeyPath
+from driftline.schemas.keys import (
+    CAPABILITIES,
+    CONTENT,
+    FILE_ATTRIBUTES,
+    FLAGS,
+    LINK,
+    METADATA,
+    MODE,
+    TYPE,
+    Key,
+    KeyPath,
+)
 from driftline.schemas.nodes import as_map
 from driftline.schemas.observation import RecordKind, Resources
-from driftline.schemas.values import Items, Node, is_sealed
+from driftline.schemas.values import Items, Node
 from driftline.system.decoding import file_text, parse_file
 
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
@@ -48,23 +58,62 @@ class FilesPlanner(Planner):
         if not self._declares(path):
             return Step(path, before, None, episodes)
         record = self.view.record[path]
+        if before and before.is_locked and not self._may_unlock(path, episodes):
+            raise SkipFinding("chattr has locked it, which this apply is not meant to undo (--force overrides)")
         if before is None or any(episode.key.attribute in ((), TYPE) for episode in episodes):
             return Step(path, before, self._new(path, record), episodes)
         after, closed = before, list[Episode]()
-        for episode in (episode for episode in episodes if episode.key.attribute in METADATA):
-            with self.leaving_on_failure([episode]):
-                after = self._with(path, after, episode.key.attribute, record)
-                closed.append(episode)
         if of_content := [episode for episode in episodes if episode.key.attribute not in METADATA]:
             with self.leaving_on_failure(of_content):
-                after = after.holding(self._content(path, before.data, {e.key.attribute for e in of_content}))
-                closed += of_content
+                after, closed = self._with_content(path, before, of_content)
+        is_other_content = any(
+            e not in closed and e.key.attribute not in METADATA for e in self.view.episodes_of(path).values()
+        )
+        for episode in (episode for episode in episodes if episode.key.attribute in METADATA):
+            with self.leaving_on_failure([episode]):
+                changed = self._with(path, after, episode.key.attribute, record)
+                if is_other_content and raises_privilege(after, changed) and not self.options.force:
+                    raise SkipFinding(
+                        "that would give privileges to content that is not the record's (--force overrides)"
+                    )
+                after = changed
+                closed.append(episode)
         return Step(path, before, after, closed)
+
+    def _may_unlock(self, path: KeyPath, episodes: list[Episode]) -> bool:
+        """Whether a lock is the record's own, which is put back after the write, or a finding that is to be closed."""
+        if self.options.force:
+            return True
+        if finding := self.view.episode(Key(path, FLAGS)):
+            return finding in episodes
+        return FLAGS in self.view.record[path]
+
+    def _with_content(self, path: KeyPath, entry: Entry, episodes: list[Episode]) -> tuple[Entry, list[Episode]]:
+        """An entry with the record's content at these findings, and those of them that this closes."""
+        record = self.view.record[path]
+        if CONTENT not in record:
+            data = self._with_fields(path, entry.data, {episode.key.attribute for episode in episodes})
+        else:
+            if (donor := self.view.recorded_bytes(path, MAX_BYTES)) is None:
+                donor, episodes = self._beside_changed_secrets(path, episodes)
+            data = self._content(path, entry.data, donor, {episode.key.attribute for episode in episodes})
+        entry = entry.holding(data)
+        if CAPABILITIES in record and self.view.episode(Key(path, CAPABILITIES)) is None:
+            entry = with_attribute(entry, CAPABILITIES, record)  # New content has none.
+        return entry, episodes
+
+    def _beside_changed_secrets(self, path: KeyPath, episodes: list[Episode]) -> tuple[bytes, list[Episode]]:
+        """The record's text with the secrets of today, and the findings that it can close. The others are left."""
+        plain = [e for e in episodes if e.key.attribute != CONTENT and not e.difference.sensitive]
+        if not plain or (donor := self.view.recorded_with_present_secrets(path)) is None:
+            raise SkipFinding(DIGEST_ONLY)
+        leave(self.view, self.outcome, (e for e in episodes if e not in plain), DIGEST_ONLY, blocked=True)
+        return donor, plain
 
     def _new(self, path: KeyPath, record: Items) -> Entry:
         kind = record.get(TYPE, "")
         if kind not in WRITABLE_TYPES or (kind == "link" and LINK not in record):
-            raise SkipFinding("the record does not say enough to create it")
+            raise SkipFinding(CANNOT_CREATE)
         entry = Entry(kind, {"directory": 0o755, "link": 0o777}.get(kind, 0o644))
         if kind == "file":
             data = (
@@ -79,28 +128,17 @@ class FilesPlanner(Planner):
         if kind == "file" and self.view.is_sensitive(Key(path)) and not self.options.force:
             hidden = entry.mode & stat.S_IROTH and (is_golden or MODE not in record)
             entry = entry._replace(mode=entry.mode & ~_OTHERS if hidden else entry.mode)
-        for attribute in record.keys() & {OWNER, GROUP, LINK}:
-            entry = self._with(path, entry, attribute, record)
+        for attribute in record.keys() & set(METADATA) - {MODE}:
+            entry = with_attribute(entry, attribute, record)
         return entry
 
     def _with(self, path: KeyPath, entry: Entry, attribute: KeyPath, record: Items) -> Entry:
-        value = record[attribute]
-        if attribute == LINK:
-            if is_sealed(value):
-                raise SkipFinding("its target holds a secret: restore it by hand")
-            return entry._replace(data=os.fsencode(value))
-        if attribute == MODE:
-            is_closed = entry.type == "directory" and not entry.mode & stat.S_IXOTH
-            widens = int(value, 8) & ~entry.mode & _OTHERS
-            if widens and not self.options.force and (is_closed or self.view.is_sensitive(Key(path))):
-                raise SkipFinding("the record would open something sensitive to more users (--force overrides)")
-            return entry._replace(mode=int(value, 8))
-        try:
-            if attribute == OWNER:
-                return entry._replace(uid=int(value) if value.isdigit() else pwd.getpwnam(value).pw_uid)
-            return entry._replace(gid=int(value) if value.isdigit() else grp.getgrnam(value).gr_gid)
-        except KeyError:
-            raise SkipFinding(f"this host has no {attribute[0][1:]} named {value}") from None
+        changed = with_attribute(entry, attribute, record)
+        is_closed = entry.type == "directory" and not entry.mode & stat.S_IXOTH
+        widens = changed.mode & ~entry.mode & _OTHERS
+        if widens and not self.options.force and (is_closed or self.view.is_sensitive(Key(path))):
+            raise SkipFinding("the record would open something sensitive to more users (--force overrides)")
+        return changed
 
     def _with_fields(self, path: KeyPath, data: bytes, chosen: set[KeyPath] | None) -> bytes:
         declared = self._declarations.get(path, {}) if self.view.record_kind is RecordKind.DECLARATIONS else {}
@@ -113,16 +151,12 @@ class FilesPlanner(Planner):
     def _is_guarded(self, key: Key) -> bool:
         return self.view.rules.ignores(key) or bool(self.view.rules.settings(key).immutable)
 
-    def _content(self, path: KeyPath, data: bytes, chosen: set[KeyPath]) -> bytes:
-        if CONTENT not in self.view.record[path]:
-            return self._with_fields(path, data, chosen)
+    def _content(self, path: KeyPath, data: bytes, donor: bytes, chosen: set[KeyPath]) -> bytes:
+        """A file's bytes with the chosen parts taken from `donor`, which is the record's version."""
         episodes = self.view.episodes_of(path)
         others = episodes.keys() - chosen - set(METADATA)
         if any(self.protection(episodes[attribute]) for attribute in others):
             raise SkipFinding("rewriting the file would undo an acknowledged change or a live fix (--force overrides)")
-        donor = self.view.recorded_bytes(path, MAX_BYTES)
-        if donor is None:
-            raise SkipFinding(DIGEST_ONLY)
         editor = None if file_text(donor) is None else Editor.towards(path, self.view.rules, editable(donor))
         if editor is None or fields_of(editor.format, editable(donor)) is None:
             return donor

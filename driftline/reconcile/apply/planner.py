@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 
 from driftline.engine.view import TargetView
-from driftline.reconcile.selection import leaving_on_failure, outcome_of
+from driftline.reconcile.apply.together import split_sets
+from driftline.reconcile.selection import leave, leaving_on_failure, outcome_of
 from driftline.reconcile.steps import Step, in_write_order
 from driftline.reconcile.tree import Entry, Tree, is_name
 from driftline.schemas.errors import SkipFinding
@@ -15,7 +16,6 @@ from driftline.schemas.keys import KeyPath, prefixes, show_path, within
 from driftline.schemas.plans import ActionOptions
 from driftline.schemas.times import iso
 
-DIGEST_ONLY = "the record holds only a digest of it: restore it by hand, or adopt it"
 UNDECLARED = "the record does not declare it: adopt it, or delete it with --prune"
 
 
@@ -46,13 +46,18 @@ class Planner(ABC):
         if self.outcome.error:
             return []  # The record in force may be an old one.
         for episode in episodes:
-            with self.leaving_on_failure([episode]):
-                self._check(episode)
+            if why := self._why_left(episode):
+                leave(self.view, self.outcome, [episode], why)
+            else:
                 self._approved.setdefault(self._file_of(episode), []).append(episode)
         for path, approved in sorted(self._approved.items()):
             if path not in self.steps:
                 with self.leaving_on_failure(approved):
                     self._add(path, approved)
+        if self.view.layout.whole_resources and not self.options.force:
+            for path, other in split_sets(self.view, self.steps).items():
+                why = f"it belongs with {show_path(other)}, which would stay as it is (--force overrides)"
+                leave(self.view, self.outcome, self.steps.pop(path).episodes, why, blocked=True)
         self.outcome.left_alone.sort(key=lambda left: left.key)
         return in_write_order(list(self.steps.values()))
 
@@ -69,22 +74,22 @@ class Planner(ABC):
             return "it came back after a revert, so it is likely a live fix (--force overrides)"
         return None
 
-    def _check(self, episode: Episode) -> None:
+    def _why_left(self, episode: Episode) -> str | None:
+        """Why an apply is not meant to close a finding."""
         kind, (resource, attribute) = episode.difference.kind, episode.key
         if kind == "pending":  # It may be the removal of what the record no longer declares.
             if resource not in self._judged:
                 self._judged[resource] = self.view.differences(resource)
             kind = self._judged[resource].get(attribute, episode.difference).kind
         if self.view.is_blind_at(episode.key):
-            raise SkipFinding("it lies in a blind spot")
+            return "it lies in a blind spot"
         if kind == "provider_default":
-            raise SkipFinding("it is a provider default")
+            return "it is a provider default"
         if episode.difference.immutable:
-            raise SkipFinding("it is immutable, so it needs a person")
+            return "it is immutable, so it needs a person"
         if protection := self.protection(episode):
-            raise SkipFinding(protection)
-        if kind == "out_of_record" and not self.options.prune:
-            raise SkipFinding(UNDECLARED)
+            return protection
+        return UNDECLARED if kind == "out_of_record" and not self.options.prune else None
 
     def _add(self, path: KeyPath, episodes: list[Episode]) -> None:
         self._check_place(path)
@@ -103,7 +108,7 @@ class Planner(ABC):
             raise SkipFinding("its name would lead out of the target's root")
         if not self._own.isdisjoint(prefixes(path)):
             raise SkipFinding("it is one of Driftline's own files")
-        if any(map(self.view.selection.is_unlisted, path)):
+        if any(map(self.view.selection.is_unlisted, prefixes(path))):
             raise SkipFinding("its name is one that is never read")
 
     def _way_to(self, path: KeyPath) -> Iterator[Step]:
@@ -135,7 +140,7 @@ class Planner(ABC):
             raise SkipFinding(f"it holds {show_path(path)}, which lies in a blind spot")
         if path in self._approved and not any(within(own, path) for own in self._own):
             return
-        unread = selection.is_unlisted(path[-1]) or selection.is_ignored(path, is_folder)
+        unread = selection.is_unlisted(path) or selection.is_ignored(path, is_folder)
         if unread or path in self._with_findings or path in self._own or self._declares(path):
             raise SkipFinding(f"it holds {show_path(path)}, which is left alone")
         if not (self.options.prune or is_folder):

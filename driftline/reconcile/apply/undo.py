@@ -41,9 +41,15 @@ def _restoring(tree: Tree, path: KeyPath, saved: Saved) -> Step:
     if saved.root != os.fsencode(tree.root):
         raise Refusal(f"the last apply wrote to {printable(os.fsdecode(saved.root))}, which is another place")
     try:
-        return Step(path, tree.read(path), saved.before)
+        present, earlier = tree.read(path), saved.before
     except OSError as error:
         raise Refusal(f"cannot read {saved.path}: {reason(error)}") from None
+    if present and earlier and earlier.flags is None and present.type == earlier.type:
+        # What a backup of format 1 does not hold stays as it is.
+        earlier = earlier._replace(
+            flags=present.flags, xattrs=earlier.xattrs if earlier.type == "file" else present.xattrs
+        )
+    return Step(path, present, earlier)
 
 
 def undo(tracker: Tracker, options: ActionOptions, approved: Collection[str] | None) -> Outcome:

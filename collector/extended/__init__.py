@@ -1,0 +1,1 @@
+"""A file's ACL, capabilities, xattrs and flags as text, and back."""

@@ -1,0 +1,77 @@
+"""Why no apply can close a finding of a tree. Such a finding is out of scope, and no command is offered for it."""
+
+import re
+from functools import cache, cached_property
+
+from driftline.collector.records.base import Record
+from driftline.differ.companions import has_companions, is_of_content, sets_among
+from driftline.differ.compare.files import DECLARED_ABSENT
+from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, LINK, METADATA, TYPE, Key, KeyPath, show_path
+from driftline.schemas.observation import RecordKind, Sides
+from driftline.schemas.traits import Unit
+from driftline.schemas.values import is_sealed
+
+DIGEST_ONLY = "the record holds only a digest of it: restore it by hand, or adopt it"
+CANNOT_CREATE = "the record does not say enough to create it"
+WRITABLE_TYPES = ("file", "directory", "link", "fifo")
+
+_CHECKSUM = re.compile("sha256:[0-9a-f]{64}")
+
+
+class Obstacles:
+    """Answers for the two sides as they are in one cycle."""
+
+    def __init__(self, record: Record, sides: Sides) -> None:
+        self._record, self._sides = record, sides
+        self._holds_content = cache(record.holds_content)
+
+    def at(self, key: Key, is_secret: bool) -> str | None:
+        """`is_secret` says that the record's value at the key is sealed."""
+        layout = self._record.setup.layout
+        if not layout.is_tree:
+            return None
+        if layout.unit is not Unit.FILE:
+            return self._of_attribute(key, is_secret)
+        if (obstacle := self._of_file(key, is_secret)) or not (has_companions(key.resource) and is_of_content(key)):
+            return obstacle
+        if stuck := self._stuck_companions.get(key.resource):
+            return f"it belongs with {show_path(stuck)}, of which the record holds only a digest"
+        return None
+
+    def _of_attribute(self, key: Key, is_secret: bool) -> str | None:
+        recorded = self._sides.record.get(key.resource, {}).get(key.attribute, "")
+        present = self._sides.actual.get(key.resource, {}).get(key.attribute)
+        is_binary = _CHECKSUM.fullmatch(recorded) and present is None
+        return DIGEST_ONLY if is_binary or (is_secret and self._record.kind is RecordKind.ITEM_BASELINE) else None
+
+    def _of_file(self, key: Key, is_secret: bool) -> str | None:
+        path, attribute = key
+        recorded = self._sides.record.get(path, {})
+        if attribute in METADATA:
+            return DIGEST_ONLY if is_secret else None
+        if attribute in ((), TYPE) and recorded.get(TYPE) not in (*WRITABLE_TYPES, DECLARED_ABSENT):
+            return CANNOT_CREATE
+        if is_sealed(recorded.get(LINK)):
+            return DIGEST_ONLY
+        if CONTENT not in recorded or self._holds_content(path, recorded[CONTENT]):
+            return None
+        is_plain_field = attribute not in ((), *FILE_ATTRIBUTES) and not is_secret
+        return None if is_plain_field and self._record.with_present_secrets(path, recorded[CONTENT]) else DIGEST_ONLY
+
+    @cached_property
+    def _stuck_companions(self) -> dict[KeyPath, KeyPath]:
+        """For each file that belongs with one that has changed and cannot be restored: that other file."""
+        record, actual = self._sides
+        changed = [
+            path
+            for path, items in record.items()
+            if items.get(CONTENT) != actual.get(path, {}).get(CONTENT) and CONTENT in items
+            if not self._record.setup.rules.ignores(Key(path, CONTENT))
+        ]
+        return {
+            path: stuck
+            for members in sets_among(changed)
+            for stuck in sorted(members)
+            if not self._holds_content(stuck, record[stuck][CONTENT])
+            for path in members - {stuck}
+        }

@@ -1,0 +1,53 @@
+"""Write the files that belong together all, or none of them."""
+
+from collections.abc import Iterable, Mapping
+
+from driftline.differ.companions import is_of_content, sets_among
+from driftline.engine.view import TargetView
+from driftline.reconcile.steps import Step
+from driftline.reconcile.tree import Tree
+from driftline.schemas.errors import reason
+from driftline.schemas.history import Episode
+from driftline.schemas.keys import KeyPath, show_path
+from driftline.schemas.plans import Operation
+
+
+def split_sets(view: TargetView, steps: Mapping[KeyPath, Step]) -> dict[KeyPath, KeyPath]:
+    """The paths that must not be written, each with a companion that would stay as it is."""
+    written = {path for path, step in steps.items() if step.action != "metadata"}
+    closed = {episode.key for step in steps.values() for episode in step.episodes}
+    staying = {
+        episode.key.resource
+        for episode in view.episodes()
+        if episode.key not in closed and is_of_content(episode.key) and _must_follow(episode)
+    }
+    return {
+        path: min(others)
+        for members in sets_among(written | staying)
+        for path in members & written
+        if (others := members & staying - {path})
+    }
+
+
+def _must_follow(episode: Episode) -> bool:
+    """A file that the record never had, or that only has another comment, goes with any version of the others."""
+    found = episode.difference
+    return found.kind == "pending" or (found.kind in ("manual_change", "missing_item") and found.severity != "info")
+
+
+def keep_sets_whole(tree: Tree, pairs: Iterable[tuple[Step, Operation]]) -> None:
+    """Where one write of a set was skipped or has failed, skip the others, or take them back."""
+    by_path = {step.path: (step, operation) for step, operation in pairs if step.action != "metadata"}
+    for members in sets_among(by_path):
+        if broken := [path for path in sorted(members) if by_path[path][1].result in ("skipped", "failed")]:
+            for path in members.difference(broken):
+                _take_back(tree, *by_path[path], f"it belongs with {show_path(broken[0])}, which was not written")
+
+
+def _take_back(tree: Tree, step: Step, operation: Operation, why: str) -> None:
+    try:
+        if operation.result == "done":
+            tree.put(step.path, tree.read(step.path), step.before)
+        operation.result, operation.error = "skipped", why
+    except OSError as error:
+        operation.result, operation.error = "failed", f"{why}, and it cannot be taken back: {reason(error)}"
