@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench torture demo test test-spark lint format wheel
+.PHONY: bench torture debian demo test test-spark lint format wheel
 
 demo: .venv/.run
 	$(BIN)/driftline demo
@@ -12,6 +12,9 @@ test: .venv/.test
 test-spark: .venv/.test
 	$(BIN)/pip install --quiet --disable-pip-version-check pyspark
 	$(BIN)/pytest -m spark
+
+debian: .venv/.test
+	$(BIN)/pytest -m debian -rP $(ARGS)
 
 torture: .venv/.test
 	TORTURE=1 $(BIN)/pytest tests/faults --durations=10 -rP $(ARGS)

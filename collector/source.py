@@ -52,6 +52,7 @@ class Source(ABC):
     def __init__(self, setup: Setup, record: Record) -> None:
         self.setup = setup
         self.record = record
+        self._renews_texts = False
         self._defaults: Defaults | None = None
         self._defaults_file: Input[list[Default]] | None = None
         if (path := setup.target.defaults) is None:
@@ -109,6 +110,10 @@ class Source(ABC):
     def reseal(self, resource: KeyPath, items: Items) -> Items:
         """Seal items that were read before all their secrets were known."""
         return self.setup.sealer.seal(resource, self._inspect(resource, items))
+
+    def renew_texts(self) -> None:
+        """At the next full look, keep anew the texts that hold secrets: a sealed one cannot be parsed again."""
+        self._renews_texts = True
 
     def _inspect(self, resource: KeyPath, items: Items) -> Items:
         return self.setup.sealer.inspect(resource, items)

@@ -28,6 +28,8 @@ def events_of(style: Style, before: Snapshot, commit: Commit) -> Iterator[AuditE
             names = ["drift.returned" if episode.returns else "drift.detected"]
             if found.immutable:
                 names.append("drift.immutable")
+        elif episode.is_drift and episode.id in commit.edited:
+            names = ["drift.changed"]
         for name in names:
             yield AuditEvent(
                 now, name, None, [show_key(style, episode.key)], episode.resolution or found.kind, found.severity

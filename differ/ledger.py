@@ -45,6 +45,8 @@ class _Step(NamedTuple):
     #: None before the first record.
     old_record: SideView | None
     old_coverage: Coverage
+    #: Gathers the ids of the open episodes whose actual value has changed.
+    edited: set[int]
 
 
 class Ledger:
@@ -69,7 +71,7 @@ class Ledger:
         blindness = self.coverage.changes("record", observation.record, now)
         blindness += self.coverage.changes("actual", observation.actual, now)
         old_record = ChainMap({r: change.before for r, change in record.items()}, self.record.resources)
-        step = _Step(options, now, record, actual, old_record if self.version else None, self.coverage)
+        step = _Step(options, now, record, actual, old_record if self.version else None, self.coverage, set())
         if blindness:
             self.coverage = self.coverage.after(blindness)
 
@@ -93,14 +95,18 @@ class Ledger:
         blind = {scope for _, scope in self.coverage.blind}
         snapshot = replace(snapshot, taken_at=now, blind_spots=len(blind), failed=bool(snapshot.error) or () in blind)
         self.last = self._counted(snapshot, record, actual)
-        if record:
+        is_new_record = bool(record) or (
+            self.version is None and () in observation.record.scopes and not snapshot.failed
+        )
+        if is_new_record:
             self.version = _next_version(self.version, record)
         return Commit(
             snapshot=self.last,
             record=record,
             actual=actual,
-            version=self.version if record else None,
+            version=self.version if is_new_record else None,
             episodes=episodes,
+            edited=step.edited,
             blindness=blindness,
             applied=self.pending.take_unsaved(),
         )
@@ -143,6 +149,8 @@ class Ledger:
             if self.coverage.hides(key) or (episode and self._is_obscured(episode, found, step)):
                 continue
             if episode and difference and episode.is_drift == (difference.kind != "pending"):
+                if episode.difference.actual_token != difference.actual_token and resource in step.actual:
+                    step.edited.add(episode.id)
                 if episode.difference != difference:
                     yield self.episodes.update(episode, difference)
                 continue

@@ -5,6 +5,7 @@ from markupsafe import Markup
 
 from driftline.schemas.keys import printable
 from driftline.system.durations import show_duration
+from driftline.system.excerpts import near_difference
 
 _LONGEST_IN_A_ROW = 60
 
@@ -22,6 +23,10 @@ def brief(value: str | None) -> str:
     return f"{value[:limit]}…" if len(value) > limit else value or '""'
 
 
+def brief_change(record: str | None, actual: str | None) -> str:
+    return " → ".join(map(brief, near_difference(record, actual, _LONGEST_IN_A_ROW)))
+
+
 def _visible(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
@@ -35,5 +40,5 @@ _ENVIRONMENT = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_ENVIRONMENT.filters |= {"duration": show_duration, "brief": brief, "thousands": "{:,}".format}
-_ENVIRONMENT.globals |= {"brief": brief}
+_ENVIRONMENT.filters |= {"duration": show_duration, "thousands": "{:,}".format}
+_ENVIRONMENT.globals |= {"brief": brief, "brief_change": brief_change}

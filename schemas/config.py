@@ -22,7 +22,7 @@ LayoutName = Literal["attributes", "files", "terraform", "kubernetes", "ansible"
 PresetName = Literal["linux"]
 Policy = Literal["detect-only", "correct"]
 EventName = Literal[
-    "drift.detected", "drift.closed", "drift.returned", "drift.corrected", "drift.immutable",
+    "drift.detected", "drift.changed", "drift.closed", "drift.returned", "drift.corrected", "drift.immutable",
     "target.blind", "target.recovered",
 ]  # fmt: skip
 

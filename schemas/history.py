@@ -157,13 +157,15 @@ class Commit(Struct, frozen=True, kw_only=True):
     version: RecordVersion | None = None
     #: Each episode that opened, changed or closed.
     episodes: Sequence[Episode] = ()
+    #: The ids of those among them that were open already, and got another actual value.
+    edited: Collection[int] = ()
     blindness: Sequence[Blindness] = ()
     #: The token of what was last applied, for keys whose record has moved on. None once it is applied.
     applied: dict[Key, str | None] = field(default_factory=dict)
 
     @property
     def is_empty(self) -> bool:
-        return not (self.record or self.actual or self.episodes or self.blindness or self.applied)
+        return not (self.record or self.version or self.actual or self.episodes or self.blindness or self.applied)
 
 
 class AuditEvent(NamedTuple):

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from driftline.schemas.config import SEVERITIES, Severity
 from driftline.schemas.history import (
@@ -77,6 +78,12 @@ class TargetResult(Struct, frozen=True, kw_only=True):
         if self.blind_spots:
             return "blind"
         return "drift" if any(finding.fails(fail_on) for finding in self.findings) else "clean"
+
+    def blinded(self, cause: str) -> "TargetResult":
+        """The result of a target that is not being looked at. What was last found stays."""
+        if any(spot.scope == "." for spot in self.blind_spots):
+            return self
+        return replace(self, blind_spots=(BlindSpot(".", cause), *self.blind_spots))
 
 
 class Result(Struct, frozen=True):

@@ -11,6 +11,8 @@ Clock = Callable[[], int]
 SECOND = 1_000_000
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR
+#: Two clocks may differ by this much, and neither be wrong.
+CLOCK_TOLERANCE = 300 * SECOND
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "y": 31536000}

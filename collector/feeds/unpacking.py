@@ -36,12 +36,9 @@ def unpack(part: Fetched, limit_mb: int, errors: str) -> str:
     if data.startswith(b"PK\x03\x04"):
         raise Unreadable(f"{part.name} is a zip file. For a saved plan, use `tofu show -json`; save a sheet as CSV")
     try:
-        text = written_text(data, errors)
+        return written_text(data, errors)
     except ParseError as error:
         raise Unreadable(str(error.in_file(part.name))) from None
-    if not text.strip():
-        raise Unreadable(f"{part.name} is empty")
-    return text
 
 
 def texts_of(fetched: Sequence[Fetched], limit_mb: int, errors: str) -> list[Text]:

@@ -22,7 +22,7 @@ from driftline.collector.source import Prior, Request, Source
 from driftline.collector.watcher import Notify, Watcher
 from driftline.schemas.errors import DriftlineError, ParseError, Unreadable
 from driftline.schemas.observation import Observation, Reading, RecordKind, Sides, SourceInfo
-from driftline.schemas.times import iso, parse_time
+from driftline.schemas.times import CLOCK_TOLERANCE, iso, parse_time
 from driftline.schemas.values import Node
 from driftline.system.clock import now
 from driftline.system.commands import Command
@@ -80,7 +80,16 @@ class FeedSource(Source):
         return self._transport.watchers(notify)
 
     def _texts(self, fetched: Sequence[Fetched]) -> list[Text]:
-        return texts_of(fetched, self.setup.target.max_output_mb, self.decoding_errors)
+        target = self.setup.target
+        texts = texts_of(fetched, target.max_output_mb, self.decoding_errors)
+        for text in texts:
+            if not (text.text.strip() or target.allow_empty):
+                raise Unreadable(f"{text.name} is empty")
+        return texts
+
+    def _refuse_empty(self, cause: str) -> None:
+        if not self.setup.target.allow_empty:
+            raise Unreadable(f"{cause} (if that is meant, set allow_empty)")
 
     def _fetch(self, request: Request) -> Sequence[Fetched]:
         if request.handed_in or not request.everything:
@@ -107,7 +116,7 @@ class FeedSource(Source):
         feed, warning = Feed(Reading()), None
         try:
             if fetched := self._fetch(request):
-                latest = self._feed(fetched, partial(self._parse, prior=prior))
+                latest = _undated_if_ahead(self._feed(fetched, partial(self._parse, prior=prior)))
                 if (warning := _outdated(latest, info)) is None:
                     feed, info = latest, self._info(latest, fetched, info)
             elif info.heard_at is None:
@@ -120,7 +129,7 @@ class FeedSource(Source):
         return Observation(prior.now, feed.actual, record, info=info, error=error, warning=warning)
 
     def _info(self, feed: Feed, fetched: Sequence[Fetched], last: SourceInfo) -> SourceInfo:
-        heard_at = max(part.changed_at or now() for part in fetched)
+        heard_at = min(now(), max(part.changed_at or now() for part in fetched))
         if silence(self.setup.target.stale_after, heard_at, now()):
             return last._replace(heard_at=heard_at)
         notes, not_audited = "\n".join(feed.notes), "\n".join(feed.not_audited)
@@ -142,8 +151,20 @@ def _transport(setup: Setup) -> Transport:
     return IngestTransport(has_history=setup.texts.persistent)
 
 
+def _is_ahead(time: int) -> bool:
+    return time > now() + CLOCK_TOLERANCE
+
+
+def _undated_if_ahead(feed: Feed) -> Feed:
+    """An input from the future counts, but its date does not: it would outdate all that follow."""
+    if feed.time is None or not _is_ahead(feed.time):
+        return feed
+    note = f"the input is dated {iso(feed.time)}, which is in the future: check the clock of the host that made it"
+    return feed._replace(time=None, notes=[*feed.notes, note])
+
+
 def _outdated(feed: Feed, last: SourceInfo) -> str | None:
-    if feed.time is None or last.source_time is None or feed.time > last.source_time:
+    if feed.time is None or last.source_time is None or feed.time > last.source_time or _is_ahead(last.source_time):
         return None
     return f"the input of {iso(feed.time)} is not newer than the last, of {iso(last.source_time)}: nothing changed"
 

@@ -61,6 +61,8 @@ def layout_of_document(target: Target, data: bytes) -> LayoutTraits:
     if (stated := stated_layout(target)) and not stated.is_tree:
         return stated
     text = unpack(Fetched("the input", data), target.max_output_mb, "surrogateescape")
+    if not text.strip():
+        raise Unreadable("the input is empty")
     found = {layout.traits: at for layout in _ALL if (at := layout.recognises(text)) is not None}
     if not found:
         raise Unreadable(

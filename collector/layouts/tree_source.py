@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from driftline.collector.records.base import Record
 from driftline.collector.setup import Setup
 from driftline.collector.source import Prior, Request, Source
+from driftline.collector.tree.lost_mounts import LostMounts
 from driftline.collector.tree.reader import ChangeKind, Reader
 from driftline.collector.tree.selection import Selection
 from driftline.collector.tree.stat_cache import CachingWalker, walker_for
@@ -22,6 +23,8 @@ class TreeSource(Source):
         self.selection = Selection(setup, reader)
         self._actual = walker_for(setup, setup.target.actual, reader, self.selection)
         super().__init__(setup, self._open_record(setup))
+        self._actual_mounts = LostMounts(setup, setup.target.actual, "actual")
+        self._record_mounts = [LostMounts(setup, walker.root, "record") for walker in self.record.walkers]
         self._caches = [each for each in (*self.record.walkers, self._actual) if isinstance(each, CachingWalker)]
 
     @abstractmethod
@@ -40,12 +43,23 @@ class TreeSource(Source):
                 unsettled.add(path)
             return path not in unsettled
 
+        lost = [scope for mounts in (self._actual_mounts, *self._record_mounts) for scope in mounts.scopes]
+        request = request._replace(paths=[*request.paths, *lost])
         record, error = self.record.read(request.paths, accept)
-        if not (record.scopes or prior.sides.record):
+        for mounts in self._record_mounts:
+            record = mounts.without_lost(record, prior.sides.record)
+        if not (record.scopes or prior.sides.record or (self.setup.target.allow_empty and not error)):
             return Observation(prior.now, error=error)
         if unsettled:
             request = request._replace(paths=[path for path in request.paths if unsettled.isdisjoint(prefixes(path))])
-        return Observation(prior.now, self._read_actual(request, record, prior.sides), record, error=error)
+        actual = self._read_actual(request, record, prior.sides)
+        recorded = record.resources if () in record.scopes and () not in record.blind else prior.sides.record
+        return Observation(prior.now, self._actual_mounts.without_lost(actual, recorded), record, error=error)
+
+    def capture(self, request: Request) -> tuple[Reading, Request]:
+        captured = super().capture(request)
+        self._actual_mounts.forget()
+        return captured
 
     def _capture(self, request: Request) -> tuple[Reading, Request]:
         return self._read_actual(request, Reading(), Sides({}, {})), request
@@ -64,6 +78,8 @@ class TreeSource(Source):
             yield from cache.sweep(top, reread)
 
     def is_known_folder(self, path: KeyPath) -> bool:
+        if path in self._actual_mounts.scopes:
+            return False
         return all(cache.is_known_folder(path) for cache in self._caches)
 
     def aliases(self, paths: list[KeyPath]) -> list[KeyPath]:

@@ -1,7 +1,7 @@
 """What a record is, and what those that are one file share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from driftline.collector.inputs import Input
@@ -12,6 +12,7 @@ from driftline.collector.tree.walker import Walker
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import Key, KeyPath, printable
 from driftline.schemas.observation import Reading, RecordKind
+from driftline.schemas.values import Items
 from driftline.system.decoding import MAX_TEXT_BYTES, parse_file
 
 
@@ -63,6 +64,10 @@ class Record(ABC):
     def _versions(self, path: KeyPath, stored: str, limit: int) -> Iterable[bytes]:
         """What a file's bytes may be."""
         return ()
+
+    def reseal(self, resources: Collection[KeyPath], seal: Callable[[KeyPath, Items], Items]) -> None:
+        """Seal these resources on disk, if the record is one that Driftline itself keeps."""
+        return
 
     def locate(self, key: Key) -> Place:
         return Place(printable(self.path))

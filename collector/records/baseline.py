@@ -1,7 +1,7 @@
 """A baseline: the actual state as it once was, sealed, kept in the state directory as a target's record."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import partial
 
@@ -26,6 +26,7 @@ from driftline.schemas.keys import (
 )
 from driftline.schemas.observation import Reading, RecordKind, Resources
 from driftline.schemas.traits import LayoutTraits
+from driftline.schemas.values import Items
 from driftline.statedir.writing import store_file
 from driftline.system.decoding import MAX_TEXT_BYTES
 from driftline.system.files import read_below, read_bytes
@@ -108,6 +109,15 @@ class BaselineRecord(OneFileRecord):
     def _load(self) -> Reading:
         reading, self.holds_extended = load(self.path, self.setup.layout)
         return reading
+
+    def reseal(self, resources: Collection[KeyPath], seal: Callable[[KeyPath, Items], Items]) -> None:
+        try:
+            stored = load(self.path, self.setup.layout)[0].resources
+        except DriftlineError:  # The cycle reports that.
+            return
+        sealed = {resource: seal(resource, stored[resource]) for resource in resources if resource in stored}
+        if changes := {resource: items for resource, items in sealed.items() if items != stored[resource]}:
+            amend(self.setup, changes)
 
     def locate(self, key: Key) -> Place:
         return Place("the baseline")

@@ -13,6 +13,7 @@ _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]*(?:PRIVATE KEY|Static key)|PuTT
 _PUBLIC_BLOCK = re.compile(r"-----BEGIN [A-Z0-9 ]{1,40}-----(?:[^-]|-(?!----))*+")
 _LONG_WORD = re.compile(r"(?<![A-Za-z0-9+/_-])[A-Za-z0-9+/_-]{24,200}+(?![A-Za-z0-9+/_-])")
 _CHARACTER_RUN = re.compile(r"[a-z]+|[A-Z]+|[0-9]+")
+_SPOKEN_WORD = re.compile(r"(?=[A-Za-z][a-z]{0,2}[aeiouy]|[AEIOU])[A-Za-z][a-z]{2,}")
 _KUBERNETES_SECRET = re.compile(r"""^[ \t]*"?kind"?:[ \t]*["']?Secret["']?,?[ \t]*$""", re.MULTILINE)
 _SECRET_DATA = re.compile(r"""^[ \t]*"?(?:data|stringData)"?:[ \t]*""", re.MULTILINE)
 #: A value without one of these is a short, plain word, which nothing but its name can give away.
@@ -82,9 +83,9 @@ def _is_random(word: str, before: str) -> bool:
         return False
     if not any(map(str.isupper, runs)):
         return not separators and 4 * len(runs) >= len(word) >= 32
-    # In camelCase most letters are in words of three and more.
-    in_words = sum(len(run) for run in runs if run.islower() and len(run) > 3)
-    return 5 * len(runs) >= 2 * len(word) and 5 * in_words < 2 * len(word)
+    # In camelCase most letters are in words that can be spoken.
+    in_words = sum(map(len, _SPOKEN_WORD.findall(word)))
+    return 5 * len(runs) >= 2 * len(word) and 5 * in_words < 3 * len(word)
 
 
 def _kubernetes_secrets(text: str) -> Iterator[Span]:

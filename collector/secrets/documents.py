@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from driftline.collector.formats.base import Format
+from driftline.collector.formats.lines import LineFormat
 from driftline.collector.formats.registry import format_for, format_named
 from driftline.collector.secrets.detection import holds_private_key, looks_secret, merged, secrets_in
 from driftline.collector.secrets.fields import SecretFields, longest_word
@@ -119,10 +120,10 @@ class Documents(NamedTuple):
         spans: list[Span] | None = found
         try:
             parsed = format.parse(text)
-        except ParseError:
+        except ParseError as error:
             parsed = None
             if self._has_secret_fields():
-                spans = None  # In a broken structure there is no telling where those are.
+                spans = self._secrets_beside(error, text, format)
         fields = _storable(parsed.fields) if parsed else {}
         sealed = self.sealer.seal(self.resource, self.sealer.inspect(self.resource, fields))
         if not is_closed and parsed and (found or sealed != fields):
@@ -146,11 +147,31 @@ class Documents(NamedTuple):
             return replace(kept, text=None, remainder=self._remainder(document.text or ""))
         return replace(kept, text=redacted(document.text or "", spans, self.digest))
 
+    def _secrets_beside(self, error: ParseError, text: str, format: Format) -> list[Span] | None:
+        """Where the secrets of a broken text are. That is known only if they all lie clear of one broken line."""
+        lines = text.split("\n")
+        if not isinstance(format, LineFormat) or not error.line or error.line > len(lines):
+            return None
+        start = sum(len(line) + 1 for line in lines[: error.line - 1])
+        lines[error.line - 1] = " " * len(lines[error.line - 1])
+        try:
+            parsed = format.parse(mended := "\n".join(lines))
+        except ParseError:
+            return None
+        known = self.sealer.secret_fields(self.resource)
+        if not (parsed and known and known <= _storable(parsed.fields).keys()):
+            return None
+        spans = self.secrets_of(mended)
+        previous_line = text.rfind("\n", 0, max(0, start - 1))
+        if any(previous_line < end <= start for _, end in spans):  # The broken line may be the rest of that secret.
+            return None
+        return merged([*spans, *self._found_in(text)])
+
     def _alone(self, field: KeyPath, value: str) -> str:
         return self.sealer.seal(self.resource, self.sealer.inspect(self.resource, {field: value}))[field]
 
     def _has_secret_fields(self) -> bool:
-        return self.sealer.has_secret_fields(self.resource) or self.rules.hides_fields_of(self.resource)
+        return bool(self.sealer.secret_fields(self.resource)) or self.rules.hides_fields_of(self.resource)
 
     def _with_fields(self, document: Document, sealed: Items) -> Document:
         literals = {

@@ -161,6 +161,8 @@ def _is_assigned_secret(text: str, mention: _Mention, span: Span) -> bool:
     value = text[span[0] : min(span[1], span[0] + _REACH)]
     if not _is_value(value) or value.split()[0] in listed_words("sources") or value.rstrip(",;)") == mention.name:
         return False
+    if len(value) == 1 and mention.name.lower() == "accesskey":  # In HTML, a key of the keyboard.
+        return False
     if len(words := value.lower().split()) > 2 and words[0] in listed_words("prose") and all(map(str.isalpha, words)):
         return False
     if mention.is_weak or (mention.in_comment and not mention.starts_statement):

@@ -76,8 +76,8 @@ class Sealer:
     def has_secret(self, resource: KeyPath) -> bool:
         return resource in self._sensitive
 
-    def has_secret_fields(self, resource: KeyPath) -> bool:
-        return not self._sensitive.get(resource, set()) <= {(), CONTENT}
+    def secret_fields(self, resource: KeyPath) -> set[KeyPath]:
+        return self._sensitive.get(resource, set()) - {(), CONTENT}
 
     def hides(self, key: Key) -> bool:
         """Whether a key's value is sealed. A sensitive file's mode and owner are not."""

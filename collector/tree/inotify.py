@@ -4,7 +4,7 @@ import errno
 import logging
 import os
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from contextlib import suppress
 
 from watchdog import events
@@ -15,6 +15,7 @@ from watchdog.observers.inotify_move_event_grouper import InotifyMoveEventGroupe
 from driftline.collector.watcher import ChangeNotice, Notify
 from driftline.schemas.errors import reason
 from driftline.schemas.keys import KeyPath, prefixes
+from driftline.system.mounts import mounts_of
 
 # A move out of the tree holds back every later event for this long. The default is half a second.
 InotifyMoveEventGrouper.delay = 0.01
@@ -40,12 +41,13 @@ _LIBRARY_LOG.setLevel(logging.WARNING)
 _LIBRARY_LOG.addHandler(logging.NullHandler())
 
 
-def _identity(path: str) -> tuple[str, int, int] | None:
+def _identity(path: str) -> Hashable:
+    """What a watch on a root depends on. No event says that something was mounted below it."""
     try:
         info = os.stat(path)
     except OSError:
         return None
-    return os.path.realpath(path), info.st_dev, info.st_ino
+    return os.path.realpath(path), info.st_dev, info.st_ino, mounts_of(path)
 
 
 class InotifyWatcher(events.FileSystemEventHandler):
@@ -90,7 +92,7 @@ class InotifyWatcher(events.FileSystemEventHandler):
                 observer.join()
 
     def in_doubt(self) -> bool:
-        """Whether events were lost, or the root is no longer the folder that is watched."""
+        """Whether events were lost, or the root is no longer the tree that is watched."""
         if self._doubted or _identity(self._root) != self._identity:
             return True
         observer = self._observer

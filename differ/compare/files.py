@@ -11,6 +11,7 @@ from driftline.differ.lookups import Lookups
 from driftline.schemas.documents import Document
 from driftline.schemas.keys import ACL, CONTENT, EXTENDED, FILE_ATTRIBUTES, GROUP, LINK, MODE, OWNER, TYPE, Key, KeyPath
 from driftline.schemas.values import HIDDEN, NO_VALUE, UNMANAGED, Items, plain_text, storable, without_lines
+from driftline.system.excerpts import near_difference
 
 DECLARED_ABSENT = "absent"
 _MAX_DIFF_LINES = 200
@@ -125,10 +126,20 @@ def line_diff(record: str | None, actual: str | None) -> str | None:
     if len(set(before) ^ set(after)) * max(len(before), len(after)) > _MAX_DIFFED_PAIRS:
         return "(too many lines changed to show)"
     lines = list(islice(unified_diff(before, after, "record", "actual", n=2, lineterm=""), _MAX_DIFF_LINES + 1))
-    shown = [storable(_SEALED_TAIL.sub(HIDDEN, line))[:_MAX_DIFF_WIDTH] for line in lines[:_MAX_DIFF_LINES]]
+    shown = _shortened([storable(_SEALED_TAIL.sub(HIDDEN, line)) for line in lines[:_MAX_DIFF_LINES]])
     if len(lines) > _MAX_DIFF_LINES:
         shown.append("(more lines follow)")
     return "\n".join(shown)
+
+
+def _shortened(lines: list[str]) -> list[str]:
+    """A diff's lines, with each long one that replaces another cut around where the two differ."""
+    signs = "".join(line[:1] for line in lines)
+    for block in re.finditer(r"(-+)\++", signs):
+        for old, new in zip(range(*block.span(1)), range(block.end(1), block.end()), strict=False):
+            before, after = near_difference(lines[old][1:], lines[new][1:], _MAX_DIFF_WIDTH - 1)
+            lines[old], lines[new] = f"-{before}", f"+{after}"
+    return [line[:_MAX_DIFF_WIDTH] for line in lines]
 
 
 def _lines(text: str) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import click
 
-from driftline.cli.output import as_json, as_markdown, as_table, emit, markdown_text, value_text, warn
+from driftline.cli.output import as_json, as_markdown, as_table, emit, markdown_text, pair_text, warn
 from driftline.differ.counts import gauges_of
 from driftline.differ.findings import conclude
 from driftline.schemas.config import SEVERITIES, Severity
@@ -46,10 +46,10 @@ def _by_urgency(result: Result) -> list[tuple[TargetResult, Finding]]:
 
 
 def change_text(finding: Finding, width: int = 32) -> str:
-    sides = [finding.record, finding.actual]
+    record, actual = finding.record, finding.actual
     if finding.attribute == "@content":
-        sides = [side and side[:15] for side in sides]
-    return " -> ".join(value_text(side, width) for side in sides)
+        record, actual = record and record[:15], actual and actual[:15]
+    return pair_text(record, actual, width)
 
 
 def _row(target: TargetResult, finding: Finding) -> list[str]:
@@ -148,8 +148,10 @@ def _junit(result: Result) -> str:
             if outcome:
                 ElementTree.SubElement(case, outcome, message=printable(message)).text = printable(message)
     for element in (suites, *suites):
-        for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error"), ("skipped",) * 2):
+        for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
             element.set(attribute, str(len(element.findall(f".//{tag}"))))
+    for suite in suites:  # Jenkins' schema has no such count for the whole.
+        suite.set("skipped", str(len(suite.findall(".//skipped"))))
     ElementTree.indent(suites)
     return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(suites, encoding="unicode")
 

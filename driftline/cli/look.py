@@ -8,7 +8,7 @@ import click
 
 from driftline.cli.findings import show_result
 from driftline.cli.options import format_option, output_option, result_options, state_options, stored_options
-from driftline.cli.output import as_csv, as_json, as_table, clip, emit, value_text, warn
+from driftline.cli.output import as_csv, as_json, as_table, clip, emit, pair_text, value_text, warn
 from driftline.cli.target_options import TargetOptions
 from driftline.schemas.config import Severity
 from driftline.schemas.errors import DriftlineError
@@ -87,7 +87,7 @@ def diff(given: TargetOptions, pattern: str | None, start: str, end: str, form: 
     if form == "json":
         emit(as_json({"from": to_datetime(earlier), "to": to_datetime(later), "changes": changes}))
         return
-    rows = [[c.target, c.key, c.change, f"{value_text(c.before)} -> {value_text(c.after)}"] for c in changes]
+    rows = [[c.target, c.key, c.change, pair_text(c.before, c.after)] for c in changes]
     blocks = [as_table(("TARGET", "KEY", "CHANGE", "BEFORE -> AFTER"), rows) if rows else "Nothing changed."]
     blocks += ["\n    ".join(map(printable, [c.key, *c.diff.expandtabs(4).split("\n")[2:]])) for c in changes if c.diff]
     emit("\n\n".join(blocks))

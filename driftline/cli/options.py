@@ -54,6 +54,7 @@ _COMPARISON: list[Decorator] = [
     ),
     click.option("--preset", type=click.Choice(get_args(PresetName)), help="Ready-made ignore patterns and rules."),
     click.option("--ignore", multiple=True, metavar="PATTERN", help="Leave out these keys. May be repeated."),
+    click.option("--allow-empty", is_flag=True, help="Take an empty record or input as meant, not as a mistake."),
     click.option("--no-default-ignores", is_flag=True, help="Also compare .git and editors' temporary files."),
     click.option(
         "--undeclared", type=click.Choice(["report", "ignore"]), help="What to do with undeclared attributes."

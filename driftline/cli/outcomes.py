@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import click
 
-from driftline.cli.output import as_json, as_table, emit, value_text, warn
+from driftline.cli.output import as_json, as_table, emit, pair_text, warn
 from driftline.schemas.keys import printable
 from driftline.schemas.plans import Operation, Outcome, Subject, TriggerRun
 
@@ -38,7 +38,8 @@ def outcome_tables(outcomes: Sequence[Outcome], verb: str | None = None) -> str:
 
 def _change(finding: Subject, to_record: bool) -> str:
     sides = (finding.actual, finding.record) if to_record else (finding.record, finding.actual)
-    return " -> ".join(value_text(side[:15] if side and side.startswith("sha256:") else side, 32) for side in sides)
+    first, second = (side[:15] if side and side.startswith("sha256:") else side for side in sides)
+    return pair_text(first, second, 32)
 
 
 def _result(done: Operation | TriggerRun) -> str:

@@ -17,6 +17,7 @@ import msgspec
 
 from driftline.schemas.errors import DriftlineError, reason
 from driftline.schemas.keys import printable
+from driftline.system.excerpts import near_difference
 from driftline.system.files import write_atomically
 
 Rows = Sequence[Sequence[str]]
@@ -73,6 +74,11 @@ def value_text(value: str | None, width: int = 40) -> str:
     if value is None:
         return "(absent)"
     return clip(printable(value if value and value == value.strip() else f'"{value}"'), width)
+
+
+def pair_text(first: str | None, second: str | None, width: int = 40) -> str:
+    """Two values with an arrow between them. Long ones are cut around where they differ."""
+    return " -> ".join(value_text(side, width) for side in near_difference(first, second, width))
 
 
 def as_table(headers: Sequence[str], rows: Rows, styled: bool | None = None) -> str:

@@ -39,6 +39,7 @@ class TargetOptions(NamedTuple):
     preset: str | None = None
     ignore: tuple[str, ...] = ()
     no_default_ignores: bool = False
+    allow_empty: bool = False
     undeclared: str | None = None
     namespace: str | None = None
     key: str | None = None
@@ -126,6 +127,7 @@ class TargetOptions(NamedTuple):
             "key": self.key,
             "handlers": self.handlers or None,
             "stale_after": self.stale_after,
+            "allow_empty": self.allow_empty or None,
             "ignore": target.ignore + tuple(pattern for pattern in self.ignore if pattern not in target.ignore),
             "default_ignores": target.default_ignores and not self.no_default_ignores,
         }

@@ -17,12 +17,14 @@ from driftline.statedir.names import StateDir
 log = logging.getLogger(__name__)
 
 _CLIENT_PATIENCE = 60
+_RETRY = 0.1
 
 
 class Control:
     def __init__(self, state: StateDir, handle: Callable[[Message], Reply]) -> None:
         self._path = state.socket
         self._handle = handle
+        self._closed = threading.Event()
         self._listener = socket.socket(socket.AF_UNIX)
         try:
             with suppress(FileNotFoundError):
@@ -36,9 +38,15 @@ class Control:
         threading.Thread(target=self._accept, name="control", daemon=True).start()
 
     def _accept(self) -> None:
-        with suppress(OSError):  # The listener was closed.
-            while True:
+        failure = None
+        while not self._closed.is_set():
+            try:
                 threading.Thread(target=self._answer, args=(self._listener.accept()[0],), daemon=True).start()
+                failure = None
+            except (OSError, RuntimeError) as error:  # Out of descriptors or of threads, for now.
+                if not self._closed.wait(_RETRY) and str(error) != failure:
+                    log.error("cannot take a command, and will try again: %s", error)
+                failure = str(error)
 
     def _answer(self, connection: socket.socket) -> None:
         with connection, suppress(OSError), connection.makefile("rb") as stream:
@@ -59,6 +67,7 @@ class Control:
             return Reply(error=f"internal error in the daemon: {type(error).__name__}; its log has more")
 
     def close(self) -> None:
+        self._closed.set()
         with suppress(OSError):
             os.unlink(self._path)
         with suppress(OSError):

@@ -27,6 +27,8 @@ class Follower(ABC):
         self._interrupt = interrupt
         self._watchers: list[Watcher] = []
         self._started = False
+        #: Whether more changes were due at the last step than it could take.
+        self.is_behind = False
 
     @abstractmethod
     def step(self) -> float:

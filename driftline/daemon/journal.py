@@ -66,5 +66,7 @@ def log_commit(view: TargetView, commit: Commit, error_before: str | None) -> No
         elif episode.detected_at == snapshot.taken_at:
             opening = {"event": "opened", "detection_delay_seconds": episode.detection_delay}
             log.info("%s %s", kind, key, extra=fields | opening)
+        elif episode.id in commit.edited:
+            log.info("changed again: %s", key, extra=fields | {"event": "changed"})
     if len(commit.episodes) > _MOST_LINES:
         log.info("and %d more findings changed", len(commit.episodes) - _MOST_LINES, extra=about)

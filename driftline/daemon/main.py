@@ -20,13 +20,14 @@ from driftline.exporter.metrics import Vitals
 from driftline.exporter.web.server import Server
 from driftline.exporter.webhooks.sender import WebhookSenders, receivers_of
 from driftline.schemas.config import Config
-from driftline.schemas.errors import DriftlineError
+from driftline.schemas.errors import DriftlineError, StoreError
 from driftline.schemas.keys import printable
 from driftline.schemas.status import LiveTarget
 from driftline.service.service import Service
 from driftline.statedir.lock import Lock
 from driftline.statedir.names import StateDir
 from driftline.statedir.targets import Definitions
+from driftline.statedir.watched import Watched, save_watched
 from driftline.store.reader import History, open_history
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,7 @@ class Daemon:
         self._signals: queue.SimpleQueue[int] = queue.SimpleQueue()
         self._config_valid = True
         self._announced = False
+        self._watched: Watched | None = None
         self._reading = threading.Lock()
         self._published_at = -_PAGE_FRESHNESS
         self._service: Service
@@ -73,6 +75,7 @@ class Daemon:
             self._service.define(self._settings.definitions)
             maintenance = stack.enter_context(closing(Maintenance(self._service, lambda: self._settings.config)))
             stack.enter_context(closing(Control(self._state, self._service.handle)))
+            self._note_watched(stopped=False)
             server.start()
             maintenance.start()
             log.info(
@@ -84,16 +87,26 @@ class Daemon:
             while self._next_signal() == signal.SIGHUP:
                 self._reload()
             notify("STOPPING=1")
+            self._note_watched(stopped=True)
             log.info("stopping")
 
     def _next_signal(self) -> int:
         # The kernel may hand a signal to any thread, and Python runs its handler only when this one wakes.
         while True:
+            self._note_watched(stopped=False)
             if not self._announced and all(live.ready for live in self.statuses()):
                 notify("READY=1")
                 self._announced = True
             with suppress(queue.Empty):
                 return self._signals.get(timeout=0.5)
+
+    def _note_watched(self, stopped: bool) -> None:
+        runners, every = list(self._service.runners.values()), self._settings.rescan_every
+        watched = Watched({each.name: every or each.target.rescan_every for each in runners}, stopped)
+        if watched != self._watched:
+            with suppress(StoreError):  # The workers report a state directory that cannot be written.
+                save_watched(self._state, watched)
+                self._watched = watched
 
     def _take(self, lock: Lock) -> None:
         """Wait for a command that is using the state directory, but not for another daemon."""
@@ -131,6 +144,7 @@ class Daemon:
         workers = [runner for runner in list(self._service.runners.values()) if isinstance(runner, Worker)]
         return Vitals(
             alive=all(worker.alive for worker in workers),
+            stuck=[worker.name for worker in workers if worker.live.is_stuck],
             store_up=self._service.store.database.failure is None,
             config_up=self._config_valid,
             webhooks=self._senders.progress(),

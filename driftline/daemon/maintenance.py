@@ -36,6 +36,7 @@ class Maintenance:
             config = self._config()
             if not any(runner.live.ready for runner in list(self._service.runners.values())):
                 continue
+            self._every(0, "the check of the database", self._service.store.database.verify)
             if config.keep is not None:
                 self._every(min(3600, seconds(config.keep) / 10), "prune", self._service.prune)
             self._every(seconds(config.publish_every), "publish", self._service.store.database.publish)

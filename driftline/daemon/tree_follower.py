@@ -55,6 +55,7 @@ class TreeFollower(Follower):
         self._sweep_a_little()
         if paths := self._changes.take(_BATCH):
             self._read(paths)
+        self.is_behind = len(paths) >= _BATCH
         if self._swept_from is not None and not self._sweeps and not self._changes.owes_sweep():
             self._cycle(Request(()), CycleCause("rescan", swept_from=self._swept_from))
             self._swept_from, self._rescanned_at = None, time.monotonic()

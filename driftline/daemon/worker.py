@@ -15,12 +15,11 @@ from driftline.daemon.feed_follower import FeedFollower
 from driftline.daemon.follower import Follower
 from driftline.daemon.tree_follower import TreeFollower
 from driftline.engine.causes import CycleCause
+from driftline.engine.expectations import expectations_of
 from driftline.engine.live_status import LiveStatus
 from driftline.engine.tracker import Tracker
 from driftline.schemas.config import Target
 from driftline.schemas.errors import DriftlineError, StoreError
-from driftline.schemas.status import Expectations
-from driftline.schemas.times import seconds
 from driftline.service.runner import Context, Runner
 
 log = logging.getLogger(__name__)
@@ -34,19 +33,6 @@ class _Stopping(Exception):
     """Abandons a long scan. Nothing of it was committed."""
 
 
-def _expectations(target: Target, is_tree: bool, rescan_every: str) -> Expectations:
-    """A target's limits. By default it is stale after three missed looks, and late after a minute or two runs."""
-    stale_after = delay = None
-    if target.command:
-        stale_after, delay = 3 * seconds(target.every) + seconds(target.timeout), 2 * seconds(target.every)
-    elif is_tree:
-        stale_after, delay = 3 * seconds(rescan_every) + 60, 60.0
-    return Expectations(
-        seconds(target.stale_after) if target.stale_after else stale_after,
-        seconds(target.delay_objective) if target.delay_objective else delay,
-    )
-
-
 class Worker(Runner):
     watches = True
 
@@ -56,6 +42,7 @@ class Worker(Runner):
         super().__init__(context, name, target, live)
         self._rescan_every = rescan_every or target.rescan_every
         self.live.watching = bool(self.live.watching)
+        self.live.caught_up()
         self._changes = ChangeQueue()
         self._jobs: queue.SimpleQueue[tuple[Callable[[Tracker], Any], Future[Any]]] = queue.SimpleQueue()
         self._follower: Follower | None = None
@@ -90,12 +77,14 @@ class Worker(Runner):
     def _check_stopping(self, count: int) -> None:
         if self._stopping:
             raise _Stopping
+        if not (self.live.ready and isinstance(self._follower, TreeFollower)):  # No change waits for this work.
+            self.live.caught_up()
 
     def _follow(self, tracker: Tracker) -> Follower:
         if self._follower is None or self._follower.tracker is not tracker:
             self._unfollow()
             is_tree = tracker.view.layout.is_tree
-            self.live.expectations = _expectations(self.target, is_tree, self._rescan_every)
+            self.live.expectations = expectations_of(self.target, is_tree, self._rescan_every)
             if is_tree:
                 self._follower = TreeFollower(
                     tracker, self.live, self._check_stopping, self._changes, self._rescan_every
@@ -117,8 +106,11 @@ class Worker(Runner):
                 if time.monotonic() >= resume_at:
                     pause = super().run(lambda tracker: self._follow(tracker).step())
                     self._retry = _FIRST_RETRY
+                    if not (self._follower and self._follower.is_behind):
+                        self.live.caught_up()
                     self._changes.wait(pause)
                 else:
+                    self.live.caught_up()  # It is not stuck: it has reported a failure, and will try again.
                     time.sleep(0.05)
             except _Stopping:
                 break

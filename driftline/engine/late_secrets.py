@@ -1,12 +1,19 @@
 """Seal what was known in the clear of values that have turned out to be sensitive."""
 
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from hashlib import sha256
 from itertools import chain
 
 from driftline.collector.secrets.sensitive_keys import append_sensitive_keys
 from driftline.collector.source import Source
 from driftline.differ.ledger import Ledger
 from driftline.schemas.history import Scrub
-from driftline.schemas.keys import Key, KeyPath
+from driftline.schemas.keys import CONTENT, METADATA, TYPE, Key, KeyPath
+from driftline.statedir.writing import store_file
+
+#: Rises with each release that finds more secrets than the one before, so that old history is searched again.
+_DETECTION = 2
 
 
 class LateSecrets:
@@ -18,6 +25,20 @@ class LateSecrets:
         self._keys: list[Key] = []
         #: The resources of which the history may hold a secret in the clear.
         self._exposed: set[KeyPath] = set()
+        self._unsaved_recipe: bytes | None = None
+
+    def search_history(self, values: Callable[[], Iterable[tuple[Key, str]]]) -> None:
+        """If the rules are new, look for secrets in all that was ever stored, also of what is gone by now."""
+        setup = self._setup
+        rules = [rule for rule in setup.target.rule if rule.sensitive is not None or rule.format or rule.ignore_lines]
+        recipe = sha256(repr((_DETECTION, rules)).encode()).hexdigest().encode()
+        with suppress(OSError), open(setup.state.sealed_by(setup.name), "rb") as file:
+            if file.read() == recipe:
+                return
+        self._unsaved_recipe, stored = recipe, list(values())
+        self._source.renew_texts()
+        self._exposed |= set(filter(setup.texts.reseal, {k.resource for k, _ in stored if k.attribute[:1] == CONTENT}))
+        self._exposed |= {key.resource for key, value in stored if self._seal(key, value) != value}
 
     def seal_known(self, everything: bool) -> None:
         """Seal both sides in memory. `everything` is for new rules, which may concern any resource."""
@@ -35,10 +56,18 @@ class LateSecrets:
         return bool(self._keys or self._exposed)
 
     def scrub(self) -> Scrub | None:
-        """Seal the kept texts, and say what the store must seal of the history."""
+        """Seal the kept texts and the baseline, and say what the store must seal of the history."""
         for resource in self._exposed:
             self._setup.texts.reseal(resource)
-        return Scrub(self._exposed, self._seal, self._setup.sealer.hides) if self._exposed else None
+        if not self._exposed:
+            return None
+        if self._setup.texts.persistent:
+            self._source.record.reseal(self._exposed, self._source.reseal)
+        return Scrub(self._exposed, self._seal, self._is_hidden)
+
+    def _is_hidden(self, key: Key) -> bool:
+        is_ruled = key.attribute not in (TYPE, *METADATA) and self._setup.rules.settings(key).sensitive
+        return bool(is_ruled) or self._setup.sealer.hides(key)
 
     def _seal(self, key: Key, value: str) -> str:
         return self._source.reseal(key.resource, {key.attribute: value})[key.attribute]
@@ -46,6 +75,9 @@ class LateSecrets:
     def save(self) -> None:
         """Called after the commit: if a crash comes between, the keys are found and scrubbed again."""
         setup = self._setup
+        self._keys += setup.sealer.take_fresh()
         if setup.texts.persistent:
             append_sensitive_keys(setup.state.sensitive_keys(setup.name), setup.layout.style, self._keys)
-        self._keys, self._exposed = [], set()
+        if self._unsaved_recipe is not None:
+            store_file(setup.state.sealed_by(setup.name), self._unsaved_recipe)
+        self._keys, self._exposed, self._unsaved_recipe = [], set(), None

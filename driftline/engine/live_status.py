@@ -1,6 +1,7 @@
 """A target's committed state, in memory, for readers on other threads."""
 
 import threading
+import time
 from collections.abc import Iterable
 from copy import deepcopy
 
@@ -13,6 +14,10 @@ from driftline.schemas.history import Commit, Episode, TargetStatus
 from driftline.schemas.keys import Style
 from driftline.schemas.results import TargetResult
 from driftline.schemas.status import Expectations, Gauges, Group
+from driftline.system.durations import show_duration
+
+#: A worker is behind after this many seconds; and stuck after its target's stale limit, or else this many.
+_BEHIND, _STUCK = 5.0, 960.0
 
 
 class LiveStatus:
@@ -30,8 +35,23 @@ class LiveStatus:
         self.expectations: Expectations | None = None
         #: Rises whenever the open findings change.
         self.version = 0
+        self._caught_up_at: float | None = None
         self._lock = threading.Lock()
         self.restore(Style.DOTTED, TargetStatus(), None)
+
+    def caught_up(self) -> None:
+        """Called by the daemon's worker whenever nothing that is due waits for it."""
+        self._caught_up_at = time.monotonic()
+
+    @property
+    def lag(self) -> float | None:
+        """The seconds since the worker last caught up. None outside the daemon."""
+        return None if self._caught_up_at is None else time.monotonic() - self._caught_up_at
+
+    @property
+    def is_stuck(self) -> bool:
+        limit = self.expectations and self.expectations.stale_after
+        return (self.lag or 0) > (limit or _STUCK)
 
     def restore(self, style: Style, status: TargetStatus, counters: Counters | None) -> None:
         """Until the history is read there are no counters: ones that dipped to zero would pass for a reset."""
@@ -90,7 +110,11 @@ class LiveStatus:
         status = self.status(with_findings)
         result = describe(self.name, self.style, status, now)
         counts = result.counts if with_findings else counts_of(status.last, self.gauges(now).groups)
-        return replace(result, counts=counts, error=self.trouble or result.error, warnings=self.warnings)
+        result = replace(result, counts=counts, error=self.trouble or result.error, warnings=self.warnings)
+        behind = f"its worker is stuck or far behind: it last caught up {show_duration(self.lag or 0)} ago"
+        if self.is_stuck:
+            return result.blinded(behind)
+        return replace(result, warnings=(behind, *result.warnings)) if (self.lag or 0) > _BEHIND else result
 
     def gauges(self, now: int) -> Gauges:
         with self._lock:
@@ -104,7 +128,8 @@ class LiveStatus:
                 record_items=last.record_items if last else 0,
                 actual_items=last.actual_items if last else 0,
                 blind_spots=len({scope for _, scope in self._blindness}),
-                up=self.ready and last is not None and not last.failed and self.trouble is None,
+                up=self.ready and last is not None and not last.failed and self.trouble is None and not self.is_stuck,
+                lag=self.lag,
                 last_success=self._last_success,
                 watching=self.watching,
                 counters=deepcopy(self._counters),

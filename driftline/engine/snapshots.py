@@ -18,8 +18,9 @@ _NOTHING_COMPARED = "nothing was compared: both the record and the actual state 
 class Snapshots:
     """Drafts one target's snapshots. The ledger adds their counts."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, allow_empty: bool) -> None:
         self._ledger = ledger
+        self._allow_empty = allow_empty
         #: The places that the last look at everything left unread because they are ignored.
         self.skipped: list[KeyPath] = []
         self._uncounted_reads = 0
@@ -37,7 +38,7 @@ class Snapshots:
             complete_from=complete_from,
             duration=round(elapsed, 4),
             files_read=self._uncounted_reads,
-            error=seen.error or (None if self._has_items(seen) else _NOTHING_COMPARED),
+            error=seen.error or (None if self._allow_empty or self._has_items(seen) else _NOTHING_COMPARED),
             **seen.info._asdict(),
         )
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -49,8 +50,10 @@ class Tracker:
             resumed, counters = store.recall(setup.name, setup.layout, self._clock() - self._window)
         self._ledger = Ledger(setup.layout, resumed)
         live.restore(setup.layout.style, resumed.status, counters)
-        self._snapshots = Snapshots(self._ledger)
+        self._snapshots = Snapshots(self._ledger, setup.target.allow_empty)
         self._late_secrets = LateSecrets(self.source, self._ledger)
+        if store is not None:
+            self._late_secrets.search_history(partial(store.values, setup.name, setup.layout.style))
         #: The defaults under which every resource was last compared.
         self._defaults: Defaults | None = None
         self._pattern_warnings: tuple[str, ...] = ()

@@ -9,11 +9,12 @@ from contextlib import contextmanager
 import msgspec
 
 from driftline.schemas.errors import DriftlineError, reason
-from driftline.service.requests import Message, Reply
+from driftline.service.requests import Message, Reply, Status
 from driftline.statedir.names import StateDir
 from driftline.system.files import closing
 
-_PATIENCE = 3600
+#: Seconds. A status is answered from memory, so a daemon that takes longer over it hangs.
+_PATIENCE, _STATUS_PATIENCE = 3600, 15
 
 
 @contextmanager
@@ -37,7 +38,7 @@ def ask_daemon(state: StateDir, message: Message) -> Reply | None:
         except OSError:
             return None
         try:
-            connection.settimeout(_PATIENCE)
+            connection.settimeout(_STATUS_PATIENCE if isinstance(message, Status) else _PATIENCE)
             # Python's own encoder, because a path may hold bytes that are not UTF-8.
             connection.sendall(json.dumps(msgspec.to_builtins(message)).encode())
             connection.shutdown(socket.SHUT_WR)

@@ -7,21 +7,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
-from driftline.collector.feeds.staleness import silence
 from driftline.collector.layouts.registry import TRAITS
 from driftline.differ.findings import describe
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.history import TargetStatus
 from driftline.schemas.keys import Style, printable
-from driftline.schemas.results import BlindSpot, TargetResult
-from driftline.schemas.times import from_datetime
+from driftline.schemas.results import TargetResult
 from driftline.service.channel import ask_daemon
-from driftline.service.requests import Message, Publish, Reply, Status
+from driftline.service.freshness import unless_misdated, unless_stale, without_daemon
+from driftline.service.requests import Message, Publish, Reply, Scan, Status
 from driftline.statedir.lock import Lock
 from driftline.statedir.names import StateDir
 from driftline.statedir.targets import load_known
+from driftline.statedir.watched import hand_to_scans, load_watched
 from driftline.system.clock import now
 
 if TYPE_CHECKING:
@@ -39,6 +37,8 @@ def call(state: StateDir, message: Message, progress: Callable[[int], None] | No
             if lock.acquire("command"):
                 from driftline.service.service import Service
 
+                if isinstance(message, Scan):
+                    hand_to_scans(state, message.definitions.targets)
                 with closing(Service(state, progress=progress)) as service:
                     return service.handle(message)
             waited = time.monotonic() - began
@@ -88,22 +88,17 @@ def _is_copy_current(state: StateDir) -> bool:
 
 
 def status(state: StateDir, names: Sequence[str]) -> list[TargetResult]:
-    reply = ask_daemon(state, Status())
+    """The targets as the daemon has them or, without it, as the history has them."""
+    reply, known = ask_daemon(state, Status()), load_known(state).targets
     results = {target.name: target for target in reply.targets} if reply else {}
     if rest := [name for name in names if name not in results]:
+        rescans = load_watched(state).rescan_every if reply is None else {}
         with fresh_history(state) as history:
-            results |= {name: status_of(history, name, now(), past=False) for name in rest}
-    known = load_known(state).targets
-    return [_unless_stale(results[name], known[name].stale_after if name in known else None) for name in names]
-
-
-def _unless_stale(result: TargetResult, stale_after: str | None) -> TargetResult:
-    """A result that is blind if its source has gone quiet. With no daemon to notice that, the reader must."""
-    heard_at = from_datetime(result.last_success_at) if result.last_success_at else None
-    cause = silence(stale_after, heard_at, now())
-    if cause is None or any(spot.scope == "." for spot in result.blind_spots):
-        return result
-    return replace(result, blind_spots=(BlindSpot(".", cause), *result.blind_spots))
+            for name in rest:
+                results[name] = unless_misdated(status_of(history, name, now(), past=False))
+                if name in rescans and name in known and name in history.layouts:
+                    results[name] = without_daemon(results[name], known[name], history.layouts[name], rescans[name])
+    return [unless_stale(results[name], known[name].stale_after if name in known else None) for name in names]
 
 
 def status_of(history: "History", name: str, time: int, past: bool) -> TargetResult:

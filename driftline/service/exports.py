@@ -12,6 +12,7 @@ from driftline.collector.layouts.registry import TRAITS
 from driftline.exporter.parquet import Destination
 from driftline.schemas.errors import DriftlineError
 from driftline.statedir.names import StateDir
+from driftline.statedir.ownership import give_to_owner_of
 from driftline.store import exchange
 from driftline.store.reader import History
 from driftline.system.files import closing
@@ -29,6 +30,7 @@ def export_history(state: StateDir, history: History, place: str, host: str | No
     done = Exported(host or socket.gethostname(), 0, dict.fromkeys(exchange.TABLES, 0))
     destination, store_id = Destination(place), exchange.store_id(history)
     with closing(os.open(state.export_lock, os.O_RDWR | os.O_CREAT, 0o600)) as lock:
+        give_to_owner_of(state.path, lock)
         fcntl.flock(lock, fcntl.LOCK_EX)  # Two at once would write the same rows under two names.
         for target in history.layouts:
             for table in exchange.TABLES:

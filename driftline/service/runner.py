@@ -13,6 +13,7 @@ from driftline.engine.tracker import Tracker
 from driftline.schemas.config import Target
 from driftline.schemas.errors import DriftlineError, Refusal
 from driftline.schemas.history import ResumeState
+from driftline.schemas.times import CLOCK_TOLERANCE
 from driftline.schemas.traits import LayoutTraits
 from driftline.statedir.names import StateDir
 
@@ -45,10 +46,12 @@ class Runner:
         self.target = target
         self.live = live or LiveStatus(name)
         self._tracker: Tracker | None = None
+        self._losses = 0
 
     def run(self, job: Callable[[Tracker], T]) -> T:
         try:
-            self._tracker = self._tracker or self._new_tracker()
+            if self._tracker is None or self._is_outdated(self._tracker):
+                self._tracker = self._new_tracker()
             return job(self._tracker)
         except Refusal:
             raise
@@ -63,8 +66,19 @@ class Runner:
     def stop(self) -> None:
         self._tracker = None
 
+    def _is_outdated(self, tracker: Tracker) -> bool:
+        """Whether the history is no longer the one that a tracker has built on."""
+        store, now = self.context.store, self.context.timing.clock()
+        if store is None:
+            return False
+        is_ahead = tracker.view.last_snapshot.taken_at > now + CLOCK_TOLERANCE
+        return store.database.losses != self._losses or (is_ahead and store.correct_clock(self.name, now))
+
     def _new_tracker(self) -> Tracker:
         state, key, store, timing, own_files, recall = self.context
+        if store is not None:
+            store.correct_clock(self.name, timing.clock())
+            self._losses = store.database.losses
         setup = prepare(self.name, self.target, self._layout(), state, key, stores=store is not None)
         setup = setup._replace(watches=self.watches, own_files=own_files)
         return Tracker(setup, store, self.live, timing, recall(setup))

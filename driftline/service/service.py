@@ -195,7 +195,8 @@ class Service:
         if self.known.keep is None:
             return
         keep = micros(self.known.keep)
-        horizon = self._timing.clock() - keep
+        time = self._timing.clock()
+        horizon = time - keep - self.store.jumped_time(time, keep)
         if horizon - self.store.pruned_until() > min(DAY, keep // 10) and self.store.prune(horizon):
             for name, layout in self.store.layouts().items():
                 if os.path.isdir(self.state.texts(name)):

@@ -2,19 +2,27 @@
 
 import fcntl
 import os
+from contextlib import suppress
 
 from driftline.schemas.errors import StoreError, reason
 from driftline.schemas.keys import printable
 from driftline.statedir.names import StateDir
+from driftline.statedir.ownership import give_to_owner_of, hand_back
 
 
 class Lock:
     """The lock that the one writing process holds. The kernel releases it when that process dies."""
 
     def __init__(self, state: StateDir) -> None:
+        self._state, self._held = state, False
+        if "?" in (path := os.path.realpath(state.path)):  # DuckDB takes what follows for options, and loses its log.
+            raise StoreError(
+                f"DuckDB cannot write below {printable(path)}: name a state directory without a `?` in its path"
+            )
         try:
             _make_private(state)
-            self._descriptor = os.open(state.lock, os.O_RDWR | os.O_CREAT, 0o600)
+            self._descriptor = os.open(state.lock, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+            give_to_owner_of(state.path, self._descriptor)
         except OSError as error:
             raise StoreError(f"cannot use {printable(state.path)} as the state directory: {reason(error)}") from None
 
@@ -25,6 +33,7 @@ class Lock:
             return False
         # One overwrite of a fixed length, which works on a full disk too.
         os.pwrite(self._descriptor, f"{role} {os.getpid()}".ljust(32).encode(), 0)
+        self._held = True
         return True
 
     def holder(self) -> tuple[str, str]:
@@ -33,6 +42,9 @@ class Lock:
         return role, pid
 
     def close(self) -> None:
+        if self._held:
+            with suppress(OSError):  # The directory is gone.
+                hand_back(self._state)
         os.close(self._descriptor)
 
 

@@ -48,6 +48,11 @@ class StateDir(NamedTuple):
         return self.file("daemon.sock")
 
     @property
+    def watched(self) -> str:
+        """The targets that a daemon is expected to watch."""
+        return self.file("watched.json")
+
+    @property
     def export_lock(self) -> str:
         return self.file("export.lock")
 
@@ -64,6 +69,13 @@ class StateDir(NamedTuple):
 
     def baseline(self, target: str) -> str:
         return self.file("baselines", f"{target}.json")
+
+    def mounts(self, target: str, side: str) -> str:
+        return self.file("mounts", f"{target}.{side}")
+
+    def sealed_by(self, target: str) -> str:
+        """A digest of the rules and patterns by which a target's history was last searched for secrets."""
+        return self.file("sensitive", f"{target}.rules")
 
     def sensitive_keys(self, target: str) -> str:
         return self.file("sensitive", f"{target}.tsv")

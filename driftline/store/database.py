@@ -4,11 +4,13 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import NoReturn
 
 import duckdb
 
 from driftline.schemas.errors import StoreError, reason
 from driftline.statedir.names import StateDir
+from driftline.statedir.ownership import give_to_owner_of
 from driftline.store import schema
 from driftline.store.schema import Connection
 
@@ -36,8 +38,9 @@ class Database:
         #: Why the last write failed.
         self.failure: str | None = None
         self.opened = 0
-        with self.reading():
-            pass
+        #: How often the file was deleted or replaced while it was open.
+        self.losses = 0
+        self.verify()
 
     def _open(self) -> Connection:
         path = self._state.database
@@ -60,7 +63,7 @@ class Database:
         return connection
 
     def _create(self) -> None:
-        if os.path.exists(self._state.history):
+        if self.opened or os.path.exists(self._state.history):
             raise StoreError(
                 f"{self._state.database} is missing. To go on from the last copy, copy history.duckdb to it"
             )
@@ -84,13 +87,43 @@ class Database:
     def reading(self) -> Iterator[Connection]:
         with self._writing:
             try:
-                yield self._connection or self._open()
+                yield self._connected()
             except BaseException as error:
                 self._close()
                 if isinstance(error, duckdb.Error | OSError):
                     self.failure = f"cannot use {self._state.database}: {cause(error)}"
                     raise StoreError(self.failure) from None
                 raise
+
+    def _connected(self) -> Connection:
+        try:
+            if self._connection is not None and not self._is_in_place():
+                self._rescue(self._connection)
+            return self._connection or self._open()
+        except StoreError as error:
+            self.failure = str(error)
+            raise
+
+    def _is_in_place(self) -> bool:
+        try:
+            return os.path.samestat(os.fstat(self._descriptor), os.stat(self._state.database))
+        except FileNotFoundError:
+            return False
+
+    def _rescue(self, connection: Connection) -> NoReturn:
+        """Save the history as the readers' copy, while the file that has lost its name is still open."""
+        self.losses += 1
+        connection.execute("CHECKPOINT")
+        self._copy(self._state.history, 0o600, self.opened)
+        raise StoreError(
+            f"{self._state.database} was deleted or replaced while in use. "
+            "All that it held is in history.duckdb beside it: to go on, copy that to it"
+        )
+
+    def verify(self) -> None:
+        """Raise StoreError if the file is no longer there."""
+        with self.reading():
+            pass
 
     @contextmanager
     def transaction(self, rewrites: bool = False) -> Iterator[Connection]:
@@ -147,6 +180,7 @@ class Database:
             _remove(temporary)
             with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as copy:
                 os.fchmod(copy.fileno(), mode)
+                give_to_owner_of(os.path.dirname(path), copy.fileno())
                 offset = 0
                 while sent := os.sendfile(copy.fileno(), self._descriptor, offset, 1 << 26):
                     offset += sent

@@ -11,6 +11,9 @@ from driftline.schemas.patterns import Pattern
 from driftline.store import rows
 from driftline.store.reader import History
 from driftline.system.durations import show_duration
+from driftline.system.excerpts import near_difference
+
+_VALUE_WIDTH = 40
 
 
 class Event(Struct, frozen=True):
@@ -34,10 +37,11 @@ class Event(Struct, frozen=True):
 
     def in_words(self, show: Callable[[str | None], str]) -> str:
         if self.kind is None:
-            return f"{show(self.before)} -> {show(self.after)}"
+            return " -> ".join(map(show, near_difference(self.before, self.after, _VALUE_WIDTH)))
         if self.event in ("closed", "settled"):
             return f"{self.resolution or 'no longer pending'} after {show_duration(self.age_seconds or 0)}"
-        words = f"{self.kind}: record {show(self.record)}, actual {show(self.actual)}"
+        record, actual = near_difference(self.record, self.actual, _VALUE_WIDTH)
+        words = f"{self.kind}: record {show(record)}, actual {show(actual)}"
         if self.event == "opened" and self.detection_delay_seconds is not None:
             words += f", seen after {show_duration(self.detection_delay_seconds)}"
         return words + (f", came back {self.returns} time(s)" if self.returns else "")

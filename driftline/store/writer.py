@@ -1,19 +1,23 @@
 """Append to the history."""
 
-from collections.abc import Iterable, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
 from driftline.schemas.counters import Counters
 from driftline.schemas.history import AuditEvent, Commit, ResumeState, Scrub
-from driftline.schemas.keys import KeyPath, Style, parse_path, show_resource
+from driftline.schemas.keys import Key, KeyPath, Style, parse_path, show_resource
+from driftline.schemas.times import iso
 from driftline.schemas.traits import LayoutTraits, TraitsByName
 from driftline.schemas.values import HIDDEN
 from driftline.statedir.names import StateDir
-from driftline.store import recall, rows, schema
+from driftline.store import clock_jumps, recall, rows, schema
 from driftline.store.database import Database
 from driftline.store.recall import Recall
 from driftline.store.schema import Connection
+
+log = logging.getLogger(__name__)
 
 _REPLAY_LIMIT = 2000
 
@@ -99,12 +103,15 @@ class Store:
                     ("number", "hash", "items"),
                     [(version.number, version.hash, snapshot.record_items)],
                 )
-            numbered = ((number, *event) for number, event in enumerate(events, self.last_event_id + 1))
-            self.last_event_id += rows.insert(
-                connection, "audit", {"target": target}, ("id", *AuditEvent._fields), numbered
-            )
+            self._add_events(connection, target, events)
             if scrub is not None:
                 _scrub(connection, target, style, scrub)
+
+    def _add_events(self, connection: Connection, target: str, events: Iterable[AuditEvent]) -> None:
+        numbered = ((number, *event) for number, event in enumerate(events, self.last_event_id + 1))
+        self.last_event_id += rows.insert(
+            connection, "audit", {"target": target}, ("id", *AuditEvent._fields), numbered
+        )
 
     def prune(self, horizon: int) -> bool:
         """Drop what ended before a time. The state at that time, open episodes and the counters stay."""
@@ -122,6 +129,30 @@ class Store:
                 connection.execute("INSERT INTO store.prunings VALUES (?)", [horizon])
                 connection.execute(schema.sql("prune"))
             return True
+
+    def jumped_time(self, now: int, keep: int) -> int:
+        with self.database.reading() as connection:
+            return clock_jumps.jumped_time(connection, now, keep)
+
+    def correct_clock(self, target: str, now: int) -> bool:
+        """Re-date what a target stored under a clock that ran ahead. Returns whether there was any."""
+        with self.database.reading() as connection:
+            self._catch_up(connection)
+            if (future := clock_jumps.misdated(connection, target, now)) is None:
+                return False
+            detail = f"snapshots dated {iso(future.first)} to {iso(future.last)} were moved to just before {iso(now)}"
+            with self.database.transaction():
+                clock_jumps.redate(connection, target, future, now)
+                self._add_events(connection, target, [AuditEvent(now, "clock.corrected", None, [], detail)])
+        log.warning("the clock was ahead: %s", detail, extra={"target": target})
+        return True
+
+    def values(self, target: str, style: Style) -> Iterator[tuple[Key, str]]:
+        """Each value that the history holds of a target, with its key."""
+        query = "SELECT DISTINCT resource, suffix, unnest([previous, value]) FROM store.changes WHERE target = ?"
+        with self.database.reading() as connection:
+            found = connection.execute(query, [target]).fetchall()
+        return ((rows.key_of(style, resource, suffix), value) for resource, suffix, value in found if value is not None)
 
     def contents(self, target: str) -> list[tuple[KeyPath, str]]:
         """Each version of a file that the history still speaks of."""

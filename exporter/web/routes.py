@@ -84,7 +84,12 @@ class Application:
         return Response(metrics.render(targets, time, self._served.vitals(), items), content_type=_METRICS_TYPE)
 
     def _health(self, request: Request) -> Response:
-        return plain("ok") if self._served.vitals().alive else plain("a worker died", HTTPStatus.SERVICE_UNAVAILABLE)
+        vitals = self._served.vitals()
+        if not vitals.alive:
+            return plain("a worker died", HTTPStatus.SERVICE_UNAVAILABLE)
+        if vitals.stuck:
+            return plain(f"stuck or far behind: {', '.join(vitals.stuck)}", HTTPStatus.SERVICE_UNAVAILABLE)
+        return plain("ok")
 
     def _readiness(self, request: Request) -> Response:
         if waiting := [live.name for live in self._served.statuses() if not live.ready]:

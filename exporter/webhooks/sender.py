@@ -11,7 +11,9 @@ import urllib.request
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import UTC
 from email.utils import parsedate_to_datetime
+from http import HTTPStatus
 from http.client import HTTPException
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -29,6 +31,8 @@ log = logging.getLogger(__name__)
 _POLL = 0.25
 _TIMEOUT = 10
 _MOST_EVENTS = 5000
+#: A quarter of the limit that nginx and most gateways have by default.
+_LARGEST_BODY = 256 << 10
 #: A burst that never ends is cut after this many times `batch`.
 _LONGEST_BURST = 10
 _FIRST_RETRY, _LONGEST_RETRY, _LONGEST_RETRY_AFTER = 1.0, 300.0, 3600.0
@@ -63,6 +67,7 @@ def receivers_of(config: Config) -> dict[str, Receiver]:
 class _Failure(NamedTuple):
     cause: str
     retry_after: float = 0.0
+    too_large: bool = False
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
@@ -72,11 +77,10 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
         return None
 
 
-def _post(receiver: Receiver, store_id: str, events: Sequence[Outgoing]) -> _Failure | None:
+def _post(receiver: Receiver, message_id: str, body: bytes) -> _Failure | None:
     """Deliver one message. A failure's cause never holds the URL."""
-    body = (messages.as_slack if receiver.settings.format == "slack" else messages.as_json)(store_id, events)
     headers = {"Content-Type": "application/json", "User-Agent": f"driftline/{VERSION}"}
-    headers["X-Driftline-Id"] = messages.message_id(store_id, events)
+    headers["X-Driftline-Id"] = message_id
     if receiver.secret:
         headers["X-Driftline-Signature"] = "sha256=" + hmac.new(receiver.secret.encode(), body, "sha256").hexdigest()
     url = urlsplit(receiver.url)
@@ -89,7 +93,8 @@ def _post(receiver: Receiver, store_id: str, events: Sequence[Outgoing]) -> _Fai
             return None
     except urllib.error.HTTPError as error:
         with error:
-            return _Failure(f"it answered {error.code}", _retry_after(error.headers.get("Retry-After", "")))
+            retry_after = _retry_after(error.headers.get("Retry-After", ""))
+            return _Failure(f"it answered {error.code}", retry_after, error.code == HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
     except (OSError, HTTPException, ValueError) as error:
         inner = getattr(error, "reason", error)
         is_plain = isinstance(inner, ConnectionError | TimeoutError)
@@ -98,8 +103,10 @@ def _post(receiver: Receiver, store_id: str, events: Sequence[Outgoing]) -> _Fai
 
 def _retry_after(header: str) -> float:
     with suppress(ValueError, TypeError, OverflowError):
-        wait = int(header) if header.strip().isdigit() else parsedate_to_datetime(header).timestamp() - time.time()
-        return min(wait, _LONGEST_RETRY_AFTER)
+        if header.strip().isdigit():
+            return min(int(header), _LONGEST_RETRY_AFTER)
+        date = parsedate_to_datetime(header)  # HTTP's dates are in GMT, also the two forms that do not say so.
+        return min(date.replace(tzinfo=date.tzinfo or UTC).timestamp() - time.time(), _LONGEST_RETRY_AFTER)
     return 0.0
 
 
@@ -111,6 +118,7 @@ class WebhookSender:
         self.stopping = threading.Event()
         self._outbox = outbox
         self._store_id = store_id
+        self._largest_body = _LARGEST_BODY
         threading.Thread(target=self._loop, name=f"webhook-{receiver.name}", daemon=True).start()
 
     def _loop(self) -> None:
@@ -118,7 +126,7 @@ class WebhookSender:
             if self._outbox.store.last_event_id > self.cursor:
                 self._wait_out_the_burst()
                 try:
-                    self._deliver_next()
+                    self._deliver_until(self._outbox.store.last_event_id)
                 except StoreError:  # The workers report it. What was not marked as delivered is sent again.
                     self.stopping.wait(5 * _FIRST_RETRY)
 
@@ -128,22 +136,46 @@ class WebhookSender:
             if self.stopping.wait(seconds(self.receiver.settings.batch)) or self._outbox.store.last_event_id == seen:
                 return
 
-    def _deliver_next(self) -> None:
-        settings, pause = self.receiver.settings, _FIRST_RETRY
-        severities = SEVERITIES[SEVERITIES.index(settings.min_severity) :]
-        if self.stopping.is_set():
-            return
-        events, cursor = self._outbox.after(self.cursor, settings.events, severities, _MOST_EVENTS)
-        while events and (failure := _post(self.receiver, self._store_id, events)):
-            self.failures += 1
-            wait = max(failure.retry_after, pause * random.uniform(0.8, 1.2))
-            log.warning("webhook %s: %s; trying again in %.0fs", self.receiver.name, failure.cause, wait)
-            if self.stopping.wait(wait):
+    def _deliver_until(self, last: int) -> None:
+        while self.cursor < last and not self.stopping.is_set():
+            if not self._deliver_next():
                 return
-            pause = min(2 * pause, _LONGEST_RETRY)
+
+    def _deliver_next(self) -> bool:
+        """Deliver as many of the next events as one message holds. Returns whether the cursor has moved."""
+        settings, earlier = self.receiver.settings, self.cursor
+        severities = SEVERITIES[SEVERITIES.index(settings.min_severity) :]
+        events, cursor = self._outbox.after(self.cursor, settings.events, severities, _MOST_EVENTS)
+        if events and (sent := self._send_first(events)) < len(events):
+            cursor = events[sent - 1].id
         if not self.stopping.is_set():
             self._outbox.advance(self.receiver.name, cursor)
             self.cursor = cursor
+        return self.cursor != earlier
+
+    def _send_first(self, events: Sequence[Outgoing]) -> int:
+        """Send the first of some events, trying until they are taken. Returns their number."""
+        name, pause = self.receiver.name, _FIRST_RETRY
+        while True:
+            events, body = self._message(events)
+            if (failure := _post(self.receiver, messages.message_id(self._store_id, events), body)) is None:
+                return len(events)
+            self.failures += 1
+            if failure.too_large and len(events) > 1:
+                self._largest_body = len(body) // 2
+                continue
+            wait = max(failure.retry_after, pause * random.uniform(0.8, 1.2))
+            log.warning("webhook %s: %s; trying again in %.0fs", name, failure.cause, wait)
+            if self.stopping.wait(wait):
+                return len(events)
+            pause = min(2 * pause, _LONGEST_RETRY)
+
+    def _message(self, events: Sequence[Outgoing]) -> tuple[Sequence[Outgoing], bytes]:
+        """As many of the first events as fit in one body, and that body."""
+        render = messages.as_slack if self.receiver.settings.format == "slack" else messages.as_json
+        while len(body := render(self._store_id, events)) > self._largest_body and len(events) > 1:
+            events = events[: max(1, len(events) * self._largest_body // len(body))]
+        return events, body
 
 
 class WebhookSenders:

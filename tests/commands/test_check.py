@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ from xml.etree import ElementTree
 import pytest
 
 import driftline
-from tests.support.commands import REFERENCE, ask, run, spawn
+from tests.support.commands import REFERENCE, TREES, ask, run, spawn
 from tests.support.daemon import samples
 from tests.support.files import write
 
@@ -223,3 +224,22 @@ def test_a_crash_never_exits_1(reference, monkeypatch, capsys):
     monkeypatch.setattr("driftline.service.dry_run.check", lambda *_: int("CAN" + "ARY"))
     assert cli.run(["check", *REFERENCE]) == 2
     assert "CANARY" not in capsys.readouterr().err
+
+
+def test_junit_counts_skipped_cases_only_where_jenkins_allows_it(reference):
+    suites = ElementTree.fromstring(run("check", *REFERENCE, "--format", "junit").out)
+    assert (set(suites.attrib), suites[0].get("skipped")) == ({"name", "tests", "failures", "errors"}, "3")
+
+
+def test_long_values_are_cut_around_where_they_differ():
+    value = "a-long-shared-start," * 10 + "{}" + ",and-a-long-end" * 10
+    write(
+        {"golden/a.ini": f"[s]\nk = {value.format('before')}\n", "actual/a.ini": f"[s]\nk = {value.format('after')}\n"}
+    )
+    for command in (["scan", *TREES], ["plan"], ["history", "a.ini"]):
+        assert re.search("start,before.*start,after|start,after.*start,before", run(*command).out), command
+
+
+def test_a_long_line_of_a_diff_is_cut_around_where_it_differs():
+    write({"golden/a": "word " * 500 + "before\n", "actual/a": "word " * 500 + "after\n"})
+    assert re.search("word before\n.*word after", ask("check", *TREES).findings["a:@content"]["diff"])

@@ -1,6 +1,8 @@
 import hmac
 import os
+import re
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -114,3 +116,36 @@ def test_a_bad_webhook_is_refused_without_repeating_its_url(settings, message):
     configure(settings)
     ran = spawn("watch", "--listen", "127.0.0.1:0", env=os.environ | {"BAD": "CANARY"})
     assert (ran.code, message in ran.err, "CANARY" in ran.err) == (2, True, False), ran.err
+
+
+def test_a_second_edit_is_an_event_also_when_it_ends_an_acknowledgement(watch):
+    with Receiver() as receiver:
+        configure(f'url = "{receiver.url}"')
+        daemon = watch()
+        for count, value in enumerate(("4", "5", "6"), 1):
+            COUNT.write_text(value)
+            daemon.wait(lambda: len(receiver.events) == count)  # noqa: B023
+            if value == "5":
+                assert run("ack", "vm.web.count", "--reason", "load test").code == 0
+    assert [event for event, _ in receiver.events] == ["drift.detected", "drift.changed", "drift.changed"]
+
+
+def test_a_flood_is_split_into_bodies_that_the_receiver_takes(watch):
+    with Receiver([(413, {})]) as receiver:
+        configure(f'url = "{receiver.url}"')
+        write({f"actual/vm/web/extra_{number}": "x" for number in range(5200)})
+        daemon = watch()
+        daemon.wait(lambda: len(set(receiver.events)) == 5200, timeout=60)
+    refused, *taken = (len(body) for _, _, body in receiver.requests)
+    assert (refused <= 256 << 10, max(taken) <= refused // 2) == (True, True)
+    assert sum(len(body["events"]) for body in receiver.bodies[1:]) == 5200
+
+
+@pytest.mark.parametrize("form", ["%a, %d %b %Y %H:%M:%S GMT", "%a %b %d %H:%M:%S %Y", "%a, %d %b %Y %H:%M:%S -0000"])
+def test_the_date_of_a_retry_after_is_in_gmt(watch, form):
+    with Receiver([(503, {"Retry-After": time.strftime(form, time.gmtime(time.time() + 1000))})]) as receiver:
+        configure(f'url = "{receiver.url}"')
+        COUNT.write_text("4")
+        daemon = watch(env=os.environ | {"TZ": "JST-9"})
+        wait = daemon.wait(lambda: re.search(r"trying again in (\d+)s", daemon.log))[1]
+    assert 900 < int(wait) <= 1000

@@ -3,6 +3,7 @@
 import glob
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.commands import ask, run, sql
-from tests.support.files import stored_bytes, write
+from tests.support.files import ROOT, stored_bytes, write
 from tests.support.network import free_port
 from tests.support.programs import program
 from tests.support.waiting import wait_for
@@ -224,3 +225,35 @@ def test_the_history_of_rows_can_be_compared_after_they_left_the_config():
     run("scan")
     changes = ask("diff", "--from", "2").json["changes"]
     assert [(change["key"], change["before"], change["after"]) for change in changes] == [("a.size", "1", "2")]
+
+
+def test_each_value_of_a_repeated_property_counts():
+    unit = "Id=app.service\nExecStartPre=/bin/{}\nExecStartPre=/bin/last\n"
+    write({"units.txt": unit.format("first")})
+    assert run("baseline", "units.txt", "--layout", "rows", "--key", "Id").code == 0
+    write({"units.txt": unit.format("other")})
+    assert list(ask("check").values.values()) == [("/bin/first", "/bin/other")]
+
+
+@pytest.mark.parametrize("empty", ["", "\n", "[]", "name,version\n"])
+@pytest.mark.parametrize("record", [None, "record.csv"])
+def test_a_list_that_must_stay_empty_can_be_watched(watch, empty, record):
+    write({"rows.csv": empty, "record.csv": empty})
+    options = ["rows.csv", "--layout", "rows", "--key", "name"]
+    first = ["scan", "--record", record, "--actual"] if record else ["baseline"]
+    assert (run(*first, *options).code, run(*first, *options, "--allow-empty").code, run("scan").code) == (2, 0, 0)
+    daemon = watch()
+    write({"rows.csv": "name,version\ntelnetd,1\n"})
+    daemon.expect({"telnetd": "out_of_record"})
+    write({"rows.csv": empty})
+    daemon.expect(set())
+
+
+def test_the_documented_dpkg_command_sees_a_package_that_is_removed_and_not_purged():
+    recipe = re.search(r"(?s)\[target\.packages\].*?(?=```)", (ROOT / "docs/feeds.md").read_text())[0]
+    status = "Package: nginx\nStatus: {}\nMaintainer: m\nArchitecture: all\nVersion: 1\nDescription: d\n"
+    write({"driftline.toml": recipe.replace('"dpkg-query"', f'"{program("dpkg-query")}", "--admindir=dpkg"')})
+    write({"dpkg/status": status.format("install ok installed")})
+    assert run("baseline").code == 0
+    write({"dpkg/status": status.format("deinstall ok config-files")})
+    assert list(ask("check").values.values()) == [("installed", "config-files")]

@@ -1,5 +1,6 @@
 """The SQL contract, format versions, and refusals that leave the file as it is."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import duckdb
 import pytest
 
 from driftline.store import schema
-from tests.support.commands import REFERENCE, ask, run, sql
+from tests.support.commands import REFERENCE, TREES, ask, run, spawn, sql
 from tests.support.files import stored_bytes, write
 
 DATABASE = Path(".driftline/driftline.duckdb")
@@ -90,3 +91,28 @@ def test_pruning_drops_the_texts_that_no_snapshot_needs():
     run("scan")
     assert b"between" not in stored_bytes(".driftline/documents")
     assert ask("check").findings["motd:@content"]["diff"].endswith("-first\n+last")
+
+
+@pytest.mark.parametrize("command", ["scan", "watch"])
+def test_a_question_mark_in_the_state_path_is_refused_before_anything_is_written(command):
+    ran = spawn(command, *REFERENCE, "--state-dir", "what?now/state")
+    assert (ran.code, "without a `?`" in ran.err, list(Path().glob("what*"))) == (2, True, [])
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="it is about what root does")
+def test_root_leaves_another_users_state_directory_to_that_user():
+    shutil.rmtree("actual")
+    write({"golden/a": "1", "actual/a": "2"})
+    shutil.rmtree(".driftline")
+    os.mkdir(".driftline", 0o700)
+    os.chown(".driftline", 4242, 4242)
+    for command in (
+        ["scan", *TREES],
+        ["ack", "a", "--reason", "r"],
+        ["apply", "--yes", "--force"],
+        ["export", "--to", "out"],
+    ):
+        ran = run(*command)
+        assert ran.code < 2, ran.err
+    roots = [str(path) for path in Path(".driftline").rglob("*") if path.stat().st_uid != 4242]
+    assert roots == [".driftline/backups/default/1/0"]

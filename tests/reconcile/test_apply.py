@@ -130,7 +130,7 @@ def test_files_are_restored_parents_first_with_their_other_metadata():
     os.setxattr("actual/kept", "user.note", b"stays")
     before = ask("check", *TREES).values
     ran = spawn("apply", "--yes", "--format", "json", *TREES)
-    assert (ran.code, set(ran.held)) == (0, {"was-dir:@type", "was-dir/inner"}), ran.out
+    assert (ran.code, set(ran.held)) == (1, {"was-dir:@type", "was-dir/inner"}), ran.out
     assert (os.getxattr("actual/kept", "user.note"), mode("outside"), mode("actual/ro")) == (b"stays", 0o666, 0o555)
     assert (run("apply", "--yes", "--prune").code, ask("check").findings) == (0, {})
     assert [run("apply", "--undo", "--yes").code for _ in range(2)] == [0, 0]
@@ -271,10 +271,10 @@ def test_after_an_apply_nothing_is_in_scope_and_an_undo_restores_all(record, see
     target = random_trees(random.Random(seed)) if record == "golden" else random_estate(random.Random(seed), record)
     before = ask("check", *target).values
     ran = ask("apply", "--yes", *target)
-    assert ran.code == 0, ran.out
     blocked = {
         key for key, reason in ran.held.items() if "holds" in reason or " is a file" in reason or "folder" in reason
     }
+    assert ran.code == bool(blocked), ran.out
     assert {key for key, finding in ask("check").findings.items() if finding["in_scope"]} <= blocked, ran.out
     ran = ask("apply", "--yes", "--prune", "--force")
     assert (ran.code, ask("check").findings) == (0, {}), ran.out

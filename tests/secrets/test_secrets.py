@@ -1,13 +1,15 @@
 """No secret reaches an output or a stored byte, and its drift is still found."""
 
 import json
+import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 from driftline.collector.secrets.detection import secrets_in
 from driftline.collector.secrets.names import is_secret_name
-from tests.support.commands import TREES, ask, run, sql
+from tests.support.commands import GOLDEN, TREES, ask, run, sql
 from tests.support.files import CASES, stored_bytes, write
 
 PLAIN = ["--record", "record.infra", "--actual", "actual"]
@@ -203,3 +205,45 @@ def test_no_secret_in_a_world_readable_file_is_shown_or_stored(secret):
 )
 def test_what_is_no_secret(text):
     assert [text[start:end] for start, end in secrets_in(text)] == []
+
+
+def test_a_late_rule_seals_a_file_that_is_gone():
+    write({"golden/kept": "x", "actual/kept": "x", "golden/notes": "x\n", "golden/a.ini": "[s]\npin = x\n"})
+    write({"actual/notes": "CANARY\n", "actual/a.ini": "[s]\npin = CANARY\n", "driftline.toml": GOLDEN})
+    run("scan")
+    for path in ("actual/notes", "golden/notes", "actual/a.ini", "golden/a.ini"):
+        os.unlink(path)
+    run("scan")
+    assert b"CANARY" in stored_bytes(".driftline")
+    write({"driftline.toml": f'{GOLDEN}[[target.t.rule]]\nmatch = ["notes", "a.ini:s.pin"]\nsensitive = true\n'})
+    assert (run("scan").code, b"CANARY" in stored_bytes(".driftline")) == (0, False)
+
+
+def test_a_late_rule_seals_an_attribute_baseline_and_attributes_that_are_gone():
+    config = '[target.t]\nactual = "actual"\nlayout = "attributes"\n'
+    write({"actual/vm/web/pin": "CANARY", "actual/vm/old/pin": "CANARY-old", "driftline.toml": config})
+    run("baseline")
+    shutil.rmtree("actual/vm/old")
+    run("baseline")
+    write({"driftline.toml": f'{config}[[target.t.rule]]\nmatch = "**.pin"\nsensitive = true\n'})
+    assert (run("scan").code, b"CANARY" in stored_bytes(".driftline"), run("scan").code) == (0, False, 0)
+    write({"actual/vm/web/pin": "other"})
+    assert run("scan").code == 1
+
+
+@pytest.mark.parametrize(
+    ("broken", "is_shown"),
+    [
+        ("pin = CANARY\nport = 1\nstray\n", True),
+        ("pin CANARY\nport = 1\n", False),
+        ("pin = a\nCANARY\nport = 1\n", False),
+    ],
+)
+def test_a_broken_line_is_shown_only_if_it_lies_clear_of_the_secrets(broken, is_shown):
+    write({"golden/a.cnf": "pin = CANARY\nport = 1\n", "actual/a.cnf": "pin = CANARY\nport = 2\n"})
+    write({"driftline.toml": f'{GOLDEN}[[target.t.rule]]\nmatch = "a.cnf:pin"\nsensitive = true\n'})
+    run("scan")
+    write({"actual/a.cnf": broken})
+    ran = ask("scan")
+    assert (ran.findings["a.cnf:@content"]["diff"] is not None) == is_shown
+    assert b"CANARY" not in ran.out.encode() + stored_bytes(".driftline")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from driftline.schemas.keys import parse_path
 from driftline.system.decoding import file_text
 from tests.support.commands import TREES, ask, run, spawn, sql
 from tests.support.faults import in_namespace
@@ -197,3 +198,25 @@ def test_the_daemon_follows_a_renamed_user(watch, record):
     write({"passwd": "second:x:0:0::/:/bin/sh\n"})
     assert ask("scan").values == ({} if record else dict.fromkeys([".:@owner", "a:@owner"], ("first", "second")))
     assert sql("SELECT value FROM current_state WHERE key = 'a:@owner'") == [{"value": "second"}]
+
+
+@pytest.mark.parametrize("name", ["default~", "default.dpkg-old", "#default#"])
+def test_a_backup_is_live_config_in_a_folder_that_is_read_whole(etc, name):
+    run("baseline", "etc", "--preset", "linux")
+    write(
+        {f"nginx/sites-{kind}/{each}": "x" for kind in ("enabled", "available") for each in (name, ".default.swp")}, etc
+    )
+    assert list(map(parse_path, ask("check").findings)) == [("nginx", "sites-enabled", name)]
+    assert (run("apply", "--yes", "--prune").code, (etc / "nginx/sites-enabled" / name).exists()) == (0, False)
+
+
+@pytest.mark.parametrize("first", [["baseline"], ["scan", "--record", "golden", "--actual"]])
+def test_a_folder_that_must_stay_empty_can_be_watched(watch, first):
+    os.mkdir("actual")
+    os.mkdir("golden")
+    assert run(*first, "actual", "--allow-empty").code == 0
+    daemon = watch()
+    write({"actual/job": "x"})
+    daemon.expect({"job": "out_of_record"})
+    os.unlink("actual/job")
+    daemon.expect(set())

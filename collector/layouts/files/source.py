@@ -92,10 +92,12 @@ class FilesSource(TreeSource):
             recorded = declared.get(path)
             if recorded is None and not self._texts.persistent:
                 continue
-            if recorded is None or not self._sealer.stands_for(path, recorded.get(CONTENT), content):
+            is_renewed = self._renews_texts and self._sealer.has_secret(path)
+            if recorded is None or is_renewed or not self._sealer.stands_for(path, recorded.get(CONTENT), content):
                 self._keep_actual_text(found, path)
                 if progress:
                     progress(0)
+        self._renews_texts = self._renews_texts and () not in found.scopes
 
     def _keep_actual_text(self, found: TreeReading, path: KeyPath) -> None:
         data = found.contents[path] if path in found.contents else self._actual_bytes(path)
@@ -147,6 +149,8 @@ class FilesSource(TreeSource):
 
     def _inspect(self, resource: KeyPath, items: Items) -> Items:
         """Find the secrets in links, xattrs and declared fields. Other fields are inspected with their texts."""
+        if CONTENT in items:
+            self._mark_if_ruled(resource)
         if LINK in items and looks_secret(items[LINK]):
             items = items | {LINK: self._sealer.seal_value(resource, items[LINK])}
         if XATTRS in items and self._is_secret_xattr(resource, items[XATTRS]):

@@ -96,7 +96,7 @@ class KubernetesSource(FeedSource):
     def _parse(self, texts: list[Text], prior: Prior) -> Feed:
         listed = [each for text in texts for each in text.parse(lambda t: list(_objects(t)))]
         if not listed:
-            raise Unreadable(f"{texts[0].name} is empty: it lists no object")
+            self._refuse_empty(f"{texts[0].name} is empty: it lists no object")
         unscoped = (each for each in listed if dig(each, "metadata", "uid") and not dig(each, "metadata", "namespace"))
         self._cluster_kinds.update(map(self._kind, unscoped))
         declared: Collection[KeyPath] = {*prior.sides.record, *map(self._identity, self._manifests)}

@@ -34,7 +34,7 @@ class RowsSource(FeedSource):
         spelling = {folded(name[0]): name[0] for items in prior.sides.record.values() for name in items}
         resources = self._resources(texts, spelling, declared=False)
         if not resources:
-            raise Unreadable(f"{texts[0].name} is empty: it has no rows")
+            self._refuse_empty(f"{texts[0].name} is empty: it has no rows")
         notes = [
             f"{text.name}:{line} is not UTF-8, so its bytes are compared as they are: save it as UTF-8"
             for text in texts

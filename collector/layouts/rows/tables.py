@@ -24,20 +24,27 @@ def folded(column: str) -> str:
 
 def read_rows(text: str, key: Sequence[str], declared: bool, is_yaml: bool) -> list[Placed]:
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    if not lines:
+        return []
     first = lines[0][1].strip()
     if is_yaml:
-        return _listed(yaml.FORMAT.load(text), key)
+        return _listed(yaml.FORMAT.load(text) or [], key)
     if first.startswith("{") and len(lines) > 1 and all(line.strip().startswith("{") for _, line in lines):
         return [(f"line {number}", _json_line(number, line)) for number, line in lines]
     if first.startswith(("{", "[")):
         return _listed(json.load(text), key)
     if all(_PROPERTY.fullmatch(line) for _, line in lines) and not first.startswith("sep="):
         blocks = re.split(r"\n\s*\n", text.strip())  # As `systemctl show` prints units.
-        return [
-            (f"block {n}", {name: storable(value) for name, value in _PROPERTY.findall(block)})
-            for n, block in enumerate(blocks, 1)
-        ]
+        return [(f"block {number}", _properties(block)) for number, block in enumerate(blocks, 1)]
     return list(_table(text, key, declared))
+
+
+def _properties(block: str) -> Row:
+    """A property that is repeated, as ExecStartPre may be, is the list of its values."""
+    values: dict[str, list[Node]] = {}
+    for name, value in _PROPERTY.findall(block):
+        values.setdefault(name, []).append(storable(value))
+    return {name: listed if len(listed) > 1 else listed[0] for name, listed in values.items()}
 
 
 def _json_line(number: int, line: str) -> Row:

@@ -54,11 +54,13 @@ class Backup(NamedTuple):
     def load(self) -> dict[int, Saved]:
         found = {}
         for number in _numbers(self.folder):
-            with open(path := os.path.join(self.folder, str(number)), "rb") as file:
-                try:
+            try:
+                with open(path := os.path.join(self.folder, str(number)), "rb") as file:
                     found[number] = msgspec.msgpack.decode(file.read(), type=Saved)
-                except msgspec.DecodeError:
-                    raise Refusal(f"{printable(path)} is damaged: remove it to undo the rest") from None
+            except PermissionError:
+                raise Refusal("the last apply was run by root, so only root can undo it") from None
+            except msgspec.DecodeError:
+                raise Refusal(f"{printable(path)} is damaged: remove it to undo the rest") from None
         return found
 
     def drop(self, numbers: Iterable[int]) -> None:

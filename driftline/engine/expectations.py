@@ -1,0 +1,18 @@
+"""How soon a target must be looked at again."""
+
+from driftline.schemas.config import Target
+from driftline.schemas.status import Expectations
+from driftline.schemas.times import seconds
+
+
+def expectations_of(target: Target, is_tree: bool, rescan_every: str) -> Expectations:
+    """A target's limits. By default it is stale after three missed looks, and late after a minute or two runs."""
+    stale_after = delay = None
+    if target.command:
+        stale_after, delay = 3 * seconds(target.every) + seconds(target.timeout), 2 * seconds(target.every)
+    elif is_tree:
+        stale_after, delay = 3 * seconds(rescan_every) + 60, 60.0
+    return Expectations(
+        seconds(target.stale_after) if target.stale_after else stale_after,
+        seconds(target.delay_objective) if target.delay_objective else delay,
+    )
