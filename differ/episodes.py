@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
+from driftline.schemas.actors import Credit
 from driftline.schemas.history import DelayBasis, Difference, Episode, Resolution, ResumeState
 from driftline.schemas.keys import Key, KeyPath
 
@@ -24,7 +25,14 @@ class Episodes:
         return episode
 
     def begin(
-        self, key: Key, difference: Difference, now: int, born_after: int | None, changed_at: int | None, window: int
+        self,
+        key: Key,
+        difference: Difference,
+        now: int,
+        born_after: int | None,
+        changed_at: int | None,
+        window: int,
+        credit: Credit,
     ) -> Episode:
         """Open an episode. `changed_at` is the source's own change time, if it has one."""
         basis: DelayBasis | None = None
@@ -48,6 +56,8 @@ class Episodes:
             delay_basis=basis,
             returned_from=earlier.id if earlier else None,
             returns=earlier.returns + 1 if earlier else 0,
+            change_set=credit.change_set,
+            changed_by=credit.changed_by,
         )
         return self.keep(episode)
 

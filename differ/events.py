@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from driftline.schemas.actors import Credit
 from driftline.schemas.history import AuditEvent, Commit, Snapshot
 from driftline.schemas.keys import Style, show_key, show_path
 
@@ -30,7 +31,14 @@ def events_of(style: Style, before: Snapshot, commit: Commit) -> Iterator[AuditE
                 names.append("drift.immutable")
         elif episode.is_drift and episode.id in commit.edited:
             names = ["drift.changed"]
+        credit = Credit() if episode.resolution else Credit(episode.change_set, episode.changed_by)
         for name in names:
             yield AuditEvent(
-                now, name, None, [show_key(style, episode.key)], episode.resolution or found.kind, found.severity
+                now,
+                name,
+                None,
+                [show_key(style, episode.key)],
+                episode.resolution or found.kind,
+                found.severity,
+                *credit,
             )

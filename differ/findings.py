@@ -96,4 +96,6 @@ def finding_of(style: Style, episode: Episode, now: int) -> Finding:
         flapping=episode.returns >= FLAPPING_RETURNS,
         note=difference.note,
         diff=difference.diff,
+        change_set=episode.change_set,
+        changed_by=episode.changed_by,
     )

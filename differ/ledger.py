@@ -1,7 +1,7 @@
 """One target's state, advanced by observations. Only the resources that changed are compared."""
 
 from collections import ChainMap
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -12,9 +12,21 @@ from driftline.differ.compare.classifier import Classifier, SideView
 from driftline.differ.compare.files import no_longer_parses
 from driftline.differ.coverage import Coverage
 from driftline.differ.episodes import Episodes
+from driftline.differ.holds import Credits, Held, mixes_with_drift, sums_up_edits
 from driftline.differ.pending import Differences, PendingChanges
 from driftline.differ.side_state import SideState
-from driftline.schemas.history import Change, Commit, Episode, RecordVersion, Resolution, ResumeState, Snapshot, Trigger
+from driftline.schemas.actors import Credit
+from driftline.schemas.history import (
+    Change,
+    Commit,
+    Difference,
+    Episode,
+    RecordVersion,
+    Resolution,
+    ResumeState,
+    Snapshot,
+    Trigger,
+)
 from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, TYPE, Key, KeyPath, prefixes
 from driftline.schemas.observation import Observation, Sides
 from driftline.schemas.traits import LayoutTraits
@@ -29,6 +41,7 @@ class CompareOptions(NamedTuple):
 
     classifier: Classifier
     return_window: int
+    credits: Credits
     #: The rules or the defaults may be new, so every resource is compared again.
     revised: bool = False
     #: A deploy has just finished: the whole record counts as applied.
@@ -59,6 +72,8 @@ class Ledger:
         self.version = resumed.version
         self.last = resumed.status.last or Snapshot(taken_at=0, trigger="scan")
         self.pending = PendingChanges(resumed.applied)
+        #: They are not stored, so after a restart they are drift.
+        self.held: dict[KeyPath, dict[KeyPath, Held]] = {}
 
     @property
     def sides(self) -> Sides:
@@ -82,6 +97,7 @@ class Ledger:
             scopes += (resource for resource in record if len(resource) < 2)  # These may hold a null over others.
         due = {*record, *actual, *(observation.actual.verdicts.keys() & self.episodes.open.keys())}
         due |= {*self._reached_by(scopes), *(self.pending.mark_all() if options.applied else ())}
+        due |= set(self._no_longer_awaited(options.credits))
         due = set(filter(self._may_differ, due))
         if any(map(has_companions, due)):  # Whether one of them can be restored depends on the others.
             due.update(filter(has_companions, self.episodes.open))
@@ -118,8 +134,13 @@ class Ledger:
             if not scope:
                 yield from self.episodes.open
 
+    def _no_longer_awaited(self, credits: Credits) -> Iterator[KeyPath]:
+        for resource, held in self.held.items():
+            if not all(credits.is_awaited(each.credit.change_set) for each in held.values()):
+                yield resource
+
     def _may_differ(self, resource: KeyPath) -> bool:
-        if resource in self.episodes.open or resource in self.pending:
+        if resource in self.episodes.open or resource in self.held or resource in self.pending:
             return True
         record, actual = self.record.resources.get(resource), self.actual.resources.get(resource)
         return record is not actual and record != actual
@@ -144,22 +165,59 @@ class Ledger:
             resource, seen, lambda k: self.coverage.hides(k) or _superseded(k.attribute, seen)
         )
 
+        held = self.held.pop(resource, {})
         for attribute in sorted(known.keys() | found.keys()):
             key, episode, difference = Key(resource, attribute), known.get(attribute), found.get(attribute)
             if self.coverage.hides(key) or (episode and self._is_obscured(episode, found, step)):
                 continue
             if episode and difference and episode.is_drift == (difference.kind != "pending"):
-                if episode.difference.actual_token != difference.actual_token and resource in step.actual:
-                    step.edited.add(episode.id)
+                is_edited = episode.difference.actual_token != difference.actual_token and resource in step.actual
+                if is_edited and episode.is_drift:
+                    episode = self._edited(episode, step)
                 if episode.difference != difference:
                     yield self.episodes.update(episode, difference)
                 continue
             if episode:
                 resolution = self._resolution(episode, found, before_actual_moved, step)
                 yield self.episodes.end(episode, step.now, resolution, key in step.options.corrected)
+                if resolution == "reverted":
+                    step.options.credits.credit(key)
             if difference:
-                born_after, changed_at = self._birth(key, difference.kind == "pending", episode, step)
-                yield self.episodes.begin(key, difference, step.now, born_after, changed_at, step.options.return_window)
+                yield from self._begin(key, difference, known, held.get(attribute), step)
+
+    def _edited(self, episode: Episode, step: _Step) -> Episode:
+        """An open episode whose actual value has changed. Drift stays drift, also if an expected act rewrites it."""
+        credit = step.options.credits.credit(episode.key)
+        if not step.options.credits.is_awaited(credit.change_set):
+            step.edited.add(episode.id)
+        if sums_up_edits(episode.key.attribute) and credit.change_set != episode.change_set:
+            credit = Credit()
+        return replace(episode, change_set=credit.change_set, changed_by=credit.changed_by)
+
+    def _begin(
+        self, key: Key, difference: Difference, known: Mapping[KeyPath, Episode], held: Held | None, step: _Step
+    ) -> Iterator[Episode]:
+        """Open an episode for a new difference, or hold that back while the expected act that made it runs."""
+        credits, is_pending = step.options.credits, difference.kind == "pending"
+        credit = Credit() if is_pending else self._credit(key, difference, held, step)
+        if mixes_with_drift(key.attribute, difference, known.values()):
+            credit = credit if all(e.change_set == credit.change_set for e in known.values()) else Credit()
+        elif credits.is_awaited(credit.change_set) and not difference.immutable:
+            self.held.setdefault(key.resource, {})[key.attribute] = Held(difference, credit)
+            return
+        born_after, changed_at = self._birth(key, is_pending, known.get(key.attribute), step)
+        yield self.episodes.begin(key, difference, step.now, born_after, changed_at, step.options.return_window, credit)
+
+    def _credit(self, key: Key, difference: Difference, held: Held | None, step: _Step) -> Credit:
+        credits, is_changed = step.options.credits, key.resource in step.actual
+        if held and held.difference.actual_token == difference.actual_token and (key.attribute or not is_changed):
+            return held.credit
+        if not is_changed or step.old_record is None:
+            return Credit()
+        credit = credits.credit(key)
+        return (
+            Credit() if held and sums_up_edits(key.attribute) and not credits.is_awaited(credit.change_set) else credit
+        )
 
     def _is_obscured(self, episode: Episode, found: Differences, step: _Step) -> bool:
         """A field that someone wants kept stays open while its file does not parse, or a typo would unprotect it."""

@@ -34,7 +34,7 @@ _DURATIONS = (
     "delay_objective",
     "batch",
 )
-_PATHS = ("actual", "record", "defaults", "state_dir", "publish_to", "token_file", "to")
+_PATHS = ("actual", "record", "defaults", "state_dir", "publish_to", "token_file", "attribution_socket", "to")
 _TYPE_WORDS = {
     "`str`": "text in quotes",
     "`array`": "a list",
@@ -213,6 +213,7 @@ def _anchored(config: Config, folder: str) -> Config:
         config,
         state_dir=absolute(config.state_dir),
         publish_to=absolute(config.publish_to),
+        attribution_socket=absolute(config.attribution_socket),
         token_file=absolute(config.token_file),
         export=config.export and replace(config.export, to=absolute(config.export.to)),
         target={

@@ -31,6 +31,7 @@ GAUGES: dict[str, tuple[Sequence[str], str]] = {
     "blind_spots": ((), "Places that cannot be read."),
     "target_up": ((), "1 if the last look succeeded, with a good record."),
     "watcher_up": ((), "1 if changes are seen as they happen, 0 if only by rescans."),
+    "attribution_up": ((), "1 if the daemon can say who changes the tree."),
     "worker_lag_seconds": ((), "How long ago the target's worker had last caught up with all that was due."),
     "last_success_timestamp_seconds": ((), "When the target was last looked at with success."),
     "stale_after_seconds": ((), "How long the target may go without a successful look."),
@@ -140,6 +141,8 @@ def _gauges(target: Gauges, now: int) -> Iterator[_Sample]:
     yield "target_up", (), target.up
     if target.watching is not None:
         yield "watcher_up", (), target.watching
+    if target.attributes is not None:
+        yield "attribution_up", (), target.attributes
     if target.lag is not None:
         yield "worker_lag_seconds", (), target.lag
     for kind, acknowledged in product(DRIFT_KINDS, (False, True)):

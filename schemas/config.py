@@ -28,6 +28,7 @@ EventName = Literal[
 
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
 DEFAULT_LISTEN = "127.0.0.1:19470"
+DEFAULT_HELPER_SOCKET = "/run/driftline-attribution/socket"
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -128,6 +129,8 @@ class Target(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     rescan_every: str = "5m"
     reread_every: str = "24h"
     return_window: str = "7d"
+    #: The programs whose writes are expected when root runs them.
+    trust: tuple[Annotated[str, Meta(pattern="^/")], ...] = ()
     policy: Policy = "detect-only"
     #: How long drift may stand before it is corrected.
     grace: str = "1m"
@@ -175,6 +178,8 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     token_env: str | None = None
     token_file: str | None = None
     allowed_hosts: tuple[str, ...] = ()
+    attribution: bool = True
+    attribution_socket: str | None = None
     webhook: dict[str, Webhook] = field(default_factory=dict)
     target: dict[str, Target] = field(default_factory=dict)
 

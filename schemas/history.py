@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from driftline.schemas.actors import Actor, ChangeSetPart
 from driftline.schemas.config import Severity
 from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.observation import Resources, SourceInfo
@@ -30,6 +31,7 @@ Trigger = Literal[
     "correct",
     "undo",
     "adopt",
+    "deploy",
     "retire",
 ]
 Side = Literal["record", "actual"]
@@ -76,6 +78,8 @@ class Episode(Struct, frozen=True, kw_only=True):
     acknowledged_until: int | None = None
     acknowledged_by: str | None = None
     acknowledged_for: str | None = None
+    change_set: int | None = None
+    changed_by: Actor | None = None
 
     def acknowledged(self, until: int | None, by: str | None, reason: str | None) -> "Episode":
         return replace(self, acknowledged_until=until, acknowledged_by=by, acknowledged_for=reason)
@@ -160,12 +164,21 @@ class Commit(Struct, frozen=True, kw_only=True):
     #: The ids of those among them that were open already, and got another actual value.
     edited: Collection[int] = ()
     blindness: Sequence[Blindness] = ()
+    change_sets: Sequence[ChangeSetPart] = ()
     #: The token of what was last applied, for keys whose record has moved on. None once it is applied.
     applied: dict[Key, str | None] = field(default_factory=dict)
 
     @property
     def is_empty(self) -> bool:
-        return not (self.record or self.version or self.actual or self.episodes or self.blindness or self.applied)
+        return not (
+            self.record
+            or self.version
+            or self.actual
+            or self.episodes
+            or self.blindness
+            or self.applied
+            or self.change_sets
+        )
 
 
 class AuditEvent(NamedTuple):
@@ -175,6 +188,8 @@ class AuditEvent(NamedTuple):
     keys: list[str]
     detail: str | None = None
     severity: Severity | None = None
+    change_set: int | None = None
+    changed_by: Actor | None = None
 
 
 class TargetStatus(Struct, frozen=True, kw_only=True):

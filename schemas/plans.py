@@ -14,6 +14,8 @@ Stage = Literal["planned", "done", "skipped", "failed"]
 class ActionOptions(Struct, frozen=True, kw_only=True):
     #: None of them means everything.
     patterns: tuple[str, ...] = ()
+    #: Only the findings that this change set has made.
+    change_set: int | None = None
     force: bool = False
     prune: bool = False
     #: The daemon asks, for what the `correct` policy covers.

@@ -85,6 +85,24 @@ class SharedDrift(Struct, frozen=True):
     targets: list[str]
 
 
+class ActorDrift(Struct, frozen=True):
+    """The episodes of one writer. All three names are None for those whose writer is unknown."""
+
+    login: str | None
+    user: str | None
+    program: str | None
+    episodes: int
+    open: int
+
+
+class ExpectedChanges(Struct, frozen=True):
+    """The items that change sets changed."""
+
+    changed: int
+    expected: int
+    share: float | None
+
+
 class Report(Struct, frozen=True, kw_only=True):
     since: datetime
     until: datetime
@@ -100,3 +118,5 @@ class Report(Struct, frozen=True, kw_only=True):
     coverage: list[TargetCoverage]
     schedules: list[Schedule]
     fleet: list[SharedDrift]
+    by_actor: list[ActorDrift]
+    expected: ExpectedChanges

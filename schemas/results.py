@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from driftline.schemas.actors import Actor
 from driftline.schemas.config import SEVERITIES, Severity
 from driftline.schemas.history import (
     DelayBasis,
@@ -46,6 +47,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     flapping: bool
     note: str | None
     diff: str | None
+    change_set: int | None = None
+    changed_by: Actor | None = None
 
     def fails(self, fail_on: Severity) -> bool:
         serious = SEVERITIES.index(self.severity) >= SEVERITIES.index(fail_on)
@@ -71,6 +74,8 @@ class TargetResult(Struct, frozen=True, kw_only=True):
     not_audited: tuple[str, ...] = ()
     last_snapshot_at: datetime | None = None
     last_success_at: datetime | None = None
+    #: Why the daemon cannot say who changes this tree.
+    attribution_off: str | None = None
 
     def status(self, fail_on: Severity) -> Status:
         if self.error is not None:

@@ -44,6 +44,7 @@ class Gauges(Struct, frozen=True, kw_only=True):
     up: bool
     last_success: int | None
     watching: bool | None = None
+    attributes: bool | None = None
     lag: float | None = None
     counters: Counters | None = None
     expectations: Expectations | None = None

@@ -4,7 +4,7 @@ import errno
 import logging
 import os
 import time
-from collections.abc import Collection, Hashable
+from collections.abc import Collection
 from contextlib import suppress
 
 from watchdog import events
@@ -15,7 +15,7 @@ from watchdog.observers.inotify_move_event_grouper import InotifyMoveEventGroupe
 from driftline.collector.watcher import ChangeNotice, Notify
 from driftline.schemas.errors import reason
 from driftline.schemas.keys import KeyPath, prefixes
-from driftline.system.mounts import mounts_of
+from driftline.system.mounts import identity_of
 
 # A move out of the tree holds back every later event for this long. The default is half a second.
 InotifyMoveEventGrouper.delay = 0.01
@@ -41,15 +41,6 @@ _LIBRARY_LOG.setLevel(logging.WARNING)
 _LIBRARY_LOG.addHandler(logging.NullHandler())
 
 
-def _identity(path: str) -> Hashable:
-    """What a watch on a root depends on. No event says that something was mounted below it."""
-    try:
-        info = os.stat(path)
-    except OSError:
-        return None
-    return os.path.realpath(path), info.st_dev, info.st_ino, mounts_of(path)
-
-
 class InotifyWatcher(events.FileSystemEventHandler):
     """One Observer on one root. It is never repaired: when in doubt, replace it and rescan."""
 
@@ -57,7 +48,7 @@ class InotifyWatcher(events.FileSystemEventHandler):
         self._root = root
         self._notify = notify
         self._excluded = frozenset(excluded)
-        self._identity = _identity(root)
+        self._identity = identity_of(root)
         self._top = os.path.join(os.path.realpath(root), "")
         self._doubted = False
         self._folder_escaped_at = -_ESCAPE_WINDOW
@@ -93,7 +84,7 @@ class InotifyWatcher(events.FileSystemEventHandler):
 
     def in_doubt(self) -> bool:
         """Whether events were lost, or the root is no longer the tree that is watched."""
-        if self._doubted or _identity(self._root) != self._identity:
+        if self._doubted or identity_of(self._root) != self._identity:
             return True
         observer = self._observer
         return observer is not None and not all(thread.is_alive() for thread in (observer, *observer.emitters))

@@ -19,10 +19,17 @@ from driftline.schemas.version import VERSION
 #: Each command, with the module that holds it. Only that module is imported.
 COMMANDS = {
     "Start": {"demo": "demo", "init": "init", "baseline": "collect"},
-    "Collect": {"check": "collect", "scan": "collect", "watch": "collect", "ingest": "collect"},
+    "Collect": {
+        "check": "collect",
+        "scan": "collect",
+        "watch": "collect",
+        "ingest": "collect",
+        "attribute": "attribute",
+    },
     "Look": {
         "status": "look",
         "explain": "explain",
+        "activity": "look",
         "history": "look",
         "diff": "look",
         "report": "report",
@@ -30,7 +37,7 @@ COMMANDS = {
         "export": "report",
         "simulate": "report",
     },
-    "Act": {"ack": "act", "plan": "act", "apply": "act", "adopt": "act"},
+    "Act": {"ack": "act", "plan": "act", "apply": "act", "adopt": "act", "deploy": "deploy"},
 }
 _MODULES = {name: module for section in COMMANDS.values() for name, module in section.items()}
 

@@ -16,6 +16,9 @@ from driftline.service.rehearsal import rehearse
 from driftline.service.requests import Ack, Adopt, Apply
 
 _patterns = click.argument("patterns", nargs=-1, metavar="[PATTERN]...")
+_change_set = click.option(
+    "--change-set", type=click.IntRange(1), metavar="N", help="Only what this change set changed; see `activity`."
+)
 _force = click.option(
     "--force",
     is_flag=True,
@@ -26,15 +29,25 @@ _reason = click.option("--reason", help="Why, for the audit trail.")
 
 
 def _options(
-    patterns: tuple[str, ...], reason: str | None = None, force: bool = False, prune: bool = False
+    patterns: tuple[str, ...],
+    change_set: int | None,
+    reason: str | None = None,
+    force: bool = False,
+    prune: bool = False,
 ) -> ActionOptions:
     return ActionOptions(
-        patterns=patterns, force=force, prune=prune, actor=actor(), reason=reason and printable(reason)
+        patterns=patterns,
+        change_set=change_set,
+        force=force,
+        prune=prune,
+        actor=actor(),
+        reason=reason and printable(reason),
     )
 
 
 @click.command()
 @_patterns
+@_change_set
 @target_options
 @click.option("--for", "duration", type=DURATION, default="7d", show_default=True, help="How long it holds.")
 @_reason
@@ -44,6 +57,7 @@ def _options(
 def ack(
     given: TargetOptions,
     patterns: tuple[str, ...],
+    change_set: int | None,
     duration: str,
     reason: str | None,
     listing: bool,
@@ -54,15 +68,15 @@ def ack(
 
     They stay visible and go on ageing. An acknowledgement lapses early if the value changes again.
     """
-    if listing and (clear or patterns):
+    if listing and (clear or patterns or change_set):
         raise click.UsageError("--list takes no PATTERN and no --clear.")
     if listing:
         _list_acknowledged(given, form)
         return
-    if not clear and not (patterns and reason and reason.strip()):
+    if not clear and not ((patterns or change_set) and reason and reason.strip()):
         raise click.UsageError("Give a PATTERN and a --reason, such as `ack machine.web.count --reason 'load test'`.")
     chosen = given.to_compare()
-    message = Ack(chosen.definitions, _options(patterns, reason), None if clear else duration)
+    message = Ack(chosen.definitions, _options(patterns, change_set, reason), None if clear else duration)
     done = client.call(chosen.state, message).outcomes
     outcomes.finish(done, form, "cleared" if clear else f"acknowledged for {duration}")
 
@@ -82,23 +96,29 @@ def _list_acknowledged(given: TargetOptions, form: str) -> None:
 
 @click.command()
 @_patterns
+@_change_set
 @target_options
 @_force
 @_prune
 @format_option("table", "json")
-def plan(given: TargetOptions, patterns: tuple[str, ...], force: bool, prune: bool, form: str) -> None:
+def plan(
+    given: TargetOptions, patterns: tuple[str, ...], change_set: int | None, force: bool, prune: bool, form: str
+) -> None:
     """Show what an apply would write and what it would leave alone.
 
     It changes nothing, and exits 1 if there is something to do.
     """
     chosen = given.to_compare()
     with progress_bar() as progress:
-        planned, _ = rehearse(chosen.state, Apply(chosen.definitions, _options(patterns, None, force, prune)), progress)
+        planned, _ = rehearse(
+            chosen.state, Apply(chosen.definitions, _options(patterns, change_set, None, force, prune)), progress
+        )
     outcomes.finish(planned, form)
 
 
 @click.command()
 @_patterns
+@_change_set
 @target_options
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 @_force
@@ -109,6 +129,7 @@ def plan(given: TargetOptions, patterns: tuple[str, ...], force: bool, prune: bo
 def apply(
     given: TargetOptions,
     patterns: tuple[str, ...],
+    change_set: int | None,
     yes: bool,
     force: bool,
     prune: bool,
@@ -120,12 +141,12 @@ def apply(
 
     For the attributes and files layouts. It shows the plan and asks first.
     """
-    if undo and (patterns or prune):
+    if undo and (patterns or change_set or prune):
         raise click.UsageError("--undo restores the whole of the last apply, so it takes no PATTERN and no --prune.")
     chosen = given.to_compare()
     if undo and len(chosen.targets) > 1 and not given.names:
         raise click.UsageError("Each target has its own last apply: name one with --target.")
-    message = Apply(chosen.definitions, _options(patterns, reason, force, prune), undo)
+    message = Apply(chosen.definitions, _options(patterns, change_set, reason, force, prune), undo)
     if not yes:
         with progress_bar() as progress:
             planned, tokens = rehearse(chosen.state, message, progress)
@@ -144,7 +165,8 @@ def _agrees() -> bool:
 
 
 @click.command()
-@click.argument("patterns", nargs=-1, required=True, metavar="PATTERN...")
+@_patterns
+@_change_set
 @target_options
 @click.option("--dry-run", is_flag=True, help="Change nothing, and print a patch for a pull request.")
 @click.option("--as-default", is_flag=True, help="Add the items and their values to the defaults instead.")
@@ -154,6 +176,7 @@ def _agrees() -> bool:
 def adopt(
     given: TargetOptions,
     patterns: tuple[str, ...],
+    change_set: int | None,
     dry_run: bool,
     as_default: bool,
     force: bool,
@@ -164,7 +187,9 @@ def adopt(
 
     Comments and layout are kept, and no secret is written. Exits 1 if a finding had to be left.
     """
+    if not (patterns or change_set):
+        raise click.UsageError("Give a PATTERN, or --change-set.")
     chosen = given.to_compare()
-    message = Adopt(chosen.definitions, _options(patterns, reason, force), as_default)
+    message = Adopt(chosen.definitions, _options(patterns, change_set, reason, force), as_default)
     done = rehearse(chosen.state, message)[0] if dry_run else client.call(chosen.state, message).outcomes
     outcomes.finish(done, form, "would be adopted" if dry_run else "adopted")

@@ -28,7 +28,7 @@ from driftline.service.requests import Baseline, Ingest, Scan
 @click.command()
 @target_options
 @result_options
-def check(given: TargetOptions, form: str, output: str | None, fail_on: Severity) -> None:
+def check(given: TargetOptions, form: str, output: str | None, fail_on: Severity, unfolded: bool) -> None:
     """Compare the actual state with the record, once, storing nothing."""
 
     def produce() -> list[TargetResult]:
@@ -36,7 +36,7 @@ def check(given: TargetOptions, form: str, output: str | None, fail_on: Severity
         with progress_bar() as progress:
             return [dry_run.check(chosen.state, name, target, progress) for name, target in chosen.targets.items()]
 
-    show_result(produce, form, output, fail_on)
+    show_result(produce, form, output, fail_on, unfolded)
 
 
 @click.command()
@@ -44,7 +44,9 @@ def check(given: TargetOptions, form: str, output: str | None, fail_on: Severity
 @click.option("--applied", is_flag=True, help="A deploy has just finished: count the whole record as applied.")
 @click.option("--full", is_flag=True, help="Read every file, even if a running daemon's stat cache trusts it.")
 @result_options
-def scan(given: TargetOptions, applied: bool, full: bool, form: str, output: str | None, fail_on: Severity) -> None:
+def scan(
+    given: TargetOptions, applied: bool, full: bool, form: str, output: str | None, fail_on: Severity, unfolded: bool
+) -> None:
     """Compare once, and add the snapshot to the history."""
 
     def produce() -> tuple[TargetResult, ...]:
@@ -52,14 +54,16 @@ def scan(given: TargetOptions, applied: bool, full: bool, form: str, output: str
         with progress_bar() as progress:
             return client.call(chosen.state, Scan(chosen.definitions, actor(), applied, full), progress).targets
 
-    show_result(produce, form, output, fail_on)
+    show_result(produce, form, output, fail_on, unfolded)
 
 
 @click.command()
 @click.argument("path", type=PATH, required=False)
 @baseline_options
 @result_options
-def baseline(given: TargetOptions, path: str | None, form: str, output: str | None, fail_on: Severity) -> None:
+def baseline(
+    given: TargetOptions, path: str | None, form: str, output: str | None, fail_on: Severity, unfolded: bool
+) -> None:
     """Make the actual state, as it is now, the record.
 
     Without PATH, this is done for each target that has no record of its own.
@@ -77,7 +81,7 @@ def baseline(given: TargetOptions, path: str | None, form: str, output: str | No
         with progress_bar() as progress:
             return client.call(chosen.state, Baseline(definitions, actor()), progress).targets
 
-    show_result(produce, form, output, fail_on)
+    show_result(produce, form, output, fail_on, unfolded)
 
 
 @click.command()
@@ -86,7 +90,7 @@ def baseline(given: TargetOptions, path: str | None, form: str, output: str | No
 @click.option("--baseline", "as_baseline", is_flag=True, help="Make this input the record.")
 @result_options
 def ingest(
-    given: TargetOptions, file: str, as_baseline: bool, form: str, output: str | None, fail_on: Severity
+    given: TargetOptions, file: str, as_baseline: bool, form: str, output: str | None, fail_on: Severity, unfolded: bool
 ) -> None:
     """Add a plan, a state, a kubectl dump, an Ansible run or rows to the history.
 
@@ -102,7 +106,7 @@ def ingest(
         message = Baseline(chosen.definitions, actor(), data) if as_baseline else Ingest(chosen.definitions, data)
         return client.call(chosen.state, message).targets
 
-    show_result(produce, form, output, fail_on)
+    show_result(produce, form, output, fail_on, unfolded)
 
 
 @click.command()

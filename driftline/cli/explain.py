@@ -47,6 +47,11 @@ def _text(found: Explanation) -> str:
         wanted = "" if default.value is None else f" = {value_text(default.value)}"
         rows.append(("default", f"{default.pattern}{wanted} at {default.file}:{default.line}: {verdict}"))
     rows += [("why", line) for line in found.why]
+    if actor := found.changed_by:
+        chain = " < ".join((actor.program or "an unknown program", *actor.via))
+        rows.append(("changed", f"by {actor.who}, as {actor.user or 'an unknown user'}: {chain}"))
+        rows += [("unit", actor.unit)] if actor.unit else []
+    rows += [("set", str(found.change_set))] if found.change_set else []
     verdict = f"{found.kind}, {found.severity}" if found.kind else "no finding"
     lines = [f"  {label:8}{printable(' '.join(text.split()) if label == 'rule' else text)}" for label, text in rows]
     diff = [f"    {printable(line.expandtabs(4))}" for line in (found.diff or "").split("\n")[2:]]

@@ -1,12 +1,15 @@
 """Show the result of `check`, `scan` and `status` in each of its forms. All of them agree on the verdict."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
 
 import click
 
-from driftline.cli.output import as_json, as_markdown, as_table, emit, markdown_text, pair_text, warn
+from driftline.cli.folds import Fold, Lines, folded
+from driftline.cli.output import as_json, as_markdown, as_table, clip, emit, markdown_text, pair_text, warn
 from driftline.differ.counts import gauges_of
 from driftline.differ.findings import conclude
+from driftline.schemas.actors import Actor
 from driftline.schemas.config import SEVERITIES, Severity
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import printable
@@ -15,12 +18,12 @@ from driftline.schemas.times import SECOND, from_datetime
 from driftline.system.clock import now
 from driftline.system.durations import show_duration
 
-_HEADERS = ("SEVERITY", "TARGET", "KEY", "RECORD -> ACTUAL", "SINCE", "DELAY", "KIND", "ACTION")
+_HEADERS = ("SEVERITY", "TARGET", "KEY", "RECORD -> ACTUAL", "SINCE", "BY", "DELAY", "KIND", "ACTION")
 _MOST_DETAILS = 50
 
 
 def show_result(
-    produce: Callable[[], Iterable[TargetResult]], form: str, output: str | None, fail_on: Severity
+    produce: Callable[[], Iterable[TargetResult]], form: str, output: str | None, fail_on: Severity, unfolded: bool
 ) -> None:
     """Print a result and exit with its status. A failure is a result too, so no stale report is left standing."""
     try:
@@ -36,7 +39,7 @@ def show_result(
         for spot in target.blind_spots:
             if not on_screen or spot.scope == ".":
                 warn(f"{target.name}: blind at {spot.scope}: {spot.reason}")
-    emit(table(result, None if on_screen else False) if form == "table" else _FORMS[form](result), output)
+    emit(table(result, None if on_screen else False, unfolded) if form == "table" else _FORMS[form](result), output)
     click.get_current_context().exit(result.exit_status)
 
 
@@ -61,16 +64,37 @@ def _row(target: TargetResult, finding: Finding) -> list[str]:
         finding.key,
         change_text(finding),
         f"{show_duration(finding.age_seconds)} ago",
+        finding.changed_by.in_words() if finding.changed_by else "-",
         "-" if delay is None else ("<" if finding.delay_basis == "last_clean" else "") + show_duration(delay),
         finding.kind + flag,
         "acknowledged" if finding.acknowledged else finding.action,
     ]
 
 
-def _columns(result: Result) -> tuple[list[str], list[list[str]]]:
-    """The table's headers and rows. Without a history there is no detection delay, and no column for it."""
-    rows = [_row(*pair) for pair in _by_urgency(result)]
-    kept = [i for i, header in enumerate(_HEADERS) if header != "DELAY" or any(row[i] != "-" for row in rows)]
+def _fold_row(target: TargetResult, fold: Fold) -> list[str]:
+    worst, age = fold.findings[0], max(finding.age_seconds for finding in fold.findings)
+    what = "of severity info" if fold.change_set is None else f"in change set {fold.change_set}"
+    actors = [finding.changed_by or Actor() for finding in fold.findings]
+    shared = reduce(Actor.shared_with, actors)
+    return [
+        worst.severity,
+        target.name,
+        f"{len(fold.findings):,} findings {what}",
+        f"such as {clip(worst.key, 50)}",
+        f"{show_duration(age)} ago",
+        shared.in_words() if shared.login or shared.user else "-",
+        "-",
+        "-",
+        "--all lists them",
+    ]
+
+
+def _columns(lines: Lines) -> tuple[list[str], list[list[str]]]:
+    """The table's headers and rows. A column for the actor or the delay is there only if one is known."""
+    rows = [_fold_row(target, line) if isinstance(line, Fold) else _row(target, line) for target, line in lines]
+    kept = [
+        i for i, header in enumerate(_HEADERS) if header not in ("BY", "DELAY") or any(row[i] != "-" for row in rows)
+    ]
     return [_HEADERS[i] for i in kept], [[row[i] for i in kept] for row in rows]
 
 
@@ -100,19 +124,22 @@ def _scope(counts: dict[str, int]) -> str:
 def _caveats(result: Result) -> Iterator[str]:
     for target in result.targets:
         yield from (f"{target.name}: {note}" for note in target.notes)
+        if target.attribution_off:
+            yield f"{target.name}: attribution is off: {target.attribution_off}"
         yield from (f"{target.name}: not audited: {what}" for what in target.not_audited[:_MOST_DETAILS])
 
 
-def _details(result: Result) -> Iterator[tuple[Finding, list[str]]]:
-    detailed = [finding for _, finding in _by_urgency(result) if finding.note or finding.diff]
+def _details(lines: Lines) -> Iterator[tuple[Finding, list[str]]]:
+    detailed = [line for _, line in lines if isinstance(line, Finding) and (line.note or line.diff)]
     for finding in detailed[:_MOST_DETAILS]:
         yield finding, [printable(line.expandtabs(4)) for line in (finding.diff or "").split("\n")[2:]]
 
 
-def table(result: Result, styled: bool | None = None) -> str:
-    headers, rows = _columns(result)
+def table(result: Result, styled: bool | None = None, unfolded: bool = False) -> str:
+    shown: Lines = _by_urgency(result) if unfolded else folded(_by_urgency(result))
+    headers, rows = _columns(shown)
     blocks = [as_table(headers, rows, styled)] if rows else []
-    for finding, lines in _details(result):
+    for finding, lines in _details(shown):
         blocks.append("\n    ".join([finding.key + (f": {printable(finding.note)}" if finding.note else ""), *lines]))
     spots = [[target.name, spot.scope, spot.reason] for target in result.targets for spot in target.blind_spots]
     blocks += [as_table(("TARGET", "BLIND AT", "REASON"), spots, styled)] if spots else []
@@ -121,14 +148,14 @@ def table(result: Result, styled: bool | None = None) -> str:
 
 
 def _markdown(result: Result) -> str:
-    headers, rows = _columns(result)
+    headers, rows = _columns(_by_urgency(result))
     lines = [summary(target, result.fail_on) for target in result.targets]
     lines += _caveats(result)
     lines += filter(None, [result.error, *(target.error for target in result.targets)])
     lines += [f"{t.name}: blind at {spot.scope}: {spot.reason}" for t in result.targets for spot in t.blind_spots]
     blocks = [f"## Driftline: {result.status}", "\n".join(f"- {markdown_text(line)}" for line in lines)]
     blocks += [as_markdown([header.capitalize() for header in headers], rows)] if rows else []
-    for finding, diff in _details(result):
+    for finding, diff in _details(_by_urgency(result)):
         blocks.append(
             f"**{markdown_text(finding.key)}**" + (f": {markdown_text(finding.note)}" if finding.note else "")
         )

@@ -19,6 +19,7 @@ from driftline.schemas.keys import Style, printable
 from driftline.statedir.names import DEFAULT_STATE_DIR
 from driftline.system.files import explain_failure
 
+_PACKAGE_MANAGERS = ("/usr/bin/dpkg", "/usr/bin/rpm", "/usr/bin/dnf", "/usr/bin/zypper", "/usr/bin/pacman", "/sbin/apk")
 _HEAD = f"""\
 # Driftline's config. Paths are relative to this file. After an edit, send the daemon SIGHUP.
 
@@ -87,7 +88,8 @@ def init(
         offered = None if preset or record or not _looks_like_etc(path) else _offer_preset(path)
         settings |= {key: value for key, value in (("layout", layout), ("preset", preset or offered)) if value}
         target = check_target_name(name or ("default" if actual else _unused_name(path, tables)))
-        tables[target] = _table(target, settings, suggest_preset=_looks_like_etc(path))
+        trust = _offer_trust() if _looks_like_etc(path) and not record else []
+        tables[target] = _table(target, settings, trust, suggest_preset=_looks_like_etc(path))
     if tables:
         contents = {config: "\n".join((_HEAD, *tables.values()))} | contents
     if monitoring:
@@ -127,12 +129,24 @@ def _offer_preset(path: str) -> str | None:
     return None
 
 
+def _offer_trust() -> list[str]:
+    """The config's line for this host's package manager. It is a comment unless the user says yes."""
+    if not (found := list(filter(os.path.exists, _PACKAGE_MANAGERS))):
+        return []
+    offer = f"What {', '.join(found)} writes when root runs it can count as expected, and alert nobody"
+    line = f"trust = {json.dumps(found)}   # what it writes as root is expected, and moves the baseline"
+    if sys.stdin.isatty():
+        return [line if click.confirm(f"{offer}. Trust it?", default=True, err=True) else f"# {line}"]
+    click.echo(f"{offer}: uncomment `trust` in the config.", err=True)
+    return [f"# {line}"]
+
+
 def _unused_name(path: str, taken: dict[str, str]) -> str:
     stem = re.sub(r"[^A-Za-z0-9_-]+", "-", os.path.basename(os.path.abspath(path))).strip("-")[:80] or "root"
     return next(name for n in range(1, len(taken) + 2) if (name := f"{stem}-{n}" if n > 1 else stem) not in taken)
 
 
-def _table(name: str, settings: dict[str, str], suggest_preset: bool) -> str:
+def _table(name: str, settings: dict[str, str], trust: list[str], suggest_preset: bool) -> str:
     name = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else f'"{name}"'
     lines = [
         f"[target.{name}]",
@@ -144,6 +158,7 @@ def _table(name: str, settings: dict[str, str], suggest_preset: bool) -> str:
         lines.append(
             '# preset = "linux"           # ignores what churns; sshd, sudoers, PAM, cron and accounts are critical'
         )
+    lines += trust
     layout = TRAITS.get(settings.get("layout", ""))
     dotted = not os.path.isdir(settings.get("record", "/")) and (layout is None or layout.style is Style.DOTTED)
     return "\n".join((*lines, _TAIL.format(name=name, example="security.**" if dotted else "ssh/**")))

@@ -10,6 +10,7 @@ from driftline.cli.findings import show_result
 from driftline.cli.options import format_option, output_option, result_options, state_options, stored_options
 from driftline.cli.output import as_csv, as_json, as_table, clip, emit, pair_text, value_text, warn
 from driftline.cli.target_options import TargetOptions
+from driftline.schemas.actors import ChangeSet
 from driftline.schemas.config import Severity
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import printable
@@ -25,7 +26,9 @@ _TIMES = "Times are UTC: 2h, yesterday, 2026-03-01, 2026-03-01T09:30Z, or a snap
 @stored_options
 @click.option("--at", metavar="TIME", help="As it stood at this time.")
 @result_options
-def status(given: TargetOptions, at: str | None, form: str, output: str | None, fail_on: Severity) -> None:
+def status(
+    given: TargetOptions, at: str | None, form: str, output: str | None, fail_on: Severity, unfolded: bool
+) -> None:
     """Show the stored findings, with their age."""
 
     def produce() -> list[TargetResult]:
@@ -36,7 +39,35 @@ def status(given: TargetOptions, at: str | None, form: str, output: str | None, 
             time = past.known_moment(at, now(), names)
             return [client.status_of(past, name, time, past=True) for name in past.watched_at(names, time)]
 
-    show_result(produce, form, output, fail_on)
+    show_result(produce, form, output, fail_on, unfolded)
+
+
+@click.command(epilog=_TIMES)
+@stored_options
+@click.option("--since", metavar="TIME", help="Leave out what started before.")
+@click.option("--limit", type=click.IntRange(1), default=500, show_default=True, help="The most change sets.")
+@format_option("table", "json")
+def activity(given: TargetOptions, since: str | None, limit: int, form: str) -> None:
+    """List the change sets: who changed what, newest first."""
+    from driftline.store.timeline import change_sets
+
+    with client.fresh_history(given.state()) as past:
+        found = change_sets(past, given.pick(list(past.layouts)), past.moment(since, now()) if since else 0, limit + 1)
+    if len(found) > limit:
+        warn(f"only the last {limit} change sets are shown: raise --limit for more")
+        del found[limit:]
+    if form == "json":
+        emit(as_json({"change_sets": found}))
+        return
+    headers = ("SET", "TIME", "TARGET", "WHO", "EXPECTED", "ITEMS", "OPEN", "REASON", "KEYS")
+    emit(as_table(headers, list(map(_activity_row, found))) if found else "Nothing has changed.")
+
+
+def _activity_row(each: ChangeSet) -> list[str]:
+    who = each.changed_by.in_words() if each.changed_by else "unknown"
+    counts = f"{len(each.keys):,}", f"{each.open:,}"
+    head = str(each.id), _clock_time(each.started_at), each.target, who, "yes" if each.expected else "no"
+    return [*head, *counts, each.reason or "", clip(", ".join(each.keys[:20]), 60)]
 
 
 @click.command(epilog=_TIMES)

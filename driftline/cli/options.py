@@ -109,4 +109,7 @@ def result_options(command: Callable[..., Any]) -> Callable[..., Any]:
         show_default=True,
         help="The lowest severity that exits 1.",
     )
-    return format_option("table", "json", "markdown", "junit", "prometheus")(output_option(fail_on(command)))
+    unfolded = click.option(
+        "--all", "unfolded", is_flag=True, help="List the findings that a table folds into one line."
+    )
+    return format_option("table", "json", "markdown", "junit", "prometheus")(output_option(fail_on(unfolded(command))))

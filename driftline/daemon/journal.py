@@ -5,6 +5,8 @@ import logging
 import traceback
 from typing import Any
 
+import msgspec
+
 from driftline.engine.view import TargetView
 from driftline.schemas.history import Commit
 from driftline.schemas.keys import printable, show_path
@@ -12,7 +14,18 @@ from driftline.schemas.times import SECOND, iso
 
 log = logging.getLogger(__name__)
 
-_FIELDS = ("target", "event", "key", "kind", "severity", "resolution", "detection_delay_seconds", "url")
+_FIELDS = (
+    "target",
+    "event",
+    "key",
+    "kind",
+    "severity",
+    "resolution",
+    "detection_delay_seconds",
+    "url",
+    "change_set",
+    "changed_by",
+)
 _MOST_LINES = 20
 
 
@@ -60,13 +73,19 @@ def log_commit(view: TargetView, commit: Commit, error_before: str | None) -> No
     for episode in commit.episodes[:_MOST_LINES]:
         key, kind = view.show(episode.key), episode.difference.kind
         fields = about | {"key": key, "kind": kind, "severity": episode.difference.severity}
+        fields_of_act = {"change_set": episode.change_set, "changed_by": msgspec.to_builtins(episode.changed_by)}
+        by = f" {episode.changed_by.in_words()}" if episode.changed_by else ""
         if episode.closed_at is not None:
             ending = {"event": "closed", "resolution": episode.resolution}
             log.info("%s %s", episode.resolution or "no longer pending:", key, extra=fields | ending)
         elif episode.detected_at == snapshot.taken_at:
             opening = {"event": "opened", "detection_delay_seconds": episode.detection_delay}
-            log.info("%s %s", kind, key, extra=fields | opening)
+            log.info("%s %s%s", kind, key, by, extra=fields | fields_of_act | opening)
         elif episode.id in commit.edited:
-            log.info("changed again: %s", key, extra=fields | {"event": "changed"})
+            log.info("changed again: %s%s", key, by, extra=fields | fields_of_act | {"event": "changed"})
+    for part in commit.change_sets:
+        if part.expected and not part.keys:
+            act = {"event": "expected", "change_set": part.id, "changed_by": msgspec.to_builtins(part.changed_by)}
+            log.info("change set %d was expected", part.id, extra=about | act)
     if len(commit.episodes) > _MOST_LINES:
         log.info("and %d more findings changed", len(commit.episodes) - _MOST_LINES, extra=about)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from driftline.collector.layouts.registry import TRAITS
 from driftline.daemon.control import Control
+from driftline.daemon.helper_line import HelperLine
 from driftline.daemon.maintenance import Maintenance
 from driftline.daemon.systemd import notify
 from driftline.daemon.worker import Worker
@@ -68,7 +69,8 @@ class Daemon:
             self._take(stack.enter_context(closing(Lock(self._state))))
             receivers = receivers_of(self._settings.config)
             self._server = server = Server(self._settings.config, self)
-            make_worker = partial(Worker, rescan_every=self._settings.rescan_every)
+            helper = stack.enter_context(closing(HelperLine(self._state, self._settings.config)))
+            make_worker = partial(Worker, connect=helper.connect, rescan_every=self._settings.rescan_every)
             self._service = stack.enter_context(closing(Service(self._state, make_worker)))
             self._senders = stack.enter_context(closing(WebhookSenders(self._service.store)))
             self._senders.configure(receivers)  # First, so that a new webhook hears of the first scan.

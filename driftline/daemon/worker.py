@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from driftline.collector.attribution.witness import Connect
 from driftline.collector.source import Request
 from driftline.collector.tree.change_queue import ChangeQueue
 from driftline.daemon.feed_follower import FeedFollower
@@ -37,9 +38,16 @@ class Worker(Runner):
     watches = True
 
     def __init__(
-        self, context: Context, name: str, target: Target, live: LiveStatus | None, rescan_every: str | None = None
+        self,
+        context: Context,
+        name: str,
+        target: Target,
+        live: LiveStatus | None,
+        connect: Connect,
+        rescan_every: str | None,
     ) -> None:
         super().__init__(context, name, target, live)
+        self._connect = connect
         self._rescan_every = rescan_every or target.rescan_every
         self.live.watching = bool(self.live.watching)
         self.live.caught_up()
@@ -87,7 +95,7 @@ class Worker(Runner):
             self.live.expectations = expectations_of(self.target, is_tree, self._rescan_every)
             if is_tree:
                 self._follower = TreeFollower(
-                    tracker, self.live, self._check_stopping, self._changes, self._rescan_every
+                    tracker, self.live, self._check_stopping, self._changes, self._rescan_every, self._connect
                 )
             else:
                 self._follower = FeedFollower(tracker, self.live, self._check_stopping)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
+from driftline.schemas.actors import Actor
 from driftline.schemas.history import AuditEvent, Trigger
 from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.times import Clock
@@ -33,3 +34,6 @@ class CycleCause(NamedTuple):
     always: bool = True
     #: The keys that the daemon has just written.
     corrected: Collection[Key] = ()
+    #: Set if Driftline itself has just written what is read.
+    written_by: Actor | None = None
+    reason: str | None = None

@@ -27,6 +27,9 @@ class LiveStatus:
         self.name = name
         #: Whether changes are seen as they happen. None outside the daemon.
         self.watching: bool | None = None
+        #: Whether the daemon can say who changes the tree, and why not. None for what is no tree in a daemon.
+        self.attributes: bool | None = None
+        self.attribution_off: str | None = None
         #: A failure that the history does not hold, such as one of the store itself.
         self.trouble: str | None = None
         self.warnings: tuple[str, ...] = ()
@@ -110,7 +113,13 @@ class LiveStatus:
         status = self.status(with_findings)
         result = describe(self.name, self.style, status, now)
         counts = result.counts if with_findings else counts_of(status.last, self.gauges(now).groups)
-        result = replace(result, counts=counts, error=self.trouble or result.error, warnings=self.warnings)
+        result = replace(
+            result,
+            counts=counts,
+            error=self.trouble or result.error,
+            warnings=self.warnings,
+            attribution_off=self.attribution_off,
+        )
         behind = f"its worker is stuck or far behind: it last caught up {show_duration(self.lag or 0)} ago"
         if self.is_stuck:
             return result.blinded(behind)
@@ -130,6 +139,7 @@ class LiveStatus:
                 blind_spots=len({scope for _, scope in self._blindness}),
                 up=self.ready and last is not None and not last.failed and self.trouble is None and not self.is_stuck,
                 lag=self.lag,
+                attributes=self.attributes,
                 last_success=self._last_success,
                 watching=self.watching,
                 counters=deepcopy(self._counters),

@@ -6,6 +6,8 @@ from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from driftline.collector.setup import Setup
 from driftline.collector.source import Prior, Request
 from driftline.collector.targets import open_source
@@ -13,6 +15,7 @@ from driftline.collector.unmatched import unmatched_patterns
 from driftline.differ.compare.classifier import Classifier
 from driftline.differ.events import events_of
 from driftline.differ.ledger import CompareOptions, Ledger
+from driftline.engine.acts import Acts
 from driftline.engine.causes import CycleCause, Timing
 from driftline.engine.late_secrets import LateSecrets
 from driftline.engine.live_status import LiveStatus
@@ -54,6 +57,9 @@ class Tracker:
         self._late_secrets = LateSecrets(self.source, self._ledger)
         if store is not None:
             self._late_secrets.search_history(partial(store.values, setup.name, setup.layout.style))
+        self.acts = Acts(setup, store.new_change_set if store else None, self._change_times)
+        #: The paths that were written to while the last cycle read them.
+        self.to_read_again: list[KeyPath] = []
         #: The defaults under which every resource was last compared.
         self._defaults: Defaults | None = None
         self._pattern_warnings: tuple[str, ...] = ()
@@ -62,11 +68,15 @@ class Tracker:
     def cycle(self, request: Request, cause: CycleCause) -> Commit | None:
         """Observe, compare, commit and show. Returns what was committed, if anything was."""
         before, began = self._ledger.last, time.perf_counter()
+        read_from = time.monotonic_ns()
         seen = self.source.observe(request, self._prior())
         revised = self._take_defaults(seen)
         self._late_secrets.seal_known(everything=revised and self.setup.rules.decides_secrets)
         snapshot = self._snapshots.draft(seen, cause, self._clock(), time.perf_counter() - began)
-        commit = self._compare(seen, snapshot, cause, revised)
+        self.acts.begin_cycle(cause, snapshot.taken_at)
+        commit = replace(self._compare(seen, snapshot, cause, revised), change_sets=self.acts.take_parts())
+        if self.acts.witness:
+            self.to_read_again += self.acts.witness.have_been_read(seen.actual.scopes, read_from)
         self._show_warnings(seen)
         if not self._is_worth_storing(commit, before, always=cause.always and not seen.warning):
             return None
@@ -105,7 +115,7 @@ class Tracker:
     def _compare(self, seen: Observation, snapshot: Snapshot, cause: CycleCause, revised: bool) -> Commit:
         applied = cause.applied and not snapshot.error
         options = CompareOptions(
-            self._classifier(seen.actual.verdicts), self._window, revised, applied, cause.corrected
+            self._classifier(seen.actual.verdicts), self._window, self.acts, revised, applied, cause.corrected
         )
         return with_missed_changes(self._ledger.advance(seen, snapshot, options), self.setup.layout, cause.unannounced)
 

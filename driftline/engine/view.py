@@ -8,6 +8,7 @@ from driftline.collector.source import Source
 from driftline.collector.tree.selection import Selection
 from driftline.collector.unmatched import matches_anything
 from driftline.differ.compare.classifier import Classifier
+from driftline.differ.holds import Held
 from driftline.differ.ledger import Ledger
 from driftline.engine.live_status import LiveStatus
 from driftline.schemas.defaults import Default
@@ -58,6 +59,10 @@ class TargetView:
 
     def episode(self, key: Key) -> Episode | None:
         return self.episodes_of(key.resource).get(key.attribute)
+
+    def held(self) -> Mapping[KeyPath, Mapping[KeyPath, Held]]:
+        """The differences that are no findings yet, because the expected act that made them still runs."""
+        return self._ledger.held
 
     def differences(self, resource: KeyPath) -> dict[KeyPath, Difference]:
         """How a resource differs, with pending changes classified as the drift that they would otherwise be."""

@@ -13,7 +13,7 @@ from driftline.statedir.writing import store_file
 def acknowledge(tracker: Tracker, options: ActionOptions, duration: str | None) -> Outcome:
     """Acknowledge the chosen findings for a duration. Without one, clear their acknowledgements."""
     view = tracker.view
-    now, outcome, found = view.now(), Outcome(name=view.name), chosen(view, options.patterns)
+    now, outcome, found = view.now(), Outcome(name=view.name), chosen(view, options)
     if duration is None:
         name, detail = "ack.cleared", options.reason
         amended = [episode.acknowledged(None, None, None) for episode in found if episode.is_acknowledged(now)]

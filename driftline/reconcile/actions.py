@@ -43,7 +43,7 @@ _PARTS = {
 
 def plan(view: TargetView, options: ActionOptions, episodes: Sequence[Episode] | None = None) -> Plan:
     """What an apply would do about some findings; by default, about those that the options choose."""
-    episodes = chosen(view, options.patterns) if episodes is None else episodes
+    episodes = chosen(view, options) if episodes is None else episodes
     make_planner = _PARTS[view.record_kind].planner
     if make_planner is None or not view.layout.is_tree:
         return Plan(advise(view, episodes), [])

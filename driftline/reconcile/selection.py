@@ -21,9 +21,10 @@ def compiled(style: Style, texts: Iterable[str]) -> list[Pattern]:
     return patterns
 
 
-def chosen(view: TargetView, texts: Sequence[str]) -> list[Episode]:
-    matches = any_of(compiled(view.layout.style, texts)).fullmatch
-    return sorted((e for e in view.episodes() if not texts or matches(subject(e.key))), key=lambda e: e.key)
+def chosen(view: TargetView, options: ActionOptions) -> list[Episode]:
+    matches = any_of(compiled(view.layout.style, options.patterns)).fullmatch
+    in_set = (episode for episode in view.episodes() if options.change_set in (None, episode.change_set))
+    return sorted((e for e in in_set if not options.patterns or matches(subject(e.key))), key=lambda e: e.key)
 
 
 def is_corrected(view: TargetView, key: Key) -> bool:
@@ -34,6 +35,8 @@ def covers(view: TargetView, options: ActionOptions, key: Key) -> bool:
     """Whether a command reaches a key, be that a finding or not."""
     if options.by_policy:
         return is_corrected(view, key)
+    if options.change_set is not None:  # All of a file, unless another act has changed its content too.
+        return all(e.change_set == options.change_set for e in view.episodes_of(key.resource).values())
     return not options.patterns or any(each.matches(key) for each in compiled(view.layout.style, options.patterns))
 
 

@@ -49,15 +49,19 @@ def on_each_target(
     outcomes: dict[str, Outcome] = {}
     runs: dict[str, RunJob] = {}
     found: set[str] = set()
+    change_sets: set[int | None] = {None}
     for name, look in looks.items():
         try:
             runs[name] = look()
             runs[name](lambda tracker: found.update(matched(tracker.view, patterns, findings_only)))
+            runs[name](lambda tracker: change_sets.update(episode.change_set for episode in tracker.view.episodes()))
         except DriftlineError as error:
             if isinstance(error, StoreError) or len(looks) == 1:
                 raise
             outcomes[name] = Outcome(name=name, error=str(error))
     require_matches(patterns, found, findings_only)
+    if (number := message.options.change_set) not in change_sets:
+        raise Refusal(f"change set {number} has no open finding, so nothing was done: `driftline activity` lists them")
     for name, run in runs.items():
         try:
             run(lambda tracker: outcomes.update({tracker.view.name: act(tracker)}))

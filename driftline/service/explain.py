@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from driftline.differ.compare.normalise import normalise
 from driftline.engine.view import TargetView
+from driftline.schemas.actors import Actor
 from driftline.schemas.config import Severity, Target
 from driftline.schemas.errors import DriftlineError, ParseError
 from driftline.schemas.history import Kind
@@ -64,6 +65,8 @@ class Explanation(Struct, frozen=True, kw_only=True):
     ignored_by: str | None
     why: list[str]
     diff: str | None
+    change_set: int | None
+    changed_by: Actor | None
 
 
 def explain_keys(
@@ -159,6 +162,8 @@ def _explain(view: TargetView, key: Key, findings: Mapping[str, Finding]) -> Exp
         ignored_by=ignore and f"{'!' if ignore.negated else ''}{ignore.pattern.text} ({ignore.origin})",
         why=list(_why_finding(view, key, finding)) if finding else [_why_not(view, key, declared, present)],
         diff=finding.diff if finding else None,
+        change_set=finding.change_set if finding else None,
+        changed_by=finding.changed_by if finding else None,
     )
 
 

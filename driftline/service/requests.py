@@ -48,6 +48,29 @@ class Ack(Act, frozen=True):
     duration: str | None = None
 
 
+class Deploy(Struct, frozen=True, tag=True):
+    """A deploy is about to start, or has ended."""
+
+    definitions: Definitions
+    actor: str
+    reason: str
+    #: The process that runs the command.
+    pid: int
+    #: None before the command runs.
+    succeeded: bool | None = None
+
+
+class Deployed(Struct, frozen=True):
+    """What a deploy came to in one target."""
+
+    name: str
+    change_set: int | None
+    #: How many of its changes are findings now.
+    open: int
+    #: Why its changes cannot be told from those of others.
+    unattributed: str | None
+
+
 class Status(Struct, frozen=True, tag=True):
     """The targets that are held in memory."""
 
@@ -56,10 +79,11 @@ class Publish(Struct, frozen=True, tag=True):
     """Bring history.duckdb up to date."""
 
 
-Message: TypeAlias = Scan | Baseline | Ingest | Apply | Adopt | Ack | Status | Publish
+Message: TypeAlias = Scan | Baseline | Ingest | Apply | Adopt | Ack | Deploy | Status | Publish
 
 
 class Reply(Struct, frozen=True, omit_defaults=True):
     targets: tuple[TargetResult, ...] = ()
     outcomes: tuple[Outcome, ...] = ()
+    deployed: tuple[Deployed, ...] = ()
     error: str | None = None

@@ -22,7 +22,7 @@ from driftline.schemas.history import AuditEvent
 from driftline.schemas.plans import Outcome
 from driftline.schemas.results import TargetResult
 from driftline.schemas.times import DAY, micros
-from driftline.service.requests import Act, Baseline, Ingest, Message, Publish, Reply, Scan, Status
+from driftline.service.requests import Act, Baseline, Deploy, Ingest, Message, Publish, Reply, Scan, Status
 from driftline.service.runner import Context, Runner
 from driftline.service.texts import documents_of
 from driftline.statedir.key import writer_key
@@ -73,6 +73,8 @@ class Service:
                 return self._each(message.definitions, partial(self._ingest, message))
             case Act():
                 return Reply(outcomes=tuple(self._act(message)))
+            case Deploy():
+                return self._deploy(message)
             case Status():
                 return Reply(tuple(runner.live.result(self._timing.clock()) for runner in list(self.runners.values())))
             case Publish():
@@ -150,6 +152,18 @@ class Service:
                 if name in earlier or name not in self.store.layouts():
                     self._take_back(name, earlier.get(name))
             raise
+
+    def _deploy(self, message: Deploy) -> Reply:
+        from driftline.service.deploys import begin_deploy, end_deploy
+
+        trees = [r for r in self.define(message.definitions) if r.run(lambda tracker: tracker.view.layout.is_tree)]
+        if not trees:
+            raise Refusal("a deploy is for targets that are trees, and there is none")
+        if message.succeeded is not None:
+            return Reply(deployed=tuple(end_deploy(runner, message) for runner in trees))
+        for runner in trees:
+            begin_deploy(runner, message)
+        return Reply()
 
     def _in_force(self) -> dict[str, Target]:
         return self.known.targets | {name: runner.target for name, runner in self.runners.items()}

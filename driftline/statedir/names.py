@@ -48,6 +48,10 @@ class StateDir(NamedTuple):
         return self.file("daemon.sock")
 
     @property
+    def helper_socket(self) -> str:
+        return self.file("attribution.sock")
+
+    @property
     def watched(self) -> str:
         """The targets that a daemon is expected to watch."""
         return self.file("watched.json")

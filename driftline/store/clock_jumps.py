@@ -17,6 +17,7 @@ _TIME_COLUMNS = {
     "episodes": ("taken_at", "born_after", "born_at", "detected_at", "closed_at"),
     "blindness": ("taken_at", "since", "last_seen", "ended_at"),
     "applied": ("taken_at",),
+    "change_sets": ("taken_at", "started_at"),
     "audit": ("happened_at",),
 }
 

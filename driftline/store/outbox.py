@@ -3,7 +3,9 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from driftline.schemas.actors import Actor
 from driftline.schemas.config import Severity
+from driftline.store.rows import actor_from
 from driftline.store.writer import Store
 
 
@@ -15,6 +17,10 @@ class Outgoing(NamedTuple):
     keys: list[str]
     detail: str | None
     severity: Severity
+    change_set: int | None
+    changed_by: Actor | None
+    #: The command that made the change set.
+    act: Actor | None
 
 
 class Outbox(NamedTuple):
@@ -41,10 +47,13 @@ class Outbox(NamedTuple):
             last = connection.execute("SELECT max(id) FROM store.audit").fetchall()[0][0] or 0
             found = connection.execute(
                 f"SELECT {', '.join(Outgoing._fields)} FROM store.audit "
+                "LEFT JOIN (SELECT id AS change_set, max(changed_by) AS act FROM store.change_sets GROUP BY id) "
+                "USING (change_set) "
                 "WHERE id > ? AND list_contains(?, event) AND list_contains(?, severity) ORDER BY id LIMIT ?",
                 [cursor, list(events), list(severities), limit],
             ).fetchall()
-        return [Outgoing(*row) for row in found], found[-1][0] if len(found) == limit else last
+        outgoing = [Outgoing._make((*row, actor_from(changed_by), actor_from(act))) for *row, changed_by, act in found]
+        return outgoing, found[-1][0] if len(found) == limit else last
 
     def advance(self, webhook: str, cursor: int) -> None:
         with self.store.database.transaction() as connection:

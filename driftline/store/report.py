@@ -47,4 +47,6 @@ def build_report(history: History, targets: Sequence[str], since: int, until: in
             ask("schedule", report.Schedule, every=name, period=period)[0] for name, period in _SCHEDULES.items()
         ],
         fleet=ask("fleet", report.SharedDrift),
+        by_actor=ask("actors", report.ActorDrift),
+        expected=ask("expected", report.ExpectedChanges)[0],
     )

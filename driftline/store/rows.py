@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
+import msgspec
 from msgspec.structs import astuple
 
+from driftline.schemas.actors import Actor, ChangeSetPart
 from driftline.schemas.history import Blindness, Change, Difference, Episode, Side, Snapshot
 from driftline.schemas.keys import (
     Key,
@@ -14,6 +16,7 @@ from driftline.schemas.keys import (
     parse_path,
     parse_resource,
     parse_suffix,
+    show_key,
     show_path,
     show_resource,
     show_suffix,
@@ -27,6 +30,7 @@ SNAPSHOT_COLUMNS = Snapshot.__struct_fields__[1:]
 _EPISODE_FIELDS = tuple(name for name in Episode.__struct_fields__ if name not in ("key", "difference"))
 EPISODE_COLUMNS = ("resource", "suffix", *Difference.__struct_fields__, *_EPISODE_FIELDS)
 BLINDNESS_COLUMNS = Blindness.__struct_fields__
+CHANGE_SET_COLUMNS = (*ChangeSetPart.__struct_fields__, "resources")
 CHANGE_COLUMNS = ("side", "resource", "suffix", "previous", "value")
 
 # Binding a few rows is quicker than handing over an Arrow table.
@@ -84,14 +88,33 @@ def snapshot_of(row: Row) -> Snapshot:
     return Snapshot(**dict(zip(Snapshot.__struct_fields__, row, strict=True)))
 
 
+def with_json(values: Iterable[Any]) -> Row:
+    """A row with its actor as the JSON in which that is stored."""
+    return tuple(msgspec.json.encode(value).decode() if isinstance(value, Actor) else value for value in values)
+
+
+def actor_from(stored: str | None) -> Actor | None:
+    return None if stored is None else msgspec.json.decode(stored, type=Actor)
+
+
 def episode_row(style: Style, episode: Episode) -> Row:
-    return *key_row(style, episode.key), *astuple(episode.difference), *(getattr(episode, f) for f in _EPISODE_FIELDS)
+    return (
+        *key_row(style, episode.key),
+        *astuple(episode.difference),
+        *with_json(getattr(episode, f) for f in _EPISODE_FIELDS),
+    )
 
 
 def episode_of(style: Style, row: Row) -> Episode:
     difference = Difference(**dict(zip(Difference.__struct_fields__, row[2:], strict=False)))
     rest = dict(zip(_EPISODE_FIELDS, row[-len(_EPISODE_FIELDS) :], strict=True))
+    rest["changed_by"] = actor_from(rest["changed_by"])
     return Episode(key=key_of(style, row[0], row[1]), difference=difference, **rest)
+
+
+def change_set_row(style: Style, part: ChangeSetPart) -> Row:
+    resources = sorted({show_resource(style, key.resource) for key in part.keys})
+    return *with_json(astuple(part)[:-1]), [show_key(style, key) for key in part.keys], resources
 
 
 def blindness_row(spot: Blindness) -> Row:

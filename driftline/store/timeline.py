@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
+from itertools import starmap
 
+import msgspec
 from msgspec import Struct
 
+from driftline.schemas.actors import Actor, ChangeSet
 from driftline.schemas.errors import DriftlineError, ParseError
 from driftline.schemas.keys import Key
 from driftline.schemas.patterns import Pattern
@@ -34,8 +37,13 @@ class Event(Struct, frozen=True):
     returns: int | None
     age_seconds: float | None
     detection_delay_seconds: float | None
+    change_set: int | None
+    changed_by: Actor | None
 
     def in_words(self, show: Callable[[str | None], str]) -> str:
+        return self._what(show) + (f", {self.changed_by.in_words()}" if self.changed_by else "")
+
+    def _what(self, show: Callable[[str | None], str]) -> str:
         if self.kind is None:
             return " -> ".join(map(show, near_difference(self.before, self.after, _VALUE_WIDTH)))
         if self.event in ("closed", "settled"):
@@ -73,7 +81,7 @@ def _selection(history: History, targets: Sequence[str], pattern: str | None) ->
 
 def timeline(history: History, targets: Sequence[str], pattern: str | None, since: int, limit: int) -> list[Event]:
     table = history.named("timeline", since=since, limit=limit, **_selection(history, targets, pattern))
-    return [Event(*row) for row in reversed(table.rows)]
+    return list(starmap(Event, ((*row, rows.actor_from(actor)) for *row, actor in reversed(table.rows))))
 
 
 def net_changes(
@@ -83,3 +91,12 @@ def net_changes(
     table = history.named("net_changes", start=start, end=end, **_selection(history, targets, pattern))
     for target, resource, suffix, before, after in table.rows:
         yield target, rows.key_of(history.layouts[target].style, resource, suffix), before, after
+
+
+def change_sets(history: History, targets: Sequence[str], since: int, limit: int) -> list[ChangeSet]:
+    query = (
+        "FROM change_sets WHERE list_contains($targets, target) AND epoch_us(started_at) >= $since "
+        "ORDER BY started_at DESC, id DESC LIMIT $limit"
+    )
+    table = history.query(query, {"targets": list(targets), "since": since, "limit": limit})
+    return msgspec.convert(table.records(), list[ChangeSet])

@@ -27,7 +27,7 @@ class Store:
         self._traits = traits
         self.database = Database(state)
         self._loaded_for = 0
-        self._last_snapshot_id = 0
+        self._last_snapshot_id = self._last_change_set = 0
         #: The number of the last audit event.
         self.last_event_id = 0
         self._layouts: dict[str, LayoutTraits] = {}
@@ -39,6 +39,8 @@ class Store:
                 "SELECT coalesce(max(snapshot_id), 0), (SELECT coalesce(max(id), 0) FROM store.audit) "
                 "FROM store.snapshots"
             ).fetchall()[0]
+            stored = connection.execute("SELECT coalesce(max(id), 0) FROM store.change_sets").fetchall()[0][0]
+            self._last_change_set = max(self._last_change_set, stored)
             self._layouts = recall.layouts(connection, self._traits)
             self._loaded_for = self.database.opened
 
@@ -46,6 +48,12 @@ class Store:
         with self.database.reading() as connection:
             self._catch_up(connection)
             return dict(self._layouts)
+
+    def new_change_set(self) -> int:
+        with self.database.reading() as connection:
+            self._catch_up(connection)
+            self._last_change_set += 1
+            return self._last_change_set
 
     def recall(self, target: str, layout: LayoutTraits, reverted_since: int) -> tuple[ResumeState, Counters]:
         if target not in self.layouts():
@@ -97,6 +105,7 @@ class Store:
             insert("blindness", rows.BLINDNESS_COLUMNS, map(rows.blindness_row, commit.blindness))
             applied = ((*rows.key_row(style, key), token) for key, token in commit.applied.items())
             insert("applied", ("resource", "suffix", "token"), applied)
+            insert("change_sets", rows.CHANGE_SET_COLUMNS, (rows.change_set_row(style, p) for p in commit.change_sets))
             if version := commit.version:
                 insert(
                     "record_versions",
@@ -108,7 +117,7 @@ class Store:
                 _scrub(connection, target, style, scrub)
 
     def _add_events(self, connection: Connection, target: str, events: Iterable[AuditEvent]) -> None:
-        numbered = ((number, *event) for number, event in enumerate(events, self.last_event_id + 1))
+        numbered = ((number, *rows.with_json(event)) for number, event in enumerate(events, self.last_event_id + 1))
         self.last_event_id += rows.insert(
             connection, "audit", {"target": target}, ("id", *AuditEvent._fields), numbered
         )

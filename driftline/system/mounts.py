@@ -4,6 +4,7 @@ import os
 import re
 import select
 import threading
+from collections.abc import Hashable
 from functools import cache, lru_cache
 
 
@@ -45,3 +46,12 @@ def _around(top: str, mounts: frozenset[tuple[str, int]]) -> frozenset[tuple[str
     return frozenset(
         (place, number) for place, number in mounts if place != "/" and os.path.commonpath((top, place)) in (top, place)
     )
+
+
+def identity_of(path: str) -> Hashable:
+    """What a watch on a root depends on. No event says that something was mounted below it."""
+    try:
+        info = os.stat(path)
+    except OSError:
+        return None
+    return os.path.realpath(path), info.st_dev, info.st_ino, mounts_of(path)

@@ -2,7 +2,13 @@
 
 from importlib.resources import files
 
-_NAMES = ("prometheus.yml", "driftline.rules.yml", "dashboard.json", "driftline.service")
+_NAMES = (
+    "prometheus.yml",
+    "driftline.rules.yml",
+    "dashboard.json",
+    "driftline.service",
+    "driftline-attribution.service",
+)
 
 
 def monitoring_files() -> dict[str, str]:

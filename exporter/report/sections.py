@@ -46,6 +46,16 @@ def sections(report: Report) -> Iterator[Section]:
         f"{episodes.opened:,} opened; {episodes.reverted:,} reverted, {episodes.adopted:,} adopted, "
         f"{episodes.unmanaged:,} unmanaged." + (came_back if reverts.reverted else ""),
     )
+    if (expected := report.expected).changed:
+        yield Section(
+            "Who changed it",
+            f"{expected.expected:,} of {expected.changed:,} changed items were expected ({expected.share or 0:.0%}).",
+            ("Login", "User", "Program", "Episodes", "Open"),
+            [
+                [a.login or "-", a.user or "-", a.program or "unknown", f"{a.episodes:,}", f"{a.open:,}"]
+                for a in report.by_actor[:_MOST_ROWS]
+            ],
+        )
     if report.fleet:
         yield Section(
             "The same drift on many targets",

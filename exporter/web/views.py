@@ -25,6 +25,7 @@ class TargetSummary(Struct, frozen=True):
     not_audited: tuple[str, ...]
     watching: bool | None
     last_success_at: datetime | None
+    attribution_off: str | None
 
 
 class Overview(Struct, frozen=True):
@@ -77,6 +78,7 @@ def summarise(live: LiveTarget, now: int) -> TargetSummary:
         result.not_audited,
         gauges.watching,
         result.last_success_at,
+        result.attribution_off,
     )
 
 

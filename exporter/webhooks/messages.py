@@ -7,15 +7,32 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
+
+from driftline.schemas.actors import Actor, act_in_words
+from driftline.schemas.config import SEVERITIES
 from driftline.schemas.times import iso
 from driftline.store.outbox import Outgoing
 
+_MOST_ACTS = 3
 _SLACK_LINES = 20
 _SLACK_LINE_LENGTH = 140  # Slack refuses a block of more than 3,000 characters.
 
 
 def message_id(store_id: str, events: Sequence[Outgoing]) -> str:
     return f"{store_id}-{events[0].id}-{events[-1].id}"
+
+
+def _summary(events: Sequence[Outgoing]) -> str:
+    """The largest acts whose actor is known, and then the number of the other events."""
+    keys: dict[tuple[int | None, Actor, str], set[str]] = {}
+    for event in events:
+        if event.act:
+            keys.setdefault((event.change_set, event.act, event.target), set()).update(event.keys)
+    named = sorted(keys, key=lambda act: -len(keys[act]))[:_MOST_ACTS]
+    others = Counter(event.event for event in events if (event.change_set, event.act, event.target) not in named)
+    acts = [act_in_words(actor, len(keys[number, actor, target]), target) for number, actor, target in named]
+    return ", ".join((*acts, *(f"{count} {name}" for name, count in others.items())))
 
 
 def as_json(store_id: str, events: Sequence[Outgoing]) -> bytes:
@@ -30,17 +47,19 @@ def as_json(store_id: str, events: Sequence[Outgoing]) -> bytes:
             "key": event.keys[0] if about_drift else None,
             "scopes": [] if about_drift else event.keys,
             "detail": event.detail,
+            "change_set": event.change_set,
+            "changed_by": msgspec.to_builtins(event.changed_by),
         }
 
-    body = {"id": message_id(store_id, events), "host": socket.gethostname(), "events": list(map(entry, events))}
-    return json.dumps(body).encode()
+    head = {"id": message_id(store_id, events), "host": socket.gethostname(), "summary": _summary(events)}
+    return json.dumps(head | {"events": list(map(entry, events))}).encode()
 
 
 def as_slack(store_id: str, events: Sequence[Outgoing]) -> bytes:
     """A Slack message. Names go in a plain-text block, where they can be neither markup, link nor mention."""
-    counts = ", ".join(f"{count} {name}" for name, count in Counter(event.event for event in events).items())
-    title = _escaped(f"Driftline on {socket.gethostname()}: {counts}")
-    lines = [_slack_line(event) for event in events[:_SLACK_LINES]]
+    title = _escaped(f"Driftline on {socket.gethostname()}: {_summary(events)}")
+    by_severity = sorted(events, key=lambda event: -SEVERITIES.index(event.severity))
+    lines = [_slack_line(event) for event in by_severity[:_SLACK_LINES]]
     if len(events) > _SLACK_LINES:
         lines.append(f"and {len(events) - _SLACK_LINES} more")
     blocks = [
@@ -51,7 +70,8 @@ def as_slack(store_id: str, events: Sequence[Outgoing]) -> bytes:
 
 
 def _slack_line(event: Outgoing) -> str:
-    words = (event.severity, event.target, event.event, *event.keys[:3], event.detail and f"({event.detail})")
+    by = event.changed_by.in_words() if event.changed_by else None
+    words = (event.severity, event.target, event.event, *event.keys[:3], event.detail and f"({event.detail})", by)
     line = _escaped(" ".join(filter(None, words)))
     return line if len(line) <= _SLACK_LINE_LENGTH else re.sub(r"&\w*$", "", line[:_SLACK_LINE_LENGTH]) + "..."
 

@@ -47,3 +47,9 @@ DELETE FROM store.audit
 WHERE happened_at < horizon()
     AND id < (SELECT max(id) FROM store.audit)
     AND id <= (SELECT coalesce(min(delivered), store.forever()) FROM store.cursors);
+
+-- A change set stays while an episode names it, and so does the last one, whose number the next one follows.
+DELETE FROM store.change_sets
+WHERE id IN (SELECT id FROM store.change_sets GROUP BY id HAVING max(taken_at) < horizon())
+    AND id < (SELECT max(id) FROM store.change_sets)
+    AND id NOT IN (SELECT change_set FROM store.episodes WHERE change_set IS NOT NULL);

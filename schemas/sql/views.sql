@@ -47,6 +47,11 @@ CREATE OR REPLACE MACRO store.delay_of(basis, born_after, born_at, detected_at) 
 
 CREATE OR REPLACE MACRO store.forever() AS 9223372036854775807;
 
+CREATE OR REPLACE MACRO store.actor_of(text) AS from_json(
+    text,
+    '{"login": "VARCHAR", "user": "VARCHAR", "program": "VARCHAR", "via": ["VARCHAR"], "unit": "VARCHAR", "manager": "VARCHAR"}'
+);
+
 CREATE OR REPLACE MACRO store.as_episodes(source) AS TABLE
 SELECT
     target,             -- The target's name.
@@ -79,7 +84,9 @@ SELECT
     acknowledged_for AS acknowledged_reason,        -- The reason that was given for it.
     corrected,          -- Whether the daemon reverted it, under the correct policy.
     returns > 0 AS live_fix,   -- It came back after a revert, so rolling it back probably breaks something.
-    returns >= 3 AS flapping   -- It came back three times or more: two writers are fighting.
+    returns >= 3 AS flapping,  -- It came back three times or more: two writers are fighting.
+    change_set,         -- The id of the change set that made it; NULL if there was none, or more than one.
+    store.actor_of(e.changed_by) AS changed_by   -- Who made it: login, user, program, via, unit and manager.
 FROM query_table(source) e;
 
 CREATE OR REPLACE VIEW snapshots AS
@@ -214,5 +221,21 @@ SELECT
     actor,              -- The user who asked for it; NULL for what Driftline did or saw by itself.
     keys,               -- The keys concerned.
     severity,           -- For an event that webhooks carry, its severity.
-    detail              -- The reason given, or what else there is to say.
-FROM store.audit;
+    detail,             -- The reason given, or what else there is to say.
+    change_set,         -- The id of the change set that it is about.
+    store.actor_of(a.changed_by) AS changed_by   -- Who made the change that it is about.
+FROM store.audit a;
+
+CREATE OR REPLACE VIEW change_sets AS
+SELECT
+    id,                 -- The change set's number, across all targets.
+    target,             -- The target's name.
+    make_timestamptz(min(c.started_at)) AS started_at,                  -- When its first change was made or seen.
+    store.actor_of(arg_max(c.changed_by, snapshot_id)) AS changed_by,   -- The command that made it; NULL if unknown.
+    arg_max(c.reason, snapshot_id) AS reason,                           -- The reason given to a deploy or an apply.
+    arg_max(c.expected, snapshot_id) AS expected,   -- Whether a trusted program made it, or a deploy that succeeded.
+    list_sort(list_distinct(flatten(list(c.keys)))) AS keys,            -- The keys that it changed.
+    coalesce(any_value(o.number), 0) AS open                            -- How many of them still differ by its doing.
+FROM store.change_sets c
+LEFT JOIN (SELECT change_set AS id, count(*) AS number FROM store.open_episodes GROUP BY ALL) o USING (id)
+GROUP BY id, target;

@@ -125,7 +125,8 @@ def test_the_unit_verifies_and_the_daemon_tells_systemd(reference, watch):
         assert run("status").code == 1
         daemon.stop()
         assert systemd.recv(99) == b"STOPPING=1"
-    assert "driftline.service" not in passes(program("systemd-analyze"), "verify", "ops/driftline.service")
+    for unit in ("driftline.service", "driftline-attribution.service"):
+        assert unit not in passes(program("systemd-analyze"), "verify", f"ops/{unit}")
 
 
 def test_from_an_edit_to_an_alert_and_back_and_every_dashboard_query(reference, watch):

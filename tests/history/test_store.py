@@ -110,7 +110,7 @@ def test_root_leaves_another_users_state_directory_to_that_user():
         ["scan", *TREES],
         ["ack", "a", "--reason", "r"],
         ["apply", "--yes", "--force"],
-        ["export", "--to", "out"],
+        ["export", "out"],
     ):
         ran = run(*command)
         assert ran.code < 2, ran.err

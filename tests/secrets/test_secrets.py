@@ -234,9 +234,9 @@ def test_a_late_rule_seals_an_attribute_baseline_and_attributes_that_are_gone():
 @pytest.mark.parametrize(
     ("broken", "is_shown"),
     [
-        ("pin = CANARY\nport = 1\nstray\n", True),
+        ("pin = CANARY\nport = 1\nstray line\n", True),
         ("pin CANARY\nport = 1\n", False),
-        ("pin = a\nCANARY\nport = 1\n", False),
+        ("pin = a\nCANARY too\nport = 1\n", False),
     ],
 )
 def test_a_broken_line_is_shown_only_if_it_lies_clear_of_the_secrets(broken, is_shown):

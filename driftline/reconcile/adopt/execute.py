@@ -25,7 +25,7 @@ def prepare_adoption(tracker: Tracker, options: ActionOptions, adopter: Adopter)
     adoption, episodes = Adoption(view, tracker.setup.texts, options), list[Episode]()
     if adoption.outcome.error:
         return adoption
-    for episode in chosen(view, options.patterns):
+    for episode in chosen(view, options):
         if view.is_blind_at(episode.key):
             leave(view, adoption.outcome, [episode], "it lies in a blind spot")
         elif not (episode.is_drift or options.force):

@@ -14,11 +14,13 @@ from driftline.reconcile.apply.triggers import Triggers
 from driftline.reconcile.selection import subject_of
 from driftline.reconcile.steps import CHANGED, Step, write_steps
 from driftline.reconcile.tree import Tree, fingerprint
+from driftline.schemas.actors import Actor
 from driftline.schemas.errors import StoreError
 from driftline.schemas.history import AuditEvent, Trigger
 from driftline.schemas.keys import Key, show_path
 from driftline.schemas.plans import ActionOptions, Operation, Outcome, Stage, TriggerRun
 from driftline.store.rows import key_row
+from driftline.system.accounts import user_name
 
 STILL_DIFFERS = "it was written, and still differs"
 
@@ -62,6 +64,11 @@ def audit_event(view: TargetView, name: str, options: ActionOptions, keys: Seque
     return AuditEvent(view.now(), name, options.actor, list(map(view.show, keys)), detail)
 
 
+def as_own_write(cause: CycleCause, options: ActionOptions) -> CycleCause:
+    actor = Actor(login=options.actor, user=user_name(os.geteuid()), program="driftline")
+    return cause._replace(written_by=actor, reason=": ".join(filter(None, (cause.trigger, options.reason))))
+
+
 def execute(tracker: Tracker, plan: Plan, options: ActionOptions, approved: Collection[str] | None) -> ApplyResult:
     """`approved` holds the tokens of the steps that a person was shown."""
     view, triggers = tracker.view, Triggers(tracker.view)
@@ -82,7 +89,8 @@ def execute(tracker: Tracker, plan: Plan, options: ActionOptions, approved: Coll
         plan.outcome.triggers = triggers.run(written)
         events = [audit_event(view, name, options, written)] if written or not options.by_policy else []
         corrected = set(written if options.by_policy else ())
-        tracker.cycle(request, CycleCause(name, events=events, always=bool(events), corrected=corrected))
+        cause = CycleCause(name, events=events, always=bool(events), corrected=corrected)
+        tracker.cycle(request, as_own_write(cause, options))
     except StoreError as error:
         raise Unrecorded(plan.outcome, error) from None
     return ApplyResult(plan.outcome, set(plan.keys("skipped")), _verify(view, plan))

@@ -10,7 +10,7 @@ from driftline.engine.causes import CycleCause
 from driftline.engine.tracker import Tracker
 from driftline.engine.view import TargetView
 from driftline.reconcile.apply.backups import Backup, Saved
-from driftline.reconcile.apply.execute import Plan, audit_event
+from driftline.reconcile.apply.execute import Plan, as_own_write, audit_event
 from driftline.reconcile.apply.triggers import Triggers
 from driftline.reconcile.selection import outcome_of
 from driftline.reconcile.steps import CHANGED, Step, in_write_order, write_steps
@@ -81,5 +81,5 @@ def undo(tracker: Tracker, options: ActionOptions, approved: Collection[str] | N
     outcome.triggers = triggers.run(restored)
     tracker.pardon(restored)
     event = audit_event(view, "undo", options, restored)
-    tracker.cycle(Request([step.path for step in steps]), CycleCause("undo", events=[event]))
+    tracker.cycle(Request([step.path for step in steps]), as_own_write(CycleCause("undo", events=[event]), options))
     return outcome

@@ -1,0 +1,88 @@
+"""The kernel's fanotify, for notifications only: no writer ever waits for it."""
+
+import ctypes
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+MODIFY, ATTRIB, MOVED_FROM, MOVED_TO, CREATE, DELETE = 0x2, 0x4, 0x40, 0x80, 0x100, 0x200
+OVERFLOW, ON_CHILD, ON_FOLDER = 0x4000, 0x0800_0000, 0x4000_0000
+
+# FAN_CLOEXEC, FAN_NONBLOCK, FAN_UNLIMITED_MARKS (which needs CAP_SYS_ADMIN) and FAN_REPORT_DFID_NAME_TARGET.
+_INIT_FLAGS = 0x1 | 0x2 | 0x20 | 0x1E00
+_MARK_ADD, _MARK_FILESYSTEM = 0x1, 0x100
+_AT_EMPTY_PATH, _AT_HANDLE_FID = 0x1000, 0x200
+_METADATA, _INFO, _HANDLE = struct.Struct("=IBBHQii"), struct.Struct("=BBH"), struct.Struct("=Ii")
+_FOLDER_AND_NAME, _FSID_BYTES, _MOST_HANDLE_BYTES = 2, 8, 128
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.fanotify_mark.argtypes = (ctypes.c_int, ctypes.c_uint, ctypes.c_uint64, ctypes.c_int, ctypes.c_char_p)
+
+#: Names an inode: its file system's id, and its file handle.
+Handle = bytes
+
+
+class Notification(NamedTuple):
+    mask: int
+    pid: int
+    folder: Handle
+    #: "." for the folder itself.
+    name: bytes
+    entry: Handle
+
+
+def _checked(result: int) -> int:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def handle_of(descriptor: int) -> Handle:
+    buffer, mount = ctypes.create_string_buffer(_HANDLE.size + _MOST_HANDLE_BYTES), ctypes.c_int()
+    for flags in (_AT_EMPTY_PATH, _AT_EMPTY_PATH | _AT_HANDLE_FID):  # overlayfs has only the second kind.
+        _HANDLE.pack_into(buffer, 0, _MOST_HANDLE_BYTES, 0)
+        if (result := _libc.name_to_handle_at(descriptor, b"", buffer, ctypes.byref(mount), flags)) == 0:
+            break
+    _checked(result)
+    file_system = struct.pack("=II", *reversed(divmod(os.fstatvfs(descriptor).f_fsid, 1 << 32)))
+    return file_system + buffer.raw[: _HANDLE.size + _HANDLE.unpack_from(buffer)[0]]
+
+
+class Fanotify:
+    def __init__(self) -> None:
+        self.descriptor = _checked(_libc.fanotify_init(_INIT_FLAGS, os.O_RDONLY))
+
+    def mark(self, folder: int, mask: int, whole_file_system: bool = False) -> None:
+        flags = _MARK_ADD | (_MARK_FILESYSTEM if whole_file_system else 0)
+        _checked(_libc.fanotify_mark(self.descriptor, flags, mask, folder, None))
+
+    def read(self) -> list[Notification]:
+        """All that is queued."""
+        found: list[Notification] = []
+        with suppress(BlockingIOError):
+            while True:
+                found += _notifications(os.read(self.descriptor, 1 << 16))
+        return found
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+
+
+def _notifications(data: bytes) -> Iterator[Notification]:
+    start = 0
+    while start < len(data):
+        length, _, _, at, mask, _, pid = _METADATA.unpack_from(data, start)
+        folder = name = entry = b""
+        while at < length:
+            kind, _, size = _INFO.unpack_from(data, start + at)
+            body = data[start + at + _INFO.size : start + at + size]
+            end = _FSID_BYTES + _HANDLE.size + _HANDLE.unpack_from(body, _FSID_BYTES)[0]
+            if kind == _FOLDER_AND_NAME:
+                folder, name = body[:end], body[end:].partition(b"\0")[0]
+            else:
+                entry = body[:end]
+            at += size
+        yield Notification(mask, pid, folder, name, entry)
+        start += length

@@ -1,0 +1,84 @@
+"""`driftline deploy`: run a command whose changes are expected."""
+
+import os
+import shlex
+import signal
+from collections.abc import Iterator
+from contextlib import suppress
+
+import click
+from msgspec.structs import replace
+
+from driftline.cli.options import stored_options
+from driftline.cli.output import actor, warn
+from driftline.cli.target_options import TargetOptions
+from driftline.schemas.errors import DriftlineError
+from driftline.schemas.keys import printable
+from driftline.service import client
+from driftline.service.requests import Deploy, Deployed
+
+_FORWARDED = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
+#: The si_code of a signal from the terminal, which the command gets by itself.
+_FROM_THE_KERNEL = 0x80
+_CANNOT_RUN, _NOT_FOUND = 126, 127
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@stored_options
+@click.option("--reason", required=True, help="Why, such as a ticket's number.")
+@click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
+def deploy(given: TargetOptions, reason: str, command: tuple[str, ...]) -> None:
+    """Run a command whose changes are meant, so that they alert nobody.
+
+    A baseline moves with what the command and its descendants write. The exit status is the command's.
+    """
+    chosen = given.to_compare()
+    message = Deploy(chosen.definitions, actor(), printable(reason), os.getpid())
+    client.call(chosen.state, message)
+    status = _run(command)
+    try:
+        for deployed in client.call(chosen.state, replace(message, succeeded=status == 0)).deployed:
+            for line in _report(deployed, given):
+                warn(f"{deployed.name}: {line}")
+    except DriftlineError as error:
+        warn(f"the end of the deploy was not recorded, so its changes count as drift: {error}")
+    if status < 0:
+        with suppress(OSError):  # SIGKILL has no handler to reset.
+            signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+    click.get_current_context().exit(status)
+
+
+def _run(command: tuple[str, ...]) -> int:
+    """Run a command on this terminal, passing signals on. Returns its exit status, or minus its fatal signal."""
+    awaited = {*_FORWARDED, signal.SIGCHLD}
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    try:
+        pid = os.posix_spawnp(
+            command[0], command, os.environ, setsigmask=before, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ)
+        )
+        while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
+            received = signal.sigtimedwait(awaited, 0.2)
+            if received and received.si_signo != signal.SIGCHLD and received.si_code != _FROM_THE_KERNEL:
+                os.kill(pid, received.si_signo)
+        return os.waitstatus_to_exitcode(ended[1])
+    except OSError as error:
+        warn(f"cannot run {printable(command[0])}: {error.strerror}")
+        return _NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_RUN
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _report(deployed: Deployed, given: TargetOptions) -> Iterator[str]:
+    if deployed.unattributed:
+        yield f"attribution is off ({deployed.unattributed}), so nothing is adopted by itself"
+    if deployed.change_set is None:
+        return
+    if not deployed.open:
+        yield f"change set {deployed.change_set} is recorded, and left no drift"
+        return
+    options = [
+        word for pair in (("--config", given.config), ("--state-dir", given.state_dir)) if pair[1] for word in pair
+    ]
+    adopt = shlex.join(["driftline", "adopt", *map(str, options), "--change-set", str(deployed.change_set)])
+    yield f"change set {deployed.change_set} left {deployed.open:,} finding(s). To adopt them: {adopt}"

@@ -1,0 +1,155 @@
+"""Sort a target's changes into change sets, by the act that made each, and know which acts are expected."""
+
+import os
+from collections.abc import Callable
+from functools import reduce
+
+from msgspec import Struct
+
+from driftline.collector.attribution.lineage import Lineage, actor_of, command_of, trusted_ancestor
+from driftline.collector.attribution.witness import Witness
+from driftline.collector.setup import Setup
+from driftline.engine.causes import ChangeTimes, CycleCause
+from driftline.schemas.actors import Actor, ChangeSetPart, Credit
+from driftline.schemas.keys import Key
+from driftline.schemas.times import SECOND
+from driftline.system.accounts import Accounts
+from driftline.system.exits import ExitWatch
+
+#: Changes with no known writer are one burst while each follows the last within this time.
+_BURST = 2 * SECOND
+#: A program that writes again after this long, as an agent does, begins another change set.
+_LONGEST_PAUSE = 600 * SECOND
+#: How long a cycle waits for a helper that is behind: briefly for a name, longer if a false alarm is at stake.
+_PATIENCE, _PATIENCE_WHEN_TRUSTING = 0.1, 2.0
+
+
+class Act(Struct, kw_only=True, eq=False):
+    """One command with its descendants, or one burst."""
+
+    changed_by: Actor | None = None
+    reason: str | None = None
+    #: Its change set, from its first change on.
+    id: int | None = None
+    started_at: int = 0
+    last_at: int = 0
+    #: For an expected act that has not been settled: the process whose end it waits for.
+    running: ExitWatch | None = None
+    is_deploy: bool = False
+    #: Whether all its changes are known to be its own, so that they may be adopted.
+    is_witnessed: bool = True
+    expected: bool = False
+
+
+class Acts:
+    """Implements the differ's `Credits`, for one cycle after the other."""
+
+    def __init__(self, setup: Setup, new_id: Callable[[], int] | None, change_times: ChangeTimes) -> None:
+        """Without `new_id` there is no history, and so there are no change sets."""
+        self._setup, self._new_id, self._change_times = setup, new_id, change_times
+        self._trusted = {path for program in setup.target.trust for path in (program, os.path.realpath(program))}
+        self._accounts = Accounts()
+        self.witness: Witness | None = None
+        #: By the id of the process that runs the command.
+        self.deploys: dict[int, Act] = {}
+        self._commands: dict[tuple[str, bool], Act] = {}
+        self._bursts: list[Act] = []
+        self._awaited: dict[int, Act] = {}
+        self._new_keys: dict[Act, list[Key]] = {}
+        self._now = 0
+        self._own: Act | None = None
+        self._is_synced: bool | None = None
+
+    def begin_cycle(self, cause: CycleCause, now: int) -> None:
+        self._now, self._is_synced = now, None
+        self._own = Act(changed_by=cause.written_by, reason=cause.reason) if cause.written_by else None
+        self._accounts.refresh()
+        self._bursts = [burst for burst in self._bursts[-1:] if self._setup.layout.is_tree]
+        self._commands = {
+            name: act for name, act in self._commands.items() if act.running or now - act.last_at < _LONGEST_PAUSE
+        }
+
+    def credit(self, key: Key) -> Credit:
+        if self._new_id is None:
+            return Credit()
+        act, actor = (self._own, self._own.changed_by) if self._own else self._witnessed(key)
+        at = self._now
+        if act is None:
+            at = min(self._change_times(key) or at, at)
+            act = self._unwitnessed(at)
+        if act.id is None:
+            act.id, act.started_at = self._new_id(), at
+        if act.running:
+            self._awaited[act.id] = act
+        act.started_at, act.last_at = min(act.started_at, at), max(act.last_at, at)
+        self._new_keys.setdefault(act, []).append(key)
+        return Credit(act.id, actor)
+
+    def is_awaited(self, change_set: int | None) -> bool:
+        return change_set in self._awaited
+
+    def _witnessed(self, key: Key) -> tuple[Act | None, Actor | None]:
+        if self.witness is None:
+            return None, None
+        if self._is_synced is None:
+            self._is_synced = self.witness.sync(_PATIENCE_WHEN_TRUSTING if self._trusted or self.deploys else _PATIENCE)
+        writes = self.witness.writes_to(self._setup.layout.place(key)) if self._is_synced else []
+        if not writes or not all(write.lineage for write in writes):
+            return None, None
+        lineages = list({write.lineage[0].serial: write.lineage for write in writes}.values())
+        acts = list(map(self._act_of, lineages))
+        # Two runs of a trusted program may both have written before the file is read.
+        if len(set(acts)) > 1 and not all(act.running and not act.is_deploy for act in acts):
+            return None, None
+        return acts[-1], reduce(Actor.shared_with, (actor_of(lineage, self._accounts) for lineage in lineages))
+
+    def _act_of(self, lineage: Lineage) -> Act:
+        for depth, process in enumerate(lineage):
+            if (deploy := self.deploys.get(process.pid)) and not process.has_exited:
+                deploy.changed_by = deploy.changed_by or actor_of(lineage[max(0, depth - 1) :], self._accounts)
+                return deploy
+        command, trusted = command_of(lineage), trusted_ancestor(lineage, self._trusted)
+        if (act := self._commands.get(name := (command[0].serial, trusted is not None))) is None:
+            act = self._commands[name] = Act(changed_by=actor_of(command, self._accounts), last_at=self._now)
+        if trusted and (act.running is None or act.running.has_exited()):
+            act.running = ExitWatch(trusted.pid)
+        return act
+
+    def _unwitnessed(self, at: int) -> Act:
+        """Without attribution, all that changes during a deploy may be that deploy's."""
+        if self.deploys and (self.witness is None or self.witness.why_off):
+            deploy = list(self.deploys.values())[-1]
+            deploy.is_witnessed = False
+            return deploy
+        for burst in reversed(self._bursts[-100:]):
+            if burst.started_at - _BURST <= at <= burst.last_at + _BURST:
+                return burst
+        self._bursts.append(Act())
+        return self._bursts[-1]
+
+    @property
+    def are_running(self) -> bool:
+        """Whether an expected act is under way."""
+        return bool(self.deploys or self._awaited)
+
+    def exited(self) -> list[Act]:
+        """The expected acts whose process has ended. A deploy among them has not said how it went, so it was killed."""
+        unsettled = dict.fromkeys((*self.deploys.values(), *self._awaited.values()))
+        return [act for act in unsettled if act.running and act.running.has_exited()]
+
+    def end(self, act: Act, expected: bool) -> None:
+        """Wait no longer for an act. What is still held of it is drift at the next cycle."""
+        act.running, act.expected = None, expected
+        self.deploys = {pid: deploy for pid, deploy in self.deploys.items() if deploy is not act}
+        if act.id is not None:
+            self._awaited.pop(act.id, None)
+            self._new_keys.setdefault(act, [])
+
+    def take_parts(self) -> list[ChangeSetPart]:
+        """What has been added to change sets since the last call."""
+        new_keys, self._new_keys = self._new_keys, {}
+        return [
+            ChangeSetPart(act.id, act.started_at, act.changed_by, act.reason, act.expected, keys)
+            for act, keys in new_keys.items()
+            if act.id is not None
+        ]

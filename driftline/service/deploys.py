@@ -1,0 +1,40 @@
+"""Open and close the window of a `deploy` on one target."""
+
+from driftline.collector.source import Request
+from driftline.engine.acts import Act
+from driftline.engine.causes import CycleCause
+from driftline.engine.tracker import Tracker
+from driftline.reconcile.expected import settle
+from driftline.service.requests import Deploy, Deployed
+from driftline.service.runner import Runner
+from driftline.system.exits import ExitWatch
+
+
+def begin_deploy(runner: Runner, message: Deploy) -> None:
+    """What has changed so far is seen first, so that it does not pass for the deploy's."""
+    runner.scan(Request(), CycleCause(), full=False)
+    if runner.watches:
+        runner.run(lambda tracker: _window(tracker, message))
+
+
+def end_deploy(runner: Runner, message: Deploy) -> Deployed:
+    was_open, act = runner.run(lambda tracker: (message.pid in tracker.acts.deploys, _window(tracker, message)))
+    act.is_witnessed = act.is_witnessed and was_open
+    runner.scan(Request(), CycleCause("deploy"), full=False)
+
+    def close(tracker: Tracker) -> Deployed:
+        if act.running:
+            settle(tracker, act, bool(message.succeeded), message.actor)
+        why = None
+        if not act.is_witnessed:
+            absent = "the daemon was restarted meanwhile" if runner.watches else "no daemon is running"
+            why = (runner.live.attribution_off or "it was off for a while") if was_open else absent
+        still_open = sum(episode.change_set == act.id for episode in tracker.view.episodes()) if act.id else 0
+        return Deployed(runner.name, act.id, still_open, why)
+
+    return runner.run(close)
+
+
+def _window(tracker: Tracker, message: Deploy) -> Act:
+    act = Act(reason=message.reason, running=ExitWatch(message.pid), is_deploy=True)
+    return tracker.acts.deploys.setdefault(message.pid, act)

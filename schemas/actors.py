@@ -1,0 +1,85 @@
+"""Who made a change, and the change set that it is part of."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from driftline.schemas.keys import Key
+
+_ELEVATORS = ("sudo", "su", "doas", "pkexec")
+
+
+class Actor(Struct, frozen=True, kw_only=True):
+    """What is not known is None."""
+
+    #: The user who logged in, which survives sudo.
+    login: str | None = None
+    user: str | None = None
+    program: str | None = None
+    #: The names of the ancestors, nearest first.
+    via: tuple[str, ...] = ()
+    unit: str | None = None
+    #: The field manager, in Kubernetes.
+    manager: str | None = None
+
+    @property
+    def program_name(self) -> str | None:
+        return self.program and self.program.rpartition("/")[2]
+
+    @property
+    def who(self) -> str:
+        return self.login or self.user or "an unknown user"
+
+    def in_words(self) -> str:
+        """Such as `by alice (sudo, sed)`."""
+        elevator = next((name for name in self.via if name in _ELEVATORS), None)
+        means = ", ".join(filter(None, (elevator, self.program_name, None if self.login else self.unit)))
+        return f"by {self.who} ({means})" if means else f"by {self.who}"
+
+    def shared_with(self, other: "Actor") -> "Actor":
+        """What is true of both of two actors."""
+        same = {name: value for name, value in asdict(self).items() if getattr(other, name) == value}
+        return Actor(**same)
+
+
+def act_in_words(actor: Actor | None, count: int, target: str) -> str:
+    """Such as `apt-get by alice changed 187 items in etc`."""
+    items = f"{count:,} item{'s' * (count != 1)}"
+    if actor is None:
+        return f"{items} changed in {target}"
+    return f"{actor.program_name or 'an unknown program'} by {actor.who} changed {items} in {target}"
+
+
+class Credit(NamedTuple):
+    """To whom the change of one key is put down."""
+
+    change_set: int | None = None
+    changed_by: Actor | None = None
+
+
+class ChangeSetPart(Struct, frozen=True):
+    """What one snapshot adds to a change set."""
+
+    id: int
+    started_at: int
+    changed_by: Actor | None
+    reason: str | None
+    #: True once it has ended well, as the work of a deploy or of a trusted program.
+    expected: bool
+    keys: list[Key]
+
+
+class ChangeSet(Struct, frozen=True):
+    """All that one act changed in one target, in the shape of `activity`'s JSON."""
+
+    id: int
+    target: str
+    started_at: datetime
+    changed_by: Actor | None
+    reason: str | None
+    expected: bool
+    keys: list[str]
+    #: How many of the keys still differ.
+    open: int

@@ -1,0 +1,7 @@
+-- The drift of the period by who made it.
+SELECT
+    changed_by.login AS login, changed_by.user AS "user", changed_by.program AS program,
+    count(*) AS episodes, count(*) FILTER (closed_at IS NULL) AS open
+FROM store.drift_since($targets, $since)
+GROUP BY ALL
+ORDER BY episodes DESC, login, "user", program

@@ -1,0 +1,39 @@
+"""Start a daemon that can say who writes, and write as someone."""
+
+import ctypes
+import os
+import subprocess
+
+import pytest
+
+from tests.support.commands import ask
+
+_CAP_SYS_ADMIN, _PR_CAPBSET_DROP = 21, 24
+#: Every Linux has a user with this id, usually `daemon` or `bin`.
+LOGIN_UID = 1
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="fanotify names writers only to CAP_SYS_ADMIN")
+
+
+def without_the_capability():
+    ctypes.CDLL(None).prctl(_PR_CAPBSET_DROP, _CAP_SYS_ADMIN, 0, 0, 0)
+
+
+def attributing(watch, *arguments, preexec_fn=None):
+    daemon = watch(*arguments, preexec_fn=preexec_fn)
+    daemon.wait(lambda: daemon.metric("attribution_up") == 1)
+    return daemon
+
+
+def log_in():
+    with open("/proc/self/loginuid", "w") as file:
+        file.write(str(LOGIN_UID))
+
+
+def logged_in(*command, **options):
+    """Run a command as root, in a session of the user LOGIN_UID."""
+    return subprocess.run(command, preexec_fn=log_in, **{"check": True, **options})
+
+
+def change_sets(*arguments):
+    return ask("activity", *arguments).json["change_sets"]
