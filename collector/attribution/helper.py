@@ -21,9 +21,13 @@ from driftline.collector.attribution.messages import Failed, Sync, Watch, Watchi
 from driftline.collector.attribution.processes import Processes
 from driftline.schemas.errors import reason
 
-#: A short-lived writer is named only if the helper gets to run before it exits.
-_NICENESS = -20
 _SEND_PATIENCE = 10
+
+
+def _set_urgent(is_urgent: bool) -> None:
+    """Take the lowest real-time priority: a short-lived writer is named only if the helper runs before it exits."""
+    with suppress(PermissionError):
+        os.sched_setscheduler(0, os.SCHED_RR if is_urgent else os.SCHED_OTHER, os.sched_param(int(is_urgent)))
 
 
 class _Session:
@@ -49,11 +53,14 @@ class _Session:
 
     def _watch(self, message: Watch) -> Struct:
         self._drained_at = (0, time.monotonic_ns())
+        _set_urgent(False)  # To mark a large tree takes long.
         try:
             self.tree = self.tree or MarkedTree(message.root, set(message.excluded))
         except OSError as error:
             causes = {errno.EPERM: "the helper lacks CAP_SYS_ADMIN", errno.EINVAL: "it needs Linux 5.17 or later"}
             return Failed(causes.get(error.errno or 0, f"fanotify cannot watch the tree: {reason(error)}"))
+        finally:
+            _set_urgent(True)
         return Watching()
 
     def drain(self) -> None:
@@ -82,7 +89,7 @@ class _Session:
 def serve(listener: socket.socket, lifeline: int | None = None) -> None:
     """Serve each daemon that connects, for ever or until the `lifeline` pipe is closed."""
     with suppress(PermissionError):
-        os.setpriority(os.PRIO_PROCESS, 0, _NICENESS)
+        os.setpriority(os.PRIO_PROCESS, 0, -20)  # For where real-time priority is not to be had.
     processes, sessions = Processes(), list[_Session]()
     always = [listener.fileno(), *([processes.connector.fileno()] if processes.connector else [])]
     while True:

@@ -16,7 +16,7 @@ from driftline.daemon.journal import log_commit
 from driftline.engine.causes import CycleCause
 from driftline.engine.live_status import LiveStatus
 from driftline.engine.tracker import Tracker
-from driftline.reconcile.expected import settle_exited
+from driftline.reconcile.expected import settle_ended
 from driftline.schemas.keys import KeyPath
 from driftline.schemas.times import seconds
 from driftline.system.durations import show_duration
@@ -122,7 +122,7 @@ class TreeFollower(Follower):
             self._live.attributes, self._live.attribution_off = off is None, off
 
     def _settle_acts(self) -> None:
-        for commit in filter(None, settle_exited(self.tracker)):
+        for commit in filter(None, settle_ended(self.tracker)):
             log_commit(self._view, commit, self._view.last_snapshot.error)
 
     def _report_watch(self) -> None:

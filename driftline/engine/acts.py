@@ -132,10 +132,11 @@ class Acts:
         """Whether an expected act is under way."""
         return bool(self.deploys or self._awaited)
 
-    def exited(self) -> list[Act]:
-        """The expected acts whose process has ended. A deploy among them has not said how it went, so it was killed."""
+    def over(self, now: int) -> list[Act]:
+        """The trusted acts that have ended or long paused, and the deploys that ended without a word: by a kill."""
         unsettled = dict.fromkeys((*self.deploys.values(), *self._awaited.values()))
-        return [act for act in unsettled if act.running and act.running.has_exited()]
+        paused = [act for act in unsettled if not act.is_deploy and now - act.last_at > _LONGEST_PAUSE]
+        return [act for act in unsettled if act in paused or (act.running and act.running.has_exited())]
 
     def end(self, act: Act, expected: bool) -> None:
         """Wait no longer for an act. What is still held of it is drift at the next cycle."""

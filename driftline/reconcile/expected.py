@@ -20,8 +20,8 @@ from driftline.schemas.plans import ActionOptions
 _ADOPTERS = {RecordKind.FILE_BASELINE: into_file_baseline, RecordKind.ITEM_BASELINE: into_item_baseline}
 
 
-def settle_exited(tracker: Tracker) -> Iterator[Commit | None]:
-    for act in tracker.acts.exited():
+def settle_ended(tracker: Tracker) -> Iterator[Commit | None]:
+    for act in tracker.acts.over(tracker.view.now()):
         yield settle(tracker, act, succeeded=not act.is_deploy)
 
 
