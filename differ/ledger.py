@@ -2,7 +2,6 @@
 
 from collections import ChainMap
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from hashlib import blake2b
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -14,6 +13,7 @@ from driftline.differ.coverage import Coverage
 from driftline.differ.episodes import Episodes
 from driftline.differ.holds import Credits, Held, mixes_with_drift, sums_up_edits
 from driftline.differ.pending import Differences, PendingChanges
+from driftline.differ.record_versions import next_version
 from driftline.differ.side_state import SideState
 from driftline.schemas.actors import Credit
 from driftline.schemas.history import (
@@ -21,7 +21,6 @@ from driftline.schemas.history import (
     Commit,
     Difference,
     Episode,
-    RecordVersion,
     Resolution,
     ResumeState,
     Snapshot,
@@ -115,7 +114,7 @@ class Ledger:
             self.version is None and () in observation.record.scopes and not snapshot.failed
         )
         if is_new_record:
-            self.version = _next_version(self.version, record)
+            self.version = next_version(self.version, record)
         return Commit(
             snapshot=self.last,
             record=record,
@@ -319,20 +318,3 @@ def _united(record: Items, actual: Items) -> int:
 
 def _growth(changes: dict[KeyPath, Change]) -> int:
     return sum(len(change.after) - len(change.before) for change in changes.values())
-
-
-def _fingerprint(resource: KeyPath, items: Items) -> int:
-    if not items:
-        return 0
-    # The separators are lone surrogates, which no name and no value holds.
-    lines = sorted(map("\ud802".join, zip(map("\ud801".join, items), items.values(), strict=True)))
-    text = "\ud803".join(("\ud801".join(resource), *lines))
-    return int.from_bytes(blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).digest())
-
-
-def _next_version(version: RecordVersion | None, changes: dict[KeyPath, Change]) -> RecordVersion:
-    """The next version. Its hash is the XOR of the resources' own, so an edit costs only what it touches."""
-    total = int(version.hash, 16) if version else 0
-    for resource, change in changes.items():
-        total ^= _fingerprint(resource, change.before) ^ _fingerprint(resource, change.after)
-    return RecordVersion(version.number + 1 if version else 1, f"{total:032x}")

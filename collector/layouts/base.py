@@ -5,7 +5,8 @@ import tomllib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cache
-from importlib.resources import files
+from importlib import import_module
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -58,4 +59,6 @@ class Layout(ABC):
 
 @cache
 def preset_data(package: str, name: str = "preset") -> dict[str, Any]:
-    return tomllib.loads(files(package).joinpath(f"{name}.toml").read_text(encoding="utf-8"))
+    return tomllib.loads(
+        Path(str(import_module(package).__file__)).with_name(f"{name}.toml").read_text(encoding="utf-8")
+    )

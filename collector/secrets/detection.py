@@ -16,8 +16,8 @@ _CHARACTER_RUN = re.compile(r"[a-z]+|[A-Z]+|[0-9]+")
 _SPOKEN_WORD = re.compile(r"(?=[A-Za-z][a-z]{0,2}[aeiouy]|[AEIOU])[A-Za-z][a-z]{2,}")
 _KUBERNETES_SECRET = re.compile(r"""^[ \t]*"?kind"?:[ \t]*["']?Secret["']?,?[ \t]*$""", re.MULTILINE)
 _SECRET_DATA = re.compile(r"""^[ \t]*"?(?:data|stringData)"?:[ \t]*""", re.MULTILINE)
-#: A value without one of these is a short, plain word, which nothing but its name can give away.
-_MORE_THAN_A_WORD = re.compile(r"[^\w\n.-]|[\w.-]{16}")
+#: Values that are short, plain words, which nothing but their names can give away.
+_PLAIN_WORDS = re.compile(r"(?:[\w.-]{0,15}+\n)*+[\w.-]{0,15}+")
 
 
 def secrets_in(text: str) -> list[Span]:
@@ -36,7 +36,7 @@ def looks_secret(value: str, name: str = "") -> bool:
 
 def may_look_secret(values: str) -> bool:
     """A quick test of values, one on each line, that is never wrong when it says no."""
-    return _MORE_THAN_A_WORD.search(values) is not None
+    return _PLAIN_WORDS.fullmatch(values) is None
 
 
 def holds_private_key(text: str) -> bool:
