@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from driftline.schemas.keys import LINK, METADATA, Key, KeyPath
 
-_ACCOUNTS = ("passwd", "shadow", "group", "gshadow")
+_ACCOUNTS = ("passwd", "shadow", "group", "gshadow", "subuid", "subgid")
 _KEY_FILE = re.compile(r".*\.(?:crt|cer|cert|pem|key|pub)|ssh_host_\w+_key|id_(?:rsa|dsa|ecdsa|ed25519)\w*")
 #: The words of a name that say which half of a pair it is.
 _ROLES = re.compile(r"\b(?:crt|cer|cert|certificate|pem|key|pub|public|private|privkey|chain|fullchain|bundle)\b")

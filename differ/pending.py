@@ -44,7 +44,7 @@ class PendingChanges:
         if not tokens:
             del self._tokens[resource]
         return {
-            attribute: replace(difference, kind="pending", severity="info", in_scope=not difference.immutable)
+            attribute: replace(difference, kind="pending", severity="info", in_scope=_can_apply(difference))
             if tokens.get(attribute) == difference.actual_token
             else difference
             for attribute, difference in found.items()
@@ -66,3 +66,9 @@ class PendingChanges:
     def take_unsaved(self) -> dict[Key, str | None]:
         unsaved, self._unsaved = self._unsaved, {}
         return unsaved
+
+
+def _can_apply(difference: Difference) -> bool:
+    """What the record no longer declares is in scope too, because a deploy removes it."""
+    is_stuck = difference.kind in ("manual_change", "missing_item") and difference.in_scope is False
+    return not (difference.immutable or is_stuck)

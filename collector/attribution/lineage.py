@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from itertools import groupby
 
 from driftline.collector.attribution.messages import Process
+from driftline.collector.attribution.procfs import SHELLS
 from driftline.schemas.actors import Actor
 from driftline.system.accounts import Accounts
 
@@ -25,12 +26,14 @@ def actor_of(lineage: Lineage, accounts: Accounts) -> Actor:
     )
 
 
-def command_of(lineage: Lineage) -> Lineage:
+def command_of(lineage: Lineage, trusted: Process | None) -> Lineage:
     """The lineage of the command that a writer is part of: its highest ancestor below a shell's prompt or a service."""
     top = 0
     while top + 1 < len(lineage) and not lineage[top + 1].is_launcher and not lineage[top + 1].has_exited:
         top += 1
-    while top > 0 and lineage[top].name in _WRAPPERS:
+    # A trusted run is an act of its own, so it need not be named after a shell that has run other things too.
+    passed_over = (*_WRAPPERS, *SHELLS) if trusted else _WRAPPERS
+    while top > 0 and lineage[top].name in passed_over and lineage[top] != trusted:
         top -= 1
     return lineage[top:]
 

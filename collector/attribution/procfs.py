@@ -11,7 +11,7 @@ from driftline.schemas.keys import printable
 from driftline.system.files import closing
 
 _NO_LOGIN = 0xFFFFFFFF
-_SHELLS = ("sh", "ash", "bash", "dash", "zsh", "ksh", "fish", "csh", "tcsh")
+SHELLS = ("sh", "ash", "bash", "dash", "zsh", "ksh", "fish", "csh", "tcsh")
 _LAUNCHERS = re.compile(
     r"systemd|init|sshd.*|dropbear|login|crond?|atd|tmux.*|screen|containerd-shim.*|conmon|runsv|supervisord"
 )
@@ -44,7 +44,7 @@ def image_of(pid: int) -> Image:
     name = os.fsdecode(_read(pid, "comm").rstrip(b"\n")) or os.path.basename(program)
     arguments = list(map(os.fsdecode, _read(pid, "cmdline").split(b"\0")[1:-1]))
     operands = [argument for argument in arguments if not argument.startswith("-")]
-    is_launcher = bool(_LAUNCHERS.fullmatch(name)) or (name in _SHELLS and not operands)
+    is_launcher = bool(_LAUNCHERS.fullmatch(name)) or (name in SHELLS and not operands)
     return Image(printable(name), printable(program), tuple(_protected(pid, program, name, operands)), is_launcher)
 
 

@@ -108,7 +108,8 @@ class Acts:
             if (deploy := self.deploys.get(process.pid)) and not process.has_exited:
                 deploy.changed_by = deploy.changed_by or actor_of(lineage[max(0, depth - 1) :], self._accounts)
                 return deploy
-        command, trusted = command_of(lineage), trusted_ancestor(lineage, self._trusted)
+        trusted = trusted_ancestor(lineage, self._trusted)
+        command = command_of(lineage, trusted)
         if (act := self._commands.get(name := (command[0].serial, trusted is not None))) is None:
             act = self._commands[name] = Act(changed_by=actor_of(command, self._accounts), last_at=self._now)
         if trusted and (act.running is None or act.running.has_exited()):

@@ -13,6 +13,7 @@ from driftline.schemas.values import is_sealed
 
 DIGEST_ONLY = "the record holds only a digest of it: restore it by hand, or adopt it"
 CANNOT_CREATE = "the record does not say enough to create it"
+NOT_WRITABLE = "a socket or a device is never written to: change it by hand"
 WRITABLE_TYPES = ("file", "directory", "link", "fifo")
 
 _CHECKSUM = re.compile("sha256:[0-9a-f]{64}")
@@ -48,6 +49,8 @@ class Obstacles:
         path, attribute = key
         recorded = self._sides.record.get(path, {})
         if attribute in METADATA:
+            if self._sides.actual.get(path, {}).get(TYPE) not in WRITABLE_TYPES:
+                return NOT_WRITABLE
             return DIGEST_ONLY if is_secret else None
         if attribute in ((), TYPE) and recorded.get(TYPE) not in (*WRITABLE_TYPES, DECLARED_ABSENT):
             return CANNOT_CREATE

@@ -198,8 +198,10 @@ def _create(folder: int, name: str, entry: Entry) -> None:
         os.mkdir(name, 0o700, dir_fd=folder)
     elif entry.type == "fifo":
         os.mkfifo(name, 0o600, dir_fd=folder)
-    else:
+    elif entry.type == "file":
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    else:
+        raise OSError(errno.ENOTSUP, f"a {entry.type} cannot be made again")
     with closing(os.open(name, flags, 0o600, dir_fd=folder)) as descriptor:
         if entry.type == "file":
             with open(descriptor, "wb", closefd=False) as file:

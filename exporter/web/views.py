@@ -96,7 +96,7 @@ def commands_for(target: str, layout: LayoutTraits, finding: Finding, options: l
         commands.append(command("Put the record's value back", "apply", *force))
     elif finding.kind == "out_of_record" and not finding.immutable:
         commands.append(command("Delete it", "apply", "--prune", *force))
-    if layout.is_tree and finding.kind != "pending":
+    if layout.is_tree and finding.kind != "pending" and not (finding.sensitive and finding.in_scope):
         commands.append(command("Accept it into the record", "adopt"))
     if finding.kind != "pending":
         commands.append(command("Silence it for a week", "ack", "--for", "7d", "--reason", "WHY"))

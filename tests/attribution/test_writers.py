@@ -174,3 +174,17 @@ def test_useradd_is_one_change_set_and_one_command_adopts_it(watch, workdir):
     run("scan")
     (useradd,) = (each for each in change_sets() if each["changed_by"]["program"] == path_of("useradd"))
     assert (run("adopt", "--change-set", useradd["id"]).code, set(ask("status").findings)) == (0, {KEY})
+
+
+def test_after_lost_events_no_one_is_credited_by_halves(watch):
+    daemon = attributing(watch)
+    (helper,) = children_of(daemon)
+    for pid in (daemon.process.pid, helper):
+        os.kill(pid, signal.SIGSTOP)
+    logged_in(*EDIT)
+    for number in range(int(Path("/proc/sys/fs/fanotify/max_queued_events").read_text()) + 1):
+        os.close(os.open(f"flood{number}", os.O_CREAT))
+    logged_in("sh", "-c", "echo 'UseDNS yes' >> etc/ssh/sshd_config")
+    for pid in (helper, daemon.process.pid):
+        os.kill(pid, signal.SIGCONT)
+    assert [f["changed_by"] for f in daemon.expect({KEY, "ssh/sshd_config:UseDNS"}).values()] == [None, None]

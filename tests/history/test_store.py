@@ -12,7 +12,7 @@ from tests.support.commands import REFERENCE, TREES, ask, run, spawn, sql
 from tests.support.files import stored_bytes, write
 
 DATABASE = Path(".driftline/driftline.duckdb")
-VIEWS = "snapshots changes current_state drift_episodes open_drift pending_changes drift_daily record_versions blind_spots audit_events"
+VIEWS = "snapshots changes current_state drift_episodes open_drift pending_changes drift_daily record_versions blind_spots audit_events change_sets"
 
 
 @pytest.fixture(autouse=True)

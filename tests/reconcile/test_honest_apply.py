@@ -3,7 +3,9 @@
 import errno
 import json
 import os
+import stat
 import subprocess
+from hashlib import sha256
 from pathlib import Path
 
 import pytest
@@ -138,3 +140,20 @@ def test_small_files_that_are_held_for_an_apply_cost_no_memory_mappings():
     before = mappings()
     held = [Tree("actual").read((str(number),)) for number in range(500)]
     assert ({entry.data for entry in held}, mappings() - before < 50) == ({b"x"}, True)
+
+
+def test_a_socket_is_not_replaced_to_restore_its_mode():
+    write({"etc/a": "1"})
+    os.mknod("etc/service.sock", stat.S_IFSOCK | 0o600)
+    run("baseline", "etc")
+    os.chmod("etc/service.sock", 0o666)
+    assert ask("check").findings["service.sock:@mode"]["in_scope"] is False
+    assert (run("apply", "--yes").code, Path("etc/service.sock").is_socket()) == (1, True)
+
+
+def test_a_pending_checksum_is_not_offered_to_apply():
+    write({"etc/a": "1", "files.yaml": f"a: {{sha256: {sha256(b'1').hexdigest()}}}"})
+    run("scan", "--record", "files.yaml", "--actual", "etc")
+    write({"files.yaml": f"a: {{sha256: {sha256(b'2').hexdigest()}}}"})
+    finding = ask("scan").findings["a:@content"]
+    assert (finding["kind"], finding["action"], run("apply", "--yes").code) == ("pending", "deploy by hand", 1)

@@ -6,7 +6,7 @@ from functools import cached_property
 from driftline.collector.formats.registry import record_format
 from driftline.collector.records.declarations import declared_path, load_declarations
 from driftline.differ.compare.files import DECLARED_ABSENT
-from driftline.engine.obstacles import CANNOT_CREATE, DIGEST_ONLY, WRITABLE_TYPES
+from driftline.engine.obstacles import CANNOT_CREATE, DIGEST_ONLY, NOT_WRITABLE, WRITABLE_TYPES
 from driftline.reconcile.apply.metadata import raises_privilege, with_attribute
 from driftline.reconcile.apply.planner import Planner
 from driftline.reconcile.editor import Editor, fields_of
@@ -62,6 +62,8 @@ class FilesPlanner(Planner):
             raise SkipFinding("chattr has locked it, which this apply is not meant to undo (--force overrides)")
         if before is None or any(episode.key.attribute in ((), TYPE) for episode in episodes):
             return Step(path, before, self._new(path, record), episodes)
+        if before.type not in WRITABLE_TYPES:
+            raise SkipFinding(NOT_WRITABLE)
         after, closed = before, list[Episode]()
         if of_content := [episode for episode in episodes if episode.key.attribute not in METADATA]:
             with self.leaving_on_failure(of_content):
