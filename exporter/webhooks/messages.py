@@ -23,16 +23,18 @@ def message_id(store_id: str, events: Sequence[Outgoing]) -> str:
     return f"{store_id}-{events[0].id}-{events[-1].id}"
 
 
-def _summary(events: Sequence[Outgoing]) -> str:
-    """The largest acts whose actor is known, and then the number of the other events."""
+def _acts(events: Sequence[Outgoing]) -> str:
+    """The largest acts whose actor is known, in words."""
     keys: dict[tuple[int | None, Actor, str], set[str]] = {}
     for event in events:
         if event.act:
             keys.setdefault((event.change_set, event.act, event.target), set()).update(event.keys)
-    named = sorted(keys, key=lambda act: -len(keys[act]))[:_MOST_ACTS]
-    others = Counter(event.event for event in events if (event.change_set, event.act, event.target) not in named)
-    acts = [act_in_words(actor, len(keys[number, actor, target]), target) for number, actor, target in named]
-    return ", ".join((*acts, *(f"{count} {name}" for name, count in others.items())))
+    largest = sorted(keys.items(), key=lambda act: -len(act[1]))[:_MOST_ACTS]
+    return ", ".join(act_in_words(actor, len(changed), target) for (_, actor, target), changed in largest)
+
+
+def _counts(events: Sequence[Outgoing]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in Counter(event.event for event in events).items())
 
 
 def as_json(store_id: str, events: Sequence[Outgoing]) -> bytes:
@@ -51,13 +53,19 @@ def as_json(store_id: str, events: Sequence[Outgoing]) -> bytes:
             "changed_by": msgspec.to_builtins(event.changed_by),
         }
 
-    head = {"id": message_id(store_id, events), "host": socket.gethostname(), "summary": _summary(events)}
+    head = {
+        "id": message_id(store_id, events),
+        "host": socket.gethostname(),
+        "summary": _acts(events) or _counts(events),
+    }
     return json.dumps(head | {"events": list(map(entry, events))}).encode()
 
 
 def as_slack(store_id: str, events: Sequence[Outgoing]) -> bytes:
     """A Slack message. Names go in a plain-text block, where they can be neither markup, link nor mention."""
-    title = _escaped(f"Driftline on {socket.gethostname()}: {_summary(events)}")
+    title = _escaped(
+        ". ".join(filter(None, (_acts(events), f"Driftline on {socket.gethostname()}: {_counts(events)}")))
+    )
     by_severity = sorted(events, key=lambda event: -SEVERITIES.index(event.severity))
     lines = [_slack_line(event) for event in by_severity[:_SLACK_LINES]]
     if len(events) > _SLACK_LINES:
