@@ -66,8 +66,6 @@ def _action(difference: Difference) -> str:
         return "adopt, or undo by hand"
     if difference.kind == "pending" and difference.in_scope is False:
         return "deploy by hand"
-    if difference.kind == "manual_change" and difference.sensitive and difference.in_scope:
-        return "apply"  # The record has the secret, so people wrote it, and `adopt` writes no secret into such a one.
     return ACTIONS[difference.kind]
 
 

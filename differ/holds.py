@@ -38,4 +38,5 @@ def mixes_with_drift(attribute: KeyPath, difference: Difference, known: Iterable
         sums_up_edits(attribute) or sums_up_edits(episode.key.attribute)
         for episode in known
         if episode.is_drift and episode.difference.severity != "info" and episode.key.attribute not in METADATA
+        if episode.key.attribute or episode.difference.actual is not None  # Nothing is left of a deleted file.
     )

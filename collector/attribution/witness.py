@@ -17,6 +17,8 @@ _RECONNECT_EVERY = 2.0
 _MARKING_PATIENCE = 0.5
 #: No change waits longer than this to be read, in nanoseconds.
 _LONGEST_SETTLING = 2_500_000_000
+#: A write that no read has asked about for this long has changed nothing that is read.
+_KEPT_UNREAD = 60_000_000_000
 _MOST_PATHS = 200_000
 
 #: Connects to the helper. Raises DriftlineError with the reason why there is none.
@@ -55,10 +57,10 @@ class Witness:
             if self.failure or self._asked != self._answered or is_behind:
                 self._in_step_since = time.monotonic_ns()
                 return
-            settled = time.monotonic_ns() - _LONGEST_SETTLING
-            self._is_complete = self._is_complete or is_idle or self._in_step_since < settled
+            now = time.monotonic_ns()
+            self._is_complete = self._is_complete or is_idle or self._in_step_since < now - _LONGEST_SETTLING
             if is_idle:
-                self._forget(list(self._writes), settled)  # Those have changed nothing that is read.
+                self._forget(list(self._writes), now - _KEPT_UNREAD)
 
     def _open(self) -> None:
         try:

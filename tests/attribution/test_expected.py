@@ -173,3 +173,11 @@ def test_a_real_ansible_run_under_deploy_leaves_only_the_planted_file(baseline, 
         assert (deploy.returncode, daemon.expect({"planted"})["planted"]["changed_by"]["program"][-3:]) == (0, "/cp")
         daemon.wait(lambda: receiver.events)
     assert (receiver.events, set(ask("check").findings)) == ([("drift.detected", "planted")], {"planted"})
+
+
+def test_a_file_that_was_missing_and_that_a_deploy_makes_anew_is_the_deploys(baseline, watch):
+    daemon = attributing(watch)
+    logged_in("rm", "etc/motd")
+    daemon.expect({"motd"})
+    logged_in(*DEPLOY, "sh", "-c", "echo new > etc/motd")
+    assert (ask("status").findings, run("check").code) == ({}, 0)

@@ -131,7 +131,8 @@ def test_detection_goes_on_without_the_helper_and_attribution_comes_back(watch, 
     if how == signal.SIGSTOP:
         daemon.wait(lambda: daemon.metric("attribution_up") == 0)
         os.kill(helper, signal.SIGCONT)
-    daemon.wait(lambda: "attribution is on" in daemon.log.partition("attribution is off")[2])
+    why = "does not answer" if how == signal.SIGSTOP else "has stopped"
+    daemon.wait(lambda: "attribution is on" in daemon.log.partition(f"attribution is off: the helper {why}")[2])
     logged_in("chmod", "755", "etc/motd")
     assert daemon.expect({KEY, "motd:@mode"})["motd:@mode"]["changed_by"]["login"] == LOGIN
 
