@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench torture debian demo test test-spark lint format wheel
+.PHONY: bench torture deb debian live demo test test-spark lint format wheel
 
 demo: .venv/.run
 	$(BIN)/driftline demo
@@ -15,6 +15,12 @@ test-spark: .venv/.test
 
 debian: .venv/.test
 	$(BIN)/pytest -m debian -rP $(ARGS)
+
+live: .venv/.test
+	$(BIN)/pytest -m live -rP $(ARGS)
+
+deb: | $(BIN)/python
+	$(BIN)/python packaging/build_deb.py dist
 
 torture: .venv/.test
 	TORTURE=1 $(BIN)/pytest tests/faults --durations=10 -rP $(ARGS)

@@ -54,3 +54,12 @@ def signatures_in(root: int, path: KeyPath) -> tuple[dict[str, int], set[str]]:
     finally:
         os.close(descriptor)
     return found, folders
+
+
+def signature_at(path: str) -> int | None:
+    """A number that changes when a file does, or the list of a folder. None if nothing is there."""
+    try:
+        info = os.lstat(path)
+    except OSError:
+        return None
+    return hash((info.st_ino, info.st_size, info.st_ctime_ns))

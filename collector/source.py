@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from driftline.collector.attribution.lineage import Lineage
+from driftline.collector.attribution.messages import Watch, Write
+from driftline.collector.attribution.witness import Witness
 from driftline.collector.defaults import load_defaults
 from driftline.collector.feeds.transport import Fetched
 from driftline.collector.inputs import Input, settled_change
@@ -120,6 +123,22 @@ class Source(ABC):
 
     def change_time(self, key: Key) -> int | None:
         """The source's own time for the last change of a key, if it has one."""
+        return None
+
+    def witnessed(self) -> Watch | None:
+        """The tree in which the attribution helper can hear who changes the actual state."""
+        return None
+
+    def writes_behind(self, key: Key, witness: Witness) -> list[Write]:
+        """The writes since the last read that may have changed a key."""
+        return witness.writes_to(self.setup.layout.place(key))
+
+    def maker_of(self, key: Key) -> Lineage | None:
+        """The process that has made a key what it is, if the source can see that for itself."""
+        return None
+
+    def overrides(self, resource: KeyPath) -> str | None:
+        """In words, which settings of other files a drop-in overrides."""
         return None
 
     def document(self, resource: KeyPath, content: str) -> Document | None:

@@ -15,7 +15,7 @@ _MAX_FILES_PARSED = 200
 
 
 def unmatched_patterns(setup: Setup, sides: Sides, skipped: list[KeyPath]) -> Iterator[str]:
-    if skipped and not any(sides.actual):
+    if skipped and not any(sides.actual) and not setup.rules.only_places():
         yield "all that is there is ignored, so nothing of it is compared"
     for what, pattern in setup.rules.own_patterns():
         if not matches_anything(setup, pattern, sides, skipped):

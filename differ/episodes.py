@@ -61,6 +61,13 @@ class Episodes:
         )
         return self.keep(episode)
 
+    def split_off(self, whole: Episode, key: Key, difference: Difference) -> Episode:
+        """Open an episode for a part of another. It is no new detection, so it has no delay."""
+        self._last_id += 1
+        return self.keep(
+            replace(whole, id=self._last_id, key=key, difference=difference, born_after=None, delay_basis=None)
+        )
+
     def update(self, episode: Episode, difference: Difference) -> Episode:
         if difference.actual_token != episode.difference.actual_token:
             episode = episode.acknowledged(None, None, None)

@@ -23,6 +23,8 @@ def events_of(style: Style, before: Snapshot, commit: Commit) -> Iterator[AuditE
         yield AuditEvent(now, "target.recovered", None, [], None, "critical")
     for episode in commit.episodes:
         found, names = episode.difference, []
+        if episode.id in commit.handed_over:
+            continue
         if episode.resolution is not None:
             names = ["drift.corrected" if episode.corrected else "drift.closed"]
         elif episode.is_drift and episode.detected_at == now:

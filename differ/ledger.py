@@ -11,6 +11,7 @@ from driftline.differ.compare.classifier import Classifier, SideView
 from driftline.differ.compare.files import no_longer_parses
 from driftline.differ.coverage import Coverage
 from driftline.differ.episodes import Episodes
+from driftline.differ.handover import hand_over
 from driftline.differ.holds import Credits, Held, mixes_with_drift, sums_up_edits
 from driftline.differ.pending import Differences, PendingChanges
 from driftline.differ.record_versions import next_version
@@ -100,7 +101,9 @@ class Ledger:
         due = set(filter(self._may_differ, due))
         if any(map(has_companions, due)):  # Whether one of them can be restored depends on the others.
             due.update(filter(has_companions, self.episodes.open))
-        episodes = [episode for resource in sorted(due) for episode in self._reconcile(resource, step)]
+        handed_over = list(self._hand_over(step)) if options.revised else []
+        reconciled = [episode for resource in sorted(due) for episode in self._reconcile(resource, step)]
+        episodes = list({episode.id: episode for episode in (*handed_over, *reconciled)}.values())
 
         self.coverage.note(observation.actual.scopes, min(observation.looked_at, now))
         if snapshot.complete_from is not None:
@@ -122,6 +125,7 @@ class Ledger:
             version=self.version if is_new_record else None,
             episodes=episodes,
             edited=step.edited,
+            handed_over={episode.id for episode in handed_over if episode.closed_at},
             blindness=blindness,
             applied=self.pending.take_unsaved(),
         )
@@ -143,6 +147,17 @@ class Ledger:
             return True
         record, actual = self.record.resources.get(resource), self.actual.resources.get(resource)
         return record is not actual and record != actual
+
+    def _hand_over(self, step: _Step) -> Iterator[Episode]:
+        classifier = step.options.classifier
+        for whole in [episode for episode in self.episodes.all() if episode.key.attribute == CONTENT]:
+            resource = whole.key.resource
+            if step.old_record is None or self.coverage.hides(whole.key):
+                continue
+            earlier = step.actual[resource].before if resource in step.actual else self.sides.actual.get(resource, {})
+            differences = classifier.differences(resource, _without_empty(step.old_record, resource), earlier)
+            if classifier.rules.was_text(resource):
+                yield from hand_over(whole, differences, self.episodes, self.pending, step.now)
 
     def _reconcile(self, resource: KeyPath, step: _Step) -> Iterator[Episode]:
         classifier = step.options.classifier

@@ -20,5 +20,11 @@ class Lookups(Protocol):
     def document(self, resource: KeyPath, content: str) -> Document | None:
         """What is kept of a file's text, by its path and its @content."""
 
+    def whole_document(self, resource: KeyPath, content: str) -> Document | None:
+        """The same for a file that is new or gone. Of a flood of such files only the first are looked into."""
+
+    def overrides(self, resource: KeyPath) -> str | None:
+        """In words, which settings of other files a drop-in overrides."""
+
     def change_time(self, key: Key) -> int | None:
         """The source's own time for the last change of a key, if it has one."""

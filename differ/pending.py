@@ -32,6 +32,12 @@ class PendingChanges:
             token = old.record_token if old and not was_in_order else new.actual_token
             self._tokens.setdefault(resource, {})[attribute] = self._unsaved[Key(resource, attribute)] = token
 
+    def note_unapplied(self, resource: KeyPath, found: Differences) -> None:
+        """Note that the actual values of these differences are what was last applied."""
+        for attribute, difference in found.items():
+            token = self._unsaved[Key(resource, attribute)] = difference.actual_token
+            self._tokens.setdefault(resource, {})[attribute] = token
+
     def mark_pending(self, resource: KeyPath, found: Differences, hidden: Callable[[Key], bool]) -> Differences:
         """Mark as pending what still equals the last applied value, and forget what has reached the record."""
         tokens = self._tokens.get(resource)

@@ -20,6 +20,8 @@ from driftline.schemas.times import seconds
 from driftline.system.decoding import parse_file
 
 DEFAULT_CONFIG = "driftline.toml"
+#: Where the systemd unit has its config and its state.
+SYSTEM_CONFIG, SYSTEM_STATE_DIR = "/etc/driftline/driftline.toml", "/var/lib/driftline"
 
 _TARGET_NAME = re.compile(r"\w[\w.@-]{0,99}")
 _DURATIONS = (
@@ -35,6 +37,8 @@ _DURATIONS = (
     "batch",
 )
 _PATHS = ("actual", "record", "defaults", "state_dir", "publish_to", "token_file", "attribution_socket", "to")
+#: A target may have one key of each of these. The record of a fact is its baseline.
+_EXCLUSIVE = (("actual", "command", "facts"), ("record", "record_command", "facts"), ("facts", "key"))
 _TYPE_WORDS = {
     "`str`": "text in quotes",
     "`array`": "a list",
@@ -172,16 +176,22 @@ def _check_webhook(webhook: Webhook, name: str) -> None:
 
 
 def _check_source(target: Target, name: str) -> None:
-    if target.actual is not None and target.command:
-        raise ParseError(f"[target.{name}] has both `actual` and `command`: keep one")
-    if target.actual is None and not target.key and (target.layout is None or TRAITS[target.layout].is_tree):
+    for keys in _EXCLUSIVE:
+        if len(given := [key for key in keys if getattr(target, key)]) > 1:
+            raise ParseError(f"[target.{name}] has both `{given[0]}` and `{given[1]}`: keep one")
+    layout = stated_layout(target)
+    if target.facts and layout != TRAITS["facts"]:
+        raise ParseError(f"[target.{name}] has both `facts` and `layout`: keep one")
+    if target.checkout and target.record is None:
+        raise ParseError(f"[target.{name}] needs `record`, the folder of its checkout")
+    if target.actual is None and (layout is None or layout.is_tree):
         needed = (
             "`layout`, to say what its command prints"
             if target.command
-            else "`actual`, `command` or, to be fed by `driftline ingest`, a `layout`"
+            else "`actual`, `command`, `facts` or, to be fed by `driftline ingest`, a `layout`"
         )
         raise ParseError(f"[target.{name}] needs {needed}")
-    if target.may_correct and (target.key or (target.layout and not TRAITS[target.layout].is_tree)):
+    if target.may_correct and layout and not layout.is_tree:
         raise ParseError(f"[target.{name}] cannot be corrected: only the attributes and files layouts are written to")
 
 

@@ -4,8 +4,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from driftline.schemas.keys import printable
+from driftline.schemas.results import Finding
 from driftline.system.durations import show_duration
-from driftline.system.excerpts import near_difference
+from driftline.system.excerpts import changed_lines, near_difference
 
 _LONGEST_IN_A_ROW = 60
 
@@ -23,8 +24,9 @@ def brief(value: str | None) -> str:
     return f"{value[:limit]}…" if len(value) > limit else value or '""'
 
 
-def brief_change(record: str | None, actual: str | None) -> str:
-    return " → ".join(map(brief, near_difference(record, actual, _LONGEST_IN_A_ROW)))
+def brief_change(finding: Finding) -> str:
+    sides = changed_lines(finding.attribute, finding.record, finding.actual, finding.diff)
+    return " → ".join(map(brief, near_difference(*sides, _LONGEST_IN_A_ROW)))
 
 
 def _visible(value: object) -> object:

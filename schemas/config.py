@@ -16,9 +16,15 @@ Compare = Literal["default", "exact", "number", "boolean", "caseless", "set", "q
 FormatName = Literal[
     "json", "yaml", "toml", "ini", "systemd", "env", "properties", "sysctl", "keywords",
     "xml", "passwd", "group", "text", "ssh", "redis", "chrony", "logindefs", "mysql", "gitconfig", "assignments",
+    "sudoers", "pam", "limits", "access", "subuid", "authorized_keys", "pg_hba", "krb5", "nginx", "apache", "haproxy",
+    "http_response", "squid", "xinetd", "named", "nftables", "iptables", "crontab", "user_crontab", "anacrontab",
+    "fstab", "crypttab", "hosts", "resolv", "nsswitch", "services", "table", "aliases", "exports", "inittab",
+    "modprobe", "interfaces", "ntp", "logrotate", "syslog", "apt_sources", "deb822", "apt", "single_value",
+    "directives", "shadow", "gshadow", "ifcfg", "pem",
 ]  # fmt: skip
 
-LayoutName = Literal["attributes", "files", "terraform", "kubernetes", "ansible", "rows"]
+LayoutName = Literal["attributes", "files", "terraform", "kubernetes", "ansible", "rows", "facts"]
+FactName = Literal["packages", "units", "sysctl", "ports", "firewall"]
 PresetName = Literal["linux"]
 Policy = Literal["detect-only", "correct"]
 EventName = Literal[
@@ -39,12 +45,18 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
     list_key: str | tuple[str, ...] | None = None
     #: For a list with a `list_key`: whether its order counts all the same.
     ordered: bool | None = None
-    sensitive: bool | None = None
+    #: "secrets" is for a closed file, of which only what is secret in it is then hidden.
+    sensitive: bool | Literal["secrets"] | None = None
     format: FormatName | None = None
     #: Regular expressions for the lines of a file that are not compared.
     ignore_lines: tuple[str, ...] | None = None
     immutable: bool | None = None
     policy: Policy | None = None
+
+    @property
+    def is_sensitive(self) -> bool | None:
+        """None leaves it to the detection of secrets."""
+        return None if self.sensitive == "secrets" else self.sensitive
 
 
 class Rule(Settings, frozen=True, kw_only=True):
@@ -90,6 +102,18 @@ def in_order(hooks: Sequence[Hook]) -> list[Hook]:
         raise ParseError(f"triggers wait for each other in a cycle: {' -> '.join(error.args[1])}") from None
 
 
+class Escalation(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A change that is critical for what happened, whichever file it happened to."""
+
+    match: str | tuple[str, ...]
+    #: An expression that finds something in the actual value which it does not find in the record's.
+    gains: str
+    #: What happened, in words.
+    note: str
+    #: The types of entry that it is about.
+    types: tuple[str, ...] = ("file",)
+
+
 class Preset(Struct, frozen=True):
     """Knowledge of one kind of system. It goes before a target's own patterns and rules."""
 
@@ -97,16 +121,18 @@ class Preset(Struct, frozen=True):
     rule: tuple[Rule, ...] = ()
     #: In the format of a defaults file.
     defaults: str = ""
+    critical: tuple[Escalation, ...] = ()
 
 
 class Target(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """One thing watched. Without a `record`, its record is its baseline, or comes with its input.
 
-    With neither `actual` nor `command`, it is fed by `driftline ingest`.
+    With none of `actual`, `command` and `facts`, it is fed by `driftline ingest`.
     """
 
     actual: str | None = None
     command: tuple[str, ...] = ()
+    facts: FactName | None = None
     #: Where the command and the triggers run.
     cwd: str | None = None
     every: str = "5m"
@@ -118,6 +144,10 @@ class Target(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     key: str | tuple[str, ...] = ()
     handlers: tuple[str, ...] = ()
     record: str | None = None
+    #: Whether the record is a git checkout, of which only the tracked paths count.
+    checkout: bool = False
+    #: Prints the record, in place of a file.
+    record_command: tuple[str, ...] = ()
     defaults: str | None = None
     layout: LayoutName | None = None
     preset: PresetName | None = None
@@ -143,7 +173,20 @@ class Target(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
 
     @property
     def runs_commands(self) -> bool:
-        return bool(self.command or self.trigger)
+        return bool(self.command or self.record_command or self.trigger)
+
+    @property
+    def is_polled(self) -> bool:
+        """Whether its actual state is asked for on a timer."""
+        return bool(self.command or self.facts)
+
+    @property
+    def is_fed(self) -> bool:
+        return self.actual is None and not self.is_polled
+
+    @property
+    def names_record(self) -> bool:
+        return self.record is not None or bool(self.record_command)
 
 
 class Export(Struct, frozen=True, forbid_unknown_fields=True):

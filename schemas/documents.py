@@ -14,6 +14,8 @@ class Meaning(Struct, frozen=True):
     sequence: tuple[tuple[str, str | None], ...] = ()
     #: All else that counts, by what it is called and the field that it is about, if any.
     context: dict[tuple[str, KeyPath], str] = field(default_factory=dict)
+    #: False where the program is not known well enough to call any difference harmless.
+    is_strict: bool = True
 
 
 class Document(Struct, frozen=True, kw_only=True, omit_defaults=True):

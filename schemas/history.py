@@ -163,6 +163,8 @@ class Commit(Struct, frozen=True, kw_only=True):
     episodes: Sequence[Episode] = ()
     #: The ids of those among them that were open already, and got another actual value.
     edited: Collection[int] = ()
+    #: The ids of those that closed only because the fields of their file go on in their place.
+    handed_over: Collection[int] = ()
     blindness: Sequence[Blindness] = ()
     change_sets: Sequence[ChangeSetPart] = ()
     #: The token of what was last applied, for keys whose record has moved on. None once it is applied.

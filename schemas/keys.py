@@ -20,6 +20,8 @@ ACL, CAPABILITIES, XATTRS, FLAGS = EXTENDED = (("@acl",), ("@capabilities",), ("
 #: The attributes of a file that are neither its type nor its content.
 METADATA = (MODE, OWNER, GROUP, LINK, *EXTENDED)
 FILE_ATTRIBUTES = (TYPE, *METADATA, CONTENT)
+#: Put before a declared field, it names the item that says which other file gives the field its value.
+WINNER = ("@winner",)
 
 
 class Key(NamedTuple):

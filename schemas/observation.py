@@ -73,6 +73,8 @@ class RecordKind(Enum):
     ITEM_BASELINE = auto()
     #: A directory that holds each file as it should be.
     GOLDEN = auto()
+    #: A golden directory of which only what git tracks counts.
+    CHECKOUT = auto()
     #: A list of only the paths that matter.
     DECLARATIONS = auto()
     #: Attributes in .infra, YAML, JSON or TOML.

@@ -4,7 +4,7 @@ A pattern also covers what lies below a key that it matches, unless it ends in a
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import Key, KeyPath, Style, Token, bare_name, position, tokenize
@@ -42,6 +42,8 @@ class Pattern:
         #: Whether it covers the whole subtree of a folder that it matches.
         self.covers_subtree = not _ends_in_star(tokens)
         colon = next((index for index, token in enumerate(tokens) if token.separator == ":"), None)
+        #: An expression for each segment of the path that it names. None stands for `**`.
+        self._segments = [_segment(token) for token in tokens[:colon]]
         self._resource = None if colon is None else _translate(style, tokens[:colon])
 
     def matches_subject(self, text: str) -> bool:
@@ -51,6 +53,21 @@ class Pattern:
 
     def matches(self, key: Key) -> bool:
         return self.matches_subject(subject(key))
+
+    @property
+    def path_expressions(self) -> list[str] | None:
+        """An expression for each segment of the paths that it names; None if those may lie at any depth."""
+        bounded = [each for each in self._segments if each is not None]
+        return bounded if len(bounded) == len(self._segments) else None
+
+    def may_reach(self, place: KeyPath) -> bool:
+        """Whether it may match a place, or something above or below it."""
+        for name, expression in zip(place, self._segments, strict=False):
+            if expression is None:
+                return True
+            if not re.fullmatch(expression, bare_name(name), re.DOTALL):
+                return False
+        return True
 
     def may_match_fields_of(self, resource: KeyPath) -> bool:
         return "**." in self.text if self._resource is None else self.names_fields_of(resource)
@@ -98,7 +115,18 @@ def _translate(style: Style, tokens: list[Token]) -> str:
     return "".join(parts) + (f"(?:{_FIELD}.*)?" if dotted else f"(?:[{_COLON}{_FIELD}].*)?")
 
 
+def _segment(token: Token) -> str | None:
+    if not token.bare:
+        return re.escape(bare_name(token.text))
+    return None if "**" in token.text else _glob(token.text)
+
+
 def _glob(text: str) -> str:
     # In a file pattern, the dot of `**.name` may begin an extension or a field.
     wildcards = {"*": _INSIDE_SEGMENT, "**": ".*", "**.": f".*[.{_COLON}{_FIELD}]"}
     return "".join(wildcards.get(part) or re.escape(part) for part in re.split(r"(\*\*\.?|\*)", text))
+
+
+def places_below(places: Sequence[Sequence[str]], name: str) -> list[Sequence[str]]:
+    """What is left of some `path_expressions` below an entry of a folder. An empty one stands for all that is there."""
+    return [place[1:] for place in places if not place or re.fullmatch(place[0], name, re.DOTALL)]

@@ -1,10 +1,11 @@
 """A target's ignore patterns and rules, compiled."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from driftline.schemas.config import Preset, Rule, Settings, Target
-from driftline.schemas.keys import Key, KeyPath, Style, within
+from driftline.schemas.config import Escalation, Preset, Rule, Settings, Target, listed
+from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, Key, KeyPath, Style
 from driftline.schemas.patterns import Pattern, any_of, subject
 
 _SILENT = Settings()
@@ -43,11 +44,35 @@ class Rules:
         self._any_rule = any_of(match.pattern for match in self._matches)
         self.has_ignores = bool(self._ignores)
         self.decides_secrets = any(match.rule.sensitive is not None for match in self._matches)
+        self._escalations = [
+            (any_of(Pattern(style, text) for text in listed(each.match)), each)
+            for preset in presets.values()
+            for each in preset.critical
+        ]
+        #: Where the tree is, which may say what its files are.
+        self.root = target.actual or ""
+        self._was_text: dict[KeyPath, bool] = {}
+
+    def note_format(self, resource: KeyPath, was_text: bool) -> None:
+        """Learn whether a file's format is one that an earlier release compared whole."""
+        self._was_text[resource] = was_text and self._was_text.get(resource, True)
+
+    def was_text(self, resource: KeyPath) -> bool:
+        return self._was_text.get(resource, False)
+
+    def aliases(self, key: Key) -> list[Key]:
+        """A key, and the `@content` that stood for it while its file was compared whole."""
+        if self.was_text(key.resource) and key.attribute not in ((), *FILE_ATTRIBUTES):
+            return [key, Key(key.resource, CONTENT)]
+        return [key]
+
+    def _subjects(self, key: Key, any_pattern: re.Pattern[str]) -> list[str]:
+        return [text for text in map(subject, self.aliases(key)) if any_pattern.fullmatch(text)]
 
     def last_ignore(self, key: Key) -> Ignore | None:
-        if not self._ignores or not self._any_ignore.fullmatch(text := subject(key)):
+        if not self._ignores or not (texts := self._subjects(key, self._any_ignore)):
             return None
-        return next(ignore for ignore in reversed(self._ignores) if ignore.pattern.matches_subject(text))
+        return next(ignore for ignore in reversed(self._ignores) if any(map(ignore.pattern.matches_subject, texts)))
 
     def ignores(self, key: Key) -> bool:
         ignore = self.last_ignore(key)
@@ -59,13 +84,20 @@ class Rules:
         if ignore is None or ignore.negated or (is_folder and not ignore.pattern.covers_subtree):
             return False
         later = self._ignores[self._ignores.index(ignore) + 1 :]
-        stems = (entry.pattern.stem for entry in later if entry.negated)
-        return not any(within(place, stem) or within(stem, place) for stem in stems)
+        return not any(entry.pattern.may_reach(place) for entry in later if entry.negated)
+
+    def only_places(self) -> list[list[str]] | None:
+        """If `**` ignores all but a few places: for each of those, an expression for each segment of its path."""
+        everything = [at for at, entry in enumerate(self._ignores) if entry.pattern.text == "**" and not entry.negated]
+        if not everything:
+            return None
+        places = [entry.pattern.path_expressions for entry in self._ignores[everything[-1] :] if entry.negated]
+        return None if None in places else [place for place in places if place]
 
     def matching(self, key: Key) -> list[Match]:
-        if not self._matches or not self._any_rule.fullmatch(text := subject(key)):
+        if not self._matches or not (texts := self._subjects(key, self._any_rule)):
             return []
-        return [match for match in self._matches if match.pattern.matches_subject(text)]
+        return [match for match in self._matches if any(map(match.pattern.matches_subject, texts))]
 
     def settings(self, key: Key) -> Settings:
         chosen = {
@@ -76,11 +108,27 @@ class Rules:
         }
         return Settings(**chosen) if chosen else _SILENT
 
+    def escalations(self, key: Key) -> list[Escalation]:
+        return [each for expression, each in self._escalations if expression.fullmatch(subject(key))]
+
+    @property
+    def has_escalations(self) -> bool:
+        return bool(self._escalations)
+
+    def has_own_severity(self, key: Key) -> bool:
+        """Whether the user has given a key its severity, which then holds whatever happens to it."""
+        return any(match.origin == "config" and match.rule.severity for match in self.matching(key))
+
     def hides_fields_of(self, resource: KeyPath) -> bool:
         """Whether a rule may make a field of a file sensitive."""
-        return any(match.rule.sensitive and match.pattern.may_match_fields_of(resource) for match in self._matches)
+        return any(match.rule.is_sensitive and match.pattern.may_match_fields_of(resource) for match in self._matches)
 
     def own_patterns(self) -> Iterator[tuple[str, Pattern]]:
-        """The patterns that the user wrote, each with the word for what it is."""
-        yield from (("ignore pattern", entry.pattern) for entry in self._ignores if entry.origin == "config")
-        yield from (("rule", entry.pattern) for entry in self._matches if entry.origin == "config")
+        """The user's patterns, each with the word for what it is. Those that lie in wait for files are left out."""
+        is_sparse = self.only_places() is not None
+        for ignore in self._ignores:
+            if ignore.origin == "config" and not is_sparse:
+                yield "ignore pattern", ignore.pattern
+        for match in self._matches:
+            if match.origin == "config" and match.rule.sensitive != "secrets":
+                yield "rule", match.pattern

@@ -31,6 +31,8 @@ class LayoutTraits(Struct, frozen=True):
     sees_record_move: bool = True
     #: An input may hold its own record.
     brings_record: bool = False
+    #: The actual state is asked of the running host. It may be empty, no apply reaches it, and a list is of lines.
+    is_fact: bool = False
 
     @property
     def whole_resources(self) -> bool:

@@ -8,7 +8,7 @@ from hashlib import sha256
 from typing import Any, TypeAlias
 
 from driftline.schemas.config import listed
-from driftline.schemas.keys import KeyPath, named, position, printable, selector
+from driftline.schemas.keys import FILE_ATTRIBUTES, WINNER, KeyPath, named, position, prefixes, printable, selector
 
 #: A parsed document. Scalars keep their source text, so 1.10 and 0640 stay as typed.
 Node: TypeAlias = "str | list[Node] | dict[str, Node] | None"
@@ -21,6 +21,9 @@ SEALED = "\0secret:"
 HIDDEN = "(sensitive)"
 #: The value of an extended attribute that a file does not have.
 NO_VALUE = "none"
+
+#: The mode of a file of which only the executable bit is known.
+EXECUTABLE, NOT_EXECUTABLE = "+x", "-x"
 
 MAX_DEPTH = 100
 
@@ -164,3 +167,38 @@ def without_lines(text: str, expressions: Sequence[str] | None) -> str:
     searches = [re.compile(expression).search for expression in expressions]
     lines = re.findall(r".*\n|.+", text)
     return "".join(line for line in lines if not any(search(plain_text(line).rstrip("\n")) for search in searches))
+
+
+def scalars(path: KeyPath, node: Node) -> Iterator[tuple[KeyPath, str]]:
+    """Each text inside a value that is not empty, with its path."""
+    if isinstance(node, str) and isinstance(inside := decode(node), list | dict):
+        node = inside
+    if isinstance(node, dict):
+        for name, member in node.items():
+            yield from scalars((*path, named(name)), member)
+    elif isinstance(node, list):
+        for index, element in enumerate(node):
+            yield from scalars((*path, position(index)), element)
+    elif node:
+        yield path, node
+
+
+def with_values_in_force(fields: Items, actual: Items) -> Items:
+    """A file's own fields, but for those whose values its items give, because a drop-in may override them."""
+    in_force = {name: value for name, value in actual.items() if name not in FILE_ATTRIBUTES and name[:1] != WINNER}
+    return {name: value for name, value in (fields | in_force).items() if in_force.get(name) != NULL}
+
+
+def winner_of(actual: Items, attribute: KeyPath) -> str | None:
+    """In words, which other file gives a declared field its value."""
+    found = (actual.get((*WINNER, *field)) for field in prefixes(attribute))
+    return show(next(filter(None, found), None))
+
+
+def wanted_mode(recorded: str, present: int) -> int:
+    """The mode that a record asks of a file which has another now."""
+    if recorded == EXECUTABLE:
+        return present if present & 0o100 else present | 0o100 | (present & 0o044) >> 2
+    if recorded == NOT_EXECUTABLE:
+        return present & ~0o111 if present & 0o100 else present
+    return int(recorded, 8)

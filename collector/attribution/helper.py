@@ -55,7 +55,7 @@ class _Session:
         self._drained_at = (0, time.monotonic_ns())
         _set_urgent(False)  # To mark a large tree takes long.
         try:
-            self.tree = self.tree or MarkedTree(message.root, set(message.excluded))
+            self.tree = self.tree or MarkedTree(message.root, set(message.excluded), message.only)
         except OSError as error:
             causes = {errno.EPERM: "the helper lacks CAP_SYS_ADMIN", errno.EINVAL: "it needs Linux 5.17 or later"}
             return Failed(causes.get(error.errno or 0, f"fanotify cannot watch the tree: {reason(error)}"))

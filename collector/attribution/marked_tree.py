@@ -3,10 +3,12 @@
 import os
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from functools import reduce
 from typing import NamedTuple
 
 from driftline.collector.attribution import fanotify
 from driftline.collector.attribution.fanotify import Fanotify, Handle, Notification, handle_of
+from driftline.schemas.patterns import places_below
 from driftline.system.files import OPEN_FOLDER, closing
 
 _OF_NAMES = fanotify.CREATE | fanotify.DELETE | fanotify.MOVED_FROM | fanotify.MOVED_TO | fanotify.ON_FOLDER
@@ -26,8 +28,8 @@ class MarkedTree:
     Writes to files are heard of only from marked folders, because a busy file system has too many.
     """
 
-    def __init__(self, root: bytes, excluded: Collection[bytes]) -> None:
-        self._root, self._excluded = root, excluded
+    def __init__(self, root: bytes, excluded: Collection[bytes], only: Sequence[Sequence[str]] | None) -> None:
+        self._root, self._excluded, self._only = root, excluded, only
         self.fanotify = Fanotify()
         #: The parent and the name of each folder. The root has no parent.
         self._folders: dict[Handle, tuple[Handle, bytes]] = {}
@@ -37,6 +39,11 @@ class MarkedTree:
         except OSError:
             self.fanotify.close()
             raise
+
+    def _is_watched(self, path: bytes) -> bool:
+        if self._only is not None and path:
+            return path not in self._excluded and bool(reduce(places_below, os.fsdecode(path).split("/"), self._only))
+        return path not in self._excluded
 
     def _open(self, path: bytes) -> int:
         return os.open(os.path.join(self._root, path or b"."), OPEN_FOLDER)
@@ -56,7 +63,7 @@ class MarkedTree:
                     raise
                 continue
             below = (os.path.join(path, name) for name in names)
-            stack += ((handle, each) for each in below if each not in self._excluded)
+            stack += ((handle, each) for each in below if self._is_watched(each))
 
     def _mark_folder(self, folder: int) -> Handle:
         if (device := os.fstat(folder).st_dev) not in self._devices:
@@ -81,7 +88,7 @@ class MarkedTree:
             if (above := self._path(folder)) is None:
                 continue
             path = above if name == b"." else os.path.join(above, name)
-            if path in self._excluded:
+            if not self._is_watched(path):
                 continue
             if mask & fanotify.ON_FOLDER and mask & (fanotify.CREATE | fanotify.MOVED_TO):
                 self._folders[entry] = folder, name

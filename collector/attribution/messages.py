@@ -25,6 +25,8 @@ class Process(Struct, frozen=True, array_like=True):
 class Watch(Struct, frozen=True, tag=True):
     root: bytes
     excluded: list[bytes]
+    #: If only a few places of the tree are watched: for each, an expression for each segment of its path.
+    only: list[list[str]] | None = None
 
 
 class Sync(Struct, frozen=True, tag=True):

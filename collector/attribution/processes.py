@@ -62,9 +62,9 @@ class _Known(Struct):
 
 
 class Processes:
-    def __init__(self) -> None:
+    def __init__(self, follows_events: bool = True) -> None:
         #: None where the kernel reports no process events. Then only /proc is asked, at each write.
-        self.connector = process_events.subscribe()
+        self.connector = process_events.subscribe() if follows_events else None
         self._known: dict[int, _Known] = {}
         self._exited: deque[_Known] = deque()
         self._started_at = (procfs.origin_of(os.getpid()) or (0, 0))[1]

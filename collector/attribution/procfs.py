@@ -88,3 +88,7 @@ def origin_of(pid: int) -> tuple[int, int] | None:
     """A process's parent, and the clock tick at which it started."""
     fields = _read(pid, "stat").rpartition(b")")[2].split()
     return (int(fields[1]), int(fields[19])) if fields else None
+
+
+def name_of(pid: int) -> str | None:
+    return printable(os.fsdecode(_read(pid, "comm").rstrip(b"\n"))) or None

@@ -28,9 +28,9 @@ Connect = Callable[[], socket.socket]
 class Witness:
     """The target's own thread calls it. A thread of its own takes the helper's messages."""
 
-    def __init__(self, connect: Connect, root: str, excluded: Collection[KeyPath]) -> None:
+    def __init__(self, connect: Connect, watch: Watch) -> None:
         self._connect = connect
-        self._watch = Watch(os.fsencode(os.path.realpath(root)), [os.fsencode("/".join(path)) for path in excluded])
+        self._watch = watch
         self._connection: socket.socket | None = None
         self._heard = threading.Condition()
         self._writes: dict[KeyPath, dict[str, Write]] = {}
@@ -129,6 +129,11 @@ class Witness:
                 for write in self._writes.get(path, {}).values()
                 if path == place or write.covers_below
             ]
+        return sorted(found, key=lambda write: write.heard_at)
+
+    def writes_where(self, is_meant: Callable[[KeyPath], bool]) -> list[Write]:
+        with self._heard:
+            found = [write for path, writes in self._writes.items() if is_meant(path) for write in writes.values()]
         return sorted(found, key=lambda write: write.heard_at)
 
     def have_been_read(self, scopes: Collection[KeyPath], began: int) -> list[KeyPath]:

@@ -1,4 +1,4 @@
-"""What /etc/passwd and /etc/group share. An account is one field, so a new one is one finding."""
+"""What the account databases share. An account is one field, so a new one is one finding."""
 
 from driftline.collector.formats.lines import LineFormat
 from driftline.collector.formats.statements import LineEntry, statements
@@ -15,6 +15,8 @@ class AccountFormat(LineFormat):
     columns: tuple[str, ...]
 
     def read_column(self, column: str, text: str) -> Node:
+        if column in ("admins", "members"):
+            return [*sorted(filter(None, text.split(",")))]
         return text
 
     def entries(self, text: str) -> list[LineEntry]:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from driftline.schemas.documents import Meaning
 from driftline.schemas.keys import BRACKET, KeyPath, bare_name, bracketed, position
 from driftline.schemas.nodes import Part, item_over
@@ -73,6 +75,10 @@ class Format(ABC):
     #: Whether every program that reads this format passes over a BOM, and over a CR at the end of a line.
     skips_bom = False
     skips_cr = False
+    #: Whether texts that it reads alike are proved to mean the same.
+    is_strict = True
+    #: Whether an earlier release compared such a file whole. What users say of its `@content` covers its fields.
+    was_text = False
 
     def recognises(self, name: str, text: str) -> bool:
         """Whether a file that no format claims by its path is plainly in this one."""
@@ -95,7 +101,7 @@ class Format(ABC):
             "its line ends": "" if self.skips_cr else _carriage_returns(text),
         }
         parsed.meaning.context.update({(label, ()): value for label, value in context.items()})
-        return parsed
+        return parsed._replace(meaning=replace(parsed.meaning, is_strict=self.is_strict))
 
     @abstractmethod
     def locate(self, text: str) -> Spots:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from driftline.collector.formats.lines import LineFormat
-from driftline.collector.formats.statements import LineEntry, likely_statements, statements
+from driftline.collector.formats.statements import SET, LineEntry, likely_statements, statements
 from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import KeyPath, bare_name, position
 from driftline.schemas.nodes import as_text
@@ -13,8 +13,6 @@ from driftline.schemas.values import Node, encode
 _SECTION = re.compile(r"\[([^\]]+)\]\s*(?:[#;].*)?")
 _ASSIGNMENT = re.compile(r"([^=:\[][^=]*?)\s*=\s*(.*)|([^=:\[\s][^=:]*?)\s*:\s*(.*)")
 _FLAG = re.compile(r"[\w.-]+|[!.@]include\w*\s+\S.*")
-#: The value of a key that stands alone.
-SET = "(set)"
 
 _SAMBA_SYNONYMS = ("writable", "writeable", "public", "browsable", "browseable", "path", "directory", "exec", "preexec")
 
@@ -66,7 +64,7 @@ class Ini(LineFormat):
                 entries.append(LineEntry(sections.enter(header[1].strip()), {}, statement.spot(depth)))
                 indent = None
             elif is_deeper and self.continues(line):
-                key, value, spot, _ = entries[-1]
+                key, value, spot = entries[-1][:3]
                 spot = spot._replace(end=statement.end)
                 entries[-1] = LineEntry(key, f"{value}\n{line}", spot, text[spot.start : spot.end])
             elif assignment:

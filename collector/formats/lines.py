@@ -3,8 +3,7 @@
 import re
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from difflib import SequenceMatcher
+from collections.abc import Container, Iterable, Iterator
 
 from driftline.collector.formats.base import (
     Fields,
@@ -12,18 +11,15 @@ from driftline.collector.formats.base import (
     Splice,
     Spots,
     Wanted,
-    field_path,
     final_newline,
-    line_end,
-    line_start,
     spliced,
     spot_path,
 )
-from driftline.collector.formats.statements import LineEntry
+from driftline.collector.formats.line_editor import LineEditor
+from driftline.collector.formats.statements import LineEntry, by_field, field_value
 from driftline.schemas.documents import Meaning
 from driftline.schemas.keys import KeyPath, bare_name
-from driftline.schemas.nodes import ABSENT, item_over
-from driftline.schemas.values import Node, decode, encode
+from driftline.schemas.values import Node, encode
 
 #: A program with a fixed buffer reads the rest of a longer line, even of a comment, as a statement.
 _LONGEST_SAFE_LINE = 1000
@@ -68,6 +64,14 @@ class LineFormat(Format):
     def section_of(self, field: KeyPath) -> KeyPath:
         return ()
 
+    def section_among(self, field: KeyPath, headings: Container[KeyPath]) -> KeyPath:
+        """The section of a field, in a text that has these."""
+        return self.section_of(field)
+
+    def filled_sections(self, entries: list[LineEntry]) -> Container[KeyPath]:
+        """The sections that hold something. An empty one is a field of its own."""
+        return {self.section_of(entry.name) for entry in entries if entry.value != {}}
+
     def heading(self, section: KeyPath) -> str | None:
         """The line that opens a section, if the format can have this one."""
         return None
@@ -76,6 +80,15 @@ class LineFormat(Format):
         """A value as it is written in place of `like`."""
         return encode(value)
 
+    def revalued(self, text: str, entry: LineEntry, value: Node) -> Iterable[Splice]:
+        """What gives an entry another value."""
+        _, _, start, end = entry.spot
+        return [Splice(start, end, self.spell(value, text[start:end]))]
+
+    def shares_its_lines(self, text: str, start: int, end: int) -> bool:
+        """Whether another statement stands on the first or the last line of this one."""
+        return False
+
     def statement(self, field: KeyPath, value: Node) -> str:
         name = ".".join(map(bare_name, field[len(self.section_of(field)) :]))
         return name + self.separator + self.spell(value, "")
@@ -83,12 +96,12 @@ class LineFormat(Format):
     def parse(self, text: str) -> Fields:
         """The fields of a text. A repeated name becomes a list, so its order is kept."""
         entries = self.entries(text)
-        filled = {self.section_of(entry.name) for entry in entries if entry.value != {}}
+        filled = self.filled_sections(entries)
         fields, literals, exact, spellings = {}, {}, {}, Counter[str]()
-        for field, own in _by_field(entries).items():
+        for field, own in by_field(entries).items():
             if own[0].value == {} and own[0].name in filled:
                 continue
-            fields[field] = encode(_value_of(own))
+            fields[field] = encode(field_value(own))
             if len(own) == 1 and (literal := self.literal(fields[field])) != fields[field]:
                 literals[field] = literal
             identity = self.identity(own[0].name)
@@ -100,14 +113,14 @@ class LineFormat(Format):
 
     def locate(self, text: str) -> Spots:
         spots: Spots = {}
-        for field, own in _by_field(self.entries(text)).items():
-            spots[spot_path(field)] = own[0].spot
+        for field, own in by_field(self.entries(text)).items():
+            spots[spot_path(field)] = own[0].spot._replace(end=own[-1].spot.end)
             if len(own) > 1:
                 spots |= {(*spot_path(field), str(index)): entry.spot for index, entry in enumerate(own)}
         return spots
 
     def edits(self, text: str, wanted: Wanted) -> Iterator[str]:
-        editor = _LineEditor(self, text + final_newline(text))
+        editor = LineEditor(self, text + final_newline(text))
         fields = dict.fromkeys(editor.field_at(change.attribute) for change in wanted.changes)
         ways = [found for field in fields if (found := list(editor.ways(field, wanted)))]
         if len(ways) > 1:
@@ -127,90 +140,3 @@ class DottedFormat(LineFormat):
 def _is_odd(line: str) -> bool:
     is_comment = line.lstrip(" \t").startswith("#")
     return bool(_CONTROL.search(line) or (not is_comment and _UNUSUAL_SPACE.search(line)))
-
-
-def _by_field(entries: list[LineEntry]) -> dict[KeyPath, list[LineEntry]]:
-    found: dict[KeyPath, list[LineEntry]] = {}
-    for entry in entries:
-        found.setdefault(field_path(entry.name), []).append(entry)
-    return found
-
-
-def _value_of(own: list[LineEntry]) -> Node:
-    return own[0].value if len(own) == 1 else [entry.value for entry in own]
-
-
-class _LineEditor:
-    """Finds the splices that give one field another value, in a text that ends with a line end."""
-
-    def __init__(self, format: LineFormat, text: str) -> None:
-        self.text = text
-        self._format = format
-        entries = format.entries(text)
-        self._own = _by_field(entries)
-        self._headings = [entry for entry in entries if entry.value == {}]
-        self._last_in = {e.name if e.value == {} else format.section_of(e.name): e for e in entries}
-
-    def field_at(self, attribute: KeyPath) -> KeyPath:
-        """The field that holds an attribute, which may be an element or a member of its value."""
-        field = item_over(self._own, attribute)
-        return field if field and self._own[field][0].value != {} else attribute
-
-    def ways(self, field: KeyPath, wanted: Wanted) -> Iterator[list[Splice]]:
-        own = self._own.get(field, [])
-        new = wanted.merge(field, _value_of(own) if own else ABSENT)
-        if new is ABSENT:
-            yield self._removals(own)
-            yield self._removals([*own, *self._own.get(self._format.section_of(field), ())])
-            return
-        # A list is a repeated name, unless the file holds it as JSON in one value.
-        inside = decode(new) if isinstance(new, str) else new
-        choices = [inside, [new]] if isinstance(inside, list) else [[new]]
-        if len(own) == 1 and isinstance(own[0].value, str) and isinstance(decode(own[0].value), list):
-            choices.reverse()
-        for values in choices:
-            if own:
-                yield list(self._replacements(field, own, values, whole=False))
-                yield list(self._replacements(field, own, values, whole=True))
-            else:
-                yield from self._additions(field, values)
-
-    def _replacements(self, field: KeyPath, own: list[LineEntry], values: list[Node], whole: bool) -> Iterator[Splice]:
-        """`whole` writes each changed statement anew, and not only its value."""
-        matcher = SequenceMatcher(None, [encode(entry.value) for entry in own], list(map(encode, values)), False)
-        for tag, a, b, c, d in matcher.get_opcodes():
-            if tag == "equal":
-                continue
-            for (_, start, value_start, end), value in zip((e.spot for e in own[a:b]), values[c:d], strict=False):
-                if whole:
-                    yield Splice(start, end, self._format.statement(field, value))
-                else:
-                    yield Splice(value_start, end, self._format.spell(value, self.text[value_start:end]))
-            yield from self._removals(own[a + d - c : b])
-            at = self._after(own[b - 1]) if b else line_start(self.text, own[0].spot.start)
-            yield Splice(at, at, self._lines(field, values[c + b - a : d], own[0]))
-
-    def _additions(self, field: KeyPath, values: list[Node]) -> Iterator[list[Splice]]:
-        section, end = self._format.section_of(field), len(self.text)
-        if not self._headings and not section:
-            yield [Splice(end, end, self._lines(field, values, None))]
-        elif last := self._last_in.get(section):
-            yield [Splice(self._after(last), self._after(last), self._lines(field, values, last))]
-        elif not section:
-            at = line_start(self.text, self._headings[0].spot.start)
-            yield [Splice(at, at, self._lines(field, values, None))]
-        elif heading := self._format.heading(section):
-            yield [Splice(end, end, f"{heading}\n{self._lines(field, values, None)}")]
-        if values == ["{}"] and (heading := self._format.heading(field)):
-            yield [Splice(end, end, f"{heading}\n")]
-
-    def _lines(self, field: KeyPath, values: list[Node], beside: LineEntry | None) -> str:
-        indent = self.text[line_start(self.text, beside.spot.start) : beside.spot.start] if beside else ""
-        indent = indent if indent.isspace() else ""
-        return "".join(f"{indent}{self._format.statement(field, value)}\n" for value in values)
-
-    def _after(self, entry: LineEntry) -> int:
-        return line_end(self.text, entry.spot.end) + 1
-
-    def _removals(self, entries: list[LineEntry]) -> list[Splice]:
-        return [Splice(line_start(self.text, entry.spot.start), self._after(entry), "") for entry in entries]

@@ -6,12 +6,17 @@ from functools import cache
 from importlib import import_module
 
 from driftline.collector.formats.base import Format
+from driftline.collector.formats.described import DescribedFormat
+from driftline.collector.formats.grammar import grammars
 from driftline.collector.formats.trees import TreeFormat
 from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.rules import Rules
 
-#: Each is a module of this package that defines FORMAT. The first that claims a file has it.
-NAMES = (
+#: Each is a module of this package that defines FORMAT. The formats that are only data are in grammars/.
+_MODULES = (
+    "authorized_keys",
+    "crontab",
+    "user_crontab",
     "json",
     "yaml",
     "toml",
@@ -31,30 +36,58 @@ NAMES = (
     "keywords",
     "passwd",
     "group",
+    "shadow",
+    "gshadow",
+    "ifcfg",
+    "pem",
     "text",
 )
+#: The formats that may recognise a text, in the order in which they are asked.
+_BY_TEXT = ("xml", "ini", "assignments", "pem", "directives", "text")
 _RECORD_FORMATS = {".json": "json", ".yaml": "yaml", ".yml": "yaml", ".toml": "toml"}
+
+
+@cache
+def format_names() -> list[str]:
+    """The first format that claims a path has it."""
+    return list(dict.fromkeys((*grammars(), *_MODULES)))
 
 
 @cache
 def format_named(name: str) -> Format:
     """A format, imported on first use because most runs need none."""
+    if name not in _MODULES and name in grammars():
+        return DescribedFormat(name)
     found: Format = import_module(f"{__package__}.{name}").FORMAT
     return found
 
 
 @cache
 def _claims() -> re.Pattern[str]:
-    return re.compile("|".join(f"(?P<{name}>{format_named(name).paths})" for name in NAMES), re.DOTALL)
+    return re.compile("|".join(f"(?P<{name}>{format_named(name).paths})" for name in format_names()), re.DOTALL)
 
 
 def format_for(path: KeyPath, text: str, rules: Rules) -> Format:
-    """A watched file's format: the one that a rule names, or else by its path, or else by its text."""
+    """A watched file's format. The rules are told of it, because what they say of `@content` may cover its fields."""
+    format = _format_for(path, text, rules)
+    if format.name != "text":
+        rules.note_format(path, format.was_text)
+    return format
+
+
+def _format_for(path: KeyPath, text: str, rules: Rules) -> Format:
+    """The one that a rule names; or else by its path, by its text, or by the path of the root above it."""
     if named := rules.settings(Key(path)).format:
         return format_named(named)
     if claim := _claims().fullmatch("/".join(path)):
         return format_named(str(claim.lastgroup))
-    return next(each for each in map(format_named, NAMES) if each.recognises(path[-1] if path else "", text))
+    name = path[-1] if path else ""
+    by_text = next(each for each in map(format_named, _BY_TEXT) if each.recognises(name, text))
+    if by_text.name not in ("directives", "text"):
+        return by_text
+    claim = _claims().fullmatch("/".join((rules.root, *path)))
+    by_root = claim and format_named(str(claim.lastgroup))
+    return by_root if by_root and by_root.was_text else by_text
 
 
 def is_data_file(path: str) -> bool:

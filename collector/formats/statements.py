@@ -4,9 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from driftline.collector.formats.base import Spot
+from driftline.collector.formats.base import Spot, field_path
 from driftline.schemas.keys import KeyPath
 from driftline.schemas.values import Node
+
+#: The value of a name that stands alone.
+SET = "(set)"
 
 
 class Statement(NamedTuple):
@@ -32,6 +35,8 @@ class LineEntry(NamedTuple):
     spot: Spot
     #: The value as strictly as the file's program reads it, if `value` is looser than that.
     exact: str | None = None
+    #: Where the statement ends, with all that it encloses, if that is after its value.
+    end: int | None = None
 
 
 def statements(text: str, comments: str, joiner: str | None = None) -> Iterator[Statement]:
@@ -77,3 +82,14 @@ def single_spaced(text: str) -> str:
 def words(text: str) -> frozenset[str]:
     """A table of names, written as a paragraph."""
     return frozenset(text.split())
+
+
+def by_field(entries: list[LineEntry]) -> dict[KeyPath, list[LineEntry]]:
+    found: dict[KeyPath, list[LineEntry]] = {}
+    for entry in entries:
+        found.setdefault(field_path(entry.name), []).append(entry)
+    return found
+
+
+def field_value(own: list[LineEntry]) -> Node:
+    return own[0].value if len(own) == 1 else [entry.value for entry in own]

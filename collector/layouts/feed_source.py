@@ -15,7 +15,7 @@ from driftline.collector.feeds.transport import Fetched, Transport
 from driftline.collector.feeds.unpacking import Text, texts_of
 from driftline.collector.records.base import Record
 from driftline.collector.records.baseline import BaselineRecord
-from driftline.collector.records.document import DocumentRecord
+from driftline.collector.records.document import DocumentRecord, RenderedRecord
 from driftline.collector.records.embedded import EmbeddedRecord
 from driftline.collector.setup import Setup
 from driftline.collector.source import Prior, Request, Source
@@ -52,11 +52,14 @@ class FeedSource(Source):
         self._transport = _transport(setup)
 
     def _open_record(self, setup: Setup) -> Record:
+        def parse(fetched: list[Fetched]) -> Reading:
+            return self._parse_record(self._texts(fetched))
+
+        if setup.target.record_command:
+            return RenderedRecord(setup, self.written_record, parse)
         if setup.target.record is None:
             return EmbeddedRecord(setup) if setup.layout.brings_record else BaselineRecord(setup)
-        return DocumentRecord(
-            setup, setup.target.record, self.written_record, lambda fetched: self._parse_record(self._texts(fetched))
-        )
+        return DocumentRecord(setup, setup.target.record, self.written_record, parse)
 
     @abstractmethod
     def _parse(self, texts: list[Text], prior: Prior) -> Feed:
@@ -77,7 +80,8 @@ class FeedSource(Source):
         return False
 
     def watchers(self, notify: Notify) -> list[Watcher]:
-        return self._transport.watchers(notify)
+        of_record = self.record.transport.watchers(notify) if isinstance(self.record, RenderedRecord) else []
+        return [*self._transport.watchers(notify), *of_record]
 
     def _texts(self, fetched: Sequence[Fetched]) -> list[Text]:
         target = self.setup.target

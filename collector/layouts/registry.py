@@ -5,7 +5,7 @@ import os
 from driftline.collector.feeds.file import read_path
 from driftline.collector.feeds.transport import Fetched
 from driftline.collector.feeds.unpacking import unpack
-from driftline.collector.layouts import ansible, attributes, files, kubernetes, rows, terraform
+from driftline.collector.layouts import ansible, attributes, facts, files, kubernetes, rows, terraform
 from driftline.collector.layouts.base import Layout
 from driftline.schemas.config import Preset, Target
 from driftline.schemas.errors import DriftlineError, Unreadable
@@ -14,6 +14,7 @@ from driftline.system.files import explain_failure
 
 #: Where two would take a target, the first has it.
 _ALL: tuple[Layout, ...] = (
+    facts.LAYOUT,
     rows.LAYOUT,
     kubernetes.LAYOUT,
     terraform.LAYOUT,
@@ -85,6 +86,6 @@ def presets_of(layout: LayoutTraits, target: Target) -> dict[str, Preset]:
 
 def can_take_baseline(target: Target) -> bool:
     """Whether a bare `driftline baseline` is meant for a target: it has a source, and no other record."""
-    if target.record is not None or (target.actual is None and not target.command):
+    if target.names_record or target.is_fed:
         return False
     return not layout_of(target, None).brings_record

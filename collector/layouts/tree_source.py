@@ -1,14 +1,17 @@
 """What the sources share whose actual state is a directory tree."""
 
+import os
 from abc import abstractmethod
 from collections.abc import Iterator
 
+from driftline.collector.attribution.messages import Watch
 from driftline.collector.records.base import Record
 from driftline.collector.setup import Setup
 from driftline.collector.source import Prior, Request, Source
 from driftline.collector.tree.lost_mounts import LostMounts
 from driftline.collector.tree.reader import ChangeKind, Reader
 from driftline.collector.tree.selection import Selection
+from driftline.collector.tree.sparse import SparseWatcher
 from driftline.collector.tree.stat_cache import CachingWalker, walker_for
 from driftline.collector.watcher import Notify, Watcher
 from driftline.schemas.errors import DriftlineError
@@ -20,6 +23,8 @@ class TreeSource(Source):
     def __init__(self, setup: Setup, reader: Reader) -> None:
         if setup.target.actual is None:
             raise DriftlineError(f"the {setup.layout.name} layout reads a folder: set `actual`, or another `layout`")
+        if setup.target.record_command:
+            raise DriftlineError("`record_command` renders a document, such as manifests: name that `layout`")
         self.selection = Selection(setup, reader)
         self._actual = walker_for(setup, setup.target.actual, reader, self.selection)
         super().__init__(setup, self._open_record(setup))
@@ -70,7 +75,14 @@ class TreeSource(Source):
     def watchers(self, notify: Notify) -> list[Watcher]:
         from driftline.collector.tree.inotify import InotifyWatcher
 
+        if (places := self.setup.rules.only_places()) is not None:
+            return [SparseWatcher(each.root, places, notify) for each in self._caches]
         return [InotifyWatcher(each.root, notify, self.selection.excluded_below(each.root)) for each in self._caches]
+
+    def witnessed(self) -> Watch:
+        root = self._actual.root
+        excluded = [os.fsencode("/".join(path)) for path in self.selection.excluded_below(root)]
+        return Watch(os.fsencode(os.path.realpath(root)), excluded, self.setup.rules.only_places())
 
     def sweep(self, top: KeyPath, reread: bool) -> Iterator[list[KeyPath]]:
         """Yield, folder by folder, the paths on either side that no longer match the stat cache."""

@@ -72,6 +72,14 @@ class Record(ABC):
     def locate(self, key: Key) -> Place:
         return Place(printable(self.path))
 
+    def _unless_empty(self, reading: Reading) -> Reading:
+        if not (reading.resources or self.setup.target.allow_empty):
+            raise DriftlineError(
+                f"{printable(self.path)}: the record declares nothing, so nothing can be compared "
+                "(if it is meant to be empty, set allow_empty)"
+            )
+        return reading
+
 
 class OneFileRecord(Record):
     """A record that is read whole whenever its file changes. A broken edit leaves the last good version in force."""
@@ -88,14 +96,6 @@ class OneFileRecord(Record):
     def read(self, paths: Sequence[KeyPath], accept: Accept | None) -> RecordReading:
         reading = self._file.reload() if self._file.changed() is not None else None
         return RecordReading(reading or Reading(), self._file.error)
-
-    def _unless_empty(self, reading: Reading) -> Reading:
-        if not (reading.resources or self.setup.target.allow_empty):
-            raise DriftlineError(
-                f"{printable(self.path)}: the record declares nothing, so nothing can be compared "
-                "(if it is meant to be empty, set allow_empty)"
-            )
-        return reading
 
 
 def place_in(path: str, find_line: Callable[[str], int | None]) -> Place:

@@ -1,12 +1,17 @@
 """A record in another tool's own form, such as manifests, an earlier state or declared rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+from driftline.collector.feeds.command import CommandTransport
 from driftline.collector.feeds.file import read_path
 from driftline.collector.feeds.transport import Fetched
-from driftline.collector.records.base import OneFileRecord
+from driftline.collector.records.base import OneFileRecord, Record, RecordReading
 from driftline.collector.setup import Setup
+from driftline.collector.tree.reader import Accept
+from driftline.schemas.errors import DriftlineError
+from driftline.schemas.keys import KeyPath
 from driftline.schemas.observation import Reading, RecordKind
+from driftline.system.commands import Command
 
 
 class DocumentRecord(OneFileRecord):
@@ -21,3 +26,32 @@ class DocumentRecord(OneFileRecord):
 
     def _load(self) -> Reading:
         return self._unless_empty(self._parse(read_path(self.path, self.setup.target.max_output_mb)))
+
+
+class RenderedRecord(Record):
+    """A record that a command prints at each full look. If that fails, the last good one stays in force."""
+
+    def __init__(self, setup: Setup, kind: RecordKind, parse: Callable[[list[Fetched]], Reading]) -> None:
+        command = Command.of(setup.target, setup.target.record_command)
+        super().__init__(setup, f"the output of {command.program}")
+        self._kind, self._parse = kind, parse
+        self.transport = CommandTransport(command, setup.target.every)
+        self._is_rendered = False
+        self._error: str | None = None
+
+    @property
+    def kind(self) -> RecordKind:
+        return self._kind
+
+    def read(self, paths: Sequence[KeyPath], accept: Accept | None) -> RecordReading:
+        if self._is_rendered and () not in paths:
+            return RecordReading(Reading(), self._error)
+        reading, self._error, self._is_rendered = Reading(), None, True
+        try:
+            fetched = self.transport.fetch(None)
+            if failure := fetched[0].failure:
+                raise DriftlineError(failure)
+            reading = self._unless_empty(self._parse(fetched))
+        except DriftlineError as error:
+            self._error = f"the record cannot be rendered: {error}"
+        return RecordReading(reading, self._error)

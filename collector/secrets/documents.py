@@ -1,6 +1,5 @@
 """Make what may be kept of a text file: its text and its fields, with a digest in place of each secret."""
 
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -10,10 +9,10 @@ from msgspec.structs import replace
 from driftline.collector.formats.base import Format
 from driftline.collector.formats.lines import LineFormat
 from driftline.collector.formats.registry import format_for, format_named
-from driftline.collector.secrets.detection import holds_private_key, looks_secret, merged, secrets_in
-from driftline.collector.secrets.fields import SecretFields, longest_word
+from driftline.collector.secrets.detection import holds_private_key, merged, secrets_in
+from driftline.collector.secrets.fields import SecretFields, names_depend_on, names_hold_secret
 from driftline.collector.secrets.named_values import Span
-from driftline.collector.secrets.names import has_secret_word
+from driftline.collector.secrets.names import has_secret_word, is_secret_file
 from driftline.collector.secrets.redaction import redacted
 from driftline.collector.secrets.sealer import Sealer
 from driftline.schemas.documents import Document, Meaning
@@ -49,6 +48,8 @@ class Documents(NamedTuple):
         if holds_private_key(text):
             self.sealer.mark([Key(self.resource)])
         spans, format = self._found_in(text), format_for(self.resource, text, self.rules)
+        if self._is_wholly_secret(text, format):
+            return Document(digest=document.digest, codec=document.codec, remainder=self._remainder(document.text))
         is_suspect = self.rules.decides_secrets or self.sealer.has_secret(self.resource) or format.secret_members
         if not (spans or is_suspect or has_secret_word(text)):
             return document
@@ -77,6 +78,17 @@ class Documents(NamedTuple):
                 spans += located.spans(fields, located.sealed(fields, spans)) or ()
         return merged(spans)
 
+    def _is_closed(self) -> bool:
+        return self.sealer.is_marked(Key(self.resource)) and not self.sealer.hides_only_secrets(self.resource)
+
+    def _is_wholly_secret(self, text: str, format: Format) -> bool:
+        """Whether not even the names of a file's fields may be kept."""
+        if not self.sealer.is_marked(Key(self.resource)):
+            return False
+        if self._is_closed():
+            return format.was_text  # Its names are data, such as users and addresses.
+        return holds_private_key(text) or (is_secret_file(self.resource) and format.name in ("text", "directives"))
+
     def _found_in(self, text: str) -> list[Span]:
         """The secrets that a text gives away by itself, unless a rule says that the file has none."""
         return [] if self.rules.settings(Key(self.resource, CONTENT)).sensitive is False else secrets_in(text)
@@ -93,7 +105,7 @@ class Documents(NamedTuple):
         try:
             parsed = format.read(without_lines(document.text or "", self._ignore_lines()), document.codec)
         except ParseError as error:
-            is_closed = self.sealer.is_marked(Key(self.resource))
+            is_closed = self._is_closed()
             return replace(
                 document, format=format.name, error=f"line {error.line}" if is_closed else storable(str(error))
             )
@@ -116,13 +128,15 @@ class Documents(NamedTuple):
 
     def _sealed(self, document: Document, format: Format, found: list[Span]) -> Document:
         """A verbatim document itself if it holds no secret, and else all that will be needed of it."""
-        text, is_closed = plain_text(document.text or ""), self.sealer.is_marked(Key(self.resource))
+        text, is_closed = plain_text(document.text or ""), self._is_closed()
         spans: list[Span] | None = found
         try:
             parsed = format.parse(text)
         except ParseError as error:
             parsed = None
-            if self._has_secret_fields():
+            if format.secret_members and self.sealer.is_marked(Key(self.resource)):
+                spans = None
+            elif self._has_secret_fields():
                 spans = self._secrets_beside(error, text, format)
         fields = _storable(parsed.fields) if parsed else {}
         sealed = self.sealer.seal(self.resource, self.sealer.inspect(self.resource, fields))
@@ -135,7 +149,8 @@ class Documents(NamedTuple):
             return document
 
         kept = replace(self._parsed(document, format), verbatim=False, spellings={})
-        if _names_hold_secret(fields, [text[start:end] for start, end in found], is_closed and format.reads_bare_words):
+        secrets, may_be_bare = [text[start:end] for start, end in found], is_closed and format.reads_bare_words
+        if names_hold_secret(fields, secrets, may_be_bare) or (parsed and names_depend_on(found, format, text, parsed)):
             kept = replace(kept, fields=None, literals=(), meaning=None)
         elif kept.fields is not None:
             kept = self._with_fields(
@@ -185,11 +200,14 @@ class Documents(NamedTuple):
 
     def _sealed_again(self, document: Document) -> Document:
         """Seal what has turned out to be secret in a document that can no longer be parsed."""
-        is_closed = self.sealer.is_marked(Key(self.resource))
+        is_closed = self._is_closed()
+        format = format_named(document.format or "text")
+        if document.fields is not None:
+            self.rules.note_format(self.resource, format.was_text)
         text, fields = plain_text(document.text or ""), dict(document.fields or ())
         located, found = SecretFields(self.sealer, self.resource, text, {}), self._found_in(text)
         sealed = located.sealed(fields, found)
-        if _names_hold_secret(fields, [], is_closed and format_named(document.format or "text").reads_bare_words):
+        if (is_closed and format.was_text) or names_hold_secret(fields, [], is_closed and format.reads_bare_words):
             return replace(document, text=None, fields=None, literals=(), meaning=None)
         if document.fields is not None:
             document = self._with_fields(document, sealed)
@@ -207,14 +225,3 @@ def _storable_path(field: KeyPath) -> KeyPath:
 
 def _storable(fields: Mapping[KeyPath, str]) -> Items:
     return {_storable_path(field): value if value == NULL else storable(value) for field, value in fields.items()}
-
-
-def _names_hold_secret(fields: Items, secrets: list[str], may_be_bare: bool) -> bool:
-    """Whether a secret may have parsed as a field's name, which is never sealed. A bare token or base64 can."""
-    words = {word for word in map(longest_word, secrets) if not word.isalpha() and len(word) > 5}
-    for field, value in fields.items():
-        name = ".".join(field)
-        is_bare = value.strip("=") in ("", "(set)") and not re.fullmatch(r"[A-Z]{1,12}(?:_[A-Z0-9]+)*", field[-1])
-        if (may_be_bare and is_bare) or looks_secret(name) or not words.isdisjoint(re.findall(r"[A-Za-z0-9]+", name)):
-            return True
-    return False

@@ -6,13 +6,15 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from driftline.collector.formats.base import Spot, Spots, spot_path
+from driftline.collector.formats.base import Fields, Format, Splice, Spot, Spots, spliced, spot_path
+from driftline.collector.secrets.detection import looks_secret
 from driftline.collector.secrets.named_values import Span
 from driftline.collector.secrets.names import is_trivial
 from driftline.collector.secrets.sealer import Sealer
-from driftline.schemas.keys import Key, KeyPath, named, position
+from driftline.schemas.errors import ParseError
+from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.nodes import item_over
-from driftline.schemas.values import Items, Node, decode, encode
+from driftline.schemas.values import Items, Node, decode, encode, scalars
 from driftline.system.decoding import MAX_TEXT_BYTES
 
 #: With more secrets than this, searching a whole text for each would take too long.
@@ -105,18 +107,28 @@ def _lost_leaves(fields: Items, sealed: Items) -> Iterator[tuple[KeyPath, str]]:
     """The scalars that sealing has taken out of the fields, each with its path."""
     for field, value in fields.items():
         if sealed[field] != value:
-            left = {leaf for _, leaf in _scalars(field, decode(sealed[field]))}
-            yield from ((path, leaf) for path, leaf in _scalars(field, decode(value)) if leaf not in left)
+            left = {leaf for _, leaf in scalars(field, decode(sealed[field]))}
+            yield from ((path, leaf) for path, leaf in scalars(field, decode(value)) if leaf not in left)
 
 
-def _scalars(path: KeyPath, node: Node) -> Iterator[tuple[KeyPath, str]]:
-    if isinstance(node, str) and isinstance(inside := decode(node), list | dict):
-        node = inside
-    if isinstance(node, dict):
-        for name, member in node.items():
-            yield from _scalars((*path, named(name)), member)
-    elif isinstance(node, list):
-        for index, element in enumerate(node):
-            yield from _scalars((*path, position(index)), element)
-    elif node:
-        yield path, node
+def names_hold_secret(fields: Items, secrets: list[str], may_be_bare: bool) -> bool:
+    """Whether a secret may have parsed as a field's name, which is never sealed. A bare token or base64 can."""
+    words = {word for word in map(longest_word, secrets) if not word.isalpha() and len(word) > 5}
+    for field, value in fields.items():
+        name = ".".join(field)
+        is_bare = value.strip("=") in ("", "(set)") and not re.fullmatch(r"[A-Z]{1,12}(?:_[A-Z0-9]+)*", field[-1])
+        if (may_be_bare and is_bare) or looks_secret(name) or not words.isdisjoint(re.findall(r"[A-Za-z0-9]+", name)):
+            return True
+    return False
+
+
+def names_depend_on(secrets: Sequence[Span], format: Format, text: str, parsed: Fields) -> bool:
+    """Whether a text would have other fields if its secrets were others."""
+    if not (secrets and format.was_text):
+        return False
+    others = (Splice(start, end, re.sub(r"[^\W_]", "x", text[start:end])) for start, end in secrets)
+    try:
+        changed = format.parse(spliced(text, others))
+    except ParseError:
+        return True
+    return changed is None or changed.fields.keys() != parsed.fields.keys()

@@ -3,7 +3,7 @@
 import hmac
 from collections.abc import Iterable, Mapping
 
-from driftline.collector.secrets.detection import looks_secret, may_look_secret
+from driftline.collector.secrets.detection import looks_secret, may_look_secret, secrets_in
 from driftline.collector.secrets.names import (
     has_secret_word,
     is_any_key,
@@ -12,7 +12,17 @@ from driftline.collector.secrets.names import (
     is_secret_name,
     is_trivial,
 )
-from driftline.schemas.keys import BRACKET, CONTENT, FILE_ATTRIBUTES, Key, KeyPath, bare_name, position, prefixes
+from driftline.schemas.keys import (
+    BRACKET,
+    CONTENT,
+    FILE_ATTRIBUTES,
+    WINNER,
+    Key,
+    KeyPath,
+    bare_name,
+    position,
+    prefixes,
+)
 from driftline.schemas.rules import Rules
 from driftline.schemas.traits import LayoutTraits, Unit
 from driftline.schemas.values import SEALED, Items, Node, canonical, decode, encode, is_sealed
@@ -71,7 +81,16 @@ class Sealer:
 
     def is_marked(self, key: Key) -> bool:
         attributes = self._sensitive.get(key.resource)
-        return attributes is not None and not attributes.isdisjoint(prefixes(key.attribute))
+        if attributes is None:
+            return False
+        if key.attribute not in ((), *FILE_ATTRIBUTES) and self.hides_only_secrets(key.resource):
+            attributes = attributes - {()}
+        return not attributes.isdisjoint(prefixes(key.attribute))
+
+    def hides_only_secrets(self, resource: KeyPath) -> bool:
+        """Whether a rule lets the fields and the text of a closed file be shown. Its checksum stays sealed."""
+        is_of_files = self._rules.decides_secrets and self._layout.unit is Unit.FILE
+        return is_of_files and self._rules.settings(Key(resource, CONTENT)).sensitive == "secrets"
 
     def has_secret(self, resource: KeyPath) -> bool:
         return resource in self._sensitive
@@ -81,7 +100,7 @@ class Sealer:
 
     def hides(self, key: Key) -> bool:
         """Whether a key's value is sealed. A sensitive file's mode and owner are not."""
-        return key.attribute not in _METADATA and self.is_marked(key)
+        return key.attribute not in _METADATA and key.attribute[:1] != WINNER and self.is_marked(key)
 
     def take_fresh(self) -> list[Key]:
         """The keys marked since the last call."""
@@ -95,7 +114,7 @@ class Sealer:
         inspected = dict(items)
         for attribute, value in items.items():
             key = Key(resource, attribute)
-            if attribute in _METADATA or attribute == CONTENT:
+            if attribute in _METADATA or attribute == CONTENT or attribute[:1] == WINNER:
                 continue
             node = decode(value)
             if isinstance(node, list | dict) and (sealed := self._seal_inside(key, node)) != node:
@@ -115,7 +134,7 @@ class Sealer:
         return not (has_secret_word(" ".join(resource)) or may_look_secret("\n".join(items.values())))
 
     def _is_secret(self, key: Key, node: Node, siblings: Mapping[str, Node]) -> bool:
-        decided = self._rules.settings(key).sensitive
+        decided = self._rules.settings(key).is_sensitive
         if decided is not None:
             return decided
         if not isinstance(node, str | list) or (isinstance(node, str) and is_trivial(node)):
@@ -132,6 +151,9 @@ class Sealer:
         with_section = "_".join((*sections[-1:], name))
         if isinstance(node, str) and looks_secret(node, with_section):
             return True
+        if self._rules.was_text(key.resource):
+            # Many names are data here, as `passwd` is in nsswitch.conf, so a field is judged as its line would be.
+            return name == "password" or (isinstance(node, str) and bool(secrets_in(f"{name} {node}")))
         is_named_so = (
             is_secret_name(name)
             or is_secret_name(with_section)

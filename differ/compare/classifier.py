@@ -4,8 +4,16 @@ from collections.abc import Iterator, Mapping
 from hashlib import sha256
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from driftline.differ.compare.files import DECLARED_ABSENT, extended_mismatches, file_mismatches, with_line_diff
+from driftline.differ.compare.escalation import what_is_critical
+from driftline.differ.compare.files import (
+    DECLARED_ABSENT,
+    described_file,
+    extended_mismatches,
+    file_mismatches,
+    with_line_diff,
+)
 from driftline.differ.compare.items import is_unmanaged, item_mismatches
 from driftline.differ.compare.normalise import equal
 from driftline.differ.compare.structure import Mismatch, Structure
@@ -35,7 +43,7 @@ class Classifier(Struct, frozen=True, kw_only=True):
     @property
     def partial(self) -> bool:
         """Whether the record lists only the resources that it cares about."""
-        return self.record_kind is RecordKind.DECLARATIONS
+        return self.record_kind in (RecordKind.DECLARATIONS, RecordKind.CHECKOUT)
 
     @property
     def named_only(self) -> bool:
@@ -52,7 +60,12 @@ class Classifier(Struct, frozen=True, kw_only=True):
             undeclared = mismatch.record is None and not mismatch.enclosed and bool(declared)
             if not self.rules.ignores(key) and (self.report_undeclared or not undeclared):
                 tokens = self._tokens(resource, mismatch, declared, actual)
-                found[mismatch.attribute] = self._classify(key, mismatch, *tokens)
+                if not mismatch.attribute and self.layout.unit is Unit.FILE:
+                    mismatch = described_file(resource, mismatch, declared, actual, self.lookups)
+                difference = self._classify(key, mismatch, *tokens)
+                if self.rules.has_escalations and not mismatch.cosmetic and difference.kind != "provider_default":
+                    difference = self._escalated(key, difference, mismatch, actual)
+                found[mismatch.attribute] = difference
         return found
 
     def compares(self, key: Key, record: SideView) -> bool:
@@ -73,7 +86,9 @@ class Classifier(Struct, frozen=True, kw_only=True):
         return all(record.get(resource[:i], {}).get((name,)) != UNMANAGED for i, name in enumerate(resource))
 
     def _mismatches(self, resource: KeyPath, record: Items, actual: Items) -> Iterator[Mismatch]:
-        structure = Structure(resource, self.rules, merges=self.layout.merges, named_only=self.named_only)
+        structure = Structure(
+            resource, self.rules, merges=self.layout.merges, named_only=self.named_only, of_lines=self.layout.is_fact
+        )
         if not self.layout.whole_resources:
             yield from item_mismatches(structure, record, actual, enclosed=False)
         elif record.get(TYPE) == DECLARED_ABSENT:
@@ -95,10 +110,12 @@ class Classifier(Struct, frozen=True, kw_only=True):
                 "".join(self.lookups.seal(resource, items[name]) for name in self._identifying(items)) or None
                 for items in (record, actual)
             ]
-        left, right = (
-            "" if v is None else sha256(self.lookups.seal(resource, v).encode()).hexdigest()[:16] for v in sides
-        )
+        left, right = ("" if value is None else self.token(resource, value) for value in sides)
         return left, right
+
+    def token(self, resource: KeyPath, value: str) -> str:
+        """What tells whether a side has changed, also where it is hidden."""
+        return sha256(self.lookups.seal(resource, value).encode()).hexdigest()[:16]
 
     def _identifying(self, items: Items) -> list[KeyPath]:
         """What tells one whole resource from another. Owners do not: a golden directory has none."""
@@ -121,6 +138,12 @@ class Classifier(Struct, frozen=True, kw_only=True):
         if by_provider or any(self.accepts(default, key, mismatch.actual) for default in defaults):
             return "provider_default"
         return "manual_change" if mismatch.enclosed else "out_of_record"
+
+    def _escalated(self, key: Key, difference: Difference, mismatch: Mismatch, actual: Items) -> Difference:
+        if not (notes := what_is_critical(self.rules, key.resource, mismatch, actual, self.lookups)):
+            return difference
+        severity = difference.severity if self.rules.has_own_severity(key) else "critical"
+        return replace(difference, severity=severity, note="; ".join(filter(None, (*notes, difference.note))))
 
     def _classify(self, key: Key, mismatch: Mismatch, record_token: str, actual_token: str) -> Difference:
         verdict = self.lookups.verdict(key)
@@ -157,4 +180,4 @@ def _summary(items: Items) -> str | None:
     """A whole resource in a word."""
     if not items:
         return None
-    return f"link to {show(items[LINK])}" if LINK in items else items.get(TYPE, "present")
+    return f"link to {show(items[LINK])}" if LINK in items else items.get(TYPE) or show(items.get(())) or "present"

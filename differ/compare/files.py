@@ -1,23 +1,37 @@
 """Compare two files: their attributes, then their content by its meaning."""
 
-import re
 from collections.abc import Iterator
-from difflib import unified_diff
-from itertools import islice
 
+from driftline.differ.compare.line_diff import line_diff
 from driftline.differ.compare.meaning import Parsed, change_beside_fields, declared_mismatches, field_mismatches
 from driftline.differ.compare.structure import Mismatch, Structure
 from driftline.differ.lookups import Lookups
 from driftline.schemas.documents import Document
-from driftline.schemas.keys import ACL, CONTENT, EXTENDED, FILE_ATTRIBUTES, GROUP, LINK, MODE, OWNER, TYPE, Key, KeyPath
-from driftline.schemas.values import HIDDEN, NO_VALUE, UNMANAGED, Items, plain_text, storable, without_lines
-from driftline.system.excerpts import near_difference
+from driftline.schemas.keys import (
+    ACL,
+    CAPABILITIES,
+    CONTENT,
+    EXTENDED,
+    FILE_ATTRIBUTES,
+    GROUP,
+    LINK,
+    MODE,
+    OWNER,
+    TYPE,
+    Key,
+    KeyPath,
+)
+from driftline.schemas.values import (
+    NO_VALUE,
+    UNMANAGED,
+    Items,
+    wanted_mode,
+    winner_of,
+    with_values_in_force,
+    without_lines,
+)
 
 DECLARED_ABSENT = "absent"
-_MAX_DIFF_LINES = 200
-_MAX_DIFF_WIDTH = 500
-_MAX_DIFFED_PAIRS = 25_000_000
-_SEALED_TAIL = re.compile("\0secret:[0-9a-f]{32}")
 
 
 def file_mismatches(structure: Structure, record: Items, actual: Items, lookups: Lookups) -> Iterator[Mismatch]:
@@ -27,11 +41,13 @@ def file_mismatches(structure: Structure, record: Items, actual: Items, lookups:
         return
     for attribute in (MODE, OWNER, GROUP, LINK):
         if record.get(attribute, UNMANAGED) not in (actual.get(attribute), UNMANAGED):
+            if attribute == MODE and _fits_mode(record[MODE], actual.get(MODE)):
+                continue
             yield Mismatch(attribute, record[attribute], actual.get(attribute))
     if record.get(CONTENT, UNMANAGED) not in (actual.get(CONTENT), UNMANAGED):
         yield from _content_mismatches(structure, Mismatch(CONTENT, record[CONTENT], actual.get(CONTENT)), lookups)
     if fields := {attribute: value for attribute, value in record.items() if attribute not in FILE_ATTRIBUTES}:
-        yield from _declared_field_mismatches(structure, fields, actual.get(CONTENT), lookups)
+        yield from _declared_field_mismatches(structure, fields, actual, lookups)
 
 
 def extended_mismatches(record: Items, actual: Items, named_only: bool) -> Iterator[Mismatch]:
@@ -42,6 +58,10 @@ def extended_mismatches(record: Items, actual: Items, named_only: bool) -> Itera
         wanted, present = record.get(attribute, UNMANAGED if named_only else NO_VALUE), actual.get(attribute, NO_VALUE)
         if wanted not in (present, UNMANAGED) and not (named_only and attribute == ACL and _fits_acl(wanted, present)):
             yield Mismatch(attribute, wanted, present)
+
+
+def _fits_mode(recorded: str, present: str | None) -> bool:
+    return present is not None and wanted_mode(recorded, int(present, 8)) == int(present, 8)
 
 
 def _fits_acl(declared: str, present: str) -> bool:
@@ -82,6 +102,8 @@ def _content_mismatches(structure: Structure, whole: Mismatch, lookups: Lookups)
             yield with_diff(None)
     elif note := change_beside_fields(record.meaning, actual.meaning):
         yield with_diff(note)
+    elif not found and not record.meaning.is_strict:
+        yield with_diff(None)
     elif not found:
         yield with_diff("only comments, spacing or layout changed", cosmetic=settings.compare != "exact")
 
@@ -99,14 +121,17 @@ def _stopped_parsing(record: Document, actual: Document) -> bool:
 
 
 def _declared_field_mismatches(
-    structure: Structure, declared: Items, content: str | None, lookups: Lookups
+    structure: Structure, declared: Items, actual: Items, lookups: Lookups
 ) -> Iterator[Mismatch]:
+    content = actual.get(CONTENT)
     document = lookups.document(structure.resource, content) if content else None
     if document is None or document.fields is None:
         cause = document.error if document and document.error else "it has no known format"
         yield Mismatch(CONTENT, "(declared fields)", content, note=f"its fields cannot be read: {cause}")
         return
-    yield from declared_mismatches(structure, declared, dict(document.fields), dict(document.literals))
+    fields = with_values_in_force(dict(document.fields), actual)
+    for mismatch in declared_mismatches(structure, declared, fields, dict(document.literals)):
+        yield mismatch._replace(note=winner_of(actual, mismatch.attribute) or mismatch.note)
 
 
 def with_line_diff(resource: KeyPath, mismatch: Mismatch, lookups: Lookups) -> Mismatch:
@@ -119,29 +144,15 @@ def with_line_diff(resource: KeyPath, mismatch: Mismatch, lookups: Lookups) -> M
     return mismatch._replace(diff=line_diff(record.text, actual.text)) if record and actual else mismatch
 
 
-def line_diff(record: str | None, actual: str | None) -> str | None:
-    if record is None or actual is None:
-        return None
-    before, after = (_lines(text) for text in (record, actual))
-    if len(set(before) ^ set(after)) * max(len(before), len(after)) > _MAX_DIFFED_PAIRS:
-        return "(too many lines changed to show)"
-    lines = list(islice(unified_diff(before, after, "record", "actual", n=2, lineterm=""), _MAX_DIFF_LINES + 1))
-    shown = _shortened([storable(_SEALED_TAIL.sub(HIDDEN, line)) for line in lines[:_MAX_DIFF_LINES]])
-    if len(lines) > _MAX_DIFF_LINES:
-        shown.append("(more lines follow)")
-    return "\n".join(shown)
-
-
-def _shortened(lines: list[str]) -> list[str]:
-    """A diff's lines, with each long one that replaces another cut around where the two differ."""
-    signs = "".join(line[:1] for line in lines)
-    for block in re.finditer(r"(-+)\++", signs):
-        for old, new in zip(range(*block.span(1)), range(block.end(1), block.end()), strict=False):
-            before, after = near_difference(lines[old][1:], lines[new][1:], _MAX_DIFF_WIDTH - 1)
-            lines[old], lines[new] = f"-{before}", f"+{after}"
-    return [line[:_MAX_DIFF_WIDTH] for line in lines]
-
-
-def _lines(text: str) -> list[str]:
-    *lines, rest = plain_text(text).split("\n")
-    return [*lines, rest, "\\ no newline at the end"] if rest else lines
+def described_file(resource: KeyPath, whole: Mismatch, record: Items, actual: Items, lookups: Lookups) -> Mismatch:
+    """The mismatch of a file that is new or gone, with its owner, its mode and its text."""
+    items = actual or record
+    if items.get(TYPE) != "file":
+        return whole
+    named = {"owner": OWNER, "group": GROUP, "mode": MODE, "capabilities": CAPABILITIES}
+    facts = [f"{word} {items[attribute]}" for word, attribute in named.items() if attribute in items]
+    document = lookups.whole_document(resource, items[CONTENT]) if CONTENT in items else None
+    text = document.text if document else None
+    notes = (lookups.overrides(resource) if actual and document else None, ", ".join(facts))
+    diff = line_diff("", text) if actual else line_diff(text, "")
+    return whole._replace(note="; ".join(filter(None, notes)) or None, diff=diff or None)

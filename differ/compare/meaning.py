@@ -1,16 +1,19 @@
 """Compare two texts of a file as strictly as the program that reads it. What is not proved the same differs."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from driftline.differ.compare.items import item_mismatches
+from driftline.differ.compare.labels import relabelled
 from driftline.differ.compare.structure import Mismatch, Structure
 from driftline.schemas.documents import Meaning
 from driftline.schemas.keys import Key, KeyPath, prefixes
 from driftline.schemas.nodes import item_over
-from driftline.schemas.values import Items, decode, paths_in
+from driftline.schemas.values import Items, decode, encode, paths_in
 
 
 class Parsed(NamedTuple):
@@ -28,6 +31,9 @@ def field_mismatches(structure: Structure, record: Parsed, actual: Parsed) -> li
     structure = structure._replace(strict=True)
     if record.meaning is None or actual.meaning is None:
         return list(item_mismatches(structure, record.fields, actual.fields, enclosed=True))
+    if structure.rules.was_text(structure.resource):
+        actual = _under_recorded_labels(record.meaning, actual.meaning, actual)
+    assert actual.meaning is not None
     same = set(record.meaning.exact.values()) & set(actual.meaning.exact.values())
     before, after = (
         {field: side.fields.get(field, "") for field, exact in meaning.exact.items() if exact not in same}
@@ -44,6 +50,19 @@ def field_mismatches(structure: Structure, record: Parsed, actual: Parsed) -> li
             values = record.spellings[field], actual.spellings[field]
         found.append(Mismatch(field, *values, enclosed=True, note="its type, its quoting or its spelling changed"))
     return found
+
+
+def _under_recorded_labels(record: Meaning, meaning: Meaning, actual: Parsed) -> Parsed:
+    if not (names := relabelled(record.exact, meaning.exact)):
+        return actual
+    exact = dict(meaning.exact)
+    for field, name in names.items():
+        identity, value = exact.pop(field)
+        exact[name] = (record.exact[name][0] if name in record.exact else identity, value)
+    fields, spellings = (
+        {names.get(f, f): value for f, value in each.items()} for each in (actual.fields, actual.spellings)
+    )
+    return Parsed(fields, replace(meaning, exact=exact), spellings)
 
 
 def _is_left_to_a_rule(structure: Structure, field: KeyPath, values: Iterable[str | None]) -> bool:
@@ -82,5 +101,16 @@ def declared_mismatches(
 ) -> list[Mismatch]:
     """Where a file differs from the few fields that are declared. These are equal whatever their type or quotes."""
     fields = fields | {field: literal for field, literal in literals.items() if declared.get(field) == literal}
+    fields = dict(_with_columns(fields, declared))
     found = item_mismatches(structure, declared, fields, enclosed=False)
     return [mismatch for mismatch in found if mismatch.record is not None or mismatch.enclosed]
+
+
+def _with_columns(fields: Items, declared: Items) -> Iterator[tuple[KeyPath, str]]:
+    """Fields, with each line of columns taken apart of which only some are declared."""
+    parents = {field[:-1] for field in declared} - declared.keys()
+    for field, value in fields.items():
+        if field in parents and isinstance(columns := decode(value), dict):
+            yield from (((*field, name), encode(cell)) for name, cell in columns.items())
+        else:
+            yield field, value

@@ -6,6 +6,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from driftline.differ.compare.normalise import equal, normalise
+from driftline.differ.compare.repeats import paired
 from driftline.schemas.config import Settings
 from driftline.schemas.keys import Key, KeyPath, named, position, selector
 from driftline.schemas.rules import Rules
@@ -41,6 +42,8 @@ class Structure(NamedTuple):
     merges: bool = False
     #: Members that the record does not name are unmanaged.
     named_only: bool = False
+    #: Each list is of lines, as the rules of a firewall are.
+    of_lines: bool = False
 
     def mismatches(self, path: KeyPath, record: str | None, actual: str | None, enclosed: bool) -> Iterator[Mismatch]:
         if record in (actual, UNMANAGED):
@@ -54,6 +57,8 @@ class Structure(NamedTuple):
             left, right = _as_list(left), _as_list(right)
         if record is None or actual is None:
             yield Mismatch(path, record, actual, enclosed)
+        elif self._are_repeats(left, right, settings):
+            yield from self._repeats(path, left, right)
         elif isinstance(left, dict) and isinstance(right, dict):
             right = {name: member for name, member in right.items() if name in left or not self.named_only}
             found = list(self._pairs(path, *({named(n): m for n, m in side.items()} for side in (left, right))))
@@ -65,6 +70,20 @@ class Structure(NamedTuple):
             yield from self._lists(path, left, right, settings)
         elif not equal(record, actual, settings.compare):
             yield Mismatch(path, record, actual, enclosed)
+
+    def _are_repeats(self, record: Node, actual: Node, settings: Settings) -> bool:
+        is_ruled = settings.list_key or settings.compare == "set"
+        is_of_lines = self.of_lines or self.rules.was_text(self.resource)
+        return is_of_lines and not is_ruled and list in (type(record), type(actual))
+
+    def _repeats(self, path: KeyPath, record: Node, actual: Node) -> Iterator[Mismatch]:
+        before, after = (list(map(encode, _as_list(side))) for side in (record, actual))
+        if before != after and sorted(before) == sorted(after):
+            yield Mismatch(path, encode(record), encode(actual), enclosed=True, note="the order changed")
+            return
+        for segment, left, right in paired(before, after):
+            is_the_only_one = left is not None and not isinstance(record, list)
+            yield from self.mismatches(path if is_the_only_one else (*path, segment), left, right, enclosed=True)
 
     def _is_empty(self, path: KeyPath, node: Node) -> bool:
         """Whether a node says no more than its absence would."""

@@ -1,5 +1,6 @@
 """`driftline deploy`: run a command whose changes are expected."""
 
+import ctypes
 import os
 import shlex
 import signal
@@ -20,6 +21,7 @@ from driftline.service.requests import Deploy, Deployed
 _FORWARDED = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 #: The si_code of a signal from the terminal, which the command gets by itself.
 _FROM_THE_KERNEL = 0x80
+_SET_CHILD_SUBREAPER = 36
 _CANNOT_RUN, _NOT_FOUND = 126, 127
 
 
@@ -53,12 +55,14 @@ def _run(command: tuple[str, ...]) -> int:
     """Run a command on this terminal, passing signals on. Returns its exit status, or minus its fatal signal."""
     awaited = {*_FORWARDED, signal.SIGCHLD}
     before = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    # What the command leaves running stays a descendant of this process, which shows whose listener it is.
+    ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     try:
         pid = os.posix_spawnp(
             command[0], command, os.environ, setsigmask=before, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ)
         )
-        while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
-            received = signal.sigtimedwait(awaited, 0.2)
+        while (ended := os.waitpid(-1, os.WNOHANG))[0] != pid:
+            received = None if ended[0] else signal.sigtimedwait(awaited, 0.2)
             if received and received.si_signo != signal.SIGCHLD and received.si_code != _FROM_THE_KERNEL:
                 os.kill(pid, received.si_signo)
         return os.waitstatus_to_exitcode(ended[1])

@@ -17,6 +17,7 @@ from driftline.schemas.results import Finding, Result, TargetResult
 from driftline.schemas.times import SECOND, from_datetime
 from driftline.system.clock import now
 from driftline.system.durations import show_duration
+from driftline.system.excerpts import changed_lines
 
 _HEADERS = ("SEVERITY", "TARGET", "KEY", "RECORD -> ACTUAL", "SINCE", "BY", "DELAY", "KIND", "ACTION")
 _MOST_DETAILS = 50
@@ -49,9 +50,8 @@ def _by_urgency(result: Result) -> list[tuple[TargetResult, Finding]]:
 
 
 def change_text(finding: Finding, width: int = 32) -> str:
-    record, actual = finding.record, finding.actual
-    if finding.attribute == "@content":
-        record, actual = record and record[:15], actual and actual[:15]
+    sides = changed_lines(finding.attribute, finding.record, finding.actual, finding.diff)
+    record, actual = (side[:15] if side and side.startswith("sha256:") else side for side in sides)
     return pair_text(record, actual, width)
 
 

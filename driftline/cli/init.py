@@ -3,31 +3,37 @@
 import json
 import os
 import re
+import secrets
 import sys
 from typing import get_args
 
 import click
 
+from driftline.cli.init_host import host_tables
 from driftline.cli.options import PATH, format_option
 from driftline.cli.output import as_json, emit
 from driftline.collector.layouts.registry import TRAITS
-from driftline.config import DEFAULT_CONFIG, check_target_name
+from driftline.config import DEFAULT_CONFIG, SYSTEM_CONFIG, SYSTEM_STATE_DIR, check_target_name
 from driftline.exporter.monitoring import monitoring_files
 from driftline.schemas.config import DEFAULT_LISTEN, LayoutName, PresetName
-from driftline.schemas.errors import DriftlineError
+from driftline.schemas.errors import DriftlineError, reason
 from driftline.schemas.keys import Style, printable
 from driftline.statedir.names import DEFAULT_STATE_DIR
-from driftline.system.files import explain_failure
+from driftline.system.files import explain_failure, write_atomically
 
 _PACKAGE_MANAGERS = ("/usr/bin/dpkg", "/usr/bin/rpm", "/usr/bin/dnf", "/usr/bin/zypper", "/usr/bin/pacman", "/sbin/apk")
-_HEAD = f"""\
+_HEAD = """\
 # Driftline's config. Paths are relative to this file. After an edit, send the daemon SIGHUP.
 
-listen = "{DEFAULT_LISTEN}"   # serves the page, /metrics, /healthz and /readyz
-state_dir = "{DEFAULT_STATE_DIR}"     # private to its owner; holds all that is stored
+listen = "{listen}"   # serves the page, /metrics, /healthz and /readyz
+state_dir = "{state_dir}"     # private to its owner; holds all that is stored
 # keep = "400d"              # prune older history; by default all is kept
 # publish_to = "/var/lib/driftline-history"   # a group-readable copy of the history
 """
+_TOKEN_FILE = "token"
+_TOKEN_LINE = (
+    f'token_file = "{_TOKEN_FILE}"         # the password of the page, which can show what closed files hold\n'
+)
 _TAIL = """\
 rescan_every = "5m"          # the safety net for changes that raise no event
 ignore = []                  # such as ["**.updated_at", "!audit.**"]; * stays in a segment, ** crosses them
@@ -48,7 +54,10 @@ ignore = []                  # such as ["**.updated_at", "!audit.**"]; * stays i
 )
 @click.option("--preset", type=click.Choice(get_args(PresetName)), help="Ready-made ignore patterns and rules.")
 @click.option("--target", "-t", "name", metavar="NAME", help="The target's name.")
-@click.option("--config", "-c", type=PATH, default=DEFAULT_CONFIG, show_default=True, help="The file to write.")
+@click.option("--host", is_flag=True, help="Watch this whole host: /etc, users' keys and crontabs, and its facts.")
+@click.option(
+    "--config", "-c", type=PATH, help=f"The file to write.  [default: {DEFAULT_CONFIG}; for --host, {SYSTEM_CONFIG}]"
+)
 @click.option(
     "--monitoring", type=PATH, metavar="DIR", help="Write alert rules, a scrape config, a dashboard and a systemd unit."
 )
@@ -62,7 +71,8 @@ def init(
     layout: str | None,
     preset: str | None,
     name: str | None,
-    config: str,
+    host: bool,
+    config: str | None,
     monitoring: str | None,
     force: bool,
     form: str,
@@ -72,38 +82,67 @@ def init(
     Each PATH becomes a target.
     """
     paths += (actual,) if actual else ()
-    if not paths and not monitoring:
-        raise click.UsageError("Give a PATH to watch, such as `driftline init /etc`, or --record and --actual.")
+    if not (paths or monitoring or host):
+        raise click.UsageError("Give a PATH to watch, such as `driftline init /etc`; --record and --actual; or --host.")
+    if host and not paths and (record or defaults or layout or preset or name):
+        raise click.UsageError("--record, --defaults, --layout, --preset and --target go with a PATH, not with --host.")
+    config = config or (SYSTEM_CONFIG if host else DEFAULT_CONFIG)
     if len(paths) > 1 and (record or defaults or name):
         raise click.UsageError("--record, --defaults and --target go with one PATH.")
     contents = {os.path.join(monitoring, file): text for file, text in monitoring_files().items()} if monitoring else {}
-    for file in [config, *contents] if paths else contents:
+    for file in [config, *contents] if paths or host else contents:
         if os.path.lexists(file) and not force:
             raise DriftlineError(f"{printable(file)} exists: edit it, or overwrite it with --force")
+    is_system = os.path.abspath(config) == SYSTEM_CONFIG
     folder = os.path.dirname(os.path.abspath(config))
-    tables: dict[str, str] = {}
+    tables, left_out = host_tables(_offer_trust()) if host else ({}, [])
     for path in paths:
         files = {"record": record, "actual": path, "defaults": defaults}
         settings = {key: _relative(value, folder) for key, value in files.items() if value}
         offered = None if preset or record or not _looks_like_etc(path) else _offer_preset(path)
         settings |= {key: value for key, value in (("layout", layout), ("preset", preset or offered)) if value}
         target = check_target_name(name or ("default" if actual else _unused_name(path, tables)))
+        if target in tables:
+            raise click.UsageError(f"--host has a target named {target!r} already: give another --target.")
         trust = _offer_trust() if _looks_like_etc(path) and not record else []
         tables[target] = _table(target, settings, trust, suggest_preset=_looks_like_etc(path))
     if tables:
-        contents = {config: "\n".join((_HEAD, *tables.values()))} | contents
+        head = _HEAD.format(listen=DEFAULT_LISTEN, state_dir=SYSTEM_STATE_DIR if is_system else DEFAULT_STATE_DIR)
+        contents = {config: "\n".join((head + _TOKEN_LINE if host else head, *tables.values()))} | contents
+    token = [_write_token(folder)] if host else []
     if monitoring:
         os.makedirs(monitoring, exist_ok=True)
     for file, text in contents.items():
         emit(text, file)
-    written = list(map(printable, contents))
-    flag = "" if config == DEFAULT_CONFIG else f" --config {printable(config)}"
-    steps = [f"driftline {'check' if record else 'baseline'}{flag}", f"driftline watch{flag}"] if tables else []
+    for line in left_out:
+        click.echo(line, err=True)
+    written = list(map(printable, (*contents, *token)))
+    steps = _next_steps(config, has_record=bool(record) and not host) if tables else []
     steps += [f"prometheus --config.file={file}" for file in written if file.endswith("prometheus.yml")]
     if form == "json":
         emit(as_json({"written": written, "targets": list(tables), "next": steps}))
     else:
         emit("\n    ".join((f"Wrote {', '.join(written)}. Next:", *steps)))
+
+
+def _write_token(folder: str) -> str:
+    """Give the page a token, unless it has one. Returns its file."""
+    path = os.path.join(folder, _TOKEN_FILE)
+    try:
+        os.makedirs(folder, exist_ok=True)
+        if not os.path.lexists(path):
+            write_atomically(path, f"{secrets.token_urlsafe(24)}\n".encode())
+    except OSError as error:
+        raise DriftlineError(f"cannot write {printable(path)}: {reason(error)}") from None
+    return path
+
+
+def _next_steps(config: str, has_record: bool) -> list[str]:
+    is_system = os.path.abspath(config) == SYSTEM_CONFIG
+    flag = "" if config == DEFAULT_CONFIG or is_system else f" --config {printable(config)}"
+    has_unit = is_system and any(os.path.exists(f"{top}/systemd/system/driftline.service") for top in ("/etc", "/lib"))
+    start = "systemctl start driftline" if has_unit else f"driftline watch{flag}"
+    return [f"driftline {'check' if has_record else 'baseline'}{flag}", start]
 
 
 def _relative(path: str, folder: str) -> str:

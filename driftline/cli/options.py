@@ -36,7 +36,11 @@ DURATION = Checked("duration", check_duration)
 
 _STATE: list[Decorator] = [
     click.option(
-        "--config", "-c", type=PATH, envvar="DRIFTLINE_CONFIG", help="The config file.  [default: driftline.toml]"
+        "--config",
+        "-c",
+        type=PATH,
+        envvar="DRIFTLINE_CONFIG",
+        help="The config file.  [default: driftline.toml, here or in /etc/driftline]",
     ),
     click.option(
         "--state-dir", type=PATH, envvar="DRIFTLINE_STATE_DIR", help="Where all is stored.  [default: .driftline]"
@@ -46,6 +50,7 @@ _TARGET: list[Decorator] = [
     click.option("--target", "-t", "names", multiple=True, metavar="NAME", help="Only this target. May be repeated."),
 ]
 _RECORD = click.option("--record", type=PATH, help="What it should be. Without one, the baseline or the input itself.")
+_CHECKOUT = click.option("--checkout", is_flag=True, help="The record is a git checkout: compare only what it tracks.")
 _ACTUAL = click.option("--actual", type=PATH, help="What it is: a folder, or a file that a tool wrote.")
 _COMPARISON: list[Decorator] = [
     click.option("--defaults", type=PATH, help="The list of items that the provider creates by itself."),
@@ -86,7 +91,7 @@ def _gathered(options: list[Decorator]) -> Decorator:
 
 state_options = _gathered(_STATE)
 stored_options = _gathered(_STATE + _TARGET)
-target_options = _gathered([_RECORD, _ACTUAL, *_COMPARISON, *_STATE, *_TARGET])
+target_options = _gathered([_RECORD, _CHECKOUT, _ACTUAL, *_COMPARISON, *_STATE, *_TARGET])
 ingest_options = _gathered([_RECORD, *_COMPARISON, *_STATE, *_TARGET])
 baseline_options = _gathered(_COMPARISON + _STATE + _TARGET)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from driftline.collector.layouts.registry import layout_of_document
-from driftline.config import DEFAULT_CONFIG, check_target_name, load_config
+from driftline.config import DEFAULT_CONFIG, SYSTEM_CONFIG, SYSTEM_STATE_DIR, check_target_name, load_config
 from driftline.schemas.config import Config, Target
 from driftline.schemas.errors import DriftlineError, nearest
 from driftline.service.client import require_history
@@ -45,20 +45,34 @@ class TargetOptions(NamedTuple):
     key: str | None = None
     handlers: tuple[str, ...] = ()
     stale_after: str | None = None
+    checkout: bool = False
+    #: Whether the host's own config is passed over.
+    stays_here: bool = False
 
     def _config_path(self) -> str | None:
         if self.config is not None:
             return os.path.abspath(self.config)
         if not os.path.lexists(path := os.path.abspath(DEFAULT_CONFIG)):
-            return None
+            return SYSTEM_CONFIG if self._means_the_host() else None
         # A state directory that was named, and has targets from elsewhere, is enough by itself.
         known = load_known(StateDir(self.state_dir)) if self.state_dir else Definitions()
         return None if known.targets and path not in known.origins.values() else path
 
+    def _means_the_host(self) -> bool:
+        """Whether the host's own config applies: nothing else is named, and this folder has no history of its own."""
+        if self.actual or self.record or self.stays_here or not os.path.exists(SYSTEM_CONFIG):
+            return False
+        if self.state_dir:
+            return os.path.abspath(self.state_dir) == SYSTEM_STATE_DIR
+        return not os.path.lexists(DEFAULT_STATE_DIR)
+
     def _settings(self) -> tuple[str | None, Config, StateDir]:
         path = self._config_path()
         config = load_config(path) if path else Config()
-        return path, config, StateDir(os.path.abspath(self.state_dir or config.state_dir or DEFAULT_STATE_DIR))
+        default = (
+            SYSTEM_STATE_DIR if path == SYSTEM_CONFIG and not os.path.lexists(DEFAULT_STATE_DIR) else DEFAULT_STATE_DIR
+        )
+        return path, config, StateDir(os.path.abspath(self.state_dir or config.state_dir or default))
 
     def state(self) -> StateDir:
         """The state directory. If it is named no config is read, so that a broken one locks no one out."""
@@ -97,8 +111,10 @@ class TargetOptions(NamedTuple):
         if len(self.names) > 1:
             raise DriftlineError("a document feeds one target, so give --target once")
         name = check_target_name(next(iter(self.names), DEFAULT_TARGET))
+        if self.config is None and self.state_dir is None and path == SYSTEM_CONFIG and name not in config.target:
+            path, config, state = self._replace(stays_here=True)._settings()
         target = self._adjusted(config.target.get(name) or _recalled(load_known(state)).get(name) or Target())
-        if target.layout is None and target.actual is None:
+        if target.layout is None and target.actual is None and not target.facts:
             target = replace(target, layout=layout_of_document(target, data).name)
         origins = {name: path} if path and name in config.target else {}
         return Chosen(state, config, Definitions({name: target}, origins))
@@ -127,6 +143,7 @@ class TargetOptions(NamedTuple):
             "key": self.key,
             "handlers": self.handlers or None,
             "stale_after": self.stale_after,
+            "checkout": self.checkout or None,
             "allow_empty": self.allow_empty or None,
             "ignore": target.ignore + tuple(pattern for pattern in self.ignore if pattern not in target.ignore),
             "default_ignores": target.default_ignores and not self.no_default_ignores,

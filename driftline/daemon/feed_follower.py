@@ -1,5 +1,6 @@
-"""Follow a source that is a document: read it when a watcher says so, and notice when it has gone quiet."""
+"""Follow a document or a host fact: read it when a watcher says so, and notice when it has gone quiet."""
 
+from driftline.collector.attribution.witness import Connect
 from driftline.collector.feeds.staleness import silence
 from driftline.collector.source import Request
 from driftline.collector.tree.reader import Progress
@@ -11,8 +12,8 @@ from driftline.engine.tracker import Tracker
 
 
 class FeedFollower(Follower):
-    def __init__(self, tracker: Tracker, live: LiveStatus, interrupt: Progress) -> None:
-        super().__init__(tracker, live, interrupt)
+    def __init__(self, tracker: Tracker, live: LiveStatus, interrupt: Progress, connect: Connect) -> None:
+        super().__init__(tracker, live, interrupt, connect)
         self._notices: list[ChangeNotice] = []
 
     def step(self) -> float:
@@ -20,21 +21,28 @@ class FeedFollower(Follower):
             self._start()
         for watcher in self._watchers:
             watcher.poll()
-        if self._notices:
-            self.scan(CycleCause(self._notices.pop().trigger), full=True)
+        self._attribution.poll(is_behind=False, is_idle=not self._notices)
+        if self._notices or self.tracker.to_read_again:
+            trigger = self._notices[-1].trigger if self._notices else "event"
+            self._notices.clear()
+            self.tracker.to_read_again.clear()
+            self.scan(CycleCause(trigger), full=True)
         elif self.tracker.source.inputs_changed():
             # To read a file again costs little, but a command keeps to its timer.
             paths = [()] if self._view.target.actual else []
             self._cycle(Request(paths, progress=self._interrupt), CycleCause("record", always=False))
         elif self._has_gone_quiet():
             self._cycle(Request(()), CycleCause("stale"))
+        self._attribution.settle()
         return POLL
 
     def scan(self, cause: CycleCause, full: bool) -> None:
         self._cycle(Request(progress=self._interrupt), cause)
+        self._attribution.settle()
 
     def _start(self) -> None:
         self._watchers = self.tracker.source.watchers(self._notices.append)
+        self._attribution.start()
         self.scan(CycleCause("start"), full=True)
         self._started = self._live.ready = self._live.watching = True
 

@@ -3,9 +3,11 @@
 import logging
 from abc import ABC, abstractmethod
 
+from driftline.collector.attribution.witness import Connect
 from driftline.collector.source import Request
 from driftline.collector.tree.reader import Progress
 from driftline.collector.watcher import Watcher
+from driftline.daemon.attribution import Attribution
 from driftline.daemon.journal import log_commit
 from driftline.engine.causes import CycleCause
 from driftline.engine.live_status import LiveStatus
@@ -19,13 +21,14 @@ POLL = 0.25
 
 
 class Follower(ABC):
-    def __init__(self, tracker: Tracker, live: LiveStatus, interrupt: Progress) -> None:
+    def __init__(self, tracker: Tracker, live: LiveStatus, interrupt: Progress, connect: Connect) -> None:
         """`interrupt` is called during long work, and raises if the daemon is stopping."""
         self.tracker = tracker
         self._view = tracker.view
         self._live = live
         self._interrupt = interrupt
         self._watchers: list[Watcher] = []
+        self._attribution = Attribution(tracker, live, connect)
         self._started = False
         #: Whether more changes were due at the last step than it could take.
         self.is_behind = False
@@ -39,6 +42,10 @@ class Follower(ABC):
         """A scan that a command waits for."""
 
     def stop(self) -> None:
+        self._stop_watchers()
+        self._attribution.stop()
+
+    def _stop_watchers(self) -> None:
         for watcher in self._watchers:
             watcher.stop()
         self._watchers = []

@@ -3,24 +3,21 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 
-from driftline.collector.attribution.witness import Connect, Witness
+from driftline.collector.attribution.witness import Connect
 from driftline.collector.layouts.tree_source import TreeSource
 from driftline.collector.source import Request
 from driftline.collector.tree.change_queue import MAX_QUEUED, ChangeQueue
 from driftline.collector.tree.reader import Progress
 from driftline.daemon.corrector import Corrector
 from driftline.daemon.follower import POLL, Follower
-from driftline.daemon.journal import log_commit
 from driftline.engine.causes import CycleCause
 from driftline.engine.live_status import LiveStatus
 from driftline.engine.tracker import Tracker
-from driftline.reconcile.expected import settle_ended
 from driftline.schemas.keys import KeyPath
 from driftline.schemas.times import seconds
 from driftline.system.durations import show_duration
-from driftline.system.mounts import identity_of
 
 log = logging.getLogger(__name__)
 
@@ -43,15 +40,12 @@ class TreeFollower(Follower):
         connect: Connect,
     ) -> None:
         assert isinstance(tracker.source, TreeSource)
-        super().__init__(tracker, live, interrupt)
+        super().__init__(tracker, live, interrupt, connect)
         self._changes = changes
-        self._connect = connect
         self._rescan_every = seconds(rescan_every)
         self._source = tracker.source
         self._corrector = Corrector(tracker) if tracker.view.target.may_correct else None
         self._failure: str | None = None
-        #: The tree that the attribution helper was asked to watch.
-        self._witnessed: Hashable = ()
         self._sweeps: deque[Iterator[list[KeyPath]]] = deque()
         #: When the sweep of the whole tree began that is now running.
         self._swept_from: int | None = None
@@ -84,46 +78,24 @@ class TreeFollower(Follower):
         began = self._view.now()
         stale = [()] if full else [path for paths in self._source.sweep((), reread=False) for path in paths]
         self._cycle(Request(stale), cause._replace(swept_from=began))
-        self._settle_acts()
+        self._attribution.settle()
 
     def _start(self, cause: CycleCause) -> None:
         self._watch()  # First, so that nothing falls between the scan and the events.
         self._cycle(Request(progress=self._interrupt), cause)
-        self._poll_witness()
+        self._poll_attribution()
         self.tracker.prepare_for_events()
         self._started, self._rescanned_at = True, time.monotonic()
 
     def _watch(self) -> None:
-        super().stop()
+        self._stop_watchers()
         self._watchers = self._source.watchers(self._changes.notice)
         self._report_watch()
-        root = self._view.target.actual or ""
-        if (identity := identity_of(root)) != self._witnessed:
-            self._stop_witness()
-            self._witnessed = identity
-            self.tracker.acts.witness = Witness(self._connect, root, self._view.selection.excluded_below(root))
-            self.tracker.acts.witness.start()
+        self._attribution.start()
 
-    def stop(self) -> None:
-        super().stop()
-        self._stop_witness()
-
-    def _stop_witness(self) -> None:
-        if self.tracker.acts.witness:
-            self.tracker.acts.witness.stop()
-
-    def _poll_witness(self) -> None:
-        if witness := self.tracker.acts.witness:
-            is_behind = self.is_behind or bool(self._sweeps)
-            witness.poll(is_behind, is_idle=not (is_behind or len(self._changes)))
-            off = witness.why_off
-            if off != self._live.attribution_off:
-                log.info("attribution is %s", f"off: {off}" if off else "on", extra={"target": self._view.name})
-            self._live.attributes, self._live.attribution_off = off is None, off
-
-    def _settle_acts(self) -> None:
-        for commit in filter(None, settle_ended(self.tracker)):
-            log_commit(self._view, commit, self._view.last_snapshot.error)
+    def _poll_attribution(self) -> None:
+        is_behind = self.is_behind or bool(self._sweeps)
+        self._attribution.poll(is_behind, is_idle=not (is_behind or len(self._changes)))
 
     def _report_watch(self) -> None:
         failure = next((watcher.failure for watcher in self._watchers if watcher.failure), None)
@@ -134,6 +106,8 @@ class TreeFollower(Follower):
         self._live.watching = failure is None
 
     def _poll(self, now: float) -> None:
+        for watcher in self._watchers:
+            watcher.poll()
         rescan_due = self._swept_from is None and now - self._rescanned_at >= self._rescan_every
         if self._changes.take_overflow() or any(watcher.in_doubt() for watcher in self._watchers):
             self._renew()
@@ -146,8 +120,8 @@ class TreeFollower(Follower):
         self._report_watch()
         if self._source.inputs_changed():
             self._cycle(Request(()), CycleCause("record", always=False))
-        self._poll_witness()
-        self._settle_acts()
+        self._poll_attribution()
+        self._attribution.settle()
         if self._corrector is not None:
             self._corrector.step()
         if now - self._retried_at >= _RETRY_BLIND:

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from driftline.collector.attribution.lineage import Lineage, actor_of, command_of, trusted_ancestor
 from driftline.collector.attribution.witness import Witness
-from driftline.collector.setup import Setup
+from driftline.collector.source import Source
 from driftline.engine.causes import ChangeTimes, CycleCause
 from driftline.schemas.actors import Actor, ChangeSetPart, Credit
 from driftline.schemas.keys import Key
@@ -44,10 +44,10 @@ class Act(Struct, kw_only=True, eq=False):
 class Acts:
     """Implements the differ's `Credits`, for one cycle after the other."""
 
-    def __init__(self, setup: Setup, new_id: Callable[[], int] | None, change_times: ChangeTimes) -> None:
+    def __init__(self, source: Source, new_id: Callable[[], int] | None, change_times: ChangeTimes) -> None:
         """Without `new_id` there is no history, and so there are no change sets."""
-        self._setup, self._new_id, self._change_times = setup, new_id, change_times
-        self._trusted = {path for program in setup.target.trust for path in (program, os.path.realpath(program))}
+        self._source, self._new_id, self._change_times = source, new_id, change_times
+        self._trusted = {path for program in source.setup.target.trust for path in (program, os.path.realpath(program))}
         self._accounts = Accounts()
         self.witness: Witness | None = None
         #: By the id of the process that runs the command.
@@ -64,7 +64,7 @@ class Acts:
         self._now, self._is_synced = now, None
         self._own = Act(changed_by=cause.written_by, reason=cause.reason) if cause.written_by else None
         self._accounts.refresh()
-        self._bursts = [burst for burst in self._bursts[-1:] if self._setup.layout.is_tree]
+        self._bursts = [burst for burst in self._bursts[-1:] if self._source.setup.layout.is_tree]
         self._commands = {
             name: act for name, act in self._commands.items() if act.running or now - act.last_at < _LONGEST_PAUSE
         }
@@ -89,11 +89,13 @@ class Acts:
         return change_set in self._awaited
 
     def _witnessed(self, key: Key) -> tuple[Act | None, Actor | None]:
+        if lineage := self._source.maker_of(key):
+            return self._act_of(lineage), actor_of(lineage, self._accounts)
         if self.witness is None:
             return None, None
         if self._is_synced is None:
             self._is_synced = self.witness.sync(_PATIENCE_WHEN_TRUSTING if self._trusted or self.deploys else _PATIENCE)
-        writes = self.witness.writes_to(self._setup.layout.place(key)) if self._is_synced else []
+        writes = self._source.writes_behind(key, self.witness) if self._is_synced else []
         if not writes or not all(write.lineage for write in writes):
             return None, None
         lineages = list({write.lineage[0].serial: write.lineage for write in writes}.values())

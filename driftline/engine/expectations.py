@@ -8,7 +8,7 @@ from driftline.schemas.times import seconds
 def expectations_of(target: Target, is_tree: bool, rescan_every: str) -> Expectations:
     """A target's limits. By default it is stale after three missed looks, and late after a minute or two runs."""
     stale_after = delay = None
-    if target.command:
+    if target.is_polled:
         stale_after, delay = 3 * seconds(target.every) + seconds(target.timeout), 2 * seconds(target.every)
     elif is_tree:
         stale_after, delay = 3 * seconds(rescan_every) + 60, 60.0

@@ -13,7 +13,7 @@ from driftline.schemas.keys import CONTENT, METADATA, TYPE, Key, KeyPath
 from driftline.statedir.writing import store_file
 
 #: Rises with each release that finds more secrets than the one before, so that old history is searched again.
-_DETECTION = 2
+_DETECTION = 3
 
 
 class LateSecrets:
@@ -66,7 +66,7 @@ class LateSecrets:
         return Scrub(self._exposed, self._seal, self._is_hidden)
 
     def _is_hidden(self, key: Key) -> bool:
-        is_ruled = key.attribute not in (TYPE, *METADATA) and self._setup.rules.settings(key).sensitive
+        is_ruled = key.attribute not in (TYPE, *METADATA) and self._setup.rules.settings(key).is_sensitive
         return bool(is_ruled) or self._setup.sealer.hides(key)
 
     def _seal(self, key: Key, value: str) -> str:

@@ -9,13 +9,14 @@ from driftline.differ.compare.files import DECLARED_ABSENT
 from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, LINK, METADATA, TYPE, Key, KeyPath, show_path
 from driftline.schemas.observation import RecordKind, Sides
 from driftline.schemas.traits import Unit
-from driftline.schemas.values import is_sealed
+from driftline.schemas.values import is_sealed, winner_of
 
 DIGEST_ONLY = "the record holds only a digest of it: restore it by hand, or adopt it"
 CANNOT_CREATE = "the record does not say enough to create it"
 NOT_WRITABLE = "a socket or a device is never written to: change it by hand"
 WRITABLE_TYPES = ("file", "directory", "link", "fifo")
 
+_ONLY_READ = "a fact of the host is only read: change it by hand, or adopt it"
 _CHECKSUM = re.compile("sha256:[0-9a-f]{64}")
 
 
@@ -30,7 +31,7 @@ class Obstacles:
         """`is_secret` says that the record's value at the key is sealed."""
         layout = self._record.setup.layout
         if not layout.is_tree:
-            return None
+            return _ONLY_READ if layout.is_fact else None
         if layout.unit is not Unit.FILE:
             return self._of_attribute(key, is_secret)
         if (obstacle := self._of_file(key, is_secret)) or not (has_companions(key.resource) and is_of_content(key)):
@@ -52,6 +53,8 @@ class Obstacles:
             if self._sides.actual.get(path, {}).get(TYPE) not in WRITABLE_TYPES:
                 return NOT_WRITABLE
             return DIGEST_ONLY if is_secret else None
+        if winner := winner_of(self._sides.actual.get(path, {}), attribute):
+            return f"{winner}, so to edit this one would change nothing"
         if attribute in ((), TYPE) and recorded.get(TYPE) not in (*WRITABLE_TYPES, DECLARED_ABSENT):
             return CANNOT_CREATE
         if is_sealed(recorded.get(LINK)):

@@ -53,11 +53,11 @@ class Tracker:
             resumed, counters = store.recall(setup.name, setup.layout, self._clock() - self._window)
         self._ledger = Ledger(setup.layout, resumed)
         live.restore(setup.layout.style, resumed.status, counters)
-        self._snapshots = Snapshots(self._ledger, setup.target.allow_empty)
+        self._snapshots = Snapshots(self._ledger, setup.target.allow_empty or setup.layout.is_fact)
         self._late_secrets = LateSecrets(self.source, self._ledger)
         if store is not None:
             self._late_secrets.search_history(partial(store.values, setup.name, setup.layout.style))
-        self.acts = Acts(setup, store.new_change_set if store else None, self._change_times)
+        self.acts = Acts(self.source, store.new_change_set if store else None, self._change_times)
         #: The paths that were written to while the last cycle read them.
         self.to_read_again: list[KeyPath] = []
         #: The defaults under which every resource was last compared.
@@ -104,11 +104,12 @@ class Tracker:
             report_undeclared=self.setup.target.undeclared == "report",
             record_kind=self.source.record.kind,
             lookups=SourceLookups(
-                self.setup,
+                self.source,
                 self._ledger.episodes,
                 verdicts,
                 self._change_times,
                 Obstacles(self.source.record, self._ledger.sides),
+                wholes={},
             ),
         )
 

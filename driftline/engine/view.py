@@ -141,6 +141,9 @@ class TargetView:
         """Whether a stored value is this one, in the clear or sealed."""
         return self._setup.sealer.stands_for(resource, stored, value)
 
+    def token(self, resource: KeyPath, value: str) -> str:
+        return self._classifier().token(resource, value)
+
     def sealed(self, resource: KeyPath, items: Items) -> Items:
         """Items as the history would hold them."""
         return self._setup.sealer.seal(resource, self._setup.sealer.inspect(resource, items))

@@ -11,7 +11,7 @@ from driftline.reconcile.adopt.baseline import into_file_baseline, into_item_bas
 from driftline.reconcile.adopt.declarations import into_declarations
 from driftline.reconcile.adopt.defaults import into_defaults
 from driftline.reconcile.adopt.execute import Adopter, into_nothing, prepare_adoption, with_patch, write_adoption
-from driftline.reconcile.adopt.golden import into_golden
+from driftline.reconcile.adopt.golden import into_checkout, into_golden
 from driftline.reconcile.advice import advise
 from driftline.reconcile.apply.attributes import AttributesPlanner
 from driftline.reconcile.apply.execute import ApplyResult, Plan, execute
@@ -33,6 +33,7 @@ _PARTS = {
     RecordKind.FILE_BASELINE: _Parts(FilesPlanner, into_file_baseline),
     RecordKind.ITEM_BASELINE: _Parts(AttributesPlanner, into_item_baseline),
     RecordKind.GOLDEN: _Parts(FilesPlanner, into_golden),
+    RecordKind.CHECKOUT: _Parts(FilesPlanner, into_checkout),
     RecordKind.DECLARATIONS: _Parts(FilesPlanner, into_declarations),
     RecordKind.ATTRIBUTE_TEXT: _Parts(AttributesPlanner, into_attributes),
     RecordKind.DOCUMENT: _Parts(None, into_nothing),

@@ -24,7 +24,10 @@ def compiled(style: Style, texts: Iterable[str]) -> list[Pattern]:
 def chosen(view: TargetView, options: ActionOptions) -> list[Episode]:
     matches = any_of(compiled(view.layout.style, options.patterns)).fullmatch
     in_set = (episode for episode in view.episodes() if options.change_set in (None, episode.change_set))
-    return sorted((e for e in in_set if not options.patterns or matches(subject(e.key))), key=lambda e: e.key)
+    return sorted(
+        (e for e in in_set if not options.patterns or any(map(matches, map(subject, view.rules.aliases(e.key))))),
+        key=lambda e: e.key,
+    )
 
 
 def is_corrected(view: TargetView, key: Key) -> bool:
@@ -37,7 +40,11 @@ def covers(view: TargetView, options: ActionOptions, key: Key) -> bool:
         return is_corrected(view, key)
     if options.change_set is not None:  # All of a file, unless another act has changed its content too.
         return all(e.change_set == options.change_set for e in view.episodes_of(key.resource).values())
-    return not options.patterns or any(each.matches(key) for each in compiled(view.layout.style, options.patterns))
+    return not options.patterns or any(
+        each.matches(alias)
+        for each in compiled(view.layout.style, options.patterns)
+        for alias in view.rules.aliases(key)
+    )
 
 
 def matched(view: TargetView, texts: Sequence[str], findings_only: bool) -> set[str]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from driftline.differ.compare.files import line_diff
+from driftline.differ.compare.line_diff import line_diff
 from driftline.schemas.keys import CONTENT, show_key
 from driftline.schemas.values import holds_secret, show
 from driftline.service.texts import documents_of

@@ -26,7 +26,11 @@ def end_deploy(runner: Runner, message: Deploy) -> Deployed:
         if act.running:
             settle(tracker, act, bool(message.succeeded), message.actor)
         why = None
-        if not act.is_witnessed:
+        if runner.target.facts and act.id is None:
+            return Deployed(runner.name, None, 0, None)
+        if not act.is_witnessed and runner.watches and tracker.source.witnessed() is None:
+            why = "nothing shows who has changed this fact"
+        elif not act.is_witnessed:
             absent = "the daemon was restarted meanwhile" if runner.watches else "no daemon is running"
             why = (runner.live.attribution_off or "it was off for a while") if was_open else absent
         still_open = sum(episode.change_set == act.id for episode in tracker.view.episodes()) if act.id else 0

@@ -13,11 +13,11 @@ from driftline.schemas.actors import Actor
 from driftline.schemas.config import Severity, Target
 from driftline.schemas.errors import DriftlineError, ParseError
 from driftline.schemas.history import Kind
-from driftline.schemas.keys import CONTENT, Key, KeyPath, bare_name, printable, within
+from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, Key, KeyPath, bare_name, printable, within
 from driftline.schemas.observation import Sides
 from driftline.schemas.patterns import Pattern
 from driftline.schemas.results import Finding
-from driftline.schemas.values import HIDDEN, UNMANAGED, Items, is_sealed, show
+from driftline.schemas.values import HIDDEN, UNMANAGED, Items, is_sealed, show, with_values_in_force
 from driftline.service.dry_run import scan_unstored
 from driftline.statedir.names import StateDir
 
@@ -94,13 +94,16 @@ def explain_keys(
 
 def _with_fields(view: TargetView, resource: KeyPath, items: Items) -> Items:
     document = view.document(resource, items[CONTENT]) if CONTENT in items else None
-    return items | dict(document.fields or () if document else ())
+    if document is None:
+        return items
+    attributes = {name: items[name] for name in FILE_ATTRIBUTES if name in items}
+    return attributes | with_values_in_force(dict(document.fields or ()), items)
 
 
 def _matching(view: TargetView, pattern: Pattern) -> Iterator[Key]:
     """The keys that a pattern matches: findings first, then the items that are in order."""
     open_keys = sorted((episode.key for episode in view.episodes()), key=lambda key: key.resource)
-    seen = dict.fromkeys(filter(pattern.matches, open_keys))
+    seen = dict.fromkeys(key for key in open_keys if any(map(pattern.matches, view.rules.aliases(key))))
     yield from seen
     sides = Sides(view.record, view.actual)
     for resource in sorted({*sides.record, *sides.actual}):

@@ -156,9 +156,10 @@ class Service:
     def _deploy(self, message: Deploy) -> Reply:
         from driftline.service.deploys import begin_deploy, end_deploy
 
-        trees = [r for r in self.define(message.definitions) if r.run(lambda tracker: tracker.view.layout.is_tree)]
+        runners = self.define(message.definitions)
+        trees = [r for r in runners if r.target.facts is not None or r.run(lambda tracker: tracker.view.layout.is_tree)]
         if not trees:
-            raise Refusal("a deploy is for targets that are trees, and there is none")
+            raise Refusal("a deploy is for trees and host facts, and there is none")
         if message.succeeded is not None:
             return Reply(deployed=tuple(end_deploy(runner, message) for runner in trees))
         for runner in trees:
@@ -191,8 +192,9 @@ class Service:
         runner.run(take)
 
     def _baseline(self, message: Baseline, runner: Runner) -> None:
-        if runner.target.record is not None:
-            raise DriftlineError(f"it has a record, {runner.target.record}: name another --target for a baseline")
+        if runner.target.names_record:
+            record = runner.target.record or "from its `record_command`"
+            raise DriftlineError(f"it has a record, {record}: name another --target for a baseline")
 
         def capture(tracker: Tracker) -> None:
             reading, request = tracker.source.capture(

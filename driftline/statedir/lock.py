@@ -61,3 +61,11 @@ def _make_private(state: StateDir) -> None:
                 "give --state-dir a folder of its own"
             )
         os.chmod(state.path, 0o700)
+
+
+def daemon_of(state: StateDir) -> int | None:
+    """The process id of the state directory's daemon, if the last to take the lock was one."""
+    with suppress(OSError, ValueError), open(state.lock, "rb") as file:
+        role, pid = file.read().split()
+        return int(pid) if role == b"daemon" else None
+    return None

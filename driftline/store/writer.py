@@ -193,6 +193,8 @@ def _scrub(connection: Connection, target: str, style: Style, scrub: Scrub) -> N
                 f"WHERE c.target = ? AND (c.resource, c.suffix, c.{column}) = (s.resource, s.suffix, s.clear)",
                 [*map(list, zip(*sealed, strict=True)), target],
             )
+    # The text of a file that was new or gone.
+    connection.execute(f"UPDATE store.episodes SET diff = NULL {where} AND suffix = '' AND diff IS NOT NULL", chosen)
     shown = f"SELECT rowid, resource, suffix FROM store.episodes {where} AND NOT (sensitive AND diff IS NULL)"
     exposed = [
         rowid

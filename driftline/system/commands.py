@@ -32,7 +32,22 @@ _KNOWN_CAUSES = (
     "no such file or directory",
     "not found",
     "syntax error",
+    "dubious ownership",
+    "not a git repository",
+    "read-only file system",
+    "operation not permitted",
+    "address family not supported",
+    "no new privileges",
 )
+#: What a command says when a limit of the shipped systemd unit stops it, and that limit.
+_LIMITS = {
+    "read-only file system": "ProtectSystem=strict: list what it writes under ReadWritePaths=",
+    "no new privileges": "NoNewPrivileges=yes, under which sudo and other setuid programs gain nothing",
+    "address family not supported": "RestrictAddressFamilies=",
+    "operation not permitted": "CapabilityBoundingSet= or SystemCallFilter=",
+    "permission denied": "CapabilityBoundingSet=, which lacks CAP_DAC_OVERRIDE, or ProtectSystem=strict",
+    "must be root": "CapabilityBoundingSet=",
+}
 
 
 class Command(NamedTuple):
@@ -85,8 +100,22 @@ def run_command(command: Command, interrupt: Callable[[int], None] | None = None
 def _failure(command: Command, status: int, errors: bytes) -> str:
     said = errors.lower()
     cause = next((f": {phrase}" for phrase in _KNOWN_CAUSES if phrase.encode() in said), "; run it by hand to see why")
+    if _is_confined():
+        limits = (
+            f": {phrase}, probably by the unit's {limit}"
+            for phrase, limit in _LIMITS.items()
+            if phrase.encode() in said
+        )
+        cause = next(limits, f"{cause} (here it runs within the limits of the systemd unit)")
     how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
     return f"{command.program} {how}{cause}"
+
+
+def _is_confined() -> bool:
+    """Whether this process is a systemd service with limits, as the shipped one is."""
+    with suppress(OSError), open("/proc/self/status", "rb") as status:
+        return "INVOCATION_ID" in os.environ and b"NoNewPrivs:\t1" in status.read()
+    return False
 
 
 def _drain(

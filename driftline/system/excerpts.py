@@ -2,6 +2,9 @@
 
 import os
 
+#: What a line diff says in place of its lines, and after the last that it shows.
+TOO_MANY_LINES, MORE_LINES = "(too many lines changed to show)", "(more lines follow)"
+
 
 def near_difference(first: str | None, second: str | None, width: int) -> tuple[str | None, str | None]:
     """Two values without the start that they share, if their difference would be cut off at this width."""
@@ -12,3 +15,34 @@ def near_difference(first: str | None, second: str | None, width: int) -> tuple[
         return first, second
     start = min(shared - width // 4, max(len(first), len(second)) - width + len("..."))
     return f"...{first[start:]}", f"...{second[start:]}"
+
+
+def changed_lines(
+    attribute: str | None, record: str | None, actual: str | None, diff: str | None
+) -> tuple[str | None, str | None]:
+    """The two sides of a finding for one row. Those of a text are its changed line, or the count of such lines."""
+    if not diff or attribute not in (None, "@content"):
+        return record, actual
+    if diff == TOO_MANY_LINES:
+        return "many lines", "many others"
+    lines = [line for line in diff.split("\n")[2:] if line[1:] != "\\ no newline at the end"]
+    gone, new = ([line[1:] for line in lines if line.startswith(sign)] for sign in "-+")
+    if not (gone or new):
+        return record, actual
+    is_cut = diff.endswith(MORE_LINES)
+    if attribute is None:
+        return _with_text(record, gone, is_cut), _with_text(actual, new, is_cut)
+    if max(len(gone), len(new)) > 1:
+        return _count(gone, is_cut), _count(new, is_cut)
+    return gone[0].expandtabs(1) if gone else None, new[0].expandtabs(1) if new else None
+
+
+def _with_text(side: str | None, lines: list[str], is_cut: bool) -> str | None:
+    if not lines:
+        return side
+    said = [line for line in lines if line.strip() and not line.lstrip().startswith("#")]
+    return f"{side}: {said[0].expandtabs(1)}" if len(said) == 1 and not is_cut else f"{side} of {_count(lines, is_cut)}"
+
+
+def _count(lines: list[str], is_cut: bool) -> str:
+    return f"{len(lines):,}{'+' if is_cut else ''} line{'' if len(lines) == 1 else 's'}"

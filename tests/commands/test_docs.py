@@ -135,7 +135,7 @@ def test_the_python_example(reference, capsys):
 
 
 def test_the_configs_schema_names_every_format_layout_and_preset():
-    assert set(get_args(config.FormatName)) == set(registry.NAMES)
+    assert set(get_args(config.FormatName)) == set(registry.format_names())
     assert set(get_args(config.LayoutName)) == set(LAYOUTS)
     assert set(get_args(config.PresetName)) == {name for layout in LAYOUTS.values() for name in layout.named_presets}
 

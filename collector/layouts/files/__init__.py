@@ -16,6 +16,9 @@ class FilesLayout(Layout):
     traits = LayoutTraits("files", Style.SLASHED, Unit.FILE, is_tree=True)
     named_presets = ("linux",)
 
+    def is_implied_by(self, target: Target) -> bool:
+        return target.checkout
+
     def recognises_record(self, target: Target, stored: LayoutTraits | None) -> bool:
         if target.record is None:
             return stored in (None, self.traits)

@@ -5,6 +5,8 @@ import stat
 from collections import ChainMap
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -12,6 +14,7 @@ from driftline.collector.formats.registry import is_data_file
 from driftline.collector.layouts.tree_source import TreeSource
 from driftline.collector.records.base import Record
 from driftline.collector.records.baseline import FileBaseline
+from driftline.collector.records.checkout import CheckoutRecord
 from driftline.collector.records.declarations import DeclarationsRecord
 from driftline.collector.records.golden import GoldenRecord
 from driftline.collector.secrets.detection import looks_secret
@@ -20,12 +23,16 @@ from driftline.collector.source import Prior, Request
 from driftline.collector.tree.file_reader import FilesReader, checksum
 from driftline.collector.tree.reader import Progress, TreeReading
 from driftline.schemas.documents import Document
+from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import CONTENT, LINK, MODE, TYPE, XATTRS, Key, KeyPath
 from driftline.schemas.observation import Observation, Reading, RecordKind, Sides, SourceInfo
 from driftline.schemas.values import Items
 from driftline.system.accounts import Accounts
 from driftline.system.decoding import MAX_TEXT_BYTES
 from driftline.system.files import read_below
+
+if TYPE_CHECKING:
+    from driftline.collector.dropins.in_force import InForce
 
 _NO_EXTENDED = (
     "the baseline is older than the comparison of ACLs, capabilities, xattrs and flags: "
@@ -40,10 +47,26 @@ class FilesSource(TreeSource):
         super().__init__(setup, self._reader)
         self._sealer, self._texts = setup.sealer, setup.texts
 
+    @cached_property
+    def _in_force(self) -> "InForce":
+        from driftline.collector.dropins.in_force import InForce
+
+        return InForce(self._actual.root, self._sealer)
+
+    def inputs_changed(self) -> bool:
+        return super().inputs_changed() or (self.record.kind is RecordKind.DECLARATIONS and self._in_force.poll())
+
+    def overrides(self, resource: KeyPath) -> str | None:
+        return self._in_force.overrides(resource) if "/".join(resource).endswith(".conf") else None
+
     def _open_record(self, setup: Setup) -> Record:
         path = setup.target.record
+        if path is None and setup.target.checkout:
+            raise DriftlineError("--checkout needs --record, the folder of the checkout")
         if path is None:
             return FileBaseline(setup, self.selection)
+        if setup.target.checkout:
+            return CheckoutRecord(setup, path, self.selection)
         if os.path.isdir(path) or not is_data_file(path):
             return GoldenRecord(setup, path, self.selection)
         return DeclarationsRecord(setup, path)
@@ -70,12 +93,18 @@ class FilesSource(TreeSource):
         if self.record.kind is RecordKind.DECLARATIONS and (record.scopes or request.everything):
             self.selection.restrict(declared)
             request = request._replace(paths=[()])
+        if self.record.kind is RecordKind.CHECKOUT and () in record.scopes:  # Other paths may be tracked now.
+            request = request._replace(paths=[()])
         self._accounts.refresh()
         # A renamed account changes no file. To ask after every name costs too much for each event.
         if request.accept is None and self._accounts.take_renamed():
             request = request._replace(paths=[()])
-        found = self._actual.read(request.paths, request.accept, request.progress)
+        has_declarations = self.record.kind is RecordKind.DECLARATIONS
+        paths = [*request.paths, *(self._in_force.outdated() if has_declarations else ())]
+        found = self._actual.read(paths, request.accept, request.progress)
         self._keep_actual_texts(found, declared, request.progress)
+        if has_declarations:
+            self._in_force.add_to(found, declared)
         actual = found.finished()
         if self.record.kind is not RecordKind.FILE_BASELINE:
             self._keep_record_texts(record, actual, known)
@@ -118,7 +147,7 @@ class FilesSource(TreeSource):
 
     def _mark_if_ruled(self, path: KeyPath) -> None:
         rules = self.setup.rules
-        if rules.decides_secrets and rules.settings(Key(path, CONTENT)).sensitive:
+        if rules.decides_secrets and rules.settings(Key(path, CONTENT)).is_sensitive:
             self._sealer.mark([Key(path)])
 
     def _keep_record_texts(self, record: Reading, actual: Reading, known: Sides) -> None:

@@ -27,6 +27,8 @@ class KubernetesLayout(Layout):
         if found.in_scope and target.record:
             namespace = [f"--namespace={target.namespace}"] if target.namespace else []
             return Remedy("apply the manifests", ["kubectl", "apply", *namespace, "--recursive", "-f", target.record])
+        if found.in_scope and target.record_command:
+            return Remedy("apply the manifests that `record_command` renders")
         verb = "delete" if found.record is None and not attribute else "edit"
         namespace = [f"--namespace={name}" for name in resource[1:-1]]
         command = ["kubectl", verb, *namespace, f"{resource[0]}/{resource[-1]}"]

@@ -16,7 +16,7 @@ from driftline.schemas.errors import SkipFinding
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import CONTENT, EXTENDED, LINK, METADATA, TYPE, KeyPath
 from driftline.schemas.nodes import ABSENT, Part
-from driftline.schemas.values import NO_VALUE, Items, decode, encode, holds_secret, leaves
+from driftline.schemas.values import NO_VALUE, Items, decode, encode, holds_secret, leaves, with_values_in_force
 
 
 def into_declarations(adoption: Adoption, episodes: Sequence[Episode]) -> None:
@@ -64,7 +64,9 @@ def _amend_fields(adoption: Adoption, episodes: Sequence[Episode], tree: Map, na
     if episodes[0].key.attribute == CONTENT or declared is ABSENT:
         raise SkipFinding("its fields cannot be read")
     editor = Editor.towards(path, adoption.view.rules, editable(adoption.present(path).data))
-    present = {name: decode(value) for name, value in editor.wanted.items()}
+    present = {
+        name: decode(value) for name, value in with_values_in_force(editor.wanted, adoption.actual[path]).items()
+    }
     for spelled, _ in list(leaves(declared)):
         field, old = editor.format.declared_field(spelled), node_at(declared, spelled)
         new = node_at(editor.tree, field) if editor.tree else present.get(field, ABSENT)

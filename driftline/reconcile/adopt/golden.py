@@ -7,18 +7,27 @@ from driftline.engine.obstacles import WRITABLE_TYPES
 from driftline.reconcile.adopt.adoption import SECRET, Adoption, by_resource, is_whole
 from driftline.reconcile.adopt.patches import Edit
 from driftline.reconcile.editor import Editor
-from driftline.reconcile.selection import covers
+from driftline.reconcile.selection import covers, leave
 from driftline.reconcile.steps import Step, in_write_order
 from driftline.reconcile.texts import editable
 from driftline.reconcile.tree import Entry, Tree
 from driftline.schemas.errors import SkipFinding
 from driftline.schemas.history import Episode
-from driftline.schemas.keys import CONTENT, LINK, METADATA, MODE, Key, KeyPath, prefixes, show_path
+from driftline.schemas.keys import CONTENT, GROUP, LINK, METADATA, MODE, OWNER, Key, KeyPath, prefixes, show_path
 from driftline.schemas.values import holds_secret, is_sealed
 
 
 def into_golden(adoption: Adoption, episodes: Sequence[Episode]) -> None:
     _Golden(adoption, adoption.view.target.record or "").adopt(episodes)
+
+
+def into_checkout(adoption: Adoption, episodes: Sequence[Episode]) -> None:
+    """What `.etckeeper` says is left to the tool that writes it."""
+    listed = [
+        e for e in episodes if e.key.attribute in (MODE, OWNER, GROUP) and OWNER in adoption.record[e.key.resource]
+    ]
+    leave(adoption.view, adoption.outcome, listed, "`.etckeeper` gives it: commit it with etckeeper", blocked=True)
+    into_golden(adoption, [episode for episode in episodes if episode not in listed])
 
 
 class _Golden:

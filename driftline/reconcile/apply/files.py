@@ -30,7 +30,7 @@ from driftline.schemas.keys import (
 )
 from driftline.schemas.nodes import as_map
 from driftline.schemas.observation import RecordKind, Resources
-from driftline.schemas.values import Items, Node
+from driftline.schemas.values import EXECUTABLE, NOT_EXECUTABLE, Items, Node, wanted_mode
 from driftline.system.decoding import file_text, parse_file
 
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
@@ -124,9 +124,9 @@ class FilesPlanner(Planner):
             if data is None:
                 raise SkipFinding(DIGEST_ONLY)
             entry = entry.holding(data)
-        entry = entry._replace(mode=int(record[MODE], 8) if MODE in record else entry.mode)
+        entry = entry._replace(mode=wanted_mode(record[MODE], entry.mode) if MODE in record else entry.mode)
         # git does not keep 0600, so a golden file's mode is no reason to create a secret open to all.
-        is_golden = self.view.record_kind is RecordKind.GOLDEN
+        is_golden = self.view.record_kind is RecordKind.GOLDEN or record.get(MODE) in (EXECUTABLE, NOT_EXECUTABLE)
         if kind == "file" and self.view.is_sensitive(Key(path)) and not self.options.force:
             hidden = entry.mode & stat.S_IROTH and (is_golden or MODE not in record)
             entry = entry._replace(mode=entry.mode & ~_OTHERS if hidden else entry.mode)

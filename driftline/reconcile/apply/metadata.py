@@ -10,7 +10,7 @@ from driftline.engine.obstacles import DIGEST_ONLY
 from driftline.reconcile.tree import Entry
 from driftline.schemas.errors import SkipFinding
 from driftline.schemas.keys import ACL, FLAGS, GROUP, LINK, MODE, OWNER, XATTRS, KeyPath
-from driftline.schemas.values import NO_VALUE, Items, is_sealed
+from driftline.schemas.values import NO_VALUE, Items, is_sealed, wanted_mode
 from driftline.system.accounts import group_number, user_number
 from driftline.system.inodes import CAPABILITY
 
@@ -24,7 +24,7 @@ def with_attribute(entry: Entry, attribute: KeyPath, record: Items) -> Entry:
         if attribute == LINK:
             return entry._replace(data=os.fsencode(value))
         if attribute == MODE:
-            return entry._replace(mode=int(value, 8))
+            return entry._replace(mode=wanted_mode(value, entry.mode))
         if attribute == OWNER:
             return entry._replace(uid=user_number(value))
         if attribute == GROUP:

@@ -31,7 +31,8 @@ class Triggers:
         return any(
             pattern.matches(key) or (key.attribute in ((), TYPE, CONTENT) and pattern.names_fields_of(key.resource))
             for pattern in compiled(self._view.layout.style, listed(hook.match))
-            for key in keys
+            for written in keys
+            for key in self._view.rules.aliases(written)
         )
 
     def due(self, keys: Collection[Key]) -> list[Hook]:

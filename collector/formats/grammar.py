@@ -1,0 +1,96 @@
+"""A file's grammar as data. The tables in grammars/ describe the particular files."""
+
+import re
+import tomllib
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct, field
+
+_GLOB = {"**": ".*", "*": "[^/]*"}
+#: On one line a quote that is never closed protects the rest, so that no value is taken for a comment.
+_QUOTED_ON_A_LINE = r""""(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?"""
+_QUOTED_WORD = r"""(?<![^\s(=;{])(?:"(?:[^"\\]|\\(?s:.))*+"|'(?:[^'\\]|\\(?s:.))*+')"""
+
+
+class Grammar(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    #: Globs for the end of a path. One that starts with `/` is for a file directly in the root, or in an `etc`.
+    paths: tuple[str, ...]
+    #: A file with one of these that no format claims has this one, if it parses.
+    extensions: tuple[str, ...] = ()
+
+    # How the text falls into statements. By default each line is one.
+
+    #: An expression for a comment, or anything else that may stand between statements.
+    comment: str = "#.*"
+    #: Whether a comment may follow a statement on its line, after a space.
+    comment_may_follow: bool = False
+    continued_by: Literal["backslash", "indent"] | None = None
+    #: Whether a statement must start its line.
+    flush_left: bool = False
+    #: Whether a statement ends at a `;` or a brace, and not with its line.
+    has_semicolons: bool = False
+    #: An expression for the statements that none of the above describes. It is tried first.
+    whole: str = "(?!)"
+
+    # The shapes of statements. The first that fits has it, in this order.
+
+    closes: tuple[str, ...] = ()
+    #: These open a block, which may hold others, and must be closed.
+    opens: tuple[str, ...] = ()
+    #: These open a section, which lasts until the next.
+    sections: tuple[str, ...] = ()
+    #: These end a section, and belong to none.
+    outside: tuple[str, ...] = ()
+    statements: tuple[str, ...]
+    #: An expression for each placeholder that does not take just any word.
+    words: dict[str, str] = field(default_factory=dict)
+    #: If blank lines part the sections: what each is called.
+    paragraph: str | None = None
+    #: For a block that comes many times: the statements inside it that may tell it from the others.
+    labels: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    # What may change without changing the meaning. Comments may, and the spacing between columns.
+
+    #: False if the file's program is not known well enough to call any change harmless.
+    is_strict: bool = True
+    #: The placeholders inside which the spacing counts.
+    verbatim: tuple[str, ...] = ()
+    needs_final_newline: bool = False
+    #: An expression for a field's names, joined by spaces. Statements that it matches may swap, unless they agree in
+    #: its group or, if it has none, in their names.
+    families: str = "(?!)"
+
+    def path_expression(self) -> str:
+        return "|".join(map(_path_expression, self.paths))
+
+    def gap_expression(self) -> re.Pattern[str]:
+        """Matches all that stands before the next statement."""
+        if self.flush_left:
+            return re.compile(rf"(?:[ \t]*+(?:\n|\Z)|(?<![^\n])(?:{self.comment}))*+")
+        return re.compile(rf"(?:\s++|{self.comment})*+")
+
+    def statement_expressions(self) -> list[re.Pattern[str]]:
+        """The first of these that matches at a statement's start gives all of it."""
+        if self.has_semicolons:
+            usual = rf"\}}(?:\s*;)?|(?:{_QUOTED_WORD}|(?<=\s)(?:{self.comment})|\$\{{\w+\}}|\\.|[^;{{}}])++[;{{]"
+            return [re.compile(self.whole), re.compile(usual)]
+        joints = {"backslash": r"\\\n|\\.", "indent": r"\n[ \t]+(?=\S)", None: "(?!)"}[self.continued_by]
+        character = rf"{_QUOTED_ON_A_LINE}|(?![ \t](?:{self.comment}))." if self.comment_may_follow else "."
+        return [re.compile(self.whole), re.compile(f"(?:{joints}|{character})++")]
+
+
+def _path_expression(glob: str) -> str:
+    start = "(?:.*/)?etc/|" if glob.startswith("/") else ".*/|"
+    pieces = re.split(r"(\*\*?)", glob.removeprefix("/"))
+    return f"(?:{start})" + "".join(_GLOB.get(piece) or re.escape(piece) for piece in pieces)
+
+
+@cache
+def grammars() -> dict[str, Grammar]:
+    """By the names of their formats. Where two claim a path, the first has it."""
+    files = sorted(Path(__file__).with_name("grammars").glob("*.toml"))
+    tables = {name: table for file in files for name, table in tomllib.loads(file.read_text("utf-8")).items()}
+    return msgspec.convert(tables, dict[str, Grammar])

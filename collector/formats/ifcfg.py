@@ -1,0 +1,12 @@
+"""Red Hat's and SUSE's interface files, which a shell reads."""
+
+from driftline.collector.formats.env import Env
+
+
+class Ifcfg(Env):
+    name = "ifcfg"
+    paths = r"(?:.*/)?(?:network-scripts|sysconfig/network)/(?:ifcfg|keys)-[^/]*"
+    was_text = True
+
+
+FORMAT = Ifcfg()

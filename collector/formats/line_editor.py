@@ -1,0 +1,124 @@
+"""Find the splices that give a field another value, in a format whose entries know their places."""
+
+from collections.abc import Container, Iterable, Iterator
+from difflib import SequenceMatcher
+from typing import Protocol
+
+from driftline.collector.formats.base import Splice, Wanted, line_end, line_start
+from driftline.collector.formats.statements import LineEntry, by_field, field_value
+from driftline.schemas.keys import KeyPath
+from driftline.schemas.nodes import ABSENT, item_over
+from driftline.schemas.values import Node, decode, encode
+
+
+class LineWriter(Protocol):
+    """What the editor needs of a format. `LineFormat` explains each."""
+
+    def entries(self, text: str) -> list[LineEntry]: ...
+
+    def section_among(self, field: KeyPath, headings: Container[KeyPath]) -> KeyPath: ...
+
+    def heading(self, section: KeyPath) -> str | None: ...
+
+    def statement(self, field: KeyPath, value: Node) -> str: ...
+
+    def revalued(self, text: str, entry: LineEntry, value: Node) -> Iterable[Splice]: ...
+
+    def shares_its_lines(self, text: str, start: int, end: int) -> bool: ...
+
+
+class LineEditor:
+    """Edits a text that ends with a line end."""
+
+    def __init__(self, format: LineWriter, text: str) -> None:
+        self.text = text
+        self._format = format
+        entries = format.entries(text)
+        self._own = by_field(entries)
+        self._headings = {entry.name: entry for entry in entries if entry.value == {}}
+        # A new statement follows the last of its section, or else the heading, whatever that encloses.
+        self._last_in = {name: heading._replace(end=None) for name, heading in self._headings.items()}
+        self._last_in |= {self._section_of(entry.name): entry for entry in entries if entry.value != {}}
+
+    def _section_of(self, field: KeyPath) -> KeyPath:
+        return self._format.section_among(field, self._headings)
+
+    def field_at(self, attribute: KeyPath) -> KeyPath:
+        """The field that holds an attribute, which may be an element or a member of its value."""
+        field = item_over(self._own, attribute)
+        return field if field and self._own[field][0].value != {} else attribute
+
+    def ways(self, field: KeyPath, wanted: Wanted) -> Iterator[list[Splice]]:
+        own = self._own.get(field, [])
+        new = wanted.merge(field, field_value(own) if own else ABSENT)
+        if new is ABSENT:
+            yield self._removals(own)
+            yield self._removals([*own, *self._own.get(self._section_of(field), ())])
+            return
+        # A list is a repeated name, unless the file holds it as JSON in one value.
+        inside = decode(new) if isinstance(new, str) else new
+        choices = [inside, [new]] if isinstance(inside, list) else [[new]]
+        if len(own) == 1 and isinstance(own[0].value, str) and isinstance(decode(own[0].value), list):
+            choices.reverse()
+        for values in choices:
+            if own:
+                yield list(self._replacements(field, own, values, whole=False))
+                yield list(self._replacements(field, own, values, whole=True))
+            else:
+                yield from self._additions(field, values)
+
+    def _replacements(self, field: KeyPath, own: list[LineEntry], values: list[Node], whole: bool) -> Iterator[Splice]:
+        """`whole` writes each changed statement anew, and not only its value."""
+        matcher = SequenceMatcher(None, [encode(entry.value) for entry in own], list(map(encode, values)), False)
+        for tag, a, b, c, d in matcher.get_opcodes():
+            if tag == "equal":
+                continue
+            for entry, value in zip(own[a:b], values[c:d], strict=False):
+                if whole:
+                    yield Splice(entry.spot.start, _end(entry), self._format.statement(field, value))
+                else:
+                    yield from self._format.revalued(self.text, entry, value)
+            yield from self._removals(own[a + d - c : b])
+            if b:
+                yield self._insertion(field, values[c + b - a : d], own[b - 1])
+            else:
+                at = line_start(self.text, own[0].spot.start)
+                yield Splice(at, at, self._lines(field, values[c + b - a : d], own[0]))
+
+    def _additions(self, field: KeyPath, values: list[Node]) -> Iterator[list[Splice]]:
+        section, end = self._section_of(field), len(self.text)
+        if not self._headings and not section:
+            yield [Splice(end, end, self._lines(field, values, None))]
+        elif last := self._last_in.get(section):
+            yield [self._insertion(field, values, last)]
+        elif not section:
+            at = line_start(self.text, next(iter(self._headings.values())).spot.start)
+            yield [Splice(at, at, self._lines(field, values, None))]
+        elif heading := self._format.heading(section):
+            yield [Splice(end, end, f"{heading}\n{self._lines(field, values, None)}")]
+        if values == ["{}"] and (heading := self._format.heading(field)):
+            yield [Splice(end, end, f"{heading}\n")]
+
+    def _lines(self, field: KeyPath, values: list[Node], beside: LineEntry | None) -> str:
+        indent = self.text[line_start(self.text, beside.spot.start) : beside.spot.start] if beside else ""
+        indent = indent if indent.isspace() else ""
+        return "".join(f"{indent}{self._format.statement(field, value)}\n" for value in values)
+
+    def _insertion(self, field: KeyPath, values: list[Node], after: LineEntry) -> Splice:
+        end = _end(after)
+        if self._format.shares_its_lines(self.text, after.spot.start, end):
+            return Splice(end, end, "".join(f" {self._format.statement(field, value)}" for value in values))
+        at = line_end(self.text, end) + 1
+        return Splice(at, at, self._lines(field, values, after))
+
+    def _removals(self, entries: list[LineEntry]) -> list[Splice]:
+        return [self._removal(entry.spot.start, _end(entry)) for entry in entries]
+
+    def _removal(self, start: int, end: int) -> Splice:
+        if self._format.shares_its_lines(self.text, start, end):
+            return Splice(start, end, "")
+        return Splice(line_start(self.text, start), line_end(self.text, end) + 1, "")
+
+
+def _end(entry: LineEntry) -> int:
+    return entry.end or entry.spot.end

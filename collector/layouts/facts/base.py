@@ -1,0 +1,55 @@
+"""What a fact of the host is."""
+
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+
+from driftline.collector.attribution.lineage import Lineage
+from driftline.collector.setup import Setup
+from driftline.schemas.errors import Unreadable
+from driftline.schemas.keys import Key, KeyPath
+from driftline.schemas.observation import Reading, Sides
+from driftline.schemas.values import storable
+from driftline.system.commands import Command, run_command
+
+#: Where an administrator's programs are, which a user's or cron's PATH may lack.
+_SYSTEM_PATH = "/usr/local/sbin:/usr/sbin:/sbin"
+
+
+class Fact(ABC):
+    """A resource that has one value holds it under the empty attribute, so that its key is only its name."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        #: Globs for the files that change when the fact does. A change of one is a reason to look at once.
+        self.signs: Sequence[str] = ()
+        #: The folder in which a change of the fact is written.
+        self.folder: str | None = None
+
+    @abstractmethod
+    def read(self, known: Sides) -> Reading:
+        """The fact as it is now. Raises Unreadable."""
+
+    def is_written_at(self, key: Key, path: KeyPath) -> bool:
+        """Whether a write to a path below `folder` may have changed a key."""
+        return False
+
+    def maker_of(self, key: Key) -> Lineage | None:
+        """The process that has made a key what it is, if the fact itself shows that."""
+        return None
+
+    def _output(self, program: str, *arguments: str) -> str:
+        command = Command.of(self.setup.target, [find_program(program) or program, *arguments])
+        output, failure = run_command(command)
+        if failure:
+            raise Unreadable(failure)
+        return output.decode(errors="backslashreplace")
+
+
+def find_program(name: str) -> str | None:
+    return shutil.which(name) or shutil.which(name, path=_SYSTEM_PATH)
+
+
+def whole(values: Mapping[KeyPath, str]) -> Reading:
+    """The reading of a fact whose resources each have one value."""
+    return Reading(scopes=[()], resources={resource: {(): storable(value)} for resource, value in values.items()})

@@ -1,0 +1,56 @@
+"""The installed packages, each with its version."""
+
+import os
+from collections.abc import Iterator
+
+from driftline.collector.layouts.facts.base import Fact, find_program, whole
+from driftline.collector.setup import Setup
+from driftline.schemas.errors import Unreadable
+from driftline.schemas.keys import Key, KeyPath
+from driftline.schemas.observation import Reading, Sides
+
+_DPKG_FORMAT = "${binary:Package}\\t${Version}\\t${db:Status-Status}\\t${db:Status-Want}\\n"
+_RPM_FORMAT = "%{NAME}\\t%|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}%|ARCH?{.%{ARCH}}|\\n"
+_RPM_FOLDERS = ("/var/lib/rpm", "/usr/lib/sysimage/rpm")
+#: The files of a database that only a change writes to. Others, such as locks, are touched by queries too.
+_DATABASES = ("status", "updates", "rpmdb.sqlite", "rpmdb.sqlite-wal", "Packages", "Packages.db")
+
+
+class Packages(Fact):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        folders = (os.environ.get("DPKG_ADMINDIR", "/var/lib/dpkg"), *_RPM_FOLDERS)
+        self.folder = next(filter(os.path.isdir, folders), None)
+        self.signs = [f"{folder}/{name}" for folder in folders for name in _DATABASES if name != "updates"]
+
+    def read(self, known: Sides) -> Reading:
+        """One of the two tools may be installed on a host that the other manages. It then lists nothing."""
+        tools = {"dpkg-query": self._of_dpkg, "rpm": self._of_rpm}
+        present = [read for program, read in tools.items() if find_program(program)]
+        if not present:
+            raise Unreadable("neither dpkg-query nor rpm is installed")
+        for read in present:
+            versions: dict[KeyPath, list[str]] = {}
+            for name, version in read():
+                versions.setdefault((name,), []).append(version)
+            if versions:
+                return whole({name: ", ".join(sorted(listed)) for name, listed in versions.items()})
+        raise Unreadable("the package database lists nothing")
+
+    def _rows(self, width: int, program: str, *arguments: str) -> Iterator[list[str]]:
+        for number, line in enumerate(self._output(program, *arguments).splitlines(), 1):
+            if len(row := line.split("\t")) != width:
+                raise Unreadable(f"line {number} of the output of {program} is not a package")
+            yield row
+
+    def _of_dpkg(self) -> Iterator[tuple[str, str]]:
+        for name, version, state, wanted in self._rows(4, "dpkg-query", "--show", f"--showformat={_DPKG_FORMAT}"):
+            remarks = [word for word in (state, wanted) if word.startswith(("half", "unpacked", "hold"))]
+            if state not in ("not-installed", "config-files"):
+                yield name, f"{version} ({', '.join(remarks)})" if remarks else version
+
+    def _of_rpm(self) -> Iterator[tuple[str, str]]:
+        return ((name, version) for name, version in self._rows(2, "rpm", "-qa", "--queryformat", _RPM_FORMAT))
+
+    def is_written_at(self, key: Key, path: KeyPath) -> bool:
+        return bool(path) and path[0] in _DATABASES

@@ -1,0 +1,111 @@
+"""The sockets that listen, each with the name of its program."""
+
+import glob
+import ipaddress
+import os
+import sys
+import time
+from collections.abc import Collection, Set
+from contextlib import suppress
+from pathlib import Path
+
+from driftline.collector.attribution.lineage import Lineage
+from driftline.collector.attribution.processes import Processes
+from driftline.collector.attribution.procfs import name_of, origin_of
+from driftline.collector.layouts.facts.base import Fact, whole
+from driftline.collector.setup import Setup
+from driftline.schemas.errors import Unreadable
+from driftline.schemas.keys import Key, KeyPath
+from driftline.schemas.observation import Reading, Sides
+from driftline.statedir.lock import daemon_of
+from driftline.system.files import explain_failure
+
+_UNKNOWN = "unknown program"
+#: The state that a listening socket has in each of the kernel's tables.
+_LISTENING = {"tcp": "0A", "tcp6": "0A", "udp": "07", "udp6": "07"}
+_EPHEMERAL = "udp-ephemeral"
+#: A service that restarts is away for a moment, and a client's socket is there for one.
+_SECOND_LOOK, _RESTART = 0.25, 3.0
+
+
+class Ports(Fact):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        #: The process that holds each socket, by its inode.
+        self._holders: dict[int, int | None] = {}
+        self._programs: dict[int, str | None] = {}
+        self._sockets: dict[KeyPath, int] = {}
+
+    def read(self, known: Sides) -> Reading:
+        sockets = self._settled(known.actual.keys() if self.setup.watches else set())
+        if new := set(sockets.values()) - self._holders.keys():
+            holders = _holders_of(new)
+            self._holders |= {inode: holders.get(inode) for inode in new}
+            self._programs |= {inode: name_of(pid) for inode, pid in holders.items()}
+        self._holders = {inode: self._holders[inode] for inode in sockets.values()}
+        self._programs = {inode: self._programs.get(inode) for inode in sockets.values()}
+        daemon = daemon_of(self.setup.state)
+        self._sockets = {
+            name: inode for name, inode in sockets.items() if daemon is None or self._holders[inode] != daemon
+        }
+        programs = {}
+        for name, inode in self._sockets.items():
+            # A program that cannot be seen on one of the two sides has not been seen to differ.
+            recorded, program = known.record.get(name, {}).get(()), self._programs[inode]
+            programs[name] = _UNKNOWN if recorded == _UNKNOWN else program or recorded or _UNKNOWN
+        return whole(programs)
+
+    def _settled(self, before: Set[KeyPath]) -> dict[KeyPath, int]:
+        """The listening sockets, once those that only pass, and those that are only restarted, have had their time."""
+        sockets = first = _listening()
+        deadline = time.monotonic() + _RESTART
+        has_new_client = any(name[0] == _EPHEMERAL and name not in before for name in sockets)
+        while has_new_client or (before - sockets.keys() and time.monotonic() < deadline):
+            time.sleep(_SECOND_LOOK)
+            sockets, has_new_client = _listening(), False
+        return {name: inode for name, inode in sockets.items() if name[0] != _EPHEMERAL or name in first}
+
+    def maker_of(self, key: Key) -> Lineage | None:
+        pid = self._holders.get(self._sockets.get(key.resource, 0))
+        return Processes(follows_events=False).lineage(pid, time.monotonic_ns()) if pid else None
+
+
+def _listening() -> dict[KeyPath, int]:
+    """The inode of each listening socket of this network namespace."""
+    found: dict[KeyPath, int] = {}
+    try:
+        lowest, highest = map(int, Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split())
+        for table, state in _LISTENING.items():
+            if table.endswith("6") and not os.path.exists("/proc/net/if_inet6"):
+                continue
+            for row in map(str.split, Path("/proc/net", table).read_text().splitlines()):
+                if row[3] == state:
+                    address, port = _endpoint(row[1])
+                    protocol = _EPHEMERAL if table.startswith("udp") and lowest <= port <= highest else table[:3]
+                    found.setdefault((protocol, f"{address}:{port}"), int(row[9]))
+    except OSError as error:
+        raise Unreadable(explain_failure(error.filename, error)) from None
+    return found
+
+
+def _endpoint(written: str) -> tuple[str, int]:
+    """The kernel prints an address as 32-bit numbers, each in the machine's own byte order."""
+    digits, _, port = written.partition(":")
+    numbers = (int(digits[at : at + 8], 16) for at in range(0, len(digits), 8))
+    address = ipaddress.ip_address(b"".join(number.to_bytes(4, sys.byteorder) for number in numbers))
+    return str(address) if address.version == 4 else f"[{address}]", int(port, 16)
+
+
+def _holders_of(inodes: Collection[int]) -> dict[int, int]:
+    """For each socket, the oldest process that holds it: workers come and go."""
+    links = {f"socket:[{inode}]": inode for inode in inodes}
+    holders: dict[int, list[int]] = {}
+    for path in glob.iglob("/proc/[0-9]*/fd/*"):
+        with suppress(OSError, KeyError):
+            holders.setdefault(links[os.readlink(path)], []).append(int(path.split("/")[2]))
+    return {inode: min(pids, key=_age) for inode, pids in holders.items()}
+
+
+def _age(pid: int) -> tuple[float, int]:
+    origin = origin_of(pid)
+    return origin[1] if origin else float("inf"), pid

@@ -1,0 +1,40 @@
+"""The kernel's settings as they are now. A key that nobody may write to is a reading, and is left out."""
+
+import errno
+import os
+import stat
+
+from msgspec.structs import replace
+
+from driftline.collector.layouts.facts.base import Fact, whole
+from driftline.schemas.errors import Unreadable, reason
+from driftline.schemas.keys import Key, KeyPath
+from driftline.schemas.observation import Reading, Sides
+
+_FOLDER = "/proc/sys"
+_READ_AND_WRITE = stat.S_IRUSR | stat.S_IWUSR
+
+
+class Sysctls(Fact):
+    def read(self, known: Sides) -> Reading:
+        values: dict[KeyPath, str] = {}
+        blind: dict[KeyPath, str] = {}
+        waiting: list[KeyPath] = [()]
+        while waiting:
+            key = waiting.pop()
+            path = os.path.join(_FOLDER, *key)
+            try:
+                mode = os.stat(path).st_mode
+                if stat.S_ISDIR(mode):
+                    below = ((*key, name) for name in os.listdir(path))
+                    waiting += (each for each in below if not self.setup.rules.skips(Key(each), each, is_folder=True))
+                elif mode & _READ_AND_WRITE == _READ_AND_WRITE and not self.setup.rules.ignores(Key(key)):
+                    with open(path, errors="backslashreplace") as file:
+                        values[key] = " ".join(file.read().split())
+            except OSError as error:
+                # A key may have gone with its module, and some have no value until they are given one.
+                if error.errno not in (errno.ENOENT, errno.EIO, errno.EINVAL, errno.EOPNOTSUPP):
+                    blind[key] = reason(error)
+        if not values:
+            raise Unreadable(f"{_FOLDER} holds nothing that can be read")
+        return replace(whole(values), blind=blind)

@@ -1,0 +1,32 @@
+"""The systemd units that are enabled or masked. All others are absent, so a package's idle units are no drift."""
+
+import glob
+import os
+
+from driftline.collector.layouts.facts.base import Fact, whole
+from driftline.collector.setup import Setup
+from driftline.schemas.errors import Unreadable
+from driftline.schemas.keys import Key, KeyPath
+from driftline.schemas.observation import Reading, Sides
+
+_FOLDER = "/etc/systemd/system"
+
+
+class Units(Fact):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.folder = _FOLDER if os.path.isdir(_FOLDER) else None
+        self.signs = (_FOLDER, f"{_FOLDER}/*.wants", f"{_FOLDER}/*.requires")
+
+    def read(self, known: Sides) -> Reading:
+        listed = self._output("systemctl", "list-unit-files", "--no-legend", "--no-pager", "--full")
+        states = {row[0]: row[1] for row in map(str.split, listed.splitlines()) if len(row) > 1}
+        if not states:
+            raise Unreadable("systemctl lists no unit files")
+        # The list has only templates, and says of one with enabled instances that it is `indirect`.
+        links = (os.path.basename(path) for path in glob.glob(f"{_FOLDER}/*.*/*@?*.*") if os.path.islink(path))
+        states = dict.fromkeys(links, "enabled") | states
+        return whole({(unit,): state for unit, state in states.items() if state.startswith(("enabled", "masked"))})
+
+    def is_written_at(self, key: Key, path: KeyPath) -> bool:
+        return path[-1:] == key.resource

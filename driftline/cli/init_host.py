@@ -1,0 +1,84 @@
+"""The targets that `driftline init --host` writes: /etc, the users' keys and crontabs, and the facts of this host."""
+
+import json
+import os
+import pwd
+from collections.abc import Sequence
+
+from driftline.collector.layouts.registry import TRAITS
+from driftline.collector.records.declarations import declared_path
+from driftline.collector.source import Request
+from driftline.collector.targets import open_source, prepare
+from driftline.schemas.config import FactName, Target
+from driftline.schemas.errors import Unreadable
+from driftline.schemas.keys import KeyPath, show_path
+from driftline.statedir.names import StateDir
+
+_ETC = """\
+[target.etc]
+actual = "/etc"
+preset = "linux"             # ignores what churns; sshd, sudoers, PAM, cron and accounts are critical
+{trust}
+# Without this rule, a file that others may not read is hidden whole. With it, only the secrets in it are.
+[[target.etc.rule]]
+sensitive = "secrets"
+match = [
+  "shadow", "gshadow", "sudoers", "sudoers.d", "security/*.conf", "crontab", "cron.d", "crypttab",
+  "ssh/sshd_config", "ssh/sshd_config.d", "**/authorized_keys*", "**/pg_hba.conf", "**/pg_ident.conf",
+  "iptables", "sysconfig/iptables", "sysconfig/ip6tables", "sysconfig/nftables.conf",
+]
+"""
+_USERS = """\
+# Only these places are looked at, also for users that come later.
+[target.users]
+actual = "/"
+preset = "linux"
+ignore = [
+  "**",
+{places}
+  "!var/spool/cron",
+  "var/spool/cron/atjobs", "var/spool/cron/atspool", "var/spool/cron/lastrun",
+]
+{trust}
+[[target.users.rule]]
+sensitive = "secrets"
+match = "**"
+"""
+#: How often each fact is read. Packages and units are also read as soon as their files change.
+_EVERY: dict[FactName, str] = {"packages": "5m", "units": "5m", "sysctl": "30s", "ports": "5s", "firewall": "30s"}
+_WRITTEN_BY_PACKAGES = ("packages", "units")
+_NO_LOGIN = ("nologin", "false", "sync", "halt", "shutdown")
+
+
+def host_tables(trust: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    """The table of each target, and a line on each fact that this host does not give."""
+    trusting = "".join(f"{line}\n" for line in trust)
+    places = "\n".join(f"  {json.dumps(f'!{home}/.ssh/authorized_keys*', ensure_ascii=False)}," for home in _homes())
+    tables = {"etc": _ETC.format(trust=trusting), "users": _USERS.format(places=places, trust=trusting)}
+    left_out = []
+    for fact, every in _EVERY.items():
+        if cause := _why_unreadable(fact):
+            left_out.append(f"{fact} is left out: {cause}")
+        else:
+            table = f'[target.{fact}]\nfacts = "{fact}"\nevery = "{every}"\n'
+            tables[fact] = table + trusting if fact in _WRITTEN_BY_PACKAGES else table
+    return tables, left_out
+
+
+def _homes() -> list[str]:
+    """Patterns for the home folders of all who may log in."""
+    homes: set[KeyPath] = {("root",)}
+    for account in pwd.getpwall():
+        if os.path.basename(account.pw_shell) not in _NO_LOGIN or os.path.isdir(f"{account.pw_dir}/.ssh"):
+            homes.add(declared_path(os.path.realpath(account.pw_dir)))
+    usual = declared_path(os.path.realpath("/home"))
+    return [f"{show_path(usual)}/*", *sorted(show_path(home) for home in homes if home and home[:-1] != usual)]
+
+
+def _why_unreadable(fact: FactName) -> str | None:
+    setup = prepare(fact, Target(facts=fact), TRAITS["facts"], StateDir(os.devnull), key=b"", stores=False)
+    try:
+        open_source(setup).capture(Request())
+    except Unreadable as error:
+        return str(error)
+    return None

@@ -1,0 +1,47 @@
+"""Keep one target in touch with the attribution helper, and settle the expected acts that have ended."""
+
+import logging
+import os
+from collections.abc import Hashable
+
+from driftline.collector.attribution.witness import Connect, Witness
+from driftline.daemon.journal import log_commit
+from driftline.engine.live_status import LiveStatus
+from driftline.engine.tracker import Tracker
+from driftline.reconcile.expected import settle_ended
+from driftline.system.mounts import identity_of
+
+log = logging.getLogger(__name__)
+
+
+class Attribution:
+    def __init__(self, tracker: Tracker, live: LiveStatus, connect: Connect) -> None:
+        self._tracker, self._live, self._connect = tracker, live, connect
+        #: The tree that the helper was asked to watch.
+        self._witnessed: Hashable = ()
+
+    def start(self) -> None:
+        """Have the helper watch the target's tree, unless it does so already."""
+        watch = self._tracker.source.witnessed()
+        if watch and (identity := identity_of(os.fsdecode(watch.root))) != self._witnessed:
+            self.stop()
+            self._witnessed = identity
+            self._tracker.acts.witness = Witness(self._connect, watch)
+            self._tracker.acts.witness.start()
+
+    def stop(self) -> None:
+        if self._tracker.acts.witness:
+            self._tracker.acts.witness.stop()
+
+    def poll(self, is_behind: bool, is_idle: bool) -> None:
+        if witness := self._tracker.acts.witness:
+            witness.poll(is_behind, is_idle)
+            off = witness.why_off
+            if off != self._live.attribution_off:
+                log.info("attribution is %s", f"off: {off}" if off else "on", extra={"target": self._tracker.view.name})
+            self._live.attributes, self._live.attribution_off = off is None, off
+
+    def settle(self) -> None:
+        view = self._tracker.view
+        for commit in filter(None, settle_ended(self._tracker)):
+            log_commit(view, commit, view.last_snapshot.error)
