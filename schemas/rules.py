@@ -43,7 +43,8 @@ class Rules:
         self._any_ignore = any_of(ignore.pattern for ignore in self._ignores)
         self._any_rule = any_of(match.pattern for match in self._matches)
         self.has_ignores = bool(self._ignores)
-        self.decides_secrets = any(match.rule.sensitive is not None for match in self._matches)
+        self.decides_secrets = any(match.rule.is_sensitive is not None for match in self._matches)
+        self.opens_files = any(match.rule.sensitive == "secrets" for match in self._matches)
         self._escalations = [
             (any_of(Pattern(style, text) for text in listed(each.match)), each)
             for preset in presets.values()

@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from hashlib import sha256
 from typing import Any, TypeAlias
 
@@ -27,7 +27,7 @@ EXECUTABLE, NOT_EXECUTABLE = "+x", "-x"
 
 MAX_DEPTH = 100
 
-_SEALED_INSIDE = re.compile(r"\\u0000secret:[0-9a-f]*")
+_SEALED_INSIDE = re.compile(r"\\{1,2}u0000secret:[0-9a-f]*")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 JSON_LITERAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?|true|false")
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
@@ -44,6 +44,16 @@ def is_sealed(value: str | None) -> bool:
 
 def holds_secret(value: str | None) -> bool:
     return value is not None and (value.startswith(SEALED) or "\\u0000secret:" in value)
+
+
+def masked(value: str, digests: Mapping[str, str]) -> str:
+    """A value with some secrets inside it replaced by their digests, which `show` hides."""
+    pattern = "|".join(map(re.escape, sorted(digests, key=len, reverse=True)))
+    return re.sub(pattern, lambda secret: digests[secret[0]].replace("\0", "\\u0000"), value)
+
+
+def without_digests(value: str) -> str:
+    return _SEALED_INSIDE.sub("", value)
 
 
 def show(value: str | None) -> str | None:

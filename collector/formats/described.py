@@ -145,7 +145,9 @@ class DescribedFormat(LineFormat):
     def _spellings(self, name: KeyPath, value: Node, roles: Container[Role]) -> Iterator[str]:
         """The statements that are read back as this name with this value."""
         name = tuple(map(bare_name, name))
-        for shape in (shape for role, shape in self._outliner.shapes if role in roles):
+        shapes = [shape for role, shape in self._outliner.shapes if role in roles]
+        # A name such as `rule` is one that the text does not spell, so the shape that spells least is tried first.
+        for shape in sorted(shapes, key=lambda shape: len(shape.name_cells(name))):
             columns = _columns(shape, value)
             text = shape.fill(shape.name_cells(name) | columns)
             clause = self._outliner.recognise(text, 0, len(text), 1)

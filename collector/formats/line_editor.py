@@ -66,6 +66,9 @@ class LineEditor:
                 yield list(self._replacements(field, own, values, whole=True))
             else:
                 yield from self._additions(field, values)
+        may_be_column = not own and len(field) > 1 and field[:-1] not in self._headings
+        if may_be_column and isinstance(line := wanted.merge(field[:-1], ABSENT), dict):
+            yield from self._additions(field[:-1], [line])
 
     def _replacements(self, field: KeyPath, own: list[LineEntry], values: list[Node], whole: bool) -> Iterator[Splice]:
         """`whole` writes each changed statement anew, and not only its value."""

@@ -74,9 +74,15 @@ class Documents(NamedTuple):
         with suppress(ParseError):
             if parsed := format.parse(text):
                 located = SecretFields(self.sealer, self.resource, text, format.locate(text))
-                fields = _storable(parsed.fields)
+                fields = self._with_masks(_storable(parsed.fields), format, text, spans)
                 spans += located.spans(fields, located.sealed(fields, spans)) or ()
         return merged(spans)
+
+    def _with_masks(self, fields: Items, format: Format, text: str, found: list[Span]) -> Items:
+        """Where a value is most of a line, all but its secret stays in view, as it does in a plain text."""
+        if not (found and format.was_text):
+            return fields
+        return SecretFields(self.sealer, self.resource, text, format.locate(text)).with_masks(fields, found)
 
     def _is_closed(self) -> bool:
         return self.sealer.is_marked(Key(self.resource)) and not self.sealer.hides_only_secrets(self.resource)
@@ -116,6 +122,7 @@ class Documents(NamedTuple):
             {field: (storable(name), self.digest(value)) for field, (name, value) in exact.items()},
             tuple((storable(name), family and storable(family)) for name, family in parsed.meaning.sequence),
             {about: self.digest(value) for about, value in parsed.meaning.context.items()},
+            parsed.meaning.is_strict,
         )
         return replace(
             document,
@@ -138,7 +145,7 @@ class Documents(NamedTuple):
                 spans = None
             elif self._has_secret_fields():
                 spans = self._secrets_beside(error, text, format)
-        fields = _storable(parsed.fields) if parsed else {}
+        fields = self._with_masks(_storable(parsed.fields), format, text, found) if parsed else {}
         sealed = self.sealer.seal(self.resource, self.sealer.inspect(self.resource, fields))
         if not is_closed and parsed and (found or sealed != fields):
             located = SecretFields(self.sealer, self.resource, text, format.locate(text))

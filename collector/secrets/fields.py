@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from driftline.collector.secrets.sealer import Sealer
 from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.nodes import item_over
-from driftline.schemas.values import Items, Node, decode, encode, scalars
+from driftline.schemas.values import Items, Node, decode, encode, masked, scalars, without_digests
 from driftline.system.decoding import MAX_TEXT_BYTES
 
 #: With more secrets than this, searching a whole text for each would take too long.
@@ -47,19 +47,31 @@ class SecretFields(NamedTuple):
             sealed[field] = value
         return self.sealer.seal(self.resource, sealed)
 
+    def with_masks(self, fields: Items, spans: Sequence[Span]) -> Items:
+        """The fields, with a digest for each secret that is only a part of a value, such as a command's password."""
+        result = dict(fields)
+        for field, value in fields.items():
+            if 0 < len(secrets := self._secrets(field, spans)) <= _MOST_SEARCHES:
+                digests = {secret: self.sealer.digest(self.resource, secret) for secret in secrets}
+                result[field] = encode(_masked_inside(decode(value), digests))
+        return result
+
     def _spot(self, path: KeyPath) -> Spot | None:
         """The place of a value, or else of the nearest one that holds it."""
         nearest = item_over(self.spots, spot_path(path))
         return self.spots[nearest] if nearest else None
 
-    def _pieces(self, field: KeyPath, spans: Sequence[Span]) -> list[str]:
-        """The longest word of each secret that may lie in a field. It survives any quoting and escaping."""
+    def _secrets(self, field: KeyPath, spans: Sequence[Span]) -> list[str]:
+        """The secrets that may lie in a field. Of too many, only the first."""
         if spot := self._spot(field):
             first = bisect_right(spans, spot.value_start, key=lambda span: span[1])
             spans = spans[first : bisect_left(spans, spot.end, key=lambda span: span[0])]
-        if len(spans) > _MOST_SEARCHES:
-            return [""]
-        return [longest_word(self.text[start:end]) for start, end in spans]
+        return [self.text[start:end] for start, end in spans[: _MOST_SEARCHES + 1]]
+
+    def _pieces(self, field: KeyPath, spans: Sequence[Span]) -> list[str]:
+        """The longest word of each secret that may lie in a field. It survives any quoting and escaping."""
+        secrets = self._secrets(field, spans)
+        return [""] if len(secrets) > _MOST_SEARCHES else list(map(longest_word, secrets))
 
     def _sealed_inside(self, node: Node, pieces: list[str], copies: set[str]) -> Node:
         if isinstance(node, dict):
@@ -93,7 +105,16 @@ def longest_word(secret: str) -> str:
     return max(re.findall(r"[A-Za-z0-9]+", re.sub(r"\\(?:u....|.)", " ", secret)), key=len, default=secret)
 
 
+def _masked_inside(node: Node, digests: Mapping[str, str]) -> Node:
+    if isinstance(node, dict):
+        return {name: _masked_inside(member, digests) for name, member in node.items()}
+    if isinstance(node, list):
+        return [_masked_inside(element, digests) for element in node]
+    return node if node is None or node.strip("\"'") in digests else masked(node, digests)
+
+
 def _holds(value: str, pieces: list[str], copies: set[str]) -> bool:
+    value = without_digests(value)
     return not value.startswith("\0") and not is_trivial(value) and (value in copies or any(p in value for p in pieces))
 
 

@@ -44,6 +44,8 @@ def _is_secret_at_the_end(before: str, word: str) -> bool:
 def _is_secret_word(before: str, word: str) -> bool:
     if word in ("key", "keys"):
         return before in listed_words("secret_keys")
+    if (before, word) == ("server", "tokens"):  # What a web server tells of its version.
+        return False
     if word == "pass" and before in listed_words("harmless_passes"):
         return False
     return listed_expression("secret_words").fullmatch(word) is not None

@@ -25,7 +25,7 @@ from driftline.schemas.keys import (
 )
 from driftline.schemas.rules import Rules
 from driftline.schemas.traits import LayoutTraits, Unit
-from driftline.schemas.values import SEALED, Items, Node, canonical, decode, encode, is_sealed
+from driftline.schemas.values import SEALED, Items, Node, canonical, decode, encode, holds_secret, is_sealed
 
 _METADATA = frozenset(FILE_ATTRIBUTES) - {CONTENT}
 # In {name: DB_PASSWORD, value: hunter2} the secret's name is a sibling's value.
@@ -89,7 +89,7 @@ class Sealer:
 
     def hides_only_secrets(self, resource: KeyPath) -> bool:
         """Whether a rule lets the fields and the text of a closed file be shown. Its checksum stays sealed."""
-        is_of_files = self._rules.decides_secrets and self._layout.unit is Unit.FILE
+        is_of_files = self._rules.opens_files and self._layout.unit is Unit.FILE
         return is_of_files and self._rules.settings(Key(resource, CONTENT)).sensitive == "secrets"
 
     def has_secret(self, resource: KeyPath) -> bool:
@@ -149,11 +149,10 @@ class Sealer:
         elif name in _NAME_FIELDS and any(siblings.get(field) is not None for field in _VALUE_FIELDS):
             name = ""
         with_section = "_".join((*sections[-1:], name))
+        if self._rules.was_text(key.resource):
+            return isinstance(node, str) and _is_secret_line(name, node)
         if isinstance(node, str) and looks_secret(node, with_section):
             return True
-        if self._rules.was_text(key.resource):
-            # Many names are data here, as `passwd` is in nsswitch.conf, so a field is judged as its line would be.
-            return name == "password" or (isinstance(node, str) and bool(secrets_in(f"{name} {node}")))
         is_named_so = (
             is_secret_name(name)
             or is_secret_name(with_section)
@@ -188,6 +187,17 @@ class Sealer:
             attribute: self.seal_value(resource, value) if self.hides(Key(resource, attribute)) else value
             for attribute, value in items.items()
         }
+
+
+def _is_secret_line(name: str, value: str) -> bool:
+    """Judge a field as its line would be, where many names are data, as `passwd` is in nsswitch.conf."""
+    if holds_secret(value):  # Its secrets are masked already.
+        return False
+    return (
+        name == "password"
+        or looks_secret(value, name)
+        or (has_secret_word(name) and bool(secrets_in(f"{name} {value}")))
+    )
 
 
 def _is_secret_flag(node: Node) -> bool:

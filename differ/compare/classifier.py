@@ -156,6 +156,9 @@ class Classifier(Struct, frozen=True, kw_only=True):
         by_kind = kind in ("manual_change", "missing_item") and not immutable
         obstacle = self.lookups.obstacle(key, holds_secret(mismatch.record)) if by_kind else None
         hidden = is_sealed(mismatch.record) or is_sealed(mismatch.actual)
+        if mismatch.record and mismatch.actual and self.rules.was_text(key.resource):
+            # An edit may have taken away only what showed the secret for one.
+            hidden = hidden or holds_secret(mismatch.record) != holds_secret(mismatch.actual)
         record, actual = (
             HIDDEN if hidden and value is not None else show(value) for value in (mismatch.record, mismatch.actual)
         )

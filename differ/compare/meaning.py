@@ -80,13 +80,17 @@ def change_beside_fields(record: Meaning, actual: Meaning) -> str | None:
         for label, field in record.context | actual.context
         if field in in_both and record.context.get((label, field)) != actual.context.get((label, field))
     ]
+    if is_reordered(record, actual):
+        labels.append("the order of its entries")
+    return f"{'; '.join(dict.fromkeys(labels))} changed" if labels else None
+
+
+def is_reordered(record: Meaning, actual: Meaning) -> bool:
     before, after = (Counter(name for name, _ in side.sequence) for side in (record, actual))
     common = {name for name, count in before.items() if after[name] == count}
     families = dict(record.sequence)
     families |= {name: None for name, family in (*record.sequence, *actual.sequence) if family != families.get(name)}
-    if _order(record, common, families) != _order(actual, common, families):
-        labels.append("the order of its entries")
-    return f"{'; '.join(dict.fromkeys(labels))} changed" if labels else None
+    return _order(record, common, families) != _order(actual, common, families)
 
 
 def _order(meaning: Meaning, common: set[str], families: Mapping[str, str | None]) -> list[str]:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
-from itertools import islice
+from itertools import islice, product
 from typing import NamedTuple
 
 from driftline.collector.formats.base import FieldChange, Fields, Format, Wanted
 from driftline.collector.formats.registry import format_for
-from driftline.differ.compare.meaning import Parsed, declared_mismatches, field_mismatches
+from driftline.differ.compare.meaning import Parsed, declared_mismatches, field_mismatches, is_reordered
 from driftline.differ.compare.structure import Mismatch, Structure
 from driftline.reconcile.merge import PartialMerge, part_at
 from driftline.reconcile.texts import editable, saved_like
@@ -18,7 +18,7 @@ from driftline.schemas.nodes import Part
 from driftline.schemas.rules import Rules
 from driftline.schemas.values import Items, Node
 
-_MOST_GUESSES = 300
+_MOST_GUESSES, _MOST_PAIRS = 300, 50
 _NO_FIELDS = Fields({}, Meaning({}))
 _UNEDITABLE = "it cannot be changed without touching the rest of the file"
 
@@ -75,12 +75,19 @@ class Editor(NamedTuple):
         while left := [mismatch for attribute, mismatch in mismatches.items() if chosen(attribute)]:
             for guess in self._guesses(text, donor, left, mismatches):
                 after = self.mismatches(guess)
-                if after is not None and _is_progress(mismatches, after, chosen):
+                if after is not None and _is_progress(mismatches, after, chosen) and not self._upsets(text, guess):
                     text, mismatches = guess, after
                     break
             else:
                 raise SkipFinding(_UNEDITABLE)
         return saved_like(data, text)
+
+    def _upsets(self, text: str, guess: str) -> bool:
+        """Whether an edit would put a line in the wrong place, in a file whose order is as it should be."""
+        before, after = (fields_of(self.format, each) for each in (text, guess))
+        if self.meaning is None or before is None or after is None or not self.format.was_text:
+            return False
+        return is_reordered(self.meaning, after.meaning) and not is_reordered(self.meaning, before.meaning)
 
     def _guesses(
         self, text: str, donor: str | None, left: list[Mismatch], mismatches: dict[KeyPath, Mismatch]
@@ -113,11 +120,14 @@ def _is_progress(
 
 
 def _with_donor_lines(text: str, donor: str) -> Iterator[str]:
-    """The text with one hunk of the donor, or else with one line of it."""
+    """The text with one line of the donor, or else with one hunk of it."""
     old, new = text.split("\n"), donor.split("\n")
     hunks = [op[1:] for op in SequenceMatcher(None, old, new, autojunk=False).get_opcodes() if op[0] != "equal"]
     for a, b, c, d in hunks:
-        pairs = sorted(((i, j) for i in range(a, b) for j in range(c, d)), key=lambda p: abs(p[0] - a - p[1] + c))
-        edits = [(i, i + 1, new[j : j + 1]) for i, j in pairs[:50]]
-        edits += [(i, i + 1, []) for i in range(a, b)] + [(b, b, new[j : j + 1]) for j in range(c, d)]
+        pairs = sorted(product(range(a, b), range(c, d)), key=lambda p: abs(p[0] - a - p[1] + c))[:_MOST_PAIRS]
+        alike = [(i, j) for i, j in pairs if SequenceMatcher(None, old[i][:200], new[j][:200]).ratio() > 0.5]
+        # A line that is not like the donor's may be someone's comment, so it is overwritten last of all.
+        edits = [(i, i + 1, new[j : j + 1]) for i, j in alike] + [(i, i + 1, []) for i in range(a, b)]
+        edits += [(at, at, new[j : j + 1]) for j in range(c, d) for at in dict.fromkeys((min(a + j - c, b), b, a))]
+        edits += [(i, i + 1, new[j : j + 1]) for i, j in pairs if (i, j) not in alike]
         yield from ("\n".join(old[:start] + lines + old[end:]) for start, end, lines in (*edits, (a, b, new[c:d])))

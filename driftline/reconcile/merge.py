@@ -64,6 +64,7 @@ class PartialMerge(NamedTuple):
             return merged if merged is ABSENT else Quoted(packed(merged, like=base))
         donor = unpacked(donor) if isinstance(donor, str) and not taken else donor
         if isinstance(donor, dict):
+            taken = taken or isinstance(base, list)  # A line that has become several.
             members = base if isinstance(base, dict) else {}
             return self._members(path, members, donor, taken, is_map=True)
         if isinstance(base, list) and isinstance(donor, list) and not taken:

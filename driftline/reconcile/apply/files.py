@@ -170,6 +170,8 @@ class FilesPlanner(Planner):
                     "it does not parse, so its immutable or ignored fields cannot be kept (--force overrides)"
                 )
             return donor
+        if others - {CONTENT} - mismatches.keys():
+            raise SkipFinding("another finding of the file holds a secret, and cannot be kept apart: apply both")
         keep = others | {attribute for attribute in mismatches if self.view.rules.ignores(Key(path, attribute))}
         if not keep and (CONTENT in chosen or covers(self.view, self.options, Key(path, CONTENT))):
             return donor
