@@ -116,9 +116,11 @@ def _translate(style: Style, tokens: list[Token]) -> str:
 
 
 def _segment(token: Token) -> str | None:
-    if not token.bare:
-        return re.escape(bare_name(token.text))
-    return None if "**" in token.text else _glob(token.text)
+    """An expression in ASCII, so that it can be sent to the attribution helper whatever bytes a name holds."""
+    if token.bare and "**" in token.text:
+        return None
+    pieces = token.text.split("*") if token.bare else [bare_name(token.text)]
+    return ".*".join(map(re.escape, pieces)).encode("ascii", "backslashreplace").decode()
 
 
 def _glob(text: str) -> str:

@@ -57,7 +57,10 @@ class _Session:
         try:
             self.tree = self.tree or MarkedTree(message.root, set(message.excluded), message.only)
         except OSError as error:
-            causes = {errno.EPERM: "the helper lacks CAP_SYS_ADMIN", errno.EINVAL: "it needs Linux 5.17 or later"}
+            causes = {
+                errno.EPERM: "the helper lacks CAP_SYS_ADMIN, or a container forbids fanotify",
+                errno.EINVAL: "it needs Linux 5.17 or later",
+            }
             return Failed(causes.get(error.errno or 0, f"fanotify cannot watch the tree: {reason(error)}"))
         finally:
             _set_urgent(True)

@@ -43,7 +43,8 @@ class SystemdFamily:
         template = re.sub(r"@.+\.", "@.", name)
         candidates = (f"{folder}/{each}" for each in (name, template) for folder in folders)
         main = next((each for each in candidates if files.can_see(each) and files.exists(each)), None)
-        read = drop_ins(files, (f"{folder}/{each}.d" for folder in folders for each in _drop_in_names(name, template)))
+        groups = _drop_in_names(name, template)
+        read = drop_ins(files, (f"{folder}/{each}.d" for group in groups for folder in folders for each in group))
         if main and (files.can_see(target := files.resolved(main)) or target == os.devnull):
             read.insert(0, main)
         return [
@@ -64,10 +65,10 @@ class SystemdFamily:
         return [setting for setting in named[first:] if setting.value] or named[-1:]
 
 
-def _drop_in_names(name: str, template: str) -> list[str]:
-    """A unit also gets the drop-ins of its template, of each start of its name up to a dash, and of its type."""
+def _drop_in_names(name: str, template: str) -> list[list[str]]:
+    """A unit also gets the drop-ins of its template and of each start of its name; and, below those, of its type."""
     if not re.fullmatch(_UNIT, name):
-        return [name]
+        return [[name]]
     stem, _, kind = template.rpartition(".")
     starts = [f"{stem[: dash.end()]}.{kind}" for dash in re.finditer("-", stem)]
-    return [name, template, *reversed(starts), kind]
+    return [[name, template, *reversed(starts)], [kind]]

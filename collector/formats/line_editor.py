@@ -1,18 +1,21 @@
 """Find the splices that give a field another value, in a format whose entries know their places."""
 
+import re
 from collections.abc import Container, Iterable, Iterator
 from difflib import SequenceMatcher
 from typing import Protocol
 
 from driftline.collector.formats.base import Splice, Wanted, line_end, line_start
 from driftline.collector.formats.statements import LineEntry, by_field, field_value
-from driftline.schemas.keys import KeyPath
+from driftline.schemas.keys import KeyPath, within
 from driftline.schemas.nodes import ABSENT, item_over
 from driftline.schemas.values import Node, decode, encode
 
 
 class LineWriter(Protocol):
     """What the editor needs of a format. `LineFormat` explains each."""
+
+    was_text: bool
 
     def entries(self, text: str) -> list[LineEntry]: ...
 
@@ -90,6 +93,9 @@ class LineEditor:
 
     def _additions(self, field: KeyPath, values: list[Node]) -> Iterator[list[Splice]]:
         section, end = self._section_of(field), len(self.text)
+        if user := self._first_user(field, section):
+            at = line_start(self.text, user.spot.start)
+            yield [Splice(at, at, self._lines(field, values, user))]
         if not self._headings and not section:
             yield [Splice(end, end, self._lines(field, values, None))]
         elif last := self._last_in.get(section):
@@ -101,6 +107,15 @@ class LineEditor:
             yield [Splice(end, end, f"{heading}\n{self._lines(field, values, None)}")]
         if values == ["{}"] and (heading := self._format.heading(field)):
             yield [Splice(end, end, f"{heading}\n")]
+
+    def _first_user(self, field: KeyPath, section: KeyPath) -> LineEntry | None:
+        """The first statement that uses what a field such as `acl.NAME` defines, and so must come after it."""
+        if len(field) - len(section) != 2 or not self._format.was_text:
+            return None
+        mentions = re.compile(rf"(?<![\w.-]){re.escape(field[-1])}(?![\w.-])").search
+        inside = (entry for own in self._own.values() for entry in own if within(entry.name, section))
+        users = (entry for entry in inside if isinstance(entry.value, str) and mentions(entry.value))
+        return min(users, key=lambda entry: entry.spot.start, default=None)
 
     def _lines(self, field: KeyPath, values: list[Node], beside: LineEntry | None) -> str:
         indent = self.text[line_start(self.text, beside.spot.start) : beside.spot.start] if beside else ""

@@ -191,6 +191,8 @@ def _spaced_values(text: str, mention: _Mention) -> list[Span]:
     following = _SPACED.match(text, mention.end)
     if following is None or following[1].startswith(("[", "-", "=")) or following[1] in listed_words("sources"):
         return []
+    if (following[2] or "").startswith("pam_"):
+        return []
     first, is_last = following[1], following[2] is None or following[2].startswith("#")
     if not _is_value(first) or (mention.in_comment and not (mention.starts_statement and is_last)):
         return []

@@ -54,7 +54,7 @@ def matched(view: TargetView, texts: Sequence[str], findings_only: bool) -> set[
     return {
         pattern.text
         for pattern in compiled(view.layout.style, texts)
-        if any(pattern.matches(episode.key) for episode in view.episodes())
+        if any(pattern.matches(key) for episode in view.episodes() for key in view.rules.aliases(episode.key))
         or (not findings_only and view.matches_anything(pattern))
     }
 

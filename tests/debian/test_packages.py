@@ -19,8 +19,6 @@ PACKAGES = ["fail2ban", "libpam-pwquality", "logrotate", "chrony"]
 
 def test_of_installs_upgrades_and_purges_only_the_planted_file_is_left(stock_debian, watch):
     subprocess.run(["cp", "-a", stock_debian, "root"], check=True)
-    write({"root/usr/sbin/policy-rc.d": "#!/bin/sh\nexit 101\n"})  # No service starts.
-    os.chmod("root/usr/sbin/policy-rc.d", 0o755)
     # Later releases of the same packages, to upgrade to.
     sources = Path("root/etc/apt/sources.list")
     mirror = sources.read_text().split()[1].rstrip("/")

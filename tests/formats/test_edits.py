@@ -23,10 +23,13 @@ from tests.support.files import write
 ROUNDS = int(os.environ.get("SEEDS", 8))
 
 
+def format_of(name):
+    return format_for(tuple(name.split("/")), SAMPLES[name].text, Rules(Style.SLASHED, Target(), {}))
+
+
 def fields(name, text):
     try:
-        format = format_for(tuple(name.split("/")), SAMPLES[name].text, Rules(Style.SLASHED, Target(), {}))
-        return format.parse(text).fields
+        return format_of(name).parse(text).fields
     except ParseError:
         return None
 
@@ -94,6 +97,11 @@ def test_one_field_is_adopted_and_every_other_byte_stays(name):
     assert {Path(f"golden/{n}/etc/{name}").read_text() for n in range(ROUNDS)} == {wanted}
 
 
+def lines_of(name, text, field):
+    entries = format_of(name).entries(text)
+    return sum(text.count("\n", each.spot.start, each.spot.end) + 1 for each in entries if each.name == field)
+
+
 def declaration(field, value):
     for name in map(bare_name, reversed(field)):
         value = {f"[{name[1:]}]" if name.startswith(BRACKET) else name: value}
@@ -116,9 +124,9 @@ def test_a_declared_field_is_written_with_no_text_to_copy_from(name):
     write({"r.json": json.dumps({p: {"fields": declaration(f, decode(original[f]))} for p, (_, f) in cases.items()})})
 
     assert ask("apply", "--yes", "--record", "r.json", "--actual", "actual").held == {}
-    for path, (before, _) in cases.items():
+    for path, (before, field) in cases.items():
         after = Path("actual", path).read_text()
         assert fields(name, after) == original, after
-        signs = [line[0] for line in ndiff(before.splitlines(), after.splitlines())]
-        assert signs.count("-") <= 1, after
+        removed = [line for line in ndiff(before.splitlines(), after.splitlines()) if line.startswith("-")]
+        assert len(removed) <= max(1, lines_of(name, before, field)), after
     assert_accepted(name, [Path("actual", path).read_text() for path in cases])

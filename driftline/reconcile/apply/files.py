@@ -30,7 +30,7 @@ from driftline.schemas.keys import (
 )
 from driftline.schemas.nodes import as_map
 from driftline.schemas.observation import RecordKind, Resources
-from driftline.schemas.values import EXECUTABLE, NOT_EXECUTABLE, Items, Node, wanted_mode
+from driftline.schemas.values import EXECUTABLE, NOT_EXECUTABLE, Items, Node, wanted_mode, winner_of
 from driftline.system.decoding import file_text, parse_file
 
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
@@ -65,7 +65,7 @@ class FilesPlanner(Planner):
         if before.type not in WRITABLE_TYPES:
             raise SkipFinding(NOT_WRITABLE)
         after, closed = before, list[Episode]()
-        if of_content := [episode for episode in episodes if episode.key.attribute not in METADATA]:
+        if of_content := self._not_overridden([e for e in episodes if e.key.attribute not in METADATA]):
             with self.leaving_on_failure(of_content):
                 after, closed = self._with_content(path, before, of_content)
         is_other_content = any(
@@ -81,6 +81,13 @@ class FilesPlanner(Planner):
                 after = changed
                 closed.append(episode)
         return Step(path, before, after, closed)
+
+    def _not_overridden(self, episodes: list[Episode]) -> list[Episode]:
+        """The findings that an edit of their own file can close. The others are left."""
+        overridden = [e for e in episodes if winner_of(self.view.actual.get(e.key.resource, {}), e.key.attribute)]
+        for episode in overridden:
+            leave(self.view, self.outcome, [episode], self.view.obstacle(episode.key, False) or "", blocked=True)
+        return [episode for episode in episodes if episode not in overridden]
 
     def _may_unlock(self, path: KeyPath, episodes: list[Episode]) -> bool:
         """Whether a lock is the record's own, which is put back after the write, or a finding that is to be closed."""

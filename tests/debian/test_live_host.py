@@ -1,0 +1,136 @@
+"""The documented set-up of a whole host, from the package, under a live systemd."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+import pytest
+
+from tests.debian.container import Container
+from tests.support.files import ROOT, stored_bytes, write
+from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.live
+
+QUIET_SECONDS = int(os.environ.get("QUIET_SECONDS", 600))
+TARGETS = {"etc", "users", "packages", "units", "sysctl", "ports", "firewall"}
+LISTENER = "systemd-run --unit=listener python3 -m http.server --bind 127.0.0.1 8123"
+
+
+@pytest.fixture(scope="module")
+def package(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("package")
+    subprocess.run([sys.executable, ROOT / "packaging/build_deb.py", folder], check=True, capture_output=True)
+    return next(folder.glob("*.deb"))
+
+
+@pytest.fixture
+def host(stock_debian, package):
+    subprocess.run(["cp", "-a", stock_debian, "root"], check=True)
+    shutil.copy(package, "root/root/driftline.deb")
+    os.remove("root/usr/sbin/policy-rc.d")
+    with closing(Container(os.path.abspath("root"))) as container:
+        container.do("dpkg -i /root/driftline.deb")
+        print(container.do("driftline init --host").out)
+        yield container
+        print(container.run("journalctl --no-pager -o cat -u driftline -u driftline-attribution | tail -60").out)
+
+
+def findings(host):
+    targets = host.run("driftline status --format json").json["targets"]
+    return {(target["name"], each["key"]): each for target in targets for each in target["findings"]}
+
+
+def after(host, script, *keys):
+    """Run a script, and return the findings that it must give."""
+    host.do(script)
+    wait_for(
+        lambda: findings(host).keys() >= set(keys), lambda: f"{keys} in {host.run('driftline status --all').out}", 60
+    )
+    return [findings(host)[key] for key in keys]
+
+
+def values(finding):
+    return finding["record"], finding["actual"]
+
+
+def test_a_quiet_host_has_no_finding_and_each_change_reads_as_what_happened(host):
+    host.do("driftline baseline && systemctl start driftline")
+    time.sleep(QUIET_SECONDS)  # That nothing happens in this time is what is tested.
+    status = host.do("driftline status --format json").json
+    assert {target["name"] for target in status["targets"]} == TARGETS
+    assert [target["attribution_off"] for target in status["targets"]] == [None] * len(TARGETS)
+    assert host.do("driftline sql 'FROM drift_episodes' --format json").json == []
+    assert host.do("driftline check").code == 0
+    print(host.do("systemctl show -p CPUUsageNSec -p MemoryCurrent driftline driftline-attribution").out)
+
+    user, password = after(
+        host, "useradd -m -p '$y$j9T$CANARYsalt$CANARYhash' eve", ("etc", "passwd:eve"), ("etc", "shadow:eve")
+    )
+    assert user["severity"] == "critical"
+    assert json.loads(password["actual"])["password"] == "(sensitive)"
+
+    host.do("ssh-keygen -qt ed25519 -N '' -C eve@laptop -f /root/one && ssh-keygen -qt ed25519 -N '' -f /root/two")
+    file = "home/eve/.ssh/authorized_keys"
+    (keys,) = after(host, f"install -D -m600 -o eve /root/one.pub /{file}", ("users", file))
+    assert (keys["severity"], keys["note"]) == ("critical", "a new authorized key; owner eve, group root, mode 0600")
+    assert "eve@laptop" in keys["diff"]
+    host.do("driftline adopt --target users '**'")
+    fingerprint = host.do("ssh-keygen -lf /root/two.pub").out.split()[1]
+    (key,) = after(host, f"cat /root/two.pub >> /{file}", ("users", f'{file}:["{fingerprint}"]'))
+    assert (key["severity"], key["note"]) == ("critical", "a new authorized key")
+
+    (job,) = after(host, "echo '@reboot /tmp/miner' | crontab -u eve -", ("users", "var/spool/cron/crontabs/eve"))
+    assert "+@reboot /tmp/miner" in job["diff"]
+
+    (unit,) = after(host, "systemctl enable debug-shell.service", ("units", '["debug-shell.service"]'))
+    assert values(unit) == (None, "enabled")
+
+    version = host.do("dpkg-query -W -f '${Version}' nano").out
+    (package,) = after(host, "apt-get remove -y nano", ("packages", "nano"))
+    assert (package["kind"], values(package)) == ("missing_item", (version, None))
+    assert package["changed_by"]["program"] == "/usr/bin/dpkg"
+
+    (port,) = after(host, LISTENER, ("ports", 'tcp["127.0.0.1:8123"]'))
+    assert (values(port), port["changed_by"]["unit"]) == ((None, "python3"), "listener.service")
+
+    (drop_in,) = after(
+        host, "echo X11Forwarding no > /etc/ssh/sshd_config.d/x.conf", ("etc", "ssh/sshd_config.d/x.conf")
+    )
+    assert drop_in["note"].startswith("overrides ssh/sshd_config:X11Forwarding;")
+
+    script = "sysctl -w net.ipv4.ip_forward=$((1 - $(sysctl -n net.ipv4.ip_forward))); nft 'add table inet t; add chain inet t c; add rule inet t c counter drop'"
+    _, rule = after(host, script, ("sysctl", "net.ipv4.ip_forward"), ("firewall", "nftables.table.inet.t.chain.c.rule"))
+    assert values(rule) == (None, "counter drop")
+
+    print(host.run("driftline status").out)
+    assert b"CANARY" not in stored_bytes("root/var/lib/driftline")
+
+
+def test_what_dpkg_does_is_expected_and_a_limit_of_the_unit_is_named(host):
+    host.do(
+        "sed -i 's/^# trust/trust/' /etc/driftline/driftline.toml && driftline baseline && systemctl start driftline"
+    )
+    wait_for(lambda: "attribution is off" not in host.do("driftline status").out, "attribution")
+    host.do("apt-get purge -y nano cron-daemon-common")
+
+    def expected():
+        sets = host.do("driftline activity --format json").json["change_sets"]
+        return {(each["target"], key) for each in sets if each["expected"] for key in each["keys"]}
+
+    wanted = {("packages", "nano"), ("etc", "nanorc"), ("units", '["cron.service"]')}
+    wait_for(lambda: expected() >= wanted, lambda: host.run("driftline activity; driftline status").out, 60)
+    host.do("driftline scan")
+
+    write({"root/root/rows": "name\nx\n"})
+    with open("root/etc/driftline/driftline.toml", "a") as config:
+        config.write('[target.nginx]\ncommand = ["nginx", "-t"]\nkey = "name"\nrecord = "/root/rows"\n')
+    host.do("systemctl reload driftline")
+    wait_for(
+        lambda: "the unit's " in host.run("driftline status --target nginx").err, lambda: host.run("driftline status")
+    )
+    print(host.run("driftline status --target nginx").err)
