@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -92,3 +93,9 @@ def origin_of(pid: int) -> tuple[int, int] | None:
 
 def name_of(pid: int) -> str | None:
     return printable(os.fsdecode(_read(pid, "comm").rstrip(b"\n"))) or None
+
+
+def age_of(pid: int) -> float | None:
+    """For how many seconds a process has run."""
+    origin = origin_of(pid)
+    return origin and time.clock_gettime(time.CLOCK_BOOTTIME) - origin[1] / os.sysconf("SC_CLK_TCK")

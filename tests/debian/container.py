@@ -11,10 +11,17 @@ from tests.support.waiting import wait_for
 
 class Container:
     def __init__(self, root):
-        self.root = Path(root)
+        self._root = root
+        self._boot()
+
+    def reboot(self):
+        self.close()
+        self._boot()
+
+    def _boot(self):
         options = ["--private-network", "--boot", "--register=no", "--keep-unit", "--console=passive", "--quiet"]
         options.append("--system-call-filter=fanotify_init fanotify_mark")  # As on a host, for the helper.
-        command = [program("systemd-nspawn"), *options, "--directory", root]
+        command = [program("systemd-nspawn"), *options, "--directory", self._root]
         self._nspawn = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         self._init = wait_for(self._find_init, "the container's systemd")
         wait_for(

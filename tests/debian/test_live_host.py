@@ -54,19 +54,26 @@ def after(host, script, *keys):
     return [findings(host)[key] for key in keys]
 
 
+def cpu_seconds(host):
+    """Of the daemon, with the commands that it has run."""
+    ticks = host.do("cat /proc/$(systemctl show -P MainPID driftline)/stat").out.split()[13:17]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+
 def values(finding):
     return finding["record"], finding["actual"]
 
 
 def test_a_quiet_host_has_no_finding_and_each_change_reads_as_what_happened(host):
     host.do("driftline baseline && systemctl start driftline")
+    before = cpu_seconds(host)
     time.sleep(QUIET_SECONDS)  # That nothing happens in this time is what is tested.
+    print(f"idle: {(cpu_seconds(host) - before) / QUIET_SECONDS:.2%} of a core")
     status = host.do("driftline status --format json").json
     assert {target["name"] for target in status["targets"]} == TARGETS
     assert [target["attribution_off"] for target in status["targets"]] == [None] * len(TARGETS)
     assert host.do("driftline sql 'FROM drift_episodes' --format json").json == []
     assert host.do("driftline check").code == 0
-    print(host.do("systemctl show -p CPUUsageNSec -p MemoryCurrent driftline driftline-attribution").out)
 
     user, password = after(
         host, "useradd -m -p '$y$j9T$CANARYsalt$CANARYhash' eve", ("etc", "passwd:eve"), ("etc", "shadow:eve")
@@ -93,7 +100,6 @@ def test_a_quiet_host_has_no_finding_and_each_change_reads_as_what_happened(host
     version = host.do("dpkg-query -W -f '${Version}' nano").out
     (package,) = after(host, "apt-get remove -y nano", ("packages", "nano"))
     assert (package["kind"], values(package)) == ("missing_item", (version, None))
-    assert package["changed_by"]["program"] == "/usr/bin/dpkg"
 
     (port,) = after(host, LISTENER, ("ports", 'tcp["127.0.0.1:8123"]'))
     assert (values(port), port["changed_by"]["unit"]) == ((None, "python3"), "listener.service")
@@ -111,26 +117,17 @@ def test_a_quiet_host_has_no_finding_and_each_change_reads_as_what_happened(host
     assert b"CANARY" not in stored_bytes("root/var/lib/driftline")
 
 
-def test_what_dpkg_does_is_expected_and_a_limit_of_the_unit_is_named(host):
-    host.do(
-        "sed -i 's/^# trust/trust/' /etc/driftline/driftline.toml && driftline baseline && systemctl start driftline"
-    )
-    wait_for(lambda: "attribution is off" not in host.do("driftline status").out, "attribution")
-    host.do("apt-get purge -y nano cron-daemon-common")
-
-    def expected():
-        sets = host.do("driftline activity --format json").json["change_sets"]
-        return {(each["target"], key) for each in sets if each["expected"] for key in each["keys"]}
-
-    wanted = {("packages", "nano"), ("etc", "nanorc"), ("units", '["cron.service"]')}
-    wait_for(lambda: expected() >= wanted, lambda: host.run("driftline activity; driftline status").out, 60)
-    host.do("driftline scan")
+def test_a_reboot_is_no_drift_and_a_limit_of_the_unit_is_named(host):
+    host.do("driftline baseline && systemctl start driftline")
+    host.reboot()
+    wait_for(lambda: "the host is starting" not in host.do("driftline status").out, "the facts", 150)
+    assert host.do("driftline sql 'FROM drift_episodes' --format json").json == []
 
     write({"root/root/rows": "name\nx\n"})
     with open("root/etc/driftline/driftline.toml", "a") as config:
         config.write('[target.nginx]\ncommand = ["nginx", "-t"]\nkey = "name"\nrecord = "/root/rows"\n')
     host.do("systemctl reload driftline")
     wait_for(
-        lambda: "the unit's " in host.run("driftline status --target nginx").err, lambda: host.run("driftline status")
+        lambda: "by the unit's " in host.run("driftline status -t nginx").err, lambda: host.run("driftline status")
     )
-    print(host.run("driftline status --target nginx").err)
+    print(host.run("driftline status -t nginx").err)

@@ -5,8 +5,9 @@ import ipaddress
 import os
 import sys
 import time
-from collections.abc import Collection, Set
+from collections.abc import Collection, Iterator, Set
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from driftline.collector.attribution.lineage import Lineage
@@ -78,14 +79,22 @@ def _listening() -> dict[KeyPath, int]:
         for table, state in _LISTENING.items():
             if table.endswith("6") and not os.path.exists("/proc/net/if_inet6"):
                 continue
-            for row in map(str.split, Path("/proc/net", table).read_text().splitlines()):
-                if row[3] == state:
-                    address, port = _endpoint(row[1])
-                    protocol = _EPHEMERAL if table.startswith("udp") and lowest <= port <= highest else table[:3]
-                    found.setdefault((protocol, f"{address}:{port}"), int(row[9]))
+            for row in _rows(table, state):
+                address, port = _endpoint(row[1])
+                protocol = _EPHEMERAL if table.startswith("udp") and lowest <= port <= highest else table[:3]
+                found.setdefault((protocol, f"{address}:{port}"), int(row[9]))
     except OSError as error:
         raise Unreadable(explain_failure(error.filename, error)) from None
     return found
+
+
+def _rows(table: str, state: str) -> Iterator[list[str]]:
+    with open(f"/proc/net/{table}") as file:
+        for row in map(str.split, islice(file, 1, None)):
+            if row[3] == state:
+                yield row
+            elif table.startswith("tcp"):  # The listeners come first, and a busy host has many connections.
+                return
 
 
 def _endpoint(written: str) -> tuple[str, int]:

@@ -7,6 +7,7 @@ from functools import partial
 
 from driftline.collector.attribution.lineage import Lineage
 from driftline.collector.attribution.messages import Watch, Write
+from driftline.collector.attribution.procfs import age_of
 from driftline.collector.attribution.witness import Witness
 from driftline.collector.layouts.facts.base import Fact
 from driftline.collector.layouts.facts.firewall import Firewall
@@ -21,8 +22,8 @@ from driftline.collector.source import Prior, Request, Source
 from driftline.collector.watcher import ChangeNotice, Notify, Poller, Watcher
 from driftline.schemas.errors import DriftlineError, Refusal, Unreadable
 from driftline.schemas.keys import Key
-from driftline.schemas.observation import Observation, Reading, Sides
-from driftline.schemas.times import seconds
+from driftline.schemas.observation import Observation, Reading, Sides, SourceInfo
+from driftline.schemas.times import SECOND, seconds
 
 _FACTS: dict[str, type[Fact]] = {
     "packages": Packages,
@@ -31,6 +32,8 @@ _FACTS: dict[str, type[Fact]] = {
     "ports": Ports,
     "firewall": Firewall,
 }
+_BOOT, _WHILE_STARTING = 120.0, 2.0
+_STARTING = "the host is starting, so this is how it was before; what still differs after 2 minutes is drift"
 
 
 class FactsSource(Source):
@@ -48,10 +51,22 @@ class FactsSource(Source):
             raise Refusal("it reads a fact of this host, not a document")
         record, error = self.record.read(request.paths, None)
         if not request.everything:
-            return Observation(prior.now, record=record, error=error)
+            return Observation(prior.now, record=record, info=prior.info, error=error)
         known = Sides(record.resources if record.scopes else prior.sides.record, prior.sides.actual)
         actual = self._read(known)
-        return Observation(prior.now, Reading() if error and not known.record else actual, record, error=error)
+        if error and not known.record:
+            return Observation(prior.now, error=error)
+        if actual.resources != known.actual and self._is_starting(prior):
+            self._due_at = time.monotonic() + min(self._every, _WHILE_STARTING)
+            return Observation(prior.now, record=record, info=prior.info._replace(notes=_STARTING), error=error)
+        return Observation(prior.now, actual, record, info=SourceInfo(heard_at=prior.now), error=error)
+
+    def _is_starting(self, prior: Prior) -> bool:
+        """Whether the host has just booted, and has not yet been seen as it was before: its services take a while."""
+        age = age_of(1)
+        if not self.setup.watches or age is None or age > _BOOT or prior.info.heard_at is None:
+            return False
+        return prior.info.heard_at < prior.now - age * SECOND
 
     def _capture(self, request: Request) -> tuple[Reading, Request]:
         return self._read(Sides({}, {})), request
