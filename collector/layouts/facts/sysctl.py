@@ -3,10 +3,12 @@
 import errno
 import os
 import stat
+from functools import lru_cache
 
 from msgspec.structs import replace
 
 from driftline.collector.layouts.facts.base import Fact, whole
+from driftline.collector.setup import Setup
 from driftline.schemas.errors import Unreadable, reason
 from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.observation import Reading, Sides
@@ -16,6 +18,11 @@ _READ_AND_WRITE = stat.S_IRUSR | stat.S_IWUSR
 
 
 class Sysctls(Fact):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._is_skipped = lru_cache(maxsize=8192)(lambda key: setup.rules.skips(Key(key), key, is_folder=True))
+        self._is_ignored = lru_cache(maxsize=8192)(lambda key: setup.rules.ignores(Key(key)))
+
     def read(self, known: Sides) -> Reading:
         values: dict[KeyPath, str] = {}
         blind: dict[KeyPath, str] = {}
@@ -27,8 +34,8 @@ class Sysctls(Fact):
                 mode = os.stat(path).st_mode
                 if stat.S_ISDIR(mode):
                     below = ((*key, name) for name in os.listdir(path))
-                    waiting += (each for each in below if not self.setup.rules.skips(Key(each), each, is_folder=True))
-                elif mode & _READ_AND_WRITE == _READ_AND_WRITE and not self.setup.rules.ignores(Key(key)):
+                    waiting += (each for each in below if not self._is_skipped(each))
+                elif mode & _READ_AND_WRITE == _READ_AND_WRITE and not self._is_ignored(key):
                     with open(path, errors="backslashreplace") as file:
                         values[key] = " ".join(file.read().split())
             except OSError as error:
