@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench torture deb debian live demo test test-spark lint format wheel
+.PHONY: bench torture deb debian live cluster demo test test-spark lint format wheel
 
 demo: .venv/.run
 	$(BIN)/driftline demo
@@ -18,6 +18,13 @@ debian: .venv/.test
 
 live: .venv/.test
 	$(BIN)/pytest -m live -rP $(ARGS)
+
+cluster: .venv/.test .venv/kubernetes
+	PATH="$(CURDIR)/.venv/kubernetes/bin:$$PATH" $(BIN)/pytest -m cluster -rP $(ARGS)
+
+.venv/kubernetes:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge \
+	    kubernetes-server=1.34 kubernetes-client=1.34 etcd kustomize
 
 deb: | $(BIN)/python
 	$(BIN)/python packaging/build_deb.py dist

@@ -23,5 +23,7 @@ class Setup(NamedTuple):
     texts: TextStore
     #: Whether more looks will follow, so that a stat cache pays.
     watches: bool = False
+    #: Whether the input is a proposal, such as a pull request's plan, and not a state that was reached.
+    reviews: bool = False
     #: Further paths that Driftline writes, and so never reads.
     own_files: Sequence[str] = ()

@@ -137,6 +137,10 @@ class Source(ABC):
         """The process that has made a key what it is, if the source can see that for itself."""
         return None
 
+    def manager_of(self, key: Key) -> str | None:
+        """The field manager that has set a key, if the source says so."""
+        return None
+
     def overrides(self, resource: KeyPath) -> str | None:
         """In words, which settings of other files a drop-in overrides."""
         return None

@@ -68,6 +68,11 @@ class Episodes:
             replace(whole, id=self._last_id, key=key, difference=difference, born_after=None, delay_basis=None)
         )
 
+    def move(self, old: KeyPath, new: KeyPath) -> list[Episode]:
+        """Let the open episodes of a resource go on under its new name."""
+        episodes = {} if new in self.open else self.open.pop(old, {})
+        return [self.keep(replace(episode, key=Key(new, attribute))) for attribute, episode in episodes.items()]
+
     def update(self, episode: Episode, difference: Difference) -> Episode:
         if difference.actual_token != episode.difference.actual_token:
             episode = episode.acknowledged(None, None, None)

@@ -28,7 +28,7 @@ from driftline.schemas.history import (
     Trigger,
 )
 from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, TYPE, Key, KeyPath, prefixes
-from driftline.schemas.observation import Observation, Sides
+from driftline.schemas.observation import Observation, Reading, Sides
 from driftline.schemas.traits import LayoutTraits
 from driftline.schemas.values import Items
 
@@ -60,6 +60,8 @@ class _Step(NamedTuple):
     old_coverage: Coverage
     #: Gathers the ids of the open episodes whose actual value has changed.
     edited: set[int]
+    #: What the source has said of the actual state.
+    reading: Reading
 
 
 class Ledger:
@@ -86,7 +88,9 @@ class Ledger:
         blindness = self.coverage.changes("record", observation.record, now)
         blindness += self.coverage.changes("actual", observation.actual, now)
         old_record = ChainMap({r: change.before for r, change in record.items()}, self.record.resources)
-        step = _Step(options, now, record, actual, old_record if self.version else None, self.coverage, set())
+        step = _Step(
+            options, now, record, actual, old_record if self.version else None, self.coverage, set(), observation.actual
+        )
         if blindness:
             self.coverage = self.coverage.after(blindness)
 
@@ -95,7 +99,13 @@ class Ledger:
             scopes.append(())
         if not self.layout.whole_resources:
             scopes += (resource for resource in record if len(resource) < 2)  # These may hold a null over others.
-        due = {*record, *actual, *(observation.actual.verdicts.keys() & self.episodes.open.keys())}
+        moved = [episode for old, new in step.reading.moved.items() for episode in self.episodes.move(old, new)]
+        due = {
+            *record,
+            *actual,
+            *step.reading.audited,
+            *(observation.actual.verdicts.keys() & self.episodes.open.keys()),
+        }
         due |= {*self._reached_by(scopes), *(self.pending.mark_all() if options.applied else ())}
         due |= set(self._no_longer_awaited(options.credits))
         due = set(filter(self._may_differ, due))
@@ -103,7 +113,7 @@ class Ledger:
             due.update(filter(has_companions, self.episodes.open))
         handed_over = list(self._hand_over(step)) if options.revised else []
         reconciled = [episode for resource in sorted(due) for episode in self._reconcile(resource, step)]
-        episodes = list({episode.id: episode for episode in (*handed_over, *reconciled)}.values())
+        episodes = list({episode.id: episode for episode in (*moved, *handed_over, *reconciled)}.values())
 
         self.coverage.note(observation.actual.scopes, min(observation.looked_at, now))
         if snapshot.complete_from is not None:
@@ -174,6 +184,10 @@ class Ledger:
             if not step.options.applied and self.layout.sees_record_move:
                 under_old = classifier.differences(resource, _without_empty(step.old_record, resource), earlier)
                 self.pending.record_moved(resource, under_old, before_actual_moved)
+        if resource in step.reading.verdicts:
+            self.pending.overrule(
+                resource, found, lambda key: (said := classifier.lookups.verdict(key)) and said.is_pending
+            )
         seen = found
         found = self.pending.mark_pending(
             resource, seen, lambda k: self.coverage.hides(k) or _superseded(k.attribute, seen)
@@ -182,7 +196,8 @@ class Ledger:
         held = self.held.pop(resource, {})
         for attribute in sorted(known.keys() | found.keys()):
             key, episode, difference = Key(resource, attribute), known.get(attribute), found.get(attribute)
-            if self.coverage.hides(key) or (episode and self._is_obscured(episode, found, step)):
+            is_hidden = self.coverage.hides(key) and resource not in step.reading.audited
+            if is_hidden or (episode and self._is_obscured(episode, found, step)):
                 continue
             if episode and difference and episode.is_drift == (difference.kind != "pending"):
                 is_edited = episode.difference.actual_token != difference.actual_token and resource in step.actual

@@ -38,6 +38,15 @@ class PendingChanges:
             token = self._unsaved[Key(resource, attribute)] = difference.actual_token
             self._tokens.setdefault(resource, {})[attribute] = token
 
+    def overrule(self, resource: KeyPath, found: Differences, says: Callable[[Key], bool | None]) -> None:
+        """Take the source's word for which differences are pending, where it has one."""
+        for attribute, difference in found.items():
+            key, tokens = Key(resource, attribute), self._tokens.get(resource, {})
+            if (is_pending := says(key)) and tokens.get(attribute) != difference.actual_token:
+                self.note_unapplied(resource, {attribute: difference})
+            elif is_pending is False and tokens.pop(attribute, None) is not None:
+                self._unsaved[key] = None
+
     def mark_pending(self, resource: KeyPath, found: Differences, hidden: Callable[[Key], bool]) -> Differences:
         """Mark as pending what still equals the last applied value, and forget what has reached the record."""
         tokens = self._tokens.get(resource)

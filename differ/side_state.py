@@ -90,4 +90,6 @@ def _link(children: dict[KeyPath, set[KeyPath]], path: KeyPath) -> None:
 
 def _was_read(place: KeyPath, scopes: set[KeyPath], reading: Reading) -> bool:
     above = list(prefixes(place))
+    if place in reading.audited:
+        return True
     return not scopes.isdisjoint(above) and reading.blind.keys().isdisjoint(above)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 
+from driftline.collector.source import Request
 from driftline.differ.findings import conclude
 from driftline.schemas.config import LayoutName, Severity, Target
 from driftline.schemas.results import Result
@@ -31,7 +32,7 @@ def check(
         layout=layout,
         ignore=tuple(ignore),
     )
-    return conclude([dry_run.check(StateDir(os.path.abspath(state_dir)), "default", target)], fail_on)
+    return conclude([dry_run.check(StateDir(os.path.abspath(state_dir)), "default", target, Request())], fail_on)
 
 
 def status(state_dir: PathName = DEFAULT_STATE_DIR, *, fail_on: Severity = "warning") -> Result:

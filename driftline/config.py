@@ -38,7 +38,11 @@ _DURATIONS = (
 )
 _PATHS = ("actual", "record", "defaults", "state_dir", "publish_to", "token_file", "attribution_socket", "to")
 #: A target may have one key of each of these. The record of a fact is its baseline.
-_EXCLUSIVE = (("actual", "command", "facts"), ("record", "record_command", "facts"), ("facts", "key"))
+_EXCLUSIVE = (
+    ("actual", "command", "facts", "cluster"),
+    ("record", "record_command", "facts"),
+    ("facts", "cluster", "key"),
+)
 _TYPE_WORDS = {
     "`str`": "text in quotes",
     "`array`": "a list",
@@ -182,6 +186,8 @@ def _check_source(target: Target, name: str) -> None:
     layout = stated_layout(target)
     if target.facts and layout != TRAITS["facts"]:
         raise ParseError(f"[target.{name}] has both `facts` and `layout`: keep one")
+    if target.cluster is not None and not (target.cluster and target.names_record and layout == TRAITS["kubernetes"]):
+        raise ParseError(f"[target.{name}] needs a context in `cluster`, and manifests in `record` or `record_command`")
     if target.checkout and target.record is None:
         raise ParseError(f"[target.{name}] needs `record`, the folder of its checkout")
     if target.actual is None and (layout is None or layout.is_tree):

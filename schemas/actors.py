@@ -30,7 +30,7 @@ class Actor(Struct, frozen=True, kw_only=True):
 
     @property
     def who(self) -> str:
-        return self.login or self.user or "an unknown user"
+        return self.login or self.user or self.manager or "an unknown user"
 
     def in_words(self) -> str:
         """Such as `by alice (sudo, sed)`."""

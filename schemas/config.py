@@ -50,6 +50,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, om
     format: FormatName | None = None
     #: Regular expressions for the lines of a file that are not compared.
     ignore_lines: tuple[str, ...] | None = None
+    #: In Kubernetes: the field managers whose changes are no drift.
+    ignore_managers: tuple[str, ...] | None = None
     immutable: bool | None = None
     policy: Policy | None = None
 
@@ -122,17 +124,21 @@ class Preset(Struct, frozen=True):
     #: In the format of a defaults file.
     defaults: str = ""
     critical: tuple[Escalation, ...] = ()
+    #: Patterns for where a declared `false`, `0` or `""` is the same as absent. The last match wins, and `!` denies.
+    omitted_zeros: tuple[str, ...] = ()
 
 
 class Target(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """One thing watched. Without a `record`, its record is its baseline, or comes with its input.
 
-    With none of `actual`, `command` and `facts`, it is fed by `driftline ingest`.
+    With none of `actual`, `command`, `facts` and `cluster`, it is fed by `driftline ingest`.
     """
 
     actual: str | None = None
     command: tuple[str, ...] = ()
     facts: FactName | None = None
+    #: A context of the kubeconfig, or "in-cluster".
+    cluster: str | None = None
     #: Where the command and the triggers run.
     cwd: str | None = None
     every: str = "5m"
@@ -178,7 +184,7 @@ class Target(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     @property
     def is_polled(self) -> bool:
         """Whether its actual state is asked for on a timer."""
-        return bool(self.command or self.facts)
+        return bool(self.command or self.facts or self.cluster)
 
     @property
     def is_fed(self) -> bool:

@@ -20,6 +20,10 @@ class Verdict(NamedTuple):
     in_scope: bool | None
     #: For what is undeclared: whether the provider made it. None leaves that to the defaults.
     by_provider: bool | None = None
+    #: For what is declared: something else is meant to set or remove it, as an autoscaler does the replicas.
+    is_managed_elsewhere: bool = False
+    #: Whether it comes from an edit of the record. None leaves that to the history.
+    is_pending: bool | None = None
 
 
 #: Gives the verdict on one of a resource's attributes, if the source has one.
@@ -39,6 +43,10 @@ class Reading(Struct, frozen=True):
     skipped: list[KeyPath] = field(default_factory=list)
     files_read: int = 0
     verdicts: dict[KeyPath, Verdicts] = field(default_factory=dict)
+    #: Resources that were read although they lie in a blind spot.
+    audited: set[KeyPath] = field(default_factory=set)
+    #: The new name of each resource that has been given another.
+    moved: dict[KeyPath, KeyPath] = field(default_factory=dict)
 
 
 class SourceInfo(NamedTuple):
@@ -63,7 +71,7 @@ class Observation(Struct, frozen=True):
     info: SourceInfo = SourceInfo()
     #: Why the record or the defaults cannot be used as they are now.
     error: str | None = None
-    #: Why an input changed nothing, if that is worth saying.
+    #: What is doubtful about an input, such as why it changed nothing.
     warning: str | None = None
 
 

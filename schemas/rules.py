@@ -50,6 +50,11 @@ class Rules:
             for preset in presets.values()
             for each in preset.critical
         ]
+        self._omitted_zeros = [
+            Ignore(Pattern(style, text.removeprefix("!")), text.startswith("!"), "")
+            for preset in presets.values()
+            for text in preset.omitted_zeros
+        ]
         #: Where the tree is, which may say what its files are.
         self.root = target.actual or ""
         self._was_text: dict[KeyPath, bool] = {}
@@ -108,6 +113,9 @@ class Rules:
             if (value := getattr(match.rule, name)) is not None
         }
         return Settings(**chosen) if chosen else _SILENT
+
+    def omits_zero(self, key: Key) -> bool:
+        return next((not entry.negated for entry in reversed(self._omitted_zeros) if entry.pattern.matches(key)), False)
 
     def escalations(self, key: Key) -> list[Escalation]:
         return [each for expression, each in self._escalations if expression.fullmatch(subject(key))]

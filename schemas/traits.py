@@ -33,6 +33,8 @@ class LayoutTraits(Struct, frozen=True):
     brings_record: bool = False
     #: The actual state is asked of the running host. It may be empty, no apply reaches it, and a list is of lines.
     is_fact: bool = False
+    #: Its source spells each value in one way, so `True` is another text than `true`. A value may be a whole file.
+    is_typed: bool = False
 
     @property
     def whole_resources(self) -> bool:

@@ -30,8 +30,8 @@ _NO_TEXT = re.compile(
 _STANDARD_TAG = re.compile(r"!|tag:yaml\.org,2002:(?:str|int|float|bool|null|timestamp|binary|map|seq|set|omap|pairs)")
 
 
-def load_all(text: str) -> list[Node]:
-    return _Builder(text, None).documents()
+def load_all(text: str, bare: type[str] = str) -> list[Node]:
+    return _Builder(text, None, bare).documents()
 
 
 def _as_one(documents: list[Node]) -> Node:

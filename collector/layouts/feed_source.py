@@ -1,5 +1,6 @@
 """What the sources share whose actual state is a document: read from a file, printed by a command, or ingested."""
 
+import os
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -27,6 +28,8 @@ from driftline.schemas.values import Node
 from driftline.system.clock import now
 from driftline.system.commands import Command
 
+_MOST_NAMED = 20
+
 
 class Feed(NamedTuple):
     """What one input says."""
@@ -37,6 +40,7 @@ class Feed(NamedTuple):
     time: int | None = None
     notes: Sequence[str] = ()
     not_audited: Sequence[str] = ()
+    warning: str | None = None
 
 
 class FeedSource(Source):
@@ -122,7 +126,7 @@ class FeedSource(Source):
             if fetched := self._fetch(request):
                 latest = _undated_if_ahead(self._feed(fetched, partial(self._parse, prior=prior)))
                 if (warning := _outdated(latest, info)) is None:
-                    feed, info = latest, self._info(latest, fetched, info)
+                    feed, info, warning = latest, self._info(latest, fetched, info), latest.warning
             elif info.heard_at is None:
                 raise Unreadable("nothing has been ingested yet")
             if cause := silence(self.setup.target.stale_after, info.heard_at, now()):
@@ -183,3 +187,12 @@ def own_time(node: Node) -> int | None:
 def only(texts: list[Text]) -> Text:
     """The one document of an input. In a folder, that is the one whose name sorts last."""
     return texts[-1]
+
+
+def passed_over(texts: list[Text]) -> list[str]:
+    """A note that names the documents of a folder which `only` leaves unread."""
+    names = [os.path.basename(text.name) for text in texts]
+    earlier = f"{len(names) - 1 - _MOST_NAMED:,} others and " if len(names) > _MOST_NAMED + 1 else ""
+    return (
+        [f"only {names[-1]} was read, and not {earlier}{', '.join(names[-1 - _MOST_NAMED : -1])}"] if names[1:] else []
+    )

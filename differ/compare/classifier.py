@@ -10,6 +10,7 @@ from driftline.differ.compare.escalation import what_is_critical
 from driftline.differ.compare.files import (
     DECLARED_ABSENT,
     described_file,
+    embedded_mismatches,
     extended_mismatches,
     file_mismatches,
     with_line_diff,
@@ -87,7 +88,12 @@ class Classifier(Struct, frozen=True, kw_only=True):
 
     def _mismatches(self, resource: KeyPath, record: Items, actual: Items) -> Iterator[Mismatch]:
         structure = Structure(
-            resource, self.rules, merges=self.layout.merges, named_only=self.named_only, of_lines=self.layout.is_fact
+            resource,
+            self.rules,
+            merges=self.layout.merges,
+            named_only=self.named_only,
+            of_lines=self.layout.is_fact,
+            is_typed=self.layout.is_typed,
         )
         if not self.layout.whole_resources:
             yield from item_mismatches(structure, record, actual, enclosed=False)
@@ -99,6 +105,10 @@ class Classifier(Struct, frozen=True, kw_only=True):
             yield from extended_mismatches(record, actual, self.record_kind is not RecordKind.FILE_BASELINE)
         elif record and actual:
             mismatches = item_mismatches(structure, record, actual, enclosed=not self.layout.merges)
+            if self.layout.is_typed:
+                mismatches = (
+                    part for whole in mismatches for part in embedded_mismatches(structure, whole, self.lookups)
+                )
             yield from (with_line_diff(resource, mismatch, self.lookups) for mismatch in mismatches)
         elif resource and record.get(()) != UNMANAGED:  # Only a baseline holds the root itself.
             yield Mismatch((), _summary(record), _summary(actual))
@@ -132,12 +142,13 @@ class Classifier(Struct, frozen=True, kw_only=True):
     def _kind(self, key: Key, mismatch: Mismatch, by_provider: bool | None) -> Kind:
         if mismatch.actual is None:
             return "missing_item"
-        if mismatch.record is not None:
+        is_left_to_provider = mismatch.record in ("0", "") and self.rules.omits_zero(key)
+        if mismatch.record is not None and not is_left_to_provider:
             return "manual_change"
         defaults = (default for default in self.defaults.matching(key) if by_provider is None or not default.is_preset)
         if by_provider or any(self.accepts(default, key, mismatch.actual) for default in defaults):
             return "provider_default"
-        return "manual_change" if mismatch.enclosed else "out_of_record"
+        return "manual_change" if mismatch.enclosed or is_left_to_provider else "out_of_record"
 
     def _escalated(self, key: Key, difference: Difference, mismatch: Mismatch, actual: Items) -> Difference:
         if not (notes := what_is_critical(self.rules, key.resource, mismatch, actual, self.lookups)):
@@ -148,6 +159,8 @@ class Classifier(Struct, frozen=True, kw_only=True):
     def _classify(self, key: Key, mismatch: Mismatch, record_token: str, actual_token: str) -> Difference:
         verdict = self.lookups.verdict(key)
         kind = self._kind(key, mismatch, verdict and verdict.by_provider)
+        if verdict and verdict.is_managed_elsewhere:
+            kind = "provider_default"
         settings = self.rules.settings(key)
         # A broad `critical` rule must not page anyone for a comment or for what the provider does by itself.
         harmless = mismatch.cosmetic or kind == "provider_default"
@@ -166,7 +179,7 @@ class Classifier(Struct, frozen=True, kw_only=True):
             kind=kind,
             severity=severity,
             in_scope=verdict.in_scope
-            if verdict and not self.layout.merges and kind != "provider_default"
+            if verdict and (kind == "out_of_record" or not self.layout.merges) and kind != "provider_default"
             else by_kind and obstacle is None,
             record=record,
             actual=actual,

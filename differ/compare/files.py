@@ -156,3 +156,16 @@ def described_file(resource: KeyPath, whole: Mismatch, record: Items, actual: It
     notes = (lookups.overrides(resource) if actual and document else None, ", ".join(facts))
     diff = line_diff("", text) if actual else line_diff(text, "")
     return whole._replace(note="; ".join(filter(None, notes)) or None, diff=diff or None)
+
+
+def embedded_mismatches(structure: Structure, whole: Mismatch, lookups: Lookups) -> Iterator[Mismatch]:
+    """Where two values differ that are files, as those of a ConfigMap are. Any other mismatch stays as it is."""
+    file = (*structure.resource, *whole.attribute[1:])
+    sides = (whole.record, whole.actual)
+    documents = (value and len(whole.attribute) == 2 and lookups.document(file, value) for value in sides)
+    is_hidden = structure.rules.settings(Key(structure.resource, whole.attribute)).is_sensitive
+    if is_hidden or not all(isinstance(each, Document) and each.text is not None for each in documents):
+        yield whole
+        return
+    for found in _content_mismatches(Structure(file, structure.rules), whole._replace(attribute=CONTENT), lookups):
+        yield found._replace(attribute=(*whole.attribute, *(() if found.attribute == CONTENT else found.attribute)))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from driftline.differ.compare.normalise import equal, normalise
 from driftline.differ.compare.repeats import paired
 from driftline.schemas.config import Settings
-from driftline.schemas.keys import Key, KeyPath, named, position, selector
+from driftline.schemas.keys import BRACKET, Key, KeyPath, named, position, selector
 from driftline.schemas.rules import Rules
 from driftline.schemas.values import UNMANAGED, Node, by_key, decode, encode, label
 
@@ -44,6 +44,8 @@ class Structure(NamedTuple):
     named_only: bool = False
     #: Each list is of lines, as the rules of a firewall are.
     of_lines: bool = False
+    #: Scalars are equal only if they are spelled alike, unless a rule says otherwise.
+    is_typed: bool = False
 
     def mismatches(self, path: KeyPath, record: str | None, actual: str | None, enclosed: bool) -> Iterator[Mismatch]:
         if record in (actual, UNMANAGED):
@@ -52,6 +54,8 @@ class Structure(NamedTuple):
         left, right = (None if value is None else decode(value) for value in (record, actual))
         # An attribute file has no way to spell null but the word.
         if self._is_empty(path, left) and (self._is_empty(path, right) or actual == "null"):
+            return
+        if actual is None and self._is_omitted(path, left):
             return
         if settings.compare == "set" and {type(left), type(right)} == {str, list}:
             left, right = _as_list(left), _as_list(right)
@@ -68,7 +72,7 @@ class Structure(NamedTuple):
                 yield Mismatch(path, record, actual, enclosed)
         elif isinstance(left, list) and isinstance(right, list):
             yield from self._lists(path, left, right, settings)
-        elif not equal(record, actual, settings.compare):
+        elif not equal(record, actual, settings.compare or ("exact" if self.is_typed else None)):
             yield Mismatch(path, record, actual, enclosed)
 
     def _are_repeats(self, record: Node, actual: Node, settings: Settings) -> bool:
@@ -84,6 +88,13 @@ class Structure(NamedTuple):
         for segment, left, right in paired(before, after):
             is_the_only_one = left is not None and not isinstance(record, list)
             yield from self.mismatches(path if is_the_only_one else (*path, segment), left, right, enclosed=True)
+
+    def _is_omitted(self, path: KeyPath, node: Node) -> bool:
+        """Whether a declared value is one that the source leaves out, as Kubernetes does `readOnly: false`."""
+        if isinstance(node, dict):
+            return bool(node) and all(self._is_omitted((*path, name), member) for name, member in node.items())
+        is_zero = node in ("false", "0", "") and not path[-1].startswith(BRACKET) if path else False
+        return is_zero and self.rules.omits_zero(Key(self.resource, path))
 
     def _is_empty(self, path: KeyPath, node: Node) -> bool:
         """Whether a node says no more than its absence would."""
@@ -165,11 +176,13 @@ class Structure(NamedTuple):
                 for name in sorted(node)
                 if not self.rules.ignores(Key(self.resource, (*path, name)))
             }
-            return {name: member for name, member in members.items() if not self._is_empty((*path, name), member)}
+            said = {name: member for name, member in members.items() if not self._is_empty((*path, name), member)}
+            return {name: member for name, member in said.items() if not self._is_omitted((*path, name), member)}
         if isinstance(node, list):
             elements = [self._normal((*path, position(0)), element) for element in node]
             return sorted(elements, key=encode) if settings.compare == "set" or settings.list_key else elements
-        return node and normalise(node, None if settings.compare == "set" else settings.compare)
+        compare = None if settings.compare == "set" else settings.compare
+        return node and normalise(node, compare or ("exact" if self.is_typed else None))
 
 
 def _as_list(node: Node) -> list[Node]:

@@ -1,6 +1,9 @@
 """The commands that read a target: check, scan, baseline, ingest and watch."""
 
+import os
+
 import click
+from click.core import ParameterSource
 from msgspec.structs import replace
 
 from driftline.cli.findings import show_result
@@ -14,9 +17,13 @@ from driftline.cli.options import (
     target_options,
 )
 from driftline.cli.output import actor, progress_bar
+from driftline.cli.pipes import is_pipe, rereadable
 from driftline.cli.target_options import DEFAULT_TARGET, TargetOptions
+from driftline.cli.workspaces import new_matches
 from driftline.collector.feeds.ingest import read_handed_in
+from driftline.collector.feeds.transport import Fetched
 from driftline.collector.layouts.registry import can_take_baseline
+from driftline.collector.source import Request
 from driftline.differ.findings import failed
 from driftline.schemas.config import DEFAULT_LISTEN, Severity, parse_address
 from driftline.schemas.errors import DriftlineError, Unreadable
@@ -27,16 +34,28 @@ from driftline.service.requests import Baseline, Ingest, Scan
 
 @click.command()
 @target_options
+@click.option("--review", is_flag=True, help="For a pull request: part what a plan changes from what had drifted.")
 @result_options
-def check(given: TargetOptions, form: str, output: str | None, fail_on: Severity, unfolded: bool) -> None:
-    """Compare the actual state with the record, once, storing nothing."""
+def check(given: TargetOptions, review: bool, form: str, output: str | None, fail_on: Severity, unfolded: bool) -> None:
+    """Compare the actual state with the record, once, storing nothing.
+
+    A document may come from `-` or a pipe. --review reads the target's history, and prints Markdown by default.
+    """
 
     def produce() -> list[TargetResult]:
-        chosen = given.to_compare()
+        options, handed_in = given._replace(record=rereadable(given.record)), []
+        if given.actual is not None and (is_pipe(given.actual) or (review and os.path.isfile(given.actual))):
+            handed_in = [Fetched("the input", read_handed_in(given.actual))]
+            chosen = options.to_look_at(handed_in[0].data, in_history=review)
+        else:
+            chosen = options.to_compare()
+        look = dry_run.review if review else dry_run.check
         with progress_bar() as progress:
-            return [dry_run.check(chosen.state, name, target, progress) for name, target in chosen.targets.items()]
+            request = Request(progress=progress, handed_in=handed_in)
+            return [look(chosen.state, name, target, request) for name, target in chosen.targets.items()]
 
-    show_result(produce, form, output, fail_on, unfolded)
+    is_default = click.get_current_context().get_parameter_source("form") is ParameterSource.DEFAULT
+    show_result(produce, "review" if review and (is_default or form == "markdown") else form, output, fail_on, unfolded)
 
 
 @click.command()
@@ -50,6 +69,9 @@ def scan(
     """Compare once, and add the snapshot to the history."""
 
     def produce() -> tuple[TargetResult, ...]:
+        if given.actual is not None and is_pipe(given.actual):
+            chosen = given._replace(actual=None).to_feed(data := read_handed_in(given.actual))
+            return client.call(chosen.state, Ingest(chosen.definitions, data)).targets
         chosen = given.to_compare()
         with progress_bar() as progress:
             return client.call(chosen.state, Scan(chosen.definitions, actor(), applied, full), progress).targets
@@ -124,7 +146,9 @@ def watch(given: TargetOptions, listen: str | None, rescan_every: str | None, lo
 
     def read_settings() -> DaemonConfig:
         _, config, definitions = given.to_compare()
-        return DaemonConfig(replace(config, listen=listen or config.listen), definitions, rescan_every)
+        return DaemonConfig(
+            replace(config, listen=listen or config.listen), definitions, rescan_every, new_matches(given.globs())
+        )
 
     chosen = given.to_compare()
     journal.configure(log_format or chosen.config.log_format)

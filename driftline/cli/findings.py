@@ -1,5 +1,6 @@
 """Show the result of `check`, `scan` and `status` in each of its forms. All of them agree on the verdict."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 
@@ -21,6 +22,7 @@ from driftline.system.excerpts import changed_lines
 
 _HEADERS = ("SEVERITY", "TARGET", "KEY", "RECORD -> ACTUAL", "SINCE", "BY", "DELAY", "KIND", "ACTION")
 _MOST_DETAILS = 50
+_MOST_IN_A_COMMENT = 100
 
 
 def show_result(
@@ -82,7 +84,7 @@ def _fold_row(target: TargetResult, fold: Fold) -> list[str]:
         f"{len(fold.findings):,} findings {what}",
         f"such as {clip(worst.key, 50)}",
         f"{show_duration(age)} ago",
-        shared.in_words() if shared.login or shared.user else "-",
+        shared.in_words() if shared.login or shared.user or shared.manager else "-",
         "-",
         "-",
         "--all lists them",
@@ -103,6 +105,8 @@ def summary(target: TargetResult, fail_on: Severity) -> str:
     if target.error and not counts["union"]:
         return f"{target.name}: error. Nothing was compared."
     parts = [f"{counts['drift']:,} drifted ({_scope(counts)})" if counts["drift"] else "0 drifted"]
+    if status == "clean" and counts["drift"]:
+        parts = list(_of_no_concern(target))
     if counts["pending"]:
         parts.append(f"{counts['pending']:,} pending")
     if target.blind_spots:
@@ -111,6 +115,20 @@ def summary(target: TargetResult, fail_on: Severity) -> str:
     if target.last_snapshot_at and now() - from_datetime(target.last_snapshot_at) > 60 * SECOND:
         line += f" Last snapshot at {target.last_snapshot_at:%Y-%m-%d %H:%M} UTC."
     return line
+
+
+def _of_no_concern(target: TargetResult) -> Iterator[str]:
+    """What a clean target has in place of drift."""
+    reasons = Counter(
+        "provider default(s)"
+        if found.kind == "provider_default"
+        else "acknowledged"
+        if found.acknowledged
+        else f"of severity {found.severity}"
+        for found in target.findings
+        if found.kind != "pending"
+    )
+    return (f"{number:,} {reason}" for reason, number in sorted(reasons.items()))
 
 
 def _scope(counts: dict[str, int]) -> str:
@@ -147,13 +165,17 @@ def table(result: Result, styled: bool | None = None, unfolded: bool = False) ->
     return "\n\n".join(blocks)
 
 
-def _markdown(result: Result) -> str:
-    headers, rows = _columns(_by_urgency(result))
+def _markdown_head(result: Result) -> list[str]:
     lines = [summary(target, result.fail_on) for target in result.targets]
     lines += _caveats(result)
     lines += filter(None, [result.error, *(target.error for target in result.targets)])
     lines += [f"{t.name}: blind at {spot.scope}: {spot.reason}" for t in result.targets for spot in t.blind_spots]
-    blocks = [f"## Driftline: {result.status}", "\n".join(f"- {markdown_text(line)}" for line in lines)]
+    return [f"## Driftline: {result.status}", "\n".join(f"- {markdown_text(line)}" for line in lines)]
+
+
+def _markdown(result: Result) -> str:
+    headers, rows = _columns(_by_urgency(result))
+    blocks = _markdown_head(result)
     blocks += [as_markdown([header.capitalize() for header in headers], rows)] if rows else []
     for finding, diff in _details(_by_urgency(result)):
         blocks.append(
@@ -161,6 +183,33 @@ def _markdown(result: Result) -> str:
         )
         blocks += ["\n".join(f"    {line}" for line in diff)] if diff else []  # No text can close an indented block.
     return "\n\n".join(blocks)
+
+
+def _review(result: Result) -> str:
+    """A comment on a pull request. The values run the way that an apply would move them."""
+    shown = [pair for pair in _by_urgency(result) if pair[1].kind != "provider_default"]
+    parts = {
+        "This plan changes": [
+            [t.name, f.key, pair_text(f.actual, f.record, 60)] for t, f in shown if f.kind == "pending"
+        ],
+        "Already drifted": [
+            [t.name, f.key, pair_text(f.actual, f.record, 60), f"{show_duration(f.age_seconds)} ago", _fate(f)]
+            for t, f in shown
+            if f.kind != "pending"
+        ],
+    }
+    headers = ("Target", "Key", "Now -> declared", "Since", "An apply")
+    blocks = _markdown_head(result)
+    for title, rows in parts.items():
+        blocks.append(f"### {title} ({len(rows):,})")
+        blocks.append(as_markdown(headers[: len(rows[0])], rows[:_MOST_IN_A_COMMENT]) if rows else "Nothing.")
+        blocks += [f"And {len(rows) - _MOST_IN_A_COMMENT:,} more."] if rows[_MOST_IN_A_COMMENT:] else []
+    return "\n\n".join(blocks)
+
+
+def _fate(finding: Finding) -> str:
+    fate = {True: "reverts it", False: "leaves it", None: "may revert it"}[finding.in_scope]
+    return f"{fate}, although it is acknowledged" if finding.acknowledged and finding.in_scope else fate
 
 
 def _junit(result: Result) -> str:
@@ -203,6 +252,7 @@ def _prometheus(result: Result) -> str:
 _FORMS: dict[str, Callable[[Result], str]] = {
     "json": as_json,
     "markdown": _markdown,
+    "review": _review,
     "junit": _junit,
     "prometheus": _prometheus,
 }

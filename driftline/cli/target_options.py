@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from driftline.cli.pipes import is_pipe
+from driftline.cli.workspaces import is_glob, with_workspaces, workspaces_of
 from driftline.collector.layouts.registry import layout_of_document
 from driftline.config import DEFAULT_CONFIG, SYSTEM_CONFIG, SYSTEM_STATE_DIR, check_target_name, load_config
 from driftline.schemas.config import Config, Target
@@ -72,7 +74,8 @@ class TargetOptions(NamedTuple):
         default = (
             SYSTEM_STATE_DIR if path == SYSTEM_CONFIG and not os.path.lexists(DEFAULT_STATE_DIR) else DEFAULT_STATE_DIR
         )
-        return path, config, StateDir(os.path.abspath(self.state_dir or config.state_dir or default))
+        state = StateDir(os.path.abspath(self.state_dir or config.state_dir or default))
+        return path, replace(config, target=with_workspaces(config.target, state)), state
 
     def state(self) -> StateDir:
         """The state directory. If it is named no config is read, so that a broken one locks no one out."""
@@ -84,7 +87,11 @@ class TargetOptions(NamedTuple):
         known = load_known(state)
         settings = Definitions(has_settings=path is not None, publish_to=config.publish_to, keep=config.keep)
         if self.actual is not None:
-            return Chosen(state, config, replace(settings, targets=self._by_flags(self.actual, config, known)))
+            return Chosen(
+                state,
+                config,
+                replace(settings, targets=with_workspaces(self._by_flags(self.actual, config, known), state)),
+            )
         listed = config.target or _recalled(known)
         if not listed:
             advice = f"{path} lists no [target.NAME]" if path else f"there is no {DEFAULT_CONFIG} here"
@@ -105,6 +112,14 @@ class TargetOptions(NamedTuple):
         )
         return Chosen(state, config, definitions)
 
+    def globs(self) -> list[str]:
+        """The globs that make targets."""
+        path = self._config_path() if self.actual is None else None
+        targets = (
+            load_config(path).target.values() if path else [Target(actual=self.actual and os.path.abspath(self.actual))]
+        )
+        return [target.actual or "" for target in targets if is_glob(target)]
+
     def to_feed(self, data: bytes) -> Chosen:
         """The one target that a document is for. It is made on first use, and keeps the options that it is given."""
         path, config, state = self._settings()
@@ -118,6 +133,17 @@ class TargetOptions(NamedTuple):
             target = replace(target, layout=layout_of_document(target, data).name)
         origins = {name: path} if path and name in config.target else {}
         return Chosen(state, config, Definitions({name: target}, origins))
+
+    def to_look_at(self, data: bytes, in_history: bool) -> Chosen:
+        """The target of a document that is not stored. If its history counts, it is a known one, or the only one."""
+        options = self._replace(actual=None)
+        if in_history:
+            known = list(load_known(self._settings()[2]).targets)
+            return options._replace(names=self.names or tuple(known[:1] * (len(known) == 1))).to_feed(data)
+        _, config, state = self._settings()
+        target = options._adjusted(Target())
+        target = replace(target, layout=target.layout or layout_of_document(target, data).name)
+        return Chosen(state, config, Definitions({check_target_name(next(iter(self.names), DEFAULT_TARGET)): target}))
 
     def _by_flags(self, actual: str, config: Config, known: Definitions) -> dict[str, Target]:
         if len(self.names) > 1:
@@ -133,6 +159,8 @@ class TargetOptions(NamedTuple):
         return {name: self._adjusted(same.get(name) or Target(actual=actual))}
 
     def _adjusted(self, target: Target) -> Target:
+        if is_pipe(self.record) or is_pipe(self.actual):
+            raise DriftlineError("a pipe can be read only once: use `check` or `ingest`, or `record_command`")
         changes: dict[str, Any] = {
             "record": self.record and os.path.abspath(self.record),
             "defaults": self.defaults and os.path.abspath(self.defaults),
@@ -155,15 +183,21 @@ class TargetOptions(NamedTuple):
         state = self.state()
         require_history(state)
         path = self._config_path() if self.config or not self.state_dir else None
-        configured = load_config(path).target if path else {}
+        configured = with_workspaces(load_config(path).target, state) if path else {}
         return state, self.pick(list(configured | load_known(state).targets))
 
     def pick(self, available: list[str]) -> list[str]:
-        for name in self.names:
+        """The targets that are named. The name of a glob's target stands for each of its workspaces."""
+        names = [
+            each
+            for name in self.names
+            for each in ([name] if name in available else workspaces_of(name, available) or [name])
+        ]
+        for name in names:
             if name not in available:
                 listing = nearest(name, available) or f": there is {', '.join(available) or 'none'}"
                 raise DriftlineError(f"no target is named {name!r}{listing}")
-        return list(dict.fromkeys(self.names)) or available
+        return list(dict.fromkeys(names)) or available
 
 
 def _recalled(known: Definitions) -> dict[str, Target]:

@@ -1,5 +1,8 @@
 """Follow a document or a host fact: read it when a watcher says so, and notice when it has gone quiet."""
 
+from collections import deque
+from collections.abc import Callable
+
 from driftline.collector.attribution.witness import Connect
 from driftline.collector.feeds.staleness import silence
 from driftline.collector.source import Request
@@ -12,9 +15,17 @@ from driftline.engine.tracker import Tracker
 
 
 class FeedFollower(Follower):
-    def __init__(self, tracker: Tracker, live: LiveStatus, interrupt: Progress, connect: Connect) -> None:
+    def __init__(
+        self, tracker: Tracker, live: LiveStatus, interrupt: Progress, connect: Connect, wake: Callable[[], None]
+    ) -> None:
         super().__init__(tracker, live, interrupt, connect)
-        self._notices: list[ChangeNotice] = []
+        self._notices: deque[ChangeNotice] = deque()
+        self._wake = wake
+
+    def _notice(self, notice: ChangeNotice) -> None:
+        """Any thread may call this."""
+        self._notices.append(notice)
+        self._wake()
 
     def step(self) -> float:
         if not self._started:
@@ -22,11 +33,15 @@ class FeedFollower(Follower):
         for watcher in self._watchers:
             watcher.poll()
         self._attribution.poll(is_behind=False, is_idle=not self._notices)
-        if self._notices or self.tracker.to_read_again:
-            trigger = self._notices[-1].trigger if self._notices else "event"
-            self._notices.clear()
+        notices = [self._notices.popleft() for _ in range(len(self._notices))]
+        if self.tracker.to_read_again:
             self.tracker.to_read_again.clear()
-            self.scan(CycleCause(trigger), full=True)
+            notices.append(ChangeNotice())
+        if whole := [notice for notice in notices if not notice.path]:
+            self.scan(CycleCause(whole[-1].trigger), full=True)
+        elif notices:
+            request = Request(list({notice.path for notice in notices}), progress=self._interrupt)
+            self._cycle(request, CycleCause("event", always=False))
         elif self.tracker.source.inputs_changed():
             # To read a file again costs little, but a command keeps to its timer.
             paths = [()] if self._view.target.actual else []
@@ -41,7 +56,7 @@ class FeedFollower(Follower):
         self._attribution.settle()
 
     def _start(self) -> None:
-        self._watchers = self.tracker.source.watchers(self._notices.append)
+        self._watchers = self.tracker.source.watchers(self._notice)
         self._attribution.start()
         self.scan(CycleCause("start"), full=True)
         self._started = self._live.ready = self._live.watching = True

@@ -44,6 +44,8 @@ class DaemonConfig(NamedTuple):
     config: Config
     definitions: Definitions
     rescan_every: str | None = None
+    #: Whether a glob in `actual` has come to match other files.
+    has_new_targets: Callable[[], bool] = lambda: False
 
 
 class Daemon:
@@ -99,6 +101,8 @@ class Daemon:
             if not self._announced and all(live.ready for live in self.statuses()):
                 notify("READY=1")
                 self._announced = True
+            if self._settings.has_new_targets():
+                return signal.SIGHUP
             with suppress(queue.Empty):
                 return self._signals.get(timeout=0.5)
 

@@ -98,7 +98,9 @@ class Worker(Runner):
                     tracker, self.live, self._check_stopping, self._changes, self._rescan_every, self._connect
                 )
             else:
-                self._follower = FeedFollower(tracker, self.live, self._check_stopping, self._connect)
+                self._follower = FeedFollower(
+                    tracker, self.live, self._check_stopping, self._connect, self._changes.wake
+                )
         return self._follower
 
     def _unfollow(self) -> None:

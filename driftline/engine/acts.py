@@ -89,6 +89,9 @@ class Acts:
         return change_set in self._awaited
 
     def _witnessed(self, key: Key) -> tuple[Act | None, Actor | None]:
+        if manager := self._source.manager_of(key):
+            act = self._commands.setdefault((f"{manager} {self._now}", False), Act(changed_by=Actor(manager=manager)))
+            return act, act.changed_by
         if lineage := self._source.maker_of(key):
             return self._act_of(lineage), actor_of(lineage, self._accounts)
         if self.witness is None:

@@ -39,6 +39,8 @@ class LateSecrets:
         self._source.renew_texts()
         self._exposed |= set(filter(setup.texts.reseal, {k.resource for k, _ in stored if k.attribute[:1] == CONTENT}))
         self._exposed |= {key.resource for key, value in stored if self._seal(key, value) != value}
+        if setup.rules.decides_secrets:  # A value that was sealed all along may have had its lines shown.
+            self._exposed |= {key.resource for key, _ in stored if setup.rules.settings(key).is_sensitive}
 
     def seal_known(self, everything: bool) -> None:
         """Seal both sides in memory. `everything` is for new rules, which may concern any resource."""

@@ -31,7 +31,9 @@ class SourceLookups(NamedTuple):
         episode = None if self.source.setup.layout.is_tree else self.episodes.of(key.resource).get(key.attribute)
         if episode is None:
             return None
-        return Verdict(episode.difference.in_scope, episode.difference.kind == "provider_default" or None)
+        found = episode.difference
+        is_default = found.kind == "provider_default"
+        return Verdict(found.in_scope, is_default or None, is_managed_elsewhere=is_default and found.record is not None)
 
     def obstacle(self, key: Key, is_secret: bool) -> str | None:
         return self.obstacles.at(key, is_secret)

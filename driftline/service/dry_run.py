@@ -3,6 +3,8 @@
 import os
 from collections.abc import Collection, Iterator
 
+from msgspec.structs import replace
+
 from driftline.collector.setup import Setup
 from driftline.collector.source import Request
 from driftline.collector.tree.reader import Progress
@@ -22,6 +24,8 @@ from driftline.statedir.key import reader_key
 from driftline.statedir.names import StateDir
 from driftline.statedir.targets import load_known
 from driftline.system.clock import now
+
+_NO_HISTORY = "there is no history of this target, so drift that an earlier refresh has hidden passes for a change"
 
 
 def _look(context: Context, name: str, target: Target, request: Request) -> Tracker:
@@ -50,9 +54,25 @@ def scan_unstored(state: StateDir, name: str, target: Target, progress: Progress
     return _look(Context(state, reader_key(state), recall=_recall), name, target, request)
 
 
-def check(state: StateDir, name: str, target: Target, progress: Progress | None = None) -> TargetResult:
+def review(state: StateDir, name: str, target: Target, request: Request) -> TargetResult:
+    """What an input would make of the history. It may be older than the last one, as a branch's plan often is."""
+
+    def recall(setup: Setup) -> ResumeState:
+        resumed = _recall(setup)
+        last = resumed.status.last and replace(resumed.status.last, source_time=None)
+        return replace(resumed, status=replace(resumed.status, last=last))
+
     try:
-        tracker = _look(Context(state, reader_key(state)), name, target, Request(progress=progress))
+        tracker = _look(Context(state, reader_key(state), recall=recall, reviews=True), name, target, request)
+    except DriftlineError as error:
+        return failed(name, error)
+    result = tracker.view.result()
+    return result if _has_history(tracker.setup) else replace(result, notes=(_NO_HISTORY, *result.notes))
+
+
+def check(state: StateDir, name: str, target: Target, request: Request) -> TargetResult:
+    try:
+        tracker = _look(Context(state, reader_key(state)), name, target, request)
         if os.path.exists(state.acknowledged) and any(tracker.view.episodes()) and _has_history(tracker.setup):
             _honour_acknowledgements(tracker)
         return tracker.view.result()

@@ -33,6 +33,7 @@ class Context(NamedTuple):
     own_files: tuple[str, ...] = ()
     #: Without a store: what the history holds of a target, for a look that adds nothing to it.
     recall: Callable[[Setup], ResumeState] = lambda setup: ResumeState()
+    reviews: bool = False
 
 
 class Runner:
@@ -75,12 +76,12 @@ class Runner:
         return store.database.losses != self._losses or (is_ahead and store.correct_clock(self.name, now))
 
     def _new_tracker(self) -> Tracker:
-        state, key, store, timing, own_files, recall = self.context
+        state, key, store, timing, own_files, recall, reviews = self.context
         if store is not None:
             store.correct_clock(self.name, timing.clock())
             self._losses = store.database.losses
         setup = prepare(self.name, self.target, self._layout(), state, key, stores=store is not None)
-        setup = setup._replace(watches=self.watches, own_files=own_files)
+        setup = setup._replace(watches=self.watches, own_files=own_files, reviews=reviews)
         return Tracker(setup, store, self.live, timing, recall(setup))
 
     def _layout(self) -> LayoutTraits:

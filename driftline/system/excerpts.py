@@ -21,7 +21,7 @@ def changed_lines(
     attribute: str | None, record: str | None, actual: str | None, diff: str | None
 ) -> tuple[str | None, str | None]:
     """The two sides of a finding for one row. Those of a text are its changed line, or the count of such lines."""
-    if not diff or attribute not in (None, "@content"):
+    if not diff:
         return record, actual
     if diff == TOO_MANY_LINES:
         return "many lines", "many others"

@@ -1,55 +1,32 @@
 """Read an Ansible run. In its diffs `before` is the actual state."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Mapping
 
 from driftline.collector.feeds.unpacking import Text
-from driftline.collector.formats import json
-from driftline.collector.layouts.feed_source import Feed, FeedSource, only, own_time
-from driftline.collector.secrets.detection import looks_secret
-from driftline.collector.secrets.names import is_secret_name
+from driftline.collector.layouts.ansible.runs import (
+    PARTIAL_EDITS,
+    Step,
+    Task,
+    blind_hosts,
+    load_run,
+    steps_of,
+    tasks_of,
+)
+from driftline.collector.layouts.ansible.twins import SIGNATURE, Signature, known_signatures, numbered, numbers_for
+from driftline.collector.layouts.feed_source import Feed, FeedSource, only, own_time, passed_over
 from driftline.collector.source import Prior, Request
 from driftline.collector.tree.file_reader import checksum
-from driftline.schemas.errors import DriftlineError, ParseError
+from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import CONTENT, GROUP, LINK, MODE, OWNER, TYPE, Key, KeyPath, named, printable
-from driftline.schemas.nodes import as_map, as_maps, as_text, dig
+from driftline.schemas.nodes import as_map, as_maps, dig
 from driftline.schemas.observation import Reading, Verdict
-from driftline.schemas.values import Items, Node, encode
+from driftline.schemas.values import Items, encode
 
-Output = dict[str, Node]
-
+#: These change only what Ansible itself holds.
+_NOT_OF_THE_HOST = ("debug", "group_by", "add_host", "set_stats", "meta")
 _RESULT = ("@result",)
 _FILE_ATTRIBUTES = {"mode": MODE, "owner": OWNER, "group": GROUP, "src": LINK, "state": TYPE}
-#: Several tasks may edit one file with these, so each is a finding of its own.
-_PARTIAL_EDITS = ("lineinfile", "blockinfile", "replace", "ini_file", "authorized_key", "xml")
-_FILE_ACTIONS = ("copy", "template", "file", "assemble", "get_url", *_PARTIAL_EDITS)
-
-
-class _Step(NamedTuple):
-    """One task, or one item of its loop, on one host."""
-
-    host: str
-    #: The task's name, then the item's label.
-    task: KeyPath
-    action: str
-    result: Output
-
-    @property
-    def file(self) -> KeyPath | None:
-        if self.action not in _FILE_ACTIONS:
-            return None
-        holders = (self.result, dig(self.result, "invocation", "module_args"), self.result.get("invocation"))
-        names = [dig(holder, name) for holder in holders for name in ("dest", "path")]
-        names += [as_text(diff.get("before_header")).removesuffix(" (content)") for diff in self.diffs]
-        path = next((name for name in names if as_text(name).startswith("/")), None)
-        return (self.host, *filter(None, as_text(path).split("/"))) if path else None
-
-    @property
-    def diffs(self) -> list[Output]:
-        diff = self.result.get("diff")
-        return [diff] if isinstance(diff, dict) else as_maps(diff)
 
 
 class AnsibleSource(FeedSource):
@@ -63,39 +40,66 @@ class AnsibleSource(FeedSource):
         return bool(feed.actual.blind)
 
     def _parse(self, texts: list[Text], prior: Prior) -> Feed:
-        run = only(texts).parse(_load)
-        steps = list(_steps(run))
+        run = only(texts).parse(load_run)
+        tasks = self._numbered(list(tasks_of(run)), prior.sides.record)
+        steps = [step for task in tasks for step in steps_of(task)]
         hosts = {*as_map(run["stats"]), *(step.host for step in steps)}
-        blind = dict(_blind_hosts(run, steps))
+        blind = dict(blind_hosts(run, steps))
         everyone = hosts >= {resource[0] for resource in prior.sides.record}
         scopes: list[KeyPath] = [()] if everyone else [(host,) for host in sorted(hosts)]
         record, actual = Reading(scopes=list(scopes)), Reading(scopes=scopes, blind=blind)
         not_audited, judged = [], set[Key]()
         for step in steps:
-            if (step.host,) in blind or step.action == "debug" or self._is_handler(step):
+            if step.action in _NOT_OF_THE_HOST or self._is_handler(step):
                 continue
-            if step.result.get("skipped") != "true" and step.result.get("failed") != "true":
+            if (step.host,) in blind:  # What was found before the failure is shown, and nothing is closed.
+                if step.has_looked and step.result.get("changed") == "true":
+                    judged.update(self._add(step, record, actual))
+                    actual.audited.add(step.file or (step.host, *step.task))
+            elif step.has_looked:
                 judged.update(self._add(step, record, actual))
             elif not {"skip_reason", "skipped_reason", "false_condition"} & step.result.keys():
                 not_audited.append(printable(f"{step.host}: {' / '.join(step.task)}"))
         for reading, known in zip((record, actual), prior.sides, strict=True):
             _carry_over(reading, known, judged, hosts)
+        for task in (task for task in tasks if task.action not in _NOT_OF_THE_HOST):
+            resource, signature = (task.host, task.name), self._signature(task)
+            earlier = prior.sides.record.get(resource, {}).get(SIGNATURE, "")
+            signature = signature._replace(subject=signature.subject or earlier.partition(" ")[0])  # It was skipped.
+            for reading in (record, actual):
+                reading.resources[resource] = reading.resources.get(resource, {}) | {SIGNATURE: str(signature)}
         actual.verdicts.update(dict.fromkeys(record.resources, lambda _: Verdict(True)))
         ends = [
             own_time(dig(play, "play", "duration", name)) for play in as_maps(run["plays"]) for name in ("start", "end")
         ]
         note = "an Ansible run sees only what its tasks manage"
-        return Feed(actual, record, max(filter(None, ends), default=None), [note], not_audited)
+        return Feed(actual, record, max(filter(None, ends), default=None), [note, *passed_over(texts)], not_audited)
 
-    def _is_handler(self, step: _Step) -> bool:
+    def _signature(self, task: Task) -> Signature:
+        subject = task.subject and self.setup.sealer.digest((task.host,), task.subject)[-8:]
+        return Signature(subject, printable(task.place))
+
+    def _numbered(self, tasks: list[Task], record: Mapping[KeyPath, Items]) -> list[Task]:
+        twins: dict[tuple[str, str], list[int]] = {}
+        for index, task in enumerate(tasks):
+            twins.setdefault((task.host, task.name), []).append(index)
+        for (host, name), indexes in twins.items():
+            signatures = [self._signature(tasks[index]) for index in indexes]
+            for index, number in zip(
+                indexes, numbers_for(signatures, known_signatures(record, host, name)), strict=True
+            ):
+                tasks[index] = tasks[index]._replace(name=numbered(name, number))
+        return tasks
+
+    def _is_handler(self, step: Step) -> bool:
         name = re.sub(r" \(\d+\)$", "", step.task[0])
         return not {name, name.partition(" : ")[2]}.isdisjoint(self.setup.target.handlers)
 
-    def _add(self, step: _Step, record: Reading, actual: Reading) -> list[Key]:
+    def _add(self, step: Step, record: Reading, actual: Reading) -> list[Key]:
         """Add a step to both sides. Returns what it speaks for: resources, or the parts of one that carry its name."""
         by_task = (step.host, *step.task)
         resource = step.file or by_task
-        own = tuple(map(named, step.task)) if step.file and step.action in _PARTIAL_EDITS else ()
+        own = tuple(map(named, step.task)) if step.file and step.action in PARTIAL_EDITS else ()
         wanted, found = self._sides(step, resource) if step.result.get("changed") == "true" else ({}, {})
         missing = not own and (found.get(TYPE) == "absent" and wanted.get(TYPE) != "absent")
         if step.result.get("changed") != "true" or wanted == found:
@@ -111,7 +115,7 @@ class AnsibleSource(FeedSource):
             actual.resources.setdefault(resource, {}).update({name + own: value for name, value in found.items()})
         return [Key(by_task), Key(resource, own), Key(resource, tuple(map(named, step.task)))]
 
-    def _sides(self, step: _Step, resource: KeyPath) -> tuple[Items, Items]:
+    def _sides(self, step: Step, resource: KeyPath) -> tuple[Items, Items]:
         wanted: Items = {}
         found: Items = {}
         for diff in step.diffs:
@@ -134,52 +138,6 @@ class AnsibleSource(FeedSource):
         if wanted.get(TYPE) == "absent":
             return {TYPE: "absent"}, {TYPE: found[TYPE]}
         return wanted, found
-
-
-def _load(text: str) -> Output:
-    start = re.search(r"^\s*\{", text, re.MULTILINE)  # Warnings may come first.
-    run = json.load(text[start.start() :] if start else text)
-    if not isinstance(run, dict) or not isinstance(run.get("plays"), list) or not isinstance(run.get("stats"), dict):
-        raise ParseError("not recognised: run Ansible with ANSIBLE_STDOUT_CALLBACK=ansible.posix.json")
-    if not run["stats"]:
-        raise ParseError("the run is empty: it reached no host")
-    return run
-
-
-def _steps(run: Output) -> Iterator[_Step]:
-    seen: Counter[tuple[str, str]] = Counter()
-    for task in (task for play in as_maps(run["plays"]) for task in as_maps(play.get("tasks"))):
-        for host, outcome in as_map(task.get("hosts")).items():
-            result = as_map(outcome)
-            action = as_text(result.get("action")).rpartition(".")[2]
-            name = as_text(dig(task, "task", "name")) or action
-            seen[host, name] += 1
-            name = name if seen[host, name] == 1 else f"{name} ({seen[host, name]})"
-            items = [item for item in as_maps(result.get("results")) if "changed" in item or "skipped" in item]
-            labels = [_label(name, item, index) for index, item in enumerate(items)]
-            for index, (label, item) in enumerate(zip(labels, items, strict=True)):
-                yield _Step(host, (name, label if labels.count(label) == 1 else f"{label} ({index + 1})"), action, item)
-            if not items or (result.get("changed") == "true" and all(item.get("changed") != "true" for item in items)):
-                yield _Step(host, (name,), action, result)
-
-
-def _label(task: str, result: Output, index: int) -> str:
-    """The name of a loop's item. It may be, or hold, a secret, so one that is not plain gets its number."""
-    label = result.get("_ansible_item_label", result.get(as_text(result.get("ansible_loop_var")) or "item"))
-    if isinstance(label, dict):
-        label = next((label[name] for name in ("name", "dest", "path", "key") if name in label), None)
-    hidden = result.get("_ansible_no_log") == "true" or any(map(is_secret_name, task.split()))
-    plain = isinstance(label, str) and 0 < len(label) <= 100 and not hidden and not looks_secret(label)
-    return as_text(label) if plain else f"item {index + 1}"
-
-
-def _blind_hosts(run: Output, steps: list[_Step]) -> Iterator[tuple[KeyPath, str]]:
-    for host, counts in as_map(run["stats"]).items():
-        if dig(counts, "unreachable") not in (None, "0"):
-            yield (host,), "the host was unreachable"
-        elif dig(counts, "failures") not in (None, "0"):
-            failed = [step.task[0] for step in steps if step.host == host and step.result.get("failed") == "true"]
-            yield (host,), printable(f"a task failed: {failed[-1]}" if failed else "a task failed")
 
 
 def _carry_over(reading: Reading, known: Mapping[KeyPath, Items], judged: set[Key], hosts: set[str]) -> None:

@@ -10,14 +10,18 @@ from driftline.schemas.traits import LayoutTraits, Unit
 
 
 class KubernetesLayout(Layout):
-    traits = LayoutTraits("kubernetes", Style.SLASHED, Unit.OBJECT, merges=True)
+    traits = LayoutTraits("kubernetes", Style.SLASHED, Unit.OBJECT, merges=True, is_typed=True)
     telltale = r'"apiVersion"\s*:|^(?:- )?apiVersion:'
     has_preset = True
 
     def is_implied_by(self, target: Target) -> bool:
-        return bool(target.namespace)
+        return bool(target.namespace) or target.cluster is not None
 
     def open(self, setup: Setup) -> Source:
+        if setup.target.cluster is not None:
+            from driftline.collector.layouts.kubernetes.cluster.source import ClusterSource
+
+            return ClusterSource(setup)
         from driftline.collector.layouts.kubernetes.source import KubernetesSource
 
         return KubernetesSource(setup)

@@ -1,86 +1,135 @@
-"""Tell what the API server filled in from what a person added, by managedFields and the last-applied annotation."""
+"""Tell what the cluster has filled in from what a person has changed, by the server's evidence where it has any."""
+
+from functools import cached_property
 
 from driftline.collector.layouts.base import preset_data
+from driftline.collector.layouts.kubernetes.derived import Undeclared, is_derived
+from driftline.collector.layouts.kubernetes.documents import Object
+from driftline.collector.layouts.kubernetes.items import DELETION, LAST_APPLIED, ORDER, normalised
+from driftline.collector.layouts.kubernetes.paths import Paths
+from driftline.collector.layouts.kubernetes.surroundings import Surroundings
+from driftline.collector.setup import Setup
+from driftline.schemas.defaults import Defaults
 from driftline.schemas.keys import BRACKET, Key, KeyPath, bare_name
 from driftline.schemas.nodes import as_map, as_maps, as_text, dig
 from driftline.schemas.observation import Verdict
-from driftline.schemas.rules import Rules
-from driftline.schemas.values import Node, by_key, decode
-
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+from driftline.schemas.values import Node, canonical, decode
 
 _CLIENT_SIDE_APPLY = "kubectl-client-side-apply"
+_REPLICAS = ("spec", "replicas")
 
 
 class Origins:
-    def __init__(self, identity: KeyPath, found: dict[str, Node], rules: Rules, has_selecting_service: bool) -> None:
-        self._identity = identity
-        self._object = found
-        self._rules = rules
-        self._has_selecting_service = has_selecting_service
-        self._managed = [
-            e for e in as_maps(dig(found, "metadata", "managedFields")) if e.get("subresource") != "status"
-        ]
-        self._last_applied = decode(as_text(dig(found, "metadata", "annotations", LAST_APPLIED)))
+    """Of the parts of one live object."""
+
+    def __init__(
+        self, identity: KeyPath, found: Object, setup: Setup, defaults: Defaults, around: Surroundings
+    ) -> None:
+        self._identity, self._found = identity, found
+        self._rules, self._defaults, self._surroundings = setup.rules, defaults, around
+        self._paths = Paths(identity, setup.rules)
+        self._preset = preset_data(__package__)
+        entries = as_maps(dig(found, "metadata", "managedFields"))
+        self._managed = [entry for entry in entries if entry.get("subresource") != "status"]
+        self._by_status = [entry for entry in entries if entry.get("subresource") == "status"]
+
+    @cached_property
+    def _object(self) -> Object:
+        return normalised(self._found) | {name: self._found.get(name) for name in ("apiVersion", "kind")}
+
+    @cached_property
+    def _last_applied(self) -> Object | None:
+        sent = decode(as_text(dig(self._found, "metadata", "annotations", LAST_APPLIED)))
+        return normalised(sent) if isinstance(sent, dict) else None
 
     def verdict(self, attribute: KeyPath) -> Verdict:
-        return Verdict(False, self._by_server(attribute) if attribute else self._made_by_server() or None)
+        if not attribute:
+            is_ignored = self._is_ignored((), self._managed) and not self._is_made_by_hand()
+            return Verdict(False, is_ignored or self._is_made_by_cluster() or None)
+        if attribute[-1] in (DELETION, ORDER):
+            return Verdict(attribute[-1] == ORDER, by_provider=False)
+        nodes = self._paths.nodes(self._object, attribute)
+        owners = self._owners(attribute, nodes)
+        if self._is_ignored(attribute, owners) or self._is_controlled(attribute):
+            return Verdict(False, by_provider=True, is_managed_elsewhere=True)
+        applied = self._paths.nodes(self._last_applied, attribute)[0] if self._last_applied else None
+        if applied is not None and (applied == nodes[0] or applied not in ("0", "")):  # A zero asks for the default.
+            return Verdict(True, by_provider=False)  # It was applied once, so the next apply removes it.
+        by_provider = self._is_filled_in(attribute, nodes, owners)
+        return Verdict(not by_provider and self._is_only_the_appliers(owners), by_provider)
 
-    def _made_by_server(self) -> bool:
-        preset, labels = preset_data(__package__), as_map(dig(self._object, "metadata", "labels"))
+    def last_write(self, attribute: KeyPath) -> Object | None:
+        """The entry of `managedFields` that has set an attribute; for the whole object, the one that has made it."""
+        if not attribute:
+            return min(self._managed, key=lambda entry: as_text(entry.get("time")) or "~", default=None)
+        if attribute[-1] == DELETION:
+            return {"time": dig(self._found, "metadata", DELETION)}
+        owners = self._owners(attribute, self._paths.nodes(self._object, attribute))
+        return owners[0] if len(owners) == 1 else None
+
+    def _owners(self, attribute: KeyPath, nodes: list[Node]) -> list[Object]:
+        entries = (*self._managed, *self._by_status)
+        return [entry for entry in entries if self._paths.is_owned(entry.get("fieldsV1"), attribute, nodes)]
+
+    def _is_ignored(self, attribute: KeyPath, owners: list[Object]) -> bool:
+        ignored = self._rules.settings(Key(self._identity, attribute)).ignore_managers if owners else None
+        return any(owner.get("manager") in (ignored or ()) for owner in owners)
+
+    def _is_controlled(self, attribute: KeyPath) -> bool:
+        """Whether a controller is meant to set an attribute, whatever is declared. No autoscaler undoes a zero."""
+        if attribute == _REPLICAS and dig(self._object, *_REPLICAS) != "0":
+            return self._surroundings.is_autoscaled(self._identity, self._object)
+        return attribute[0] == "rules" and self._identity[0] == "ClusterRole" and "aggregationRule" in self._object
+
+    def _is_made_by_hand(self) -> bool:
+        return as_text(dig(self.last_write(()), "manager")).startswith("kubectl")
+
+    def _is_made_by_cluster(self) -> bool:
+        preset, metadata = self._preset, as_map(self._found.get("metadata"))
         managers = {as_text(entry.get("manager")) for entry in self._managed}
         return (
-            self._has_selecting_service
+            self._surroundings.has_made(self._identity)
             or f"{self._identity[0]}/{self._identity[-1]}" in preset["generated_objects"]
-            or self._object.get("type") in preset["generated_secret_types"]
-            or not labels.keys().isdisjoint(preset["generated_labels"])
+            or self._found.get("type") in preset["generated_secret_types"]
+            or not as_map(metadata.get("labels")).keys().isdisjoint(preset["generated_labels"])
+            or not as_map(metadata.get("annotations")).keys().isdisjoint(preset["generated_annotations"])
             or (bool(managers) and managers <= set(preset["server_managers"]))
         )
 
-    def _by_server(self, attribute: KeyPath) -> bool | None:
-        """Whether the server set an attribute. None without evidence, which leaves it to the preset's list."""
-        if self._find(self._last_applied, attribute) is not None:
-            return False
-        owners = {
-            as_text(e.get("manager"))
-            for e in self._managed
-            if self._find(e.get("fieldsV1"), attribute, True) is not None
-        }
-        filled_in = set(preset_data(__package__)["server_managers"])
-        if isinstance(self._last_applied, dict):
-            filled_in.add(_CLIENT_SIDE_APPLY)
-        if owners:
-            # A client-side apply also owns what the server defaulted during it. The annotation shows what it sent.
-            return owners <= filled_in or self._is_pull_policy_of_latest(attribute)
-        # A custom kind takes its defaults from its own schema, which the preset cannot know. No one owns those.
-        is_field = attribute[0] != "metadata" and not any(name.startswith(BRACKET) for name in attribute)
-        within_owned_value = any(self._find(e.get("fieldsV1"), attribute[:-1], True) == {} for e in self._managed)
-        if "." in self._identity[0] and self._managed and is_field and not within_owned_value:
+    def _is_filled_in(self, attribute: KeyPath, nodes: list[Node], owners: list[Object]) -> bool | None:
+        """Whether the cluster has set an attribute. None without evidence, which leaves it to the preset's list."""
+        if nodes[0] is None:  # It lies inside a text, or is a member of a set that cannot be told from the others.
+            return None
+        names = tuple("*" if name.startswith(BRACKET) else name for name in map(bare_name, attribute))
+        part = Undeclared(self._identity, self._object, names, nodes)
+        if names[-2:-1] in (("labels",), ("annotations",)) and names[-1] in self._preset["marks"]:
             return True
-        return self._is_pull_policy_of_latest(attribute)
+        if is_derived(part, self._surroundings) or self._has_default_value(attribute, nodes[0]):
+            return True
+        if not owners:
+            return True if self._tracks_fields and names[0] != "metadata" else None
+        # A client-side apply also owns what the server defaulted during it. The annotation shows what it sent.
+        filling = {*self._preset["server_managers"], *([_CLIENT_SIDE_APPLY] if self._last_applied else [])}
+        if all(owner.get("manager") in filling or owner in self._by_status for owner in owners):
+            return True
+        # Who makes an object owns all that it is made with.
+        return None if all(self._has_made_it(owner) for owner in owners) else False
 
-    def _is_pull_policy_of_latest(self, attribute: KeyPath) -> bool | None:
-        """The one default that depends on another field."""
-        container = as_map(self._find(self._object, attribute[:-1])) if attribute[-1] == "imagePullPolicy" else {}
-        tag = as_text(container.get("image")).rpartition("/")[2].partition(":")[2]
-        return (container.get("imagePullPolicy") == "Always" and tag in ("", "latest")) or None
+    @property
+    def _tracks_fields(self) -> bool:
+        """Whether each field that was ever sent has an owner, so that one with none is the server's or admission's."""
+        return any(self._has_made_it(entry) or entry.get("operation") == "Apply" for entry in self._managed)
 
-    def _find(self, node: Node, attribute: KeyPath, managed: bool = False) -> Node:
-        """Follow a finding's path through an object, or through a manager's set of fields."""
-        for length, segment in enumerate(attribute):
-            name = bare_name(segment)
-            if not name.startswith(BRACKET):
-                node = as_map(node).get(f"f:{name}" if managed else name)
-            elif name[1:].isdigit() and isinstance(node, list):
-                node = node[int(name[1:])] if int(name[1:]) < len(node) else None
-            else:
-                node = self._element(node, attribute[:length], segment, managed)
-        return node
+    def _has_made_it(self, entry: Object) -> bool:
+        is_applying = entry.get("manager") in (_CLIENT_SIDE_APPLY, "kubectl-create", "helm")
+        return is_applying or entry.get("time") == dig(self._found, "metadata", "creationTimestamp")
 
-    def _element(self, node: Node, path: KeyPath, segment: str, managed: bool) -> Node:
-        list_key = self._rules.settings(Key(self._identity, path)).list_key or "name"
-        if managed:
-            pairs = [(decode(key[2:]), member) for key, member in as_map(node).items() if key.startswith("k:")]
-        else:
-            pairs = [({"protocol": "TCP", **element}, element) for element in as_maps(node)]
-        return next((member for key, member in pairs if segment in (by_key([key], list_key) or ())), None)
+    def _has_default_value(self, attribute: KeyPath, node: Node) -> bool:
+        """A patch also owns the defaults that it has brought along."""
+        listed = self._defaults.matching(Key(self._identity, attribute))
+        return any(default.value is not None and canonical(default.value) == canonical(node) for default in listed)
+
+    def _is_only_the_appliers(self, owners: list[Object]) -> bool:
+        """Whether the one who applies the object server-side has set a field alone, and so would remove it."""
+        appliers = [entry for entry in self._managed if entry.get("operation") == "Apply"]
+        return len(appliers) == 1 and owners == appliers

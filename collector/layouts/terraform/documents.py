@@ -1,5 +1,6 @@
 """Read the JSON of Terraform and OpenTofu: plans, raw state and `show -json` state."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -7,9 +8,8 @@ import msgspec
 
 from driftline.collector.formats import json
 from driftline.collector.layouts.base import preset_data
-from driftline.collector.secrets.names import is_trivial
 from driftline.schemas.errors import ParseError
-from driftline.schemas.keys import Key, KeyPath, bracketed, named, parse_attribute, position, quote, within
+from driftline.schemas.keys import KeyPath, bracketed, named, parse_attribute, position, quote
 from driftline.schemas.nodes import as_map, as_maps, as_text, dig
 from driftline.schemas.values import Items, Node, leaves
 
@@ -38,6 +38,8 @@ class Echo(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def load(text: str) -> Values:
+    if re.match(r'\s*\{[^\n]*"@module"\s*:', text):
+        raise ParseError("this is the log that `plan -json` streams: save the plan with -out, and use `show -json`")
     document = json.load(text, json.Integer)
     if not isinstance(document, dict) or not {"format_version", "terraform_version", "lineage"} & document.keys():
         raise ParseError("not recognised: expected `tofu show -json` of a plan or a state, or a state file")
@@ -74,7 +76,7 @@ def state_instances(document: Values) -> list[Instance]:
         Instance(
             _raw_address(resource, each),
             as_text(resource.get("type")),
-            as_map(each.get("attributes")),
+            {name: _unwrapped(value) for name, value in as_map(each.get("attributes")).items()},
             _raw_marks(each),
         )
         for resource in as_maps(document.get("resources"))
@@ -107,7 +109,21 @@ def _raw_address(resource: Values, instance: Values) -> KeyPath:
 
 def _raw_marks(instance: Values) -> list[KeyPath]:
     marks = instance.get("sensitive_attributes")
-    return [_raw_mark(as_maps(steps)) for steps in marks] if isinstance(marks, list) else []
+    paths = [_raw_mark(as_maps(steps)) for steps in marks] if isinstance(marks, list) else []
+    # A map of the user's may look like a wrapper, and is then unwrapped too.
+    return [*paths, *((path[0], *path[2:]) for path in paths if path[1:2] == ("value",))]
+
+
+def _unwrapped(value: Node) -> Node:
+    """Raw state holds a value whose type the schema leaves open as {value, type}."""
+    is_wrapped = isinstance(value, dict) and value.keys() == {"value", "type"} and is_type(value["type"])
+    return dig(value, "value") if is_wrapped else value
+
+
+def is_type(node: Node) -> bool:
+    if isinstance(node, list) and node:
+        return node[0] in ("object", "tuple", "list", "map", "set")
+    return node in ("string", "number", "bool", "dynamic")
 
 
 def _raw_mark(steps: list[Values]) -> KeyPath:
@@ -152,6 +168,15 @@ def fill_unknown(after: Node, unknown: Node, before: Node) -> Node:
     return after
 
 
+def fill_zeros(after: Node, before: Node) -> Node:
+    """The values of a replacement. Where its plan has null, a provider writes the same 0 or false as it did before."""
+    if isinstance(after, dict) and isinstance(before, dict):
+        return {name: fill_zeros(after.get(name), before.get(name)) for name in before | after}
+    if isinstance(after, list) and isinstance(before, list) and len(after) == len(before):
+        return list(map(fill_zeros, after, before))
+    return before if after is None and before in ("0", "false") else after
+
+
 def _counterpart(element: Node, index: int, earlier: list[Node]) -> Node:
     """The earlier element that matches one. A set's elements move, so one that agrees in all is preferred."""
     known = as_map(_without_blanks(element))
@@ -173,15 +198,6 @@ def _without_blanks(node: Node) -> Node:
 def items_of(values: Node) -> Items:
     kept = _without_blanks(values)
     return dict(leaves(kept)) if kept else {("id",): ""}
-
-
-def sensitive_keys_of(instance: Instance) -> set[Key]:
-    """An instance's sensitive keys, and those into which a provider has copied such a value unmarked."""
-    items = items_of(instance.values) if instance.sensitive else {}
-    marked = {value for name, value in items.items() if any(within(name, path) for path in instance.sensitive)}
-    secrets = {value for value in marked if not is_trivial(value)}
-    copies = (name for name, value in items.items() if any(s == value or (len(s) > 7 and s in value) for s in secrets))
-    return {Key(instance.resource, path) for path in (*instance.sensitive, *copies)}
 
 
 class EchoRemover:

@@ -27,6 +27,7 @@ from driftline.schemas.keys import (
     TYPE,
     Key,
     KeyPath,
+    selector,
 )
 from driftline.schemas.nodes import as_map
 from driftline.schemas.observation import RecordKind, Resources
@@ -177,7 +178,7 @@ class FilesPlanner(Planner):
                     "it does not parse, so its immutable or ignored fields cannot be kept (--force overrides)"
                 )
             return donor
-        if others - {CONTENT} - mismatches.keys():
+        if any(other[-1].startswith(selector("", "")) for other in others - mismatches.keys() if other):
             raise SkipFinding("another finding of the file holds a secret, and cannot be kept apart: apply both")
         keep = others | {attribute for attribute in mismatches if self.view.rules.ignores(Key(path, attribute))}
         if not keep and (CONTENT in chosen or covers(self.view, self.options, Key(path, CONTENT))):

@@ -1,0 +1,1 @@
+"""A live cluster: listed and watched, and never written to."""

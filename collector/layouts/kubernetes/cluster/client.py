@@ -1,0 +1,131 @@
+"""GET requests to an API server, through the official client, which knows every way of logging in."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from http import HTTPStatus
+from importlib import import_module
+from typing import Any
+
+from driftline.collector.formats import json
+from driftline.collector.layouts.kubernetes.documents import Object, resolved
+from driftline.schemas.errors import DriftlineError, ParseError, Unreadable
+from driftline.schemas.nodes import Bare, as_map
+
+IN_CLUSTER = "in-cluster"
+#: A watch asks to be ended after this long, so one that is silent for longer has lost its connection.
+WATCH_SECONDS = 60
+_CONNECT_SECONDS, _READ_SECONDS = 5, WATCH_SECONDS + 10
+_MOST_TRIES = 4
+_MOST_CONNECTIONS = 1000
+
+
+class Refused(Unreadable):
+    def __init__(self, status: int) -> None:
+        known = status in set(HTTPStatus)
+        super().__init__(f"the API server answered {status} {HTTPStatus(status).phrase if known else ''}".strip())
+        self.status = status
+
+
+class Client:
+    """Its errors never quote the server or the credentials."""
+
+    def __init__(self, context: str) -> None:
+        self._context = context
+        self._connecting = threading.Lock()
+        self._api: Any = None
+
+    def _connected(self, instead_of: Any = None) -> Any:
+        """The library's client. A new one reads the credentials again."""
+        with self._connecting:
+            if self._api is None or self._api is instead_of:
+                self._api = _connect(self._context)
+            return self._api
+
+    @contextmanager
+    def _response(self, path: str, query: Mapping[str, str]) -> Iterator[Any]:
+        from urllib3.exceptions import HTTPError
+
+        api = self._connected()
+        try:
+            for attempt in range(1, _MOST_TRIES + 1):
+                request = api.param_serialize(
+                    "GET",
+                    path,
+                    query_params=list(query.items()),
+                    header_params={"Accept": "application/json"},
+                    auth_settings=["BearerToken"],
+                )
+                response = api.call_api(*request, _request_timeout=(_CONNECT_SECONDS, _READ_SECONDS)).response
+                if response.status == HTTPStatus.OK:
+                    break
+                response.drain_conn()
+                if response.status == HTTPStatus.UNAUTHORIZED and attempt == 1:  # The token may have been rotated.
+                    api = self._connected(instead_of=api)
+                elif response.status == HTTPStatus.TOO_MANY_REQUESTS and attempt < _MOST_TRIES:
+                    pause = response.headers.get("Retry-After", "")
+                    time.sleep(min(int(pause), 5) if pause.isdecimal() else 1)
+                else:
+                    raise Refused(response.status)
+            with closing(response):
+                yield response
+        except (HTTPError, OSError, _library().client.ApiException) as error:
+            self._api = None
+            raise Unreadable(f"the API server cannot be reached: {_cause(error)}") from None
+
+    def get(self, path: str, query: Mapping[str, str]) -> Object:
+        with self._response(path, query) as response:
+            return _parsed(response.data)
+
+    def events(
+        self, path: str, query: Mapping[str, str], opened: Callable[[Callable[[], None]], None]
+    ) -> Iterator[Object]:
+        """The events of a watch. `opened` is given what ends it early, from another thread."""
+        with self._response(path, query) as response:
+            opened(response.shutdown)
+            pending = b""
+            for chunk in response.stream(None, decode_content=True):
+                *lines, pending = (pending + chunk).split(b"\n")
+                yield from map(_parsed, filter(None, lines))
+
+
+def _library() -> Any:
+    try:
+        return import_module("kubernetes")
+    except ImportError:
+        raise DriftlineError(
+            "`cluster` needs the Kubernetes client: install driftline with its extra, [kubernetes]"
+        ) from None
+
+
+def _connect(context: str) -> Any:
+    library = _library()
+    logging.getLogger("urllib3").setLevel(logging.ERROR)
+    settings = library.client.Configuration()
+    try:
+        if context == IN_CLUSTER:
+            library.config.load_incluster_config(settings)
+        else:
+            file = os.environ.get("KUBECONFIG") or "~/.kube/config"
+            library.config.load_kube_config(file, context, settings, persist_config=False)
+    except Exception as error:  # It lets through whatever a kubeconfig or a login plug-in raises, which may quote them.
+        where = "the pod's service account" if context == IN_CLUSTER else f"the context {context!r} of the kubeconfig"
+        raise Unreadable(f"{where} is missing, or cannot be used ({type(error).__name__})") from None
+    settings.retries, settings.connection_pool_maxsize = False, _MOST_CONNECTIONS
+    return library.client.ApiClient(settings)
+
+
+def _parsed(data: bytes) -> Object:
+    try:
+        return as_map(resolved(json.load(data.decode(errors="replace"), bare=Bare)))
+    except ParseError:
+        raise Unreadable("the API server's answer is cut short, or is not JSON") from None
+
+
+def _cause(error: Exception) -> str:
+    said = str(error).lower()
+    known = ("connection refused", "timed out", "certificate", "name or service not known")
+    return next((phrase for phrase in known if phrase in said), "the connection was lost")

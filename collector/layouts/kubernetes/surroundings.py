@@ -1,0 +1,54 @@
+"""What other objects say of one: who scales it, what its schema is, and what has made it."""
+
+from collections.abc import Mapping
+
+from driftline.collector.layouts.kubernetes.documents import Object
+from driftline.schemas.keys import KeyPath
+from driftline.schemas.nodes import as_map, as_maps, as_text, dig
+from driftline.schemas.values import Node
+
+#: A change of an object of these kinds may change what is made of another.
+KINDS = ("HorizontalPodAutoscaler", "CustomResourceDefinition", "StatefulSet")
+
+
+class Surroundings:
+    def __init__(self, objects: Mapping[KeyPath, Object], schemas: Mapping[tuple[str, str], Node]) -> None:
+        """`schemas` holds those that the server has given, by apiVersion and kind. A CRD among the objects adds its."""
+        self._objects, self._schemas = objects, dict(schemas)
+        self._scaled: set[tuple[str, ...]] = set()
+        self._claims: list[tuple[str, str]] = []
+        #: The kinds whose versions a webhook converts.
+        self.converted: set[str] = set()
+        for identity, found in objects.items():
+            spec = as_map(found.get("spec"))
+            if identity[0] == "HorizontalPodAutoscaler":
+                self._scaled.add((identity[1], *(as_text(dig(spec, "scaleTargetRef", n)) for n in ("kind", "name"))))
+            elif identity[0] == "StatefulSet":
+                names = (as_text(dig(each, "metadata", "name")) for each in as_maps(spec.get("volumeClaimTemplates")))
+                self._claims += ((identity[1], f"{name}-{identity[-1]}") for name in names)
+            elif identity[0] == "CustomResourceDefinition":
+                self._learn(spec)
+
+    def _learn(self, spec: Object) -> None:
+        group, kind = as_text(spec.get("group")), as_text(dig(spec, "names", "kind"))
+        for version in as_maps(spec.get("versions")):
+            self._schemas[f"{group}/{version.get('name')}", kind] = dig(version, "schema", "openAPIV3Schema")
+        if dig(spec, "conversion", "strategy") == "Webhook":
+            self.converted.add(f"{kind}.{group}")
+
+    def schema_of(self, found: Object) -> Node:
+        return self._schemas.get((as_text(found.get("apiVersion")), as_text(found.get("kind"))))
+
+    def is_autoscaled(self, identity: KeyPath, found: Object) -> bool:
+        return (*identity[1:-1], as_text(found.get("kind")), identity[-1]) in self._scaled
+
+    def has_made(self, identity: KeyPath) -> bool:
+        """Whether an undeclared object is there because of another, which does not own it."""
+        if identity[0] == "Endpoints":
+            return bool(dig(self._objects.get(("Service", *identity[1:])), "spec", "selector"))
+        stem, _, number = identity[-1].rpartition("-")
+        return identity[0] == "PersistentVolumeClaim" and number.isdigit() and (identity[1], stem) in self._claims
+
+    def pull_secrets_of(self, identity: KeyPath, pod: Object) -> Node:
+        account = as_text(dig(pod, "spec", "serviceAccountName"))
+        return dig(self._objects.get(("ServiceAccount", *identity[1:-1], account)), "imagePullSecrets")

@@ -1,0 +1,197 @@
+"""Work out the record and the actual state from a plan."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+from driftline.collector.layouts.feed_source import Feed
+from driftline.collector.layouts.terraform import documents
+from driftline.collector.layouts.terraform.configuration import configured, single_resources
+from driftline.collector.layouts.terraform.copies import sensitive_keys_of
+from driftline.collector.layouts.terraform.documents import EchoRemover, Values
+from driftline.collector.layouts.terraform.evidence import DEPOSED, REPLACE, Evidence
+from driftline.collector.setup import Setup
+from driftline.collector.source import Prior
+from driftline.schemas.keys import BRACKET, Key, KeyPath, printable, show_attribute
+from driftline.schemas.nodes import as_map, as_maps, as_text, dig
+from driftline.schemas.observation import Reading
+from driftline.schemas.values import Items, holds_secret
+
+_PARTIAL = "this plan does not cover the whole configuration, so what it leaves out is as it last was"
+_OTHER_STATE = "no resource has the id that it had in the last plan: is this plan of another workspace or state?"
+_REASONS = {
+    "replace_because_tainted": "replace it, because it is tainted",
+    "replace_by_request": "replace it, as -replace asks",
+    "replace_by_triggers": "replace it, as replace_triggered_by asks",
+}
+
+
+class Plan:
+    def __init__(self, document: Values, setup: Setup) -> None:
+        self._document, self._setup = document, setup
+        self._changes, self._drift = _listed(document, "resource_changes"), _listed(document, "resource_drift")
+        stated = documents.state_instances(as_map(document.get("prior_state")))
+        self._present = {each.resource: each for each in stated}
+        for resource, change in self._changes.items():
+            if before := documents.changed_instance(change, "before"):
+                self._present.setdefault(resource, before)
+        entries = (*self._changes.values(), *self._drift.values())
+        sides = (documents.changed_instance(entry, side) for entry in entries for side in ("before", "after"))
+        self._instances = [*self._present.values(), *filter(None, sides)]
+        self._echoes, self._configuration = EchoRemover(self._instances), dict(configured(document))
+        self._deposed = Counter(
+            documents.address(entry.get("address"))
+            for entry in as_maps(document.get("resource_changes"))
+            if entry.get("deposed")
+        )
+        #: The earlier address of each resource that a `moved` block has given another.
+        self._moved_from = {
+            resource: documents.address(entry["previous_address"])
+            for resource, entry in (*self._drift.items(), *self._changes.items())
+            if entry.get("previous_address")
+        }
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._instances or self._changes or self._deposed or self._document.get("deferred_changes"))
+
+    def ids(self) -> set[tuple[KeyPath, str]]:
+        """Each resource of the plan's state with its id, also under the address that it had."""
+        known = (each for each in self._instances if each.values.get("id"))
+        return {
+            (name, as_text(each.values["id"]))
+            for each in known
+            for name in (each.resource, self._moved_from.get(each.resource, each.resource))
+        }
+
+    def feed(self, prior: Prior) -> Feed:
+        self._setup.sealer.mark(key for instance in self._instances for key in sensitive_keys_of(instance))
+        listed = {*self._changes, *self._drift, *self._deposed}
+        is_whole = self._is_whole(listed)
+        if self._document.get("complete") != "false" and not self._changes:
+            listed |= self._present.keys()
+        looked_at = {*listed, *self._moved_from.values(), *((*self._present, *prior.sides.record) if is_whole else ())}
+        record, actual = (Reading(scopes=[()] if is_whole else sorted(looked_at)) for _ in range(2))
+        for resource in looked_at - (set(self._moved_from.values()) - listed):
+            evidence = self._evidence(resource, prior)
+            if evidence.actual:
+                actual.resources[resource] = evidence.actual
+            if wanted := evidence.record() | self._intentions(resource, evidence):
+                record.resources[resource] = wanted
+            actual.verdicts[resource] = evidence.verdict
+        actual.moved.update({old: new for new, old in self._moved_from.items()})
+        for scope, why in self._deferred():
+            actual.blind[scope] = why
+            actual.scopes.append(scope)
+        warning = _OTHER_STATE if self._is_of_another_state(prior) else None
+        notes = [*self._remarks(), *filter(None, [warning]), *(() if is_whole else [_PARTIAL])]
+        return Feed(actual, record, notes=notes, warning=warning)
+
+    def _is_whole(self, listed: set[KeyPath]) -> bool:
+        """A plan made with -target carries the whole state, but has looked only at what it lists."""
+        if "complete" in self._document:
+            return self._document["complete"] == "true"
+        if self._changes and self._present.keys() - self._changes.keys():
+            return False
+        return set(map(_without_indexes, (*listed, *self._present))).issuperset(single_resources(self._document))
+
+    def _evidence(self, resource: KeyPath, prior: Prior) -> Evidence:
+        change, earlier_name = self._changes.get(resource), self._moved_from.get(resource, resource)
+        if resource in prior.sides.record or resource in prior.sides.actual:
+            earlier_name = resource  # An earlier plan had the same `moved` block.
+        now = self._echoes.without(self._present[resource]) if resource in self._present else None
+        drifted = documents.changed_instance(self._drift[resource], "before") if resource in self._drift else None
+        plain = [now, self._planned(change, now), drifted and self._echoes.without(drifted)]
+        plain.append(self._configuration.get(_without_indexes(resource)) or None)
+        seen, planned, refreshed_from, stated = self._sealed(resource, plain)
+        last_record, last_actual = (self._remembered(resource, earlier_name, side) for side in prior.sides)
+        is_new = not (self._present or self._drift) or dig(change, "change", "importing") is not None
+        return Evidence(
+            seen,
+            planned if self._changes else None,
+            refreshed_from if drifted else None,
+            stated,
+            last_record,
+            last_actual,
+            prior.open.get(earlier_name, {}),
+            partial(self._is_unordered, resource),
+            trusts_configuration=is_new or self._setup.reviews or any(prior.sides),
+        )
+
+    def _is_unordered(self, resource: KeyPath, attribute: KeyPath) -> bool:
+        settings = self._setup.rules.settings(Key(resource, attribute))
+        return settings.compare == "set" or settings.list_key is not None
+
+    def _sealed(self, resource: KeyPath, sides: list[Values | None]) -> list[Items]:
+        """The sides as items, sealed before they are weighed against the history, which holds only digests."""
+        sealer = self._setup.sealer
+        inspected = [{} if values is None else sealer.inspect(resource, documents.items_of(values)) for values in sides]
+        return [sealer.seal(resource, items) for items in inspected]
+
+    def _remembered(self, resource: KeyPath, name: KeyPath, side: Mapping[KeyPath, Items]) -> Items:
+        """A resource's items in the history. A digest holds only for one address, so it is lost in a move."""
+        items = {a: v for a, v in side.get(name, {}).items() if a not in (REPLACE, DEPOSED)}
+        if name != resource:
+            items = {attribute: value for attribute, value in items.items() if not holds_secret(value)}
+        return self._setup.sealer.seal(resource, self._setup.sealer.inspect(resource, items))
+
+    def _planned(self, change: Values | None, now: Values | None) -> Values | None:
+        if change is None or dig(change, "change", "actions") in (["no-op"], ["read"], ["forget"]):
+            return now
+        if (after := documents.changed_instance(change, "after")) is None:
+            return None
+        # The id links echoes to their owners, and is unknown when a resource is replaced.
+        after = after._replace(values={"id": dig(now, "id")} | after.values)
+        planned = documents.fill_unknown(self._echoes.without(after), dig(change, "change", "after_unknown"), now)
+        return as_map(documents.fill_zeros(planned, now) if _is_replacement(change) else planned)
+
+    def _intentions(self, resource: KeyPath, evidence: Evidence) -> Items:
+        """What an apply would do that no attribute shows."""
+        change = self._changes.get(resource, {})
+        items: Items = {}
+        is_replaced = evidence.actual and _is_replacement(change)
+        reason = _REASONS.get(as_text(change.get("action_reason")))
+        if is_replaced and (reason or evidence.planned == evidence.actual):
+            items[REPLACE] = reason or "replace it"
+        if self._deposed[resource] and evidence.actual and evidence.planned:
+            items[DEPOSED] = f"destroy {self._deposed[resource]} deposed object(s)"
+        return items
+
+    def _deferred(self) -> Iterator[tuple[KeyPath, str]]:
+        for entry in as_maps(self._document.get("deferred_changes")):
+            address = as_text(dig(entry, "resource_change", "address"))
+            why = printable(as_text(entry.get("reason")).replace("_", " ")[:60])
+            yield documents.address(address.partition("[*]")[0]), f"{printable(address)} is deferred ({why})"
+
+    def _remarks(self) -> Iterator[str]:
+        for resource, change in self._changes.items():
+            name = show_attribute(resource)
+            if resource in self._moved_from:
+                yield f"{show_attribute(self._moved_from[resource])} is to be moved to {name}"
+            if dig(change, "change", "importing") is not None:
+                yield f"{name} is to be imported"
+            if dig(change, "change", "actions") == ["forget"]:
+                yield f"{name} is to be removed from the state, and left as it is"
+        orphans = (name for name in self._deposed if not self._present.get(name) or name not in self._changes)
+        yield from (f"a deposed object of {show_attribute(name)} is to be destroyed" for name in orphans)
+
+    def _is_of_another_state(self, prior: Prior) -> bool:
+        """Whether none of the resources that were there is, although none was to be replaced."""
+        ids = {(resource, items.get(("id",), "")) for resource, items in prior.sides.actual.items()}
+        last = {(resource, id) for resource, id in ids if id and not holds_secret(id) and resource not in prior.open}
+        return bool(last) and last.isdisjoint(self.ids())
+
+
+def _is_replacement(change: Values) -> bool:
+    return dig(change, "change", "actions") in (["delete", "create"], ["create", "delete"])
+
+
+def _without_indexes(resource: KeyPath) -> KeyPath:
+    return tuple(name for name in resource if not name.startswith(BRACKET))
+
+
+def _listed(plan: Values, section: str) -> dict[KeyPath, Values]:
+    entries = as_maps(plan.get(section))
+    return {
+        documents.address(e.get("address")): e for e in entries if e.get("mode") == "managed" and not e.get("deposed")
+    }
