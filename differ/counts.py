@@ -62,6 +62,7 @@ def gauges_of(result: TargetResult) -> Gauges:
     """The gauges of a single run, which has no counters."""
     return Gauges(
         name=result.name,
+        host=result.host or None,
         groups=groups_of(result.findings),
         record_items=result.counts["record"],
         actual_items=result.counts["actual"],

@@ -28,6 +28,7 @@ _DURATIONS = (
     "publish_every",
     "keep",
     "every",
+    "heartbeat",
     "rescan_every",
     "reread_every",
     "return_window",

@@ -1,5 +1,6 @@
 """Prometheus metrics. Labels never hold a value, nor a key unless asked to, and every known series starts at zero."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, product
 from typing import NamedTuple
@@ -10,8 +11,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from driftline.differ.counts import among, oldest_birth, size
 from driftline.schemas.config import SEVERITIES
 from driftline.schemas.counters import Counters, Histogram
+from driftline.schemas.fleet import Outliers
 from driftline.schemas.history import DRIFT_KINDS, RESOLUTIONS
-from driftline.schemas.results import Finding
+from driftline.schemas.results import Finding, HostResult
 from driftline.schemas.status import Gauges
 from driftline.schemas.times import SECOND
 from driftline.schemas.version import VERSION
@@ -63,6 +65,8 @@ class Vitals(NamedTuple):
     config_up: bool
     #: For each webhook, the events that it has still to go through, and its failed attempts.
     webhooks: Mapping[str, tuple[int, int]]
+    #: None if it does not export.
+    export_up: bool | None = None
 
 
 class ItemSeries(NamedTuple):
@@ -77,6 +81,40 @@ _Sample = tuple[str, Sequence[str], float]
 
 def render(targets: Sequence[Gauges], now: int, vitals: Vitals | None = None, items: ItemSeries | None = None) -> bytes:
     families = [*_families(targets, now), *(_of_daemon(vitals) if vitals else ()), *(_of_items(items) if items else ())]
+    return _as_text(families)
+
+
+def render_fleet(
+    targets: Sequence[Gauges], hosts: Sequence[HostResult], now: int, outliers: Outliers | None = None, up: bool = True
+) -> bytes:
+    """The gauges of each host's targets. Series of no drift are left out, or a fleet would have millions."""
+    gauges = {
+        name: GaugeMetricFamily(f"driftline_{name}", text, labels=("host", "target", *labels))
+        for name, (labels, text) in GAUGES.items()
+    }
+    for target in targets:
+        drift = (sample for sample in _drift_gauges(target, now) if sample[2]) if target.groups else ()
+        for name, labels, value in (*_health_gauges(target), *drift):
+            gauges[name].add_metric((target.host or "", target.name, *labels), value)
+    exports_up = GaugeMetricFamily("driftline_exports_up", "1 if the exports can be listed.", up)
+    return _as_text([*gauges.values(), *_of_hosts(hosts, outliers), exports_up, _build_info()])
+
+
+def _of_hosts(hosts: Sequence[HostResult], outliers: Outliers | None) -> Iterator[Metric]:
+    up = GaugeMetricFamily("driftline_host_up", "0 if a host is silent, or its export is unusable.", labels=("host",))
+    heard = GaugeMetricFamily("driftline_host_heard_timestamp_seconds", "When a host last exported.", labels=("host",))
+    odd = GaugeMetricFamily("driftline_host_outliers", "Keys at which a host differs from its peers.", labels=("host",))
+    counts = Counter(host for each in outliers.outliers for host in each.hosts) if outliers else Counter()
+    for host in hosts:
+        up.add_metric((host.name,), host.blind is None)
+        if host.heard_at:
+            heard.add_metric((host.name,), host.heard_at.timestamp())
+        if outliers and host.name not in outliers.blind:
+            odd.add_metric((host.name,), counts[host.name])
+    yield from (up, heard, odd)
+
+
+def _as_text(families: Iterable[Metric]) -> bytes:
     return generate_latest(_Families([family for family in families if family.samples]))
 
 
@@ -92,7 +130,7 @@ def _families(targets: Sequence[Gauges], now: int) -> Iterator[Metric]:
     counters = {n: CounterMetricFamily(f"driftline_{n}", h, labels=("target", *ls)) for n, (ls, h) in COUNTERS.items()}
     histograms = {n: HistogramMetricFamily(f"driftline_{n}", h, labels=("target",)) for n, h in HISTOGRAMS.items()}
     for target in targets:
-        for name, labels, value in _gauges(target, now):
+        for name, labels, value in (*_health_gauges(target), *_drift_gauges(target, now)):
             gauges[name].add_metric((target.name, *labels), value)
         if counted := target.counters:
             for name, labels, value in _counters(counted):
@@ -103,15 +141,20 @@ def _families(targets: Sequence[Gauges], now: int) -> Iterator[Metric]:
                 family.add_metric(
                     (target.name,), list(zip(bounds, accumulate(histogram.counts), strict=True)), histogram.total
                 )
-    yield from (*gauges.values(), *counters.values(), *histograms.values())
+    yield from (*gauges.values(), *counters.values(), *histograms.values(), _build_info())
+
+
+def _build_info() -> Metric:
     build = GaugeMetricFamily("driftline_build_info", "The release that is running.", labels=("version",))
     build.add_metric((VERSION,), 1)
-    yield build
+    return build
 
 
 def _of_daemon(vitals: Vitals) -> Iterator[Metric]:
     yield GaugeMetricFamily("driftline_store_up", "1 if the history can be written.", vitals.store_up)
     yield GaugeMetricFamily("driftline_config_up", "0 if the last reload was refused.", vitals.config_up)
+    if vitals.export_up is not None:
+        yield GaugeMetricFamily("driftline_export_up", "0 if the last export failed.", vitals.export_up)
     backlog = GaugeMetricFamily("driftline_webhook_backlog", "Events that wait in the outbox.", labels=("webhook",))
     failures = CounterMetricFamily("driftline_webhook_failures", "Failed attempts to deliver.", labels=("webhook",))
     for name, (waiting, failed) in vitals.webhooks.items():
@@ -133,11 +176,7 @@ def _word(flag: bool | None) -> str:
     return "unknown" if flag is None else str(flag).lower()
 
 
-def _gauges(target: Gauges, now: int) -> Iterator[_Sample]:
-    def total(**wanted: object) -> tuple[int, int | None]:
-        groups = among(target.groups, **wanted)
-        return size(groups), oldest_birth(groups)
-
+def _health_gauges(target: Gauges) -> Iterator[_Sample]:
     yield "target_up", (), target.up
     if target.watching is not None:
         yield "watcher_up", (), target.watching
@@ -145,6 +184,20 @@ def _gauges(target: Gauges, now: int) -> Iterator[_Sample]:
         yield "attribution_up", (), target.attributes
     if target.lag is not None:
         yield "worker_lag_seconds", (), target.lag
+    yield "items", ("record",), target.record_items
+    yield "items", ("actual",), target.actual_items
+    yield "blind_spots", (), target.blind_spots
+    if target.last_success is not None:
+        yield "last_success_timestamp_seconds", (), target.last_success / SECOND
+    limits = zip(("stale_after_seconds", "detection_delay_objective_seconds"), target.expectations or (), strict=False)
+    yield from ((name, (), limit) for name, limit in limits if limit is not None)
+
+
+def _drift_gauges(target: Gauges, now: int) -> Iterator[_Sample]:
+    def total(**wanted: object) -> tuple[int, int | None]:
+        groups = among(target.groups, **wanted)
+        return size(groups), oldest_birth(groups)
+
     for kind, acknowledged in product(DRIFT_KINDS, (False, True)):
         for severity in SEVERITIES:
             labels = (kind, severity, _word(acknowledged))
@@ -163,13 +216,6 @@ def _gauges(target: Gauges, now: int) -> Iterator[_Sample]:
     yield "pending_items", (), pending
     if oldest is not None:
         yield "pending_oldest_timestamp_seconds", (), oldest / SECOND
-    yield "items", ("record",), target.record_items
-    yield "items", ("actual",), target.actual_items
-    yield "blind_spots", (), target.blind_spots
-    if target.last_success is not None:
-        yield "last_success_timestamp_seconds", (), target.last_success / SECOND
-    limits = zip(("stale_after_seconds", "detection_delay_objective_seconds"), target.expectations or (), strict=False)
-    yield from ((name, (), limit) for name, limit in limits if limit is not None)
 
 
 def _counters(counters: Counters) -> Iterator[_Sample]:

@@ -1,8 +1,11 @@
 """Render the HTML and SVG templates. Every name and value is escaped, and its control characters are made visible."""
 
+from urllib.parse import urlencode
+
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from driftline.differ.shared import hosts_in_words
 from driftline.schemas.keys import printable
 from driftline.schemas.results import Finding
 from driftline.system.durations import show_duration
@@ -29,6 +32,12 @@ def brief_change(finding: Finding) -> str:
     return " → ".join(map(brief, near_difference(*sides, _LONGEST_IN_A_ROW)))
 
 
+def link(page: str, **parameters: object) -> str:
+    """A page's address, without the parameters that have no value."""
+    query = urlencode({name: value for name, value in parameters.items() if value})
+    return f"{page}?{query}" if query else page
+
+
 def _visible(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
@@ -43,4 +52,4 @@ _ENVIRONMENT = Environment(
     auto_reload=False,
 )
 _ENVIRONMENT.filters |= {"duration": show_duration, "thousands": "{:,}".format}
-_ENVIRONMENT.globals |= {"brief": brief, "brief_change": brief_change}
+_ENVIRONMENT.globals |= {"brief": brief, "brief_change": brief_change, "hosts_in_words": hosts_in_words, "link": link}

@@ -3,10 +3,13 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict
 
 from driftline.schemas.keys import Key
+
+#: The host of something in a fleet. On a single host it is unset, and is left out of JSON.
+HostName = str | UnsetType
 
 _ELEVATORS = ("sudo", "su", "doas", "pkexec")
 
@@ -83,3 +86,4 @@ class ChangeSet(Struct, frozen=True):
     keys: list[str]
     #: How many of the keys still differ.
     open: int
+    host: HostName = UNSET

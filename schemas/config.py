@@ -197,8 +197,11 @@ class Target(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
 
 class Export(Struct, frozen=True, forbid_unknown_fields=True):
     to: str
+    #: How often the snapshots that found nothing new are exported. A change is exported at once.
     every: str = "1h"
-    host: str | None = None
+    #: How often the daemon says that it is still there, unless `every` is shorter.
+    heartbeat: str = "30s"
+    host: Annotated[str, Meta(min_length=1)] | None = None
 
 
 class Webhook(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -222,6 +225,8 @@ class Config(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     keep: str | None = None
     log_format: Literal["plain", "json"] = "plain"
     export: Export | None = None
+    #: What kind of host this is. In a fleet, hosts with the same labels are expected to be alike.
+    labels: dict[str, str] = field(default_factory=dict)
     #: The most series to export for single findings.
     item_series: Annotated[int, Meta(ge=0, le=10_000)] = 0
     token_env: str | None = None

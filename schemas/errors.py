@@ -36,6 +36,10 @@ class Refusal(DriftlineError):
     """A job declined before it changed anything."""
 
 
+class NotFound(DriftlineError):
+    """A page, a host, a target or a key that does not exist."""
+
+
 class SkipFinding(Exception):
     """Says why a finding is left alone."""
 

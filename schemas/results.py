@@ -3,10 +3,10 @@
 from datetime import datetime
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
-from driftline.schemas.actors import Actor
+from driftline.schemas.actors import Actor, HostName
 from driftline.schemas.config import SEVERITIES, Severity
 from driftline.schemas.history import (
     DelayBasis,
@@ -49,6 +49,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     diff: str | None
     change_set: int | None = None
     changed_by: Actor | None = None
+    host: HostName = UNSET
 
     def fails(self, fail_on: Severity) -> bool:
         serious = SEVERITIES.index(self.severity) >= SEVERITIES.index(fail_on)
@@ -76,6 +77,11 @@ class TargetResult(Struct, frozen=True, kw_only=True):
     last_success_at: datetime | None = None
     #: Why the daemon cannot say who changes this tree.
     attribution_off: str | None = None
+    host: HostName = UNSET
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.host}/{self.name}" if self.host else self.name
 
     def status(self, fail_on: Severity) -> Status:
         if self.error is not None:
@@ -91,12 +97,25 @@ class TargetResult(Struct, frozen=True, kw_only=True):
         return replace(self, blind_spots=(BlindSpot(".", cause), *self.blind_spots))
 
 
+class HostResult(Struct, frozen=True):
+    """One host of a fleet."""
+
+    name: str
+    labels: dict[str, str]
+    #: When it last exported.
+    heard_at: datetime | None
+    #: Why nothing that it has exported can be taken to be true now.
+    blind: str | None
+    warnings: tuple[str, ...] = ()
+
+
 class Result(Struct, frozen=True):
     status: Status
     targets: tuple[TargetResult, ...]
     fail_on: Severity = "warning"
     #: A failure that belongs to no one target.
     error: str | None = None
+    hosts: tuple[HostResult, ...] | UnsetType = UNSET
 
     @property
     def exit_status(self) -> int:

@@ -48,6 +48,7 @@ class Gauges(Struct, frozen=True, kw_only=True):
     lag: float | None = None
     counters: Counters | None = None
     expectations: Expectations | None = None
+    host: str | None = None
 
 
 class LiveTarget(Protocol):

@@ -1,6 +1,8 @@
 import os
 import shutil
 import signal
+import subprocess
+import sys
 import tarfile
 from contextlib import closing
 from datetime import datetime
@@ -18,6 +20,9 @@ from driftline.statedir.targets import Definitions
 from tests.support.daemon import Daemon
 from tests.support.etc import build_etc
 from tests.support.files import CASES
+from tests.support.network import free_port, http
+from tests.support.programs import program
+from tests.support.waiting import wait_for
 
 
 @pytest.fixture(autouse=True)
@@ -82,3 +87,43 @@ def scan_at(workdir):
             return service.handle(Scan(Definitions({name: target}, has_settings=True, keep=keep), "test")).targets[0]
 
     return scan
+
+
+@pytest.fixture
+def s3(monkeypatch, tmp_path):
+    """An S3 server with the bucket `lake`: MinIO if it is installed, and else moto."""
+    from pyarrow import fs
+
+    address = f"127.0.0.1:{free_port()}"
+    settings = {"ENDPOINT_URL": f"http://{address}", "ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": "test-only"}
+    for name, value in (settings | {"REGION": "us-east-1", "EC2_METADATA_DISABLED": "true"}).items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", address.rpartition(":")[2]]
+    if shutil.which("minio"):
+        console = f"127.0.0.1:{free_port()}"
+        command = ["minio", "server", "--address", address, "--console-address", console, tmp_path / "minio"]
+    minio = {
+        "MINIO_ROOT_USER": "test",
+        "MINIO_ROOT_PASSWORD": "test-only",
+        "MINIO_UPDATE": "off",
+        "MINIO_BROWSER": "off",
+    }
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, env=os.environ | minio | {"HOME": str(tmp_path)}, **quiet) as server:
+        try:
+            wait_for(lambda: http(f"http://{address}")[0] in (200, 403), "the S3 server", timeout=60)
+            fs.S3FileSystem(endpoint_override=f"http://{address}", allow_bucket_creation=True).create_dir("lake")
+            yield server
+        finally:
+            server.kill()
+
+
+@pytest.fixture
+def page():
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program("chromium", "chromium-browser", "google-chrome"))
+        yield browser.new_page()
+        browser.close()

@@ -32,7 +32,7 @@ def panel(builder: Any, title: str, about: str, unit: str, queries: dict[str, st
 def figure(title: str, about: str, unit: str, expression: str, alarm: float, colour: str) -> Any:
     steps = [Threshold(value=None, color="green"), Threshold(value=alarm, color=colour)]
     thresholds = dashboard.ThresholdsConfig().mode(ThresholdsMode.ABSOLUTE).steps(steps)
-    return panel(stat.Panel(), title, about, unit, {title: expression}).thresholds(thresholds).span(6).height(4)
+    return panel(stat.Panel(), title, about, unit, {title: expression}).thresholds(thresholds).span(4).height(4)
 
 
 def graph(title: str, about: str, unit: str, queries: dict[str, str]) -> Any:
@@ -50,8 +50,13 @@ def build() -> str:
     critical = series("drift_items", 'acknowledged="false"', 'severity="critical"')
     ages = series("drift_max_age_seconds", 'acknowledged="false"', 'severity!="info"')
     in_scope = series("drift_scope_items", 'in_scope="true"')
+    up = series("target_up")
     panels = [
+        figure("Targets down", "A bad record, or a source that cannot be read.", "short", f"sum(1 - {up})", 1, "red"),
         figure("Blind spots", "Places that cannot be read.", "short", f"sum({series('blind_spots')})", 1, "red"),
+        figure(
+            "Daemons down", "Not scraped.", "short", 'sum(1 - up{job="driftline", instance=~"$instance"})', 1, "red"
+        ),
         figure("Critical drift", "Not acknowledged.", "short", f"sum({critical})", 1, "red"),
         figure("Open drift", "Not acknowledged, warning or worse.", "short", f"sum({open_drift})", 1, "orange"),
         figure("Oldest drift", "Not acknowledged, warning or worse.", "s", f"max({ages})", 86400, "orange"),
@@ -67,6 +72,7 @@ def build() -> str:
             "short",
             {"in scope": f"sum({in_scope})", "total": f"sum({series('drift_items')})"},
         ),
+        graph("Targets up", "At 0, no drift is being found.", "short", {"{{target}}": f"min by (target) ({up})"}),
         graph("Oldest age", "Of each target's open drift.", "s", {"{{target}}": f"max by (target) ({ages})"}),
         graph(
             "Blind spots by target",

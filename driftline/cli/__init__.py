@@ -37,6 +37,7 @@ COMMANDS = {
         "export": "report",
         "simulate": "report",
     },
+    "Fleet": {"outliers": "fleet", "fleet": "fleet", "retire": "fleet"},
     "Act": {"ack": "act", "plan": "act", "apply": "act", "adopt": "act", "deploy": "deploy"},
 }
 _MODULES = {name: module for section in COMMANDS.values() for name, module in section.items()}

@@ -3,7 +3,8 @@
 import sys
 
 import click
-from msgspec.structs import asdict, replace
+import msgspec
+from msgspec.structs import replace
 
 from driftline.cli import outcomes
 from driftline.cli.options import DURATION, format_option, target_options
@@ -73,6 +74,8 @@ def ack(
     if listing:
         _list_acknowledged(given, form)
         return
+    if not clear and (patterns or change_set) and reason is None and sys.stdin.isatty():
+        reason = click.prompt("Reason", err=True)
     if not clear and not ((patterns or change_set) and reason and reason.strip()):
         raise click.UsageError("Give a PATTERN and a --reason, such as `ack machine.web.count --reason 'load test'`.")
     chosen = given.to_compare()
@@ -85,7 +88,7 @@ def _list_acknowledged(given: TargetOptions, form: str) -> None:
     state, names = given.stored()
     found = [(t.name, f) for t in client.status(state, names) for f in t.findings if f.acknowledged]
     if form == "json":
-        emit(as_json([{"target": name, **asdict(finding)} for name, finding in found]))
+        emit(as_json([{"target": name, **msgspec.to_builtins(finding)} for name, finding in found]))
         return
     rows = [
         [name, f.key, f"{f.acknowledged_until:%Y-%m-%d %H:%M}", f.acknowledged_by or "", f.acknowledged_reason or ""]

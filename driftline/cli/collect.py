@@ -6,7 +6,6 @@ import click
 from click.core import ParameterSource
 from msgspec.structs import replace
 
-from driftline.cli.findings import show_result
 from driftline.cli.options import (
     DURATION,
     PATH,
@@ -18,6 +17,7 @@ from driftline.cli.options import (
 )
 from driftline.cli.output import actor, progress_bar
 from driftline.cli.pipes import is_pipe, rereadable
+from driftline.cli.results import show_result
 from driftline.cli.target_options import DEFAULT_TARGET, TargetOptions
 from driftline.cli.workspaces import new_matches
 from driftline.collector.feeds.ingest import read_handed_in

@@ -1,22 +1,18 @@
 """`driftline demo`: the real daemon on a small estate, with a few live edits."""
 
-import json
 import signal
-import subprocess
-import sys
 import tempfile
-import time
 import urllib.request
-from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import click
 
 from driftline import api
 from driftline.cli import findings
+from driftline.cli.demo_fleet import fleet_tour
+from driftline.cli.demo_tools import heading, logged, output_of, running, show, wait
 from driftline.cli.output import as_table
-from driftline.schemas.errors import DriftlineError
 from driftline.schemas.results import Finding
 from driftline.service.client import fresh_history
 from driftline.statedir.names import StateDir
@@ -47,19 +43,16 @@ ACTUAL = {
     "security/temporary": "ingress=0.0.0.0-8443",
 }
 _CONFIG = """\
-listen = "127.0.0.1:0"
-log_format = "json"
-
 [target.staging]
 record = "record.infra"
 actual = "actual"
 defaults = "defaults.txt"
 """
+_OWN = ("--config", "driftline.toml", "--state-dir", ".driftline")
 _EDITS = (("machine/verifier/size", "xlarge"), ("queue/reading/partitions", "12"), ("machine/verifier/debug", "on"))
 _QUERY = """\
 SELECT key, kind, round(detection_delay_seconds * 1000, 1) AS delay_ms, resolution
 FROM drift_episodes WHERE born_after IS NOT NULL OR closed_at IS NOT NULL ORDER BY detected_at"""
-_PATIENCE = 15
 
 
 def build_estate(folder: Path) -> None:
@@ -72,49 +65,50 @@ def build_estate(folder: Path) -> None:
 
 
 @click.command()
-@click.option("--keep-running", is_flag=True, help="Leave the daemon up afterwards, until Ctrl-C.")
-def demo(keep_running: bool) -> None:
+@click.option("--keep-running", is_flag=True, help="Leave it up afterwards, until Ctrl-C.")
+@click.option("--fleet", is_flag=True, help="Start six hosts and the fleet's page instead.")
+def demo(keep_running: bool, fleet: bool) -> None:
     """See the daemon catch drift in a small example estate."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with tempfile.TemporaryDirectory(prefix="driftline-demo-") as name:
-        folder = Path(name)
-        build_estate(folder)
-        (folder / "driftline.toml").write_text(_CONFIG)
-        command = [sys.executable, "-m", "driftline", "watch", "-c", "driftline.toml", "--state-dir", ".driftline"]
-        with (folder / "daemon.log").open("w") as log, subprocess.Popen(command, cwd=folder, stderr=log) as daemon:
-            try:
-                url = _tour(folder)
-                if keep_running:
-                    _heading(f"Still running at {url}. Ctrl-C stops it and removes the estate. In another shell, try:")
-                    click.echo(f"  cd {folder}\n  echo 9 > actual/machine/verifier/count\n  driftline status")
-                    with suppress(KeyboardInterrupt):
-                        daemon.wait()
-            finally:
-                daemon.terminate()
+    with tempfile.TemporaryDirectory(prefix="driftline-demo-") as name, ExitStack() as started:
+        url = (fleet_tour if fleet else _tour)(Path(name), started)
+        if keep_running:
+            heading(f"Still running at {url}. Ctrl-C stops it and removes the estate. In another shell, try:")
+            edit = "echo 'Port 2222' >> web3/etc/ssh/sshd_config" if fleet else "echo 9 > actual/machine/verifier/count"
+            click.echo(f"  cd {name}\n  {edit}\n  driftline status{' --exports exports' if fleet else ''}")
+            with suppress(KeyboardInterrupt):
+                signal.pause()
 
 
-def _tour(folder: Path) -> str:
+def _tour(folder: Path, started: ExitStack) -> str:
+    build_estate(folder)
+    (folder / "driftline.toml").write_text(_CONFIG)
+    started.enter_context(running(folder, "watch", *_OWN))
     state, log = folder / ".driftline", folder / "daemon.log"
-    _heading(f"1. A record and an actual state in {folder}, and the daemon on them")
-    _wait("the daemon to start", lambda: {"listening", "scanned"} <= _logged(log).keys(), log)
-    url = _logged(log)["listening"]["url"]
+    heading(f"1. A record and an actual state in {folder}, and the daemon on them")
+    wait("the daemon to start", lambda: {"listening", "scanned"} <= logged(log).keys(), log)
+    url = logged(log)["listening"]["url"]
     click.echo(findings.table(api.status(state)))
 
     def found() -> dict[str, Finding]:
         return {finding.key: finding for finding in api.status(state).targets[0].findings}
 
-    _heading("2. Live edits")
+    heading("2. Live edits")
     for path, value in _EDITS:
         key = path.replace("/", ".")
         (folder / "actual" / path).write_text(f"{value}\n")
-        _wait(key, lambda: key in found(), log)  # noqa: B023
+        wait(key, lambda: key in found(), log)  # noqa: B023
         delay = 1000 * (found()[key].detection_delay_seconds or 0)
         click.echo(f"{f'echo {value} > actual/{path}':48}  {found()[key].kind}, caught in {delay:.0f} ms")
     (folder / "actual/machine/collector/count").write_text("3\n")
-    _wait("the revert", lambda: "machine.collector.count" not in found(), log)
+    wait("the revert", lambda: "machine.collector.count" not in found(), log)
     click.echo(f"{'echo 3 > actual/machine/collector/count':48}  back to the record: its episode is closed")
 
-    _heading(f"3. Some of {url}/metrics")
+    heading("3. An apply, and who changed what. Other writers are named where the daemon has CAP_SYS_ADMIN")
+    output_of(folder, "apply", *_OWN, "machine.verifier.size", "--reason", "too large", "--yes")
+    show(folder, "activity", *_OWN[2:])
+
+    heading(f"4. Some of {url}/metrics")
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{url}/metrics", timeout=5) as response:
         lines = response.read().decode().splitlines()
     shown = tuple(
@@ -122,27 +116,9 @@ def _tour(folder: Path) -> str:
     )
     click.echo("\n".join(line for line in lines if line.startswith(shown) and not line.endswith(" 0.0")))
 
-    _heading("4. The history, in SQL")
+    heading("5. The history, in SQL")
     with fresh_history(StateDir(str(state))) as history:
         table = history.query(_QUERY)
     rows = [["" if value is None else str(value) for value in row] for row in table.rows]
     click.echo(f"{_QUERY}\n\n{as_table(table.columns, rows)}")
     return str(url)
-
-
-def _logged(log: Path) -> dict[str, dict[str, str]]:
-    """The daemon's log lines so far, by their event."""
-    lines = (json.loads(line) for line in log.read_text().split("\n")[:-1] if line.startswith("{"))
-    return {line.get("event"): line for line in lines}
-
-
-def _heading(text: str) -> None:
-    click.secho(f"\n{text}\n", bold=True)
-
-
-def _wait(what: str, condition: Callable[[], bool], log: Path) -> None:
-    deadline = time.monotonic() + _PATIENCE
-    while not condition():
-        if time.monotonic() > deadline:
-            raise DriftlineError(f"gave up waiting for {what}. The daemon's log:\n{log.read_text()}")
-        time.sleep(0.02)

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from driftline.schemas.results import Finding, TargetResult
 
 _MOST_UNFOLDED = 20
@@ -20,20 +22,20 @@ Lines = Sequence[tuple[TargetResult, Finding | Fold]]
 
 def folded(findings: Sequence[tuple[TargetResult, Finding]]) -> Lines:
     """Findings in their order, with each fold where its first finding stood."""
-    sizes = Counter(finding.change_set for _, finding in findings if finding.change_set)
-    large = {number for number, size in sizes.items() if size > _MOST_UNFOLDED}
-    harmless = Counter(
-        t.name for t, finding in findings if finding.severity == "info" and finding.change_set not in large
-    )
+    sizes = Counter((t.full_name, finding.change_set) for t, finding in findings if finding.change_set)
+    large = {change_set for change_set, size in sizes.items() if size > _MOST_UNFOLDED}
+    harmless = Counter(t.name for t, f in findings if f.severity == "info" and (t.full_name, f.change_set) not in large)
     lines: list[tuple[TargetResult, Finding | Fold]] = []
     folds: dict[tuple[str, int | None], Fold] = {}
     for target, finding in findings:
-        number = finding.change_set if finding.change_set in large else None
+        number = finding.change_set if (target.full_name, finding.change_set) in large else None
         if number is None and not (finding.severity == "info" and harmless[target.name] > _MOST_UNFOLDED):
             lines.append((target, finding))
             continue
-        if (target.name, number) not in folds:
-            folds[target.name, number] = Fold(number, [])
-            lines.append((target, folds[target.name, number]))
-        folds[target.name, number].findings.append(finding)
+        fold = (target.name if number is None else target.full_name, number)
+        if fold not in folds:
+            folds[fold] = Fold(number, [])
+            is_of_many = number is None and target.host
+            lines.append((replace(target, host="several") if is_of_many else target, folds[fold]))
+        folds[fold].findings.append(finding)
     return lines

@@ -2,36 +2,63 @@
 
 import sys
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from driftline.cli.findings import show_result
-from driftline.cli.options import format_option, output_option, result_options, state_options, stored_options
+from driftline.cli.options import (
+    format_option,
+    output_option,
+    query_options,
+    reading_options,
+    status_options,
+    stored_options,
+)
 from driftline.cli.output import as_csv, as_json, as_table, clip, emit, pair_text, value_text, warn
+from driftline.cli.results import show_result
+from driftline.cli.sources import is_fleet, opened_history, picked
 from driftline.cli.target_options import TargetOptions
-from driftline.schemas.actors import ChangeSet
+from driftline.schemas.actors import ChangeSet, HostName
 from driftline.schemas.config import Severity
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import printable
-from driftline.schemas.results import TargetResult
+from driftline.schemas.results import Result, TargetResult
 from driftline.schemas.times import from_datetime, iso, to_datetime
 from driftline.service import client
 from driftline.system.clock import now
+
+if TYPE_CHECKING:
+    from driftline.store.reader import Table
 
 _TIMES = "Times are UTC: 2h, yesterday, 2026-03-01, 2026-03-01T09:30Z, or a snapshot's number."
 
 
 @click.command(epilog=_TIMES)
-@stored_options
+@reading_options
 @click.option("--at", metavar="TIME", help="As it stood at this time.")
-@result_options
+@click.option("--match", metavar="PATTERN", help="With --exports: only the findings at these keys.")
+@status_options
 def status(
-    given: TargetOptions, at: str | None, form: str, output: str | None, fail_on: Severity, unfolded: bool
+    given: TargetOptions,
+    at: str | None,
+    match: str | None,
+    form: str,
+    output: str | None,
+    fail_on: Severity,
+    unfolded: bool,
 ) -> None:
-    """Show the stored findings, with their age."""
+    """Show the stored findings, with their age.
 
-    def produce() -> list[TargetResult]:
+    With --exports, `--format hosts` lists the hosts that have drift, for Ansible's --limit.
+    """
+    if not is_fleet(given) and (match or form == "hosts"):
+        raise click.UsageError("--match and --format hosts are for a fleet: give --exports.")
+
+    def produce() -> list[TargetResult] | Result:
+        if is_fleet(given):
+            from driftline.cli.fleet_status import fleet_status
+
+            return fleet_status(given, at, match, fail_on)
         if at is None:
             return client.status(*given.stored())
         with client.fresh_history(given.state()) as past:
@@ -43,36 +70,50 @@ def status(
 
 
 @click.command(epilog=_TIMES)
-@stored_options
+@reading_options
 @click.option("--since", metavar="TIME", help="Leave out what started before.")
 @click.option("--limit", type=click.IntRange(1), default=500, show_default=True, help="The most change sets.")
 @format_option("table", "json")
 def activity(given: TargetOptions, since: str | None, limit: int, form: str) -> None:
     """List the change sets: who changed what, newest first."""
+    from driftline.store.merged import FOR_ACTIVITY
     from driftline.store.timeline import change_sets
 
-    with client.fresh_history(given.state()) as past:
-        found = change_sets(past, given.pick(list(past.layouts)), past.moment(since, now()) if since else 0, limit + 1)
-    if len(found) > limit:
-        warn(f"only the last {limit} change sets are shown: raise --limit for more")
-        del found[limit:]
-    if form == "json":
-        emit(as_json({"change_sets": found}))
-        return
-    headers = ("SET", "TIME", "TARGET", "WHO", "EXPECTED", "ITEMS", "OPEN", "REASON", "KEYS")
-    emit(as_table(headers, list(map(_activity_row, found))) if found else "Nothing has changed.")
+    with opened_history(given, FOR_ACTIVITY) as past:
+        total, found = change_sets(past, picked(given, past), past.moment(since, now()) if since else 0, limit)
+        if total > limit:
+            warn(f"only the last {limit} change sets are shown: raise --limit for more")
+        if form == "json":
+            emit(as_json({"change_sets": found}))
+            return
+        headers = ("SET", "TIME", *_place_headers(given), "WHO", "EXPECTED", "ITEMS", "OPEN", "REASON", "KEYS")
+        emit(as_table(headers, list(map(_activity_row, found))) if found else "Nothing has changed.")
+
+
+def _place_headers(given: TargetOptions) -> tuple[str, ...]:
+    return ("HOST", "TARGET") if is_fleet(given) else ("TARGET",)
+
+
+def _place(host: HostName, target: str) -> tuple[str, ...]:
+    return (host, target) if host else (target,)
 
 
 def _activity_row(each: ChangeSet) -> list[str]:
     who = each.changed_by.in_words() if each.changed_by else "unknown"
     counts = f"{len(each.keys):,}", f"{each.open:,}"
-    head = str(each.id), _clock_time(each.started_at), each.target, who, "yes" if each.expected else "no"
+    head = (
+        str(each.id),
+        _clock_time(each.started_at),
+        *_place(each.host, each.target),
+        who,
+        "yes" if each.expected else "no",
+    )
     return [*head, *counts, each.reason or "", clip(", ".join(each.keys[:20]), 60)]
 
 
 @click.command(epilog=_TIMES)
 @click.argument("pattern", required=False)
-@stored_options
+@reading_options
 @click.option("--since", metavar="TIME", help="Leave out what came before.")
 @click.option("--limit", type=click.IntRange(1), default=500, show_default=True, help="The most events, newest kept.")
 @format_option("table", "json", "csv")
@@ -81,21 +122,24 @@ def history(given: TargetOptions, pattern: str | None, since: str | None, limit:
 
     With a PATTERN, the timeline also holds the value that each key had at first.
     """
+    from driftline.store.merged import FOR_TIMELINE
     from driftline.store.timeline import timeline
 
-    with client.fresh_history(given.state()) as past:
-        names = given.pick(list(past.layouts))
-        past.start(names)
+    with opened_history(given, FOR_TIMELINE) as past:
+        past.start(names := picked(given, past))
         events = timeline(past, names, pattern, past.moment(since, now()) if since else 0, limit + 1)
-    if len(events) > limit:
-        warn(f"only the last {limit} events are shown: raise --limit for more")
-        del events[0]
-    if form == "json":
-        emit(as_json(events))
-        return
-    headers = ("TIME", "SNAPSHOT", "TARGET", "KEY", "EVENT", "WHAT")
-    rows = [[_clock_time(e.time), str(e.snapshot_id), e.target, e.key, e.event, e.in_words(value_text)] for e in events]
-    emit(as_csv(headers, rows) if form == "csv" else as_table(headers, rows) if rows else "Nothing has changed.")
+        if len(events) > limit:
+            warn(f"only the last {limit} events are shown: raise --limit for more")
+            del events[0]
+        if form == "json":
+            emit(as_json(events))
+            return
+        headers = ("TIME", "SNAPSHOT", *_place_headers(given), "KEY", "EVENT", "WHAT")
+        rows = [
+            [_clock_time(e.time), str(e.snapshot_id), *_place(e.host, e.target), e.key, e.event, e.in_words(value_text)]
+            for e in events
+        ]
+        emit(as_csv(headers, rows) if form == "csv" else as_table(headers, rows) if rows else "Nothing has changed.")
 
 
 @click.command(epilog=_TIMES)
@@ -126,7 +170,7 @@ def diff(given: TargetOptions, pattern: str | None, start: str, end: str, form: 
 
 @click.command()
 @click.argument("query")
-@state_options
+@query_options
 @format_option("table", "json", "csv")
 @output_option
 def sql(given: TargetOptions, query: str, form: str, output: str | None) -> None:
@@ -134,9 +178,14 @@ def sql(given: TargetOptions, query: str, form: str, output: str | None) -> None
 
     QUERY runs on a fresh, read-only copy; `-` reads it from stdin. `SHOW TABLES` lists the views.
     """
+    from driftline.store.merged import needs_of
+
     text = sys.stdin.read() if query == "-" else query
-    with client.fresh_history(given.state()) as past:
-        table = past.query(text.encode("utf-8", "backslashreplace").decode().removeprefix("\ufeff"))
+    with opened_history(given, needs_of(text), for_queries=True) as past:
+        _show_answer(past.query(text.encode("utf-8", "backslashreplace").decode().removeprefix("\ufeff")), form, output)
+
+
+def _show_answer(table: "Table", form: str, output: str | None) -> None:
     if form == "json":
         emit(as_json(table.records()), output)
     elif form == "csv":

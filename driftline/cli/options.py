@@ -49,6 +49,10 @@ _STATE: list[Decorator] = [
 _TARGET: list[Decorator] = [
     click.option("--target", "-t", "names", multiple=True, metavar="NAME", help="Only this target. May be repeated."),
 ]
+_FLEET: list[Decorator] = [
+    click.option("--exports", metavar="DEST", help="Read a fleet's exports: a folder or s3://BUCKET/PREFIX."),
+    click.option("--host", "hosts", multiple=True, metavar="NAME", help="Only this host of it. May be repeated."),
+]
 _RECORD = click.option("--record", type=PATH, help="What it should be. Without one, the baseline or the input itself.")
 _CHECKOUT = click.option("--checkout", is_flag=True, help="The record is a git checkout: compare only what it tracks.")
 _ACTUAL = click.option("--actual", type=PATH, help="What it is: a folder, or a file that a tool wrote.")
@@ -91,6 +95,9 @@ def _gathered(options: list[Decorator]) -> Decorator:
 
 state_options = _gathered(_STATE)
 stored_options = _gathered(_STATE + _TARGET)
+query_options = _gathered(_STATE + _FLEET)
+reading_options = _gathered(_STATE + _TARGET + _FLEET)
+retire_options = _gathered([_STATE[0], _FLEET[0]])
 target_options = _gathered([_RECORD, _CHECKOUT, _ACTUAL, *_COMPARISON, *_STATE, *_TARGET])
 ingest_options = _gathered([_RECORD, *_COMPARISON, *_STATE, *_TARGET])
 baseline_options = _gathered(_COMPARISON + _STATE + _TARGET)
@@ -106,7 +113,7 @@ def format_option(*formats: str) -> Decorator:
 output_option = click.option("--output", "-o", type=PATH, help="Write to this file, atomically, instead of stdout.")
 
 
-def result_options(command: Callable[..., Any]) -> Callable[..., Any]:
+def result_options(command: Callable[..., Any], *more_formats: str) -> Callable[..., Any]:
     fail_on = click.option(
         "--fail-on",
         type=click.Choice(SEVERITIES),
@@ -117,4 +124,9 @@ def result_options(command: Callable[..., Any]) -> Callable[..., Any]:
     unfolded = click.option(
         "--all", "unfolded", is_flag=True, help="List the findings that a table folds into one line."
     )
-    return format_option("table", "json", "markdown", "junit", "prometheus")(output_option(fail_on(unfolded(command))))
+    formats = format_option("table", "json", "markdown", "junit", "prometheus", *more_formats)
+    return formats(output_option(fail_on(unfolded(command))))
+
+
+def status_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    return result_options(command, "hosts")

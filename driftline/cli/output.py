@@ -8,7 +8,7 @@ import pwd
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -117,6 +117,14 @@ def as_csv(headers: Sequence[str], rows: Rows) -> str:
             for cell in cells
         )
     return buffer.getvalue()
+
+
+def as_limit(hosts: Iterable[str]) -> str:
+    """Hosts for Ansible's --limit. An empty limit would mean all hosts, and an odd name may be a pattern."""
+    names = sorted(set(hosts))
+    if odd := [name for name in names if not re.fullmatch(r"\w[\w.-]*", name) or name in ("all", "ungrouped")]:
+        raise DriftlineError(f"Ansible would not take {printable(odd[0])!r} for one host's name")
+    return ",".join(names) or "!all"
 
 
 def markdown_text(text: str) -> str:

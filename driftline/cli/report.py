@@ -1,47 +1,52 @@
 """The commands about drift over time: report, export and simulate."""
 
 import os
-from contextlib import ExitStack
+from functools import partial
 
 import click
+from msgspec.structs import replace
 
-from driftline.cli.options import PATH, format_option, output_option, state_options, stored_options
+from driftline.cli.options import (
+    DURATION,
+    PATH,
+    format_option,
+    output_option,
+    reading_options,
+    state_options,
+)
 from driftline.cli.output import as_json, as_markdown, as_table, emit, markdown_text
+from driftline.cli.sources import opened_history, picked
 from driftline.cli.target_options import TargetOptions
 from driftline.exporter.report import charts
 from driftline.exporter.report.page import heading, report_page
 from driftline.exporter.report.sections import Section, sections
+from driftline.schemas.config import Export
 from driftline.schemas.report import Report
+from driftline.schemas.times import seconds
 from driftline.service import client
 from driftline.statedir.names import StateDir
 from driftline.system.clock import now
 
 
 @click.command()
-@stored_options
+@reading_options
 @click.option("--since", metavar="TIME", default="30d", show_default=True, help="The start of the period.")
-@click.option(
-    "--exports", metavar="DEST", help="Report on many hosts' exports instead: a folder or s3://BUCKET/PREFIX."
-)
 @format_option("table", "markdown", "json", "html")
 @output_option
-def report(given: TargetOptions, since: str, exports: str | None, form: str, output: str | None) -> None:
+def report(given: TargetOptions, since: str, form: str, output: str | None) -> None:
     """Measure what drift has cost: how much, how long, how late it was seen."""
+    from driftline.store.merged import FOR_REPORT
     from driftline.store.report import build_report
 
-    with ExitStack() as stack:
-        if exports is None:
-            past = stack.enter_context(client.fresh_history(given.state()))
-        else:
-            from driftline.service.exports import fleet_history
-
-            past = stack.enter_context(fleet_history(exports))
-        figures = build_report(past, given.pick(list(past.layouts)), past.moment(since, now()), now())
     source = click.get_current_context().get_parameter_source("form")
     if output and source is click.core.ParameterSource.DEFAULT:
         form = {".html": "html", ".md": "markdown", ".json": "json"}.get(os.path.splitext(output)[1], form)
     forms = {"json": as_json, "html": report_page, "markdown": _markdown, "table": _terminal}
-    emit(forms[form](figures), output)
+    with opened_history(given, FOR_REPORT) as past:
+        # A fleet's targets may be named with their hosts.
+        is_qualified = any("/" in name for name in given.names)
+        names, time = given.pick(list(past.layouts)) if is_qualified else picked(given, past), now()
+        emit(forms[form](build_report(past, names, past.moment(since, time), time)), output)
 
 
 def _terminal(figures: Report) -> str:
@@ -65,18 +70,30 @@ def _markdown(figures: Report) -> str:
 @click.command()
 @click.argument("dest")
 @state_options
-@click.option("--host", help="The name of this host in the export.  [default: its hostname]")
+@click.option("--host", help="The name of this host in the export.  [default: the config's, or its hostname]")
+@click.option(
+    "--every", type=DURATION, help="How often this is run. After three misses the host is silent.  [default: 1h]"
+)
 @format_option("table", "json")
-def export(given: TargetOptions, dest: str, host: str | None, form: str) -> None:
-    """Write new history as Parquet to a folder or to s3://BUCKET/PREFIX.
+def export(given: TargetOptions, dest: str, host: str | None, every: str | None, form: str) -> None:
+    """Write the status and the new history to a folder or to s3://BUCKET/PREFIX.
 
     It goes on from what DEST already holds, so it is safe to repeat.
     """
-    from driftline.service.exports import export_history
+    from driftline.service.exports import Exporter, Present
 
     state = given.state()
     with client.fresh_history(state) as past:
-        done = export_history(state, past, dest, host)
+        past.start(list(past.layouts))
+    config = given.settings()
+    settings = replace(config.export or Export(dest), to=dest)
+    settings = replace(settings, host=host or settings.host, every=every or settings.every)
+
+    def present() -> Present:
+        results = client.status(*given.stored())
+        return Present([(result, None) for result in results], config.labels, seconds(settings.every))
+
+    done = Exporter(state, settings, partial(client.fresh_history, state), present).export()
     counts = ", ".join(f"{count:,} {table}" for table, count in done.rows.items())
     emit(as_json(done) if form == "json" else f"Wrote {done.files} file(s) for host {done.host}: {counts}.")
 

@@ -48,6 +48,8 @@ class TargetOptions(NamedTuple):
     handlers: tuple[str, ...] = ()
     stale_after: str | None = None
     checkout: bool = False
+    exports: str | None = None
+    hosts: tuple[str, ...] = ()
     #: Whether the host's own config is passed over.
     stays_here: bool = False
 
@@ -76,6 +78,12 @@ class TargetOptions(NamedTuple):
         )
         state = StateDir(os.path.abspath(self.state_dir or config.state_dir or default))
         return path, replace(config, target=with_workspaces(config.target, state)), state
+
+    def settings(self) -> Config:
+        """The config: the one that is named or is here, or else the one from which the state directory was run."""
+        path, config, state = self._settings()
+        origins = filter(os.path.exists, load_known(state).origins.values()) if path is None else iter(())
+        return next(map(load_config, origins), config)
 
     def state(self) -> StateDir:
         """The state directory. If it is named no config is read, so that a broken one locks no one out."""

@@ -13,8 +13,10 @@ from typing import NamedTuple
 
 from driftline.collector.layouts.registry import TRAITS
 from driftline.daemon.control import Control
+from driftline.daemon.exporting import Exporting
 from driftline.daemon.helper_line import HelperLine
 from driftline.daemon.maintenance import Maintenance
+from driftline.daemon.served_host import ServedHost
 from driftline.daemon.systemd import notify
 from driftline.daemon.worker import Worker
 from driftline.exporter.metrics import Vitals
@@ -34,8 +36,8 @@ from driftline.store.reader import History, open_history
 log = logging.getLogger(__name__)
 
 _LOCK_PATIENCE = 600
-#: A checkpoint holds up commits for a moment, so pages may ask for one only this often.
-_PAGE_FRESHNESS = 5.0
+#: A checkpoint holds up commits, so after one a page waits so many times as long, or so many seconds, for the next.
+_RESTING, _LONGEST_REST = 20, 5.0
 
 
 class DaemonConfig(NamedTuple):
@@ -54,14 +56,16 @@ class Daemon:
         self._read_settings = read_settings
         self._settings = read_settings()
         self._signals: queue.SimpleQueue[int] = queue.SimpleQueue()
-        self._config_valid = True
+        #: Why the last reload was refused.
+        self._refusal: str | None = None
         self._announced = False
         self._watched: Watched | None = None
         self._reading = threading.Lock()
-        self._published_at = -_PAGE_FRESHNESS
+        self._publish_after = 0.0
         self._service: Service
         self._server: Server
         self._senders: WebhookSenders
+        self._exporting: Exporting
 
     def run(self) -> None:
         os.umask(0o027)
@@ -70,7 +74,8 @@ class Daemon:
         with ExitStack() as stack:
             self._take(stack.enter_context(closing(Lock(self._state))))
             receivers = receivers_of(self._settings.config)
-            self._server = server = Server(self._settings.config, self)
+            served = ServedHost(self._state, self.statuses, self.vitals, self._problems, self.history)
+            self._server = server = Server(self._settings.config, served)
             helper = stack.enter_context(closing(HelperLine(self._state, self._settings.config)))
             make_worker = partial(Worker, connect=helper.connect, rescan_every=self._settings.rescan_every)
             self._service = stack.enter_context(closing(Service(self._state, make_worker)))
@@ -78,10 +83,15 @@ class Daemon:
             self._senders.configure(receivers)  # First, so that a new webhook hears of the first scan.
             self._service.define(self._settings.definitions)
             maintenance = stack.enter_context(closing(Maintenance(self._service, lambda: self._settings.config)))
+            exporting = Exporting(
+                self._service, lambda: self._settings.config, partial(self.history, True), self._faults
+            )
+            self._exporting = stack.enter_context(closing(exporting))
             stack.enter_context(closing(Control(self._state, self._service.handle)))
             self._note_watched(stopped=False)
             server.start()
             maintenance.start()
+            exporting.start()
             log.info(
                 "watching %d target(s); listening on %s",
                 len(self._service.runners),
@@ -136,11 +146,11 @@ class Daemon:
             self._service.define(settings.definitions)
         except DriftlineError as error:
             log.error("not reloaded, the last good config stays in force: %s", error)
-            self._config_valid = False
+            self._refusal = str(error)
             return
         if settings.config.listen != self._settings.config.listen:
             log.warning("a new `listen` address takes a restart")
-        self._settings, self._config_valid = settings, True
+        self._settings, self._refusal = settings, None
         log.info("reloaded: %d target(s)", len(self._service.runners))
 
     def statuses(self) -> Sequence[LiveTarget]:
@@ -152,19 +162,31 @@ class Daemon:
             alive=all(worker.alive for worker in workers),
             stuck=[worker.name for worker in workers if worker.live.is_stuck],
             store_up=self._service.store.database.failure is None,
-            config_up=self._config_valid,
+            config_up=self._refusal is None,
             webhooks=self._senders.progress(),
+            export_up=self._exporting.failure is None if self._settings.config.export else None,
+        )
+
+    def _faults(self) -> list[str]:
+        """What is wrong with the daemon itself."""
+        refusal = (
+            self._refusal and f"the config was not reloaded, and the last good one stays in force: {self._refusal}"
+        )
+        return list(filter(None, (refusal, self._service.store.database.failure)))
+
+    def _problems(self) -> list[str]:
+        failure = self._exporting.failure
+        return self._faults() + (
+            [f"the export failed, so the fleet cannot see this host: {failure}"] if failure else []
         )
 
     @contextmanager
-    def history(self) -> Iterator[History]:
+    def history(self, is_exact: bool = False) -> Iterator[History]:
         """The history, for one reader at a time: DuckDB would hand a second one the first one's copy, however old."""
         with self._reading:
-            if time.monotonic() - self._published_at > _PAGE_FRESHNESS:
+            if is_exact or time.monotonic() >= self._publish_after:
+                began = time.monotonic()
                 self._service.store.database.publish()
-                self._published_at = time.monotonic()
+                self._publish_after = time.monotonic() + min(_RESTING * (time.monotonic() - began), _LONGEST_REST)
             with open_history(self._state.history, TRAITS) as history:
                 yield history
-
-    def command_options(self) -> list[str]:
-        return ["--state-dir", printable(self._state.path)]

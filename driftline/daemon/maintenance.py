@@ -4,14 +4,11 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from functools import partial
 
-from driftline.collector.layouts.registry import TRAITS
-from driftline.schemas.config import Config, Export
+from driftline.schemas.config import Config
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.times import seconds
 from driftline.service.service import Service
-from driftline.store.reader import open_history
 
 log = logging.getLogger(__name__)
 
@@ -40,16 +37,6 @@ class Maintenance:
             if config.keep is not None:
                 self._every(min(3600, seconds(config.keep) / 10), "prune", self._service.prune)
             self._every(seconds(config.publish_every), "publish", self._service.store.database.publish)
-            if export := config.export:
-                self._every(seconds(export.every), "export", partial(self._export, export))
-
-    def _export(self, export: Export) -> None:
-        from driftline.service.exports import export_history
-
-        self._service.store.database.publish()
-        with open_history(self._service.state.history, TRAITS) as history:
-            if history.layouts:
-                export_history(self._service.state, history, export.to, export.host)
 
     def _every(self, interval: float, name: str, task: Callable[[], object]) -> None:
         interval = min(interval, _LONGEST_RETRY) if name in self._failures else interval

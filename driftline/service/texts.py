@@ -1,6 +1,7 @@
 """Open a target's kept texts without watching it."""
 
 from driftline.collector.secrets.text_store import TextStore
+from driftline.collector.setup import Setup
 from driftline.collector.targets import prepare
 from driftline.schemas.config import Target
 from driftline.schemas.traits import LayoutTraits
@@ -9,7 +10,11 @@ from driftline.statedir.names import StateDir
 from driftline.statedir.targets import load_known
 
 
-def documents_of(state: StateDir, name: str, layout: LayoutTraits) -> TextStore:
-    """A target's kept texts, for a reader. It may be one that is no longer watched."""
+def reader_setup(state: StateDir, name: str, layout: LayoutTraits) -> Setup:
+    """A target's rules and kept texts, for a reader. It may be one that is no longer watched."""
     target = load_known(state).targets.get(name, Target())
-    return prepare(name, target, layout, state, reader_key(state), stores=False).texts
+    return prepare(name, target, layout, state, reader_key(state), stores=False)
+
+
+def documents_of(state: StateDir, name: str, layout: LayoutTraits) -> TextStore:
+    return reader_setup(state, name, layout).texts

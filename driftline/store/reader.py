@@ -1,12 +1,14 @@
 """Read a published copy of the history. Nothing here can touch the writer's file."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import duckdb
+from msgspec import UNSET
 
+from driftline.schemas.actors import HostName
 from driftline.schemas.errors import DriftlineError, StoreError, nearest
 from driftline.schemas.times import iso, parse_time
 from driftline.schemas.traits import TraitsByName
@@ -29,9 +31,21 @@ class Table(NamedTuple):
 
 
 class History:
-    def __init__(self, connection: Connection, traits: TraitsByName) -> None:
+    def __init__(self, connection: Connection, traits: TraitsByName, is_fleet: bool = False) -> None:
         self.connection = connection
+        self.is_fleet = is_fleet
+        #: The hosts of a fleet that it lacks, each with the cause.
+        self.unread: dict[str, str] = {}
         self.layouts = recall.layouts(connection, traits)
+
+    def place(self, name: str) -> tuple[HostName, str]:
+        """The host and the target that a name of this history stands for."""
+        host, _, target = name.rpartition("/")
+        return (host, target) if self.is_fleet else (UNSET, name)
+
+    def names_of(self, targets: Collection[str]) -> list[str]:
+        """The names of some targets, on every host."""
+        return [name for name in self.layouts if self.place(name)[1] in targets]
 
     def of(self, target: str) -> Recall:
         if target not in self.layouts:
@@ -58,7 +72,7 @@ class History:
         """The earliest time about which the history can answer."""
         first, horizon = self.query(
             "SELECT min(taken_at), (SELECT max(horizon) FROM store.prunings) "
-            "FROM store.snapshots WHERE list_contains($targets, target)",
+            "FROM store.snapshots WHERE target IN (SELECT unnest($targets::VARCHAR[]))",
             {"targets": targets},
         ).rows[0]
         if first is None:
@@ -78,6 +92,8 @@ class History:
         """Read a time, or a snapshot's number."""
         if not (text.isascii() and text.isdigit()):
             return parse_time(text, now)
+        if len({self.place(name)[0] for name in self.layouts}) > 1:
+            raise DriftlineError(f"each host has a snapshot {text} of its own: give a time, or pick one with --host")
         query = (
             "SELECT max(taken_at) FILTER (snapshot_id::VARCHAR = $id), min(snapshot_id), max(snapshot_id) "
             "FROM store.snapshots"

@@ -19,13 +19,16 @@ def build_report(history: History, targets: Sequence[str], since: int, until: in
     """A period that starts before the history does is cut to it."""
     if since > until:
         raise DriftlineError(f"the period starts in the future, at {iso(since)}")
-    since = min(max(since, history.start(list(targets))), until)
+    # Only the days that begin in the period count, so that a week has seven.
+    start = history.start(list(targets))
+    first_day = min(max(since + -since % DAY, start), until)
+    since = min(max(since, start), until)
 
     def ask(name: str, kind: type[T], **more: Any) -> list[T]:
         table = history.named(name, targets=list(targets), since=since, until=until, **more)
         return [msgspec.convert(record, kind) for record in table.records()]
 
-    daily = ask("daily", report.Day)
+    daily = ask("daily", report.Day, first_day=first_day)
     spreads = {row.of: row for row in ask("spreads", report.NamedSpread)}
     detection_delay, in_scope_delay, time_to_close = (
         msgspec.convert(spreads[name], report.Spread, from_attributes=True) for name in ("delay", "in_scope", "close")

@@ -59,12 +59,12 @@ def upgrade(connection: Connection, is_new: bool) -> None:
     connection.begin()
     for script in (*migrations()[done:], sql("views")):
         connection.execute(script)
-    _comment_columns(connection)
+    comment_columns(connection, {})
     connection.execute("UPDATE store.meta SET format = ?, views = ?", [len(migrations()), _views_checksum()])
     connection.commit()
 
 
-def _comment_columns(connection: Connection) -> None:
+def comment_columns(connection: Connection, more: Mapping[str, str]) -> None:
     """Give each view's columns the comments that they have in the file: in the view, or in the macro it reads."""
     parts = _OBJECT.split(sql("views"))
     bodies = dict(zip(parts[1::2], parts[2::2], strict=True))
@@ -72,7 +72,7 @@ def _comment_columns(connection: Connection) -> None:
     for name, body in bodies.items():
         if "." not in name and not body.startswith("("):
             macros = [text for macro, text in bodies.items() if f"{macro}(" in body]
-            comments = dict(_COMMENTED_COLUMN.findall("".join((*macros, body))))
+            comments = dict(_COMMENTED_COLUMN.findall("".join((*macros, body)))) | dict(more)
             for column in connection.sql(f"FROM {name}").columns:
                 text = comments[column].replace("'", "''")
                 statements.append(f"""COMMENT ON COLUMN {name}."{column}" IS '{text}'""")

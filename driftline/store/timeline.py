@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from itertools import starmap
+from typing import TypeVar
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct
+from msgspec.structs import replace
 
-from driftline.schemas.actors import Actor, ChangeSet
+from driftline.schemas.actors import Actor, ChangeSet, HostName
 from driftline.schemas.errors import DriftlineError, ParseError
 from driftline.schemas.keys import Key
 from driftline.schemas.patterns import Pattern
@@ -17,6 +19,7 @@ from driftline.system.durations import show_duration
 from driftline.system.excerpts import near_difference
 
 _VALUE_WIDTH = 40
+_Placed = TypeVar("_Placed", "Event", ChangeSet)
 
 
 class Event(Struct, frozen=True):
@@ -39,6 +42,7 @@ class Event(Struct, frozen=True):
     detection_delay_seconds: float | None
     change_set: int | None
     changed_by: Actor | None
+    host: HostName = UNSET
 
     def in_words(self, show: Callable[[str | None], str]) -> str:
         return self._what(show) + (f", {self.changed_by.in_words()}" if self.changed_by else "")
@@ -58,17 +62,18 @@ class Event(Struct, frozen=True):
 def _matching(history: History, targets: Sequence[str], text: str) -> dict[str, list[str]]:
     """The stored keys that a pattern matches, as the parameters of a query."""
     found: list[rows.Row] = []
-    for target in targets:
-        style = history.layouts[target].style
+    styles = {history.layouts[target].style for target in targets}
+    for style in styles:
         try:
             pattern = Pattern(style, text)
         except ParseError:
-            if len(targets) == 1:
+            if len(styles) == 1:
                 raise
             continue
         words = [name for name in pattern.stem if name.isalnum()]
-        candidates = history.named("keys", target=target, word=max(words, key=len, default="")).rows
-        found += ((target, *key) for key in candidates if pattern.matches(rows.key_of(style, *key)))
+        alike = [target for target in targets if history.layouts[target].style is style]
+        candidates = history.named("keys", targets=alike, word=max(words, key=len, default="")).rows
+        found += (row for row in candidates if pattern.matches(rows.key_of(style, *row[1:])))
     if not found:
         raise DriftlineError(f"no key in the history matches {text!r}")
     return dict(zip(("of_targets", "resources", "suffixes"), map(list, zip(*found, strict=True)), strict=True))
@@ -81,7 +86,8 @@ def _selection(history: History, targets: Sequence[str], pattern: str | None) ->
 
 def timeline(history: History, targets: Sequence[str], pattern: str | None, since: int, limit: int) -> list[Event]:
     table = history.named("timeline", since=since, limit=limit, **_selection(history, targets, pattern))
-    return list(starmap(Event, ((*row, rows.actor_from(actor)) for *row, actor in reversed(table.rows))))
+    events = starmap(Event, ((*row, rows.actor_from(actor)) for *row, actor in reversed(table.rows)))
+    return [_placed(history, event) for event in events]
 
 
 def net_changes(
@@ -93,10 +99,16 @@ def net_changes(
         yield target, rows.key_of(history.layouts[target].style, resource, suffix), before, after
 
 
-def change_sets(history: History, targets: Sequence[str], since: int, limit: int) -> list[ChangeSet]:
-    query = (
-        "FROM change_sets WHERE list_contains($targets, target) AND epoch_us(started_at) >= $since "
-        "ORDER BY started_at DESC, id DESC LIMIT $limit"
-    )
-    table = history.query(query, {"targets": list(targets), "since": since, "limit": limit})
-    return msgspec.convert(table.records(), list[ChangeSet])
+def change_sets(
+    history: History, targets: Sequence[str], since: int, limit: int, offset: int = 0, search: str = ""
+) -> tuple[int, list[ChangeSet]]:
+    """How many change sets match a regular expression, and some of them."""
+    found = history.named("change_sets", targets=list(targets), since=since, limit=limit, offset=offset, search=search)
+    records = found.records()
+    total = records[0]["total"] if records else 0
+    return total, [_placed(history, each) for each in msgspec.convert(records, list[ChangeSet])]
+
+
+def _placed(history: History, item: _Placed) -> _Placed:
+    host, target = history.place(item.target)
+    return replace(item, host=host, target=target)

@@ -30,6 +30,8 @@ class Store:
         self._last_snapshot_id = self._last_change_set = 0
         #: The number of the last audit event.
         self.last_event_id = 0
+        #: Rises with each commit that holds more than a snapshot that found nothing new.
+        self.revision = 0
         self._layouts: dict[str, LayoutTraits] = {}
 
     def _catch_up(self, connection: Connection) -> None:
@@ -115,6 +117,8 @@ class Store:
             self._add_events(connection, target, events)
             if scrub is not None:
                 _scrub(connection, target, style, scrub)
+        if scrub is not None or not commit.is_empty:
+            self.revision += 1
 
     def _add_events(self, connection: Connection, target: str, events: Iterable[AuditEvent]) -> None:
         numbered = ((number, *rows.with_json(event)) for number, event in enumerate(events, self.last_event_id + 1))

@@ -22,11 +22,11 @@ groups:
           description: "Prometheus cannot scrape the daemon, so no drift is being found."
           runbook: "docs/alerts.md#driftlinedown"
       - alert: DriftlineTargetBlind
-        expr: driftline_target_up == 0 or driftline_blind_spots > 0
+        expr: (driftline_target_up == 0 or driftline_blind_spots > 0) unless on (job, instance, host) driftline_host_up == 0
         for: 5m
         labels: {severity: critical, urgency: page}
         annotations:
-          summary: "{{ $labels.target }} on {{ $labels.instance }} cannot be seen in full"
+          summary: "{{ $labels.target }} on {{ or $labels.host $labels.instance }} cannot be seen in full"
           description: "Its source, a part of it, or its record cannot be read. What is not seen is neither clean nor missing."
           runbook: "docs/alerts.md#driftlinetargetblind"
       - alert: DriftlineTargetStale
@@ -34,7 +34,7 @@ groups:
         for: 5m
         labels: {severity: critical, urgency: page}
         annotations:
-          summary: "{{ $labels.target }} on {{ $labels.instance }} has gone quiet"
+          summary: "{{ $labels.target }} on {{ or $labels.host $labels.instance }} has gone quiet"
           description: "The last successful look was {{ $value | humanizeDuration }} ago."
           runbook: "docs/alerts.md#driftlinetargetstale"
       - alert: DriftlineStoreFailing
@@ -45,12 +45,28 @@ groups:
           summary: "Driftline cannot write its history on {{ $labels.instance }}"
           description: "The disk may be full or read-only. Changes are not recorded until it recovers."
           runbook: "docs/alerts.md#driftlinestorefailing"
+      - alert: DriftlineHostSilent
+        expr: driftline_host_up == 0 unless on (job, instance) driftline_exports_up == 0
+        for: 5m
+        labels: {severity: critical, urgency: page}
+        annotations:
+          summary: "The fleet cannot see {{ $labels.host }}"
+          description: "It has stopped exporting, or its export cannot be trusted. Its drift goes unnoticed."
+          runbook: "docs/alerts.md#driftlinehostsilent"
+      - alert: DriftlineExportsUnreachable
+        expr: driftline_exports_up == 0
+        for: 5m
+        labels: {severity: critical, urgency: page}
+        annotations:
+          summary: "The fleet on {{ $labels.instance }} cannot read its exports"
+          description: "Every host is blind."
+          runbook: "docs/alerts.md#driftlineexportsunreachable"
       - alert: DriftlineWatcherDegraded
         expr: driftline_watcher_up == 0 and driftline_target_up == 1
         for: 10m
         labels: {severity: warning, urgency: ticket}
         annotations:
-          summary: "{{ $labels.target }} on {{ $labels.instance }} gets no events"
+          summary: "{{ $labels.target }} on {{ or $labels.host $labels.instance }} gets no events"
           description: "Changes are found only by the timed rescan."
           runbook: "docs/alerts.md#driftlinewatcherdegraded"
       - alert: DriftlineDetectionSlow
@@ -58,7 +74,7 @@ groups:
         for: 5m
         labels: {severity: warning, urgency: ticket}
         annotations:
-          summary: "Drift in {{ $labels.target }} on {{ $labels.instance }} is seen late"
+          summary: "Drift in {{ $labels.target }} on {{ or $labels.host $labels.instance }} is seen late"
           description: "The mean detection delay over the last hour is {{ $value | humanizeDuration }}, above its objective."
           runbook: "docs/alerts.md#driftlinedetectionslow"
       - alert: DriftlineWebhookFailing
@@ -77,21 +93,21 @@ groups:
         expr: target_severity:driftline_unacknowledged_drift_items:sum{severity="critical"} > 0
         labels: {severity: critical, urgency: high}
         annotations:
-          summary: "Critical drift in {{ $labels.target }} on {{ $labels.instance }}"
+          summary: "Critical drift in {{ $labels.target }} on {{ or $labels.host $labels.instance }}"
           description: "{{ $value }} critical item(s) differ from the record."
           runbook: "docs/alerts.md#driftlinecriticaldrift"
       - alert: DriftlineDriftOpenTooLong
         expr: max without (kind, severity, acknowledged) (driftline_drift_max_age_seconds{severity!="info", acknowledged="false"}) > 24 * 3600
         labels: {severity: warning, urgency: ticket}
         annotations:
-          summary: "Drift in {{ $labels.target }} on {{ $labels.instance }} has been open for over a day"
+          summary: "Drift in {{ $labels.target }} on {{ or $labels.host $labels.instance }} has been open for over a day"
           description: "The oldest has been open for {{ $value | humanizeDuration }}."
           runbook: "docs/alerts.md#driftlinedriftopentoolong"
       - alert: DriftlineFixCameBack
         expr: sum without (flapping, acknowledged) (driftline_drift_returned_items{flapping="false", acknowledged="false"}) > 0
         labels: {severity: warning, urgency: ticket}
         annotations:
-          summary: "Reverted drift came back in {{ $labels.target }} on {{ $labels.instance }}"
+          summary: "Reverted drift came back in {{ $labels.target }} on {{ or $labels.host $labels.instance }}"
           description: "{{ $value }} item(s) were changed again after a revert. They may be live fixes that rolling back breaks."
           runbook: "docs/alerts.md#driftlinefixcameback"
       - alert: DriftlineFlapping
@@ -100,7 +116,7 @@ groups:
           unless sum without (flapping, acknowledged) (driftline_drift_returned_items{flapping="true"} > 0) == sum without (flapping, acknowledged) (driftline_drift_returned_items{flapping="true", acknowledged="true"})
         labels: {severity: warning, urgency: ticket}
         annotations:
-          summary: "Two writers are fighting in {{ $labels.target }} on {{ $labels.instance }}"
+          summary: "Two writers are fighting in {{ $labels.target }} on {{ or $labels.host $labels.instance }}"
           description: "{{ $value }} item(s) have come back three times or more."
           runbook: "docs/alerts.md#driftlineflapping"
       - alert: DriftlineOutOfScopeDriftGrowing
@@ -108,13 +124,13 @@ groups:
         for: 1h
         labels: {severity: warning, urgency: ticket}
         annotations:
-          summary: "Drift that no apply will close is growing in {{ $labels.target }} on {{ $labels.instance }}"
+          summary: "Drift that no apply will close is growing in {{ $labels.target }} on {{ or $labels.host $labels.instance }}"
           description: "There are {{ $value }} more such items than a day ago."
           runbook: "docs/alerts.md#driftlineoutofscopedriftgrowing"
       - alert: DriftlinePendingTooLong
         expr: time() - driftline_pending_oldest_timestamp_seconds > 24 * 3600
         labels: {severity: warning, urgency: ticket}
         annotations:
-          summary: "A record change for {{ $labels.target }} on {{ $labels.instance }} is not applied"
+          summary: "A record change for {{ $labels.target }} on {{ or $labels.host $labels.instance }} is not applied"
           description: "It has been pending for {{ $value | humanizeDuration }}."
           runbook: "docs/alerts.md#driftlinependingtoolong"

@@ -44,7 +44,9 @@ class Access(NamedTuple):
         if hmac.compare_digest(_presented(request), self.token.encode()):
             return None
         response = plain("give the token, as a Bearer token or as the password", HTTPStatus.UNAUTHORIZED)
-        response.www_authenticate = WWWAuthenticate("basic", {"realm": "Driftline", "charset": "UTF-8"})
+        # A browser holds back a Basic challenge from the page's own refresh, which then could not say what is wrong.
+        scheme = "bearer" if "X-Refresh" in request.headers else "basic"
+        response.www_authenticate = WWWAuthenticate(scheme, {"realm": "Driftline", "charset": "UTF-8"})
         return response
 
     def _knows_host(self, header: str) -> bool:

@@ -1,44 +1,21 @@
-"""The open findings of all targets, most urgent first, for the page and the API."""
+"""The open findings of a daemon's targets, most urgent first, for the page and the API."""
 
 import heapq
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import NamedTuple, Protocol
-
-from msgspec import Struct
+from typing import NamedTuple
 
 from driftline.differ.findings import finding_of
-from driftline.exporter.metrics import ItemSeries, Vitals
-from driftline.schemas.config import SEVERITIES, Severity
-from driftline.schemas.history import Episode, Kind
+from driftline.exporter.metrics import ItemSeries
+from driftline.exporter.web.served import Filter, holds, is_near, search_words
+from driftline.schemas.config import SEVERITIES
+from driftline.schemas.history import Episode
 from driftline.schemas.keys import show_key
 from driftline.schemas.results import Finding
 from driftline.schemas.status import LiveTarget
-from driftline.store.reader import History
 
-
-class Served(Protocol):
-    """What the server needs of the daemon."""
-
-    def statuses(self) -> Sequence[LiveTarget]: ...
-
-    def vitals(self) -> Vitals: ...
-
-    def history(self) -> AbstractContextManager[History]: ...
-
-    def command_options(self) -> list[str]:
-        """The options with which a pasted command reaches this daemon."""
-
-
-class Filter(Struct, frozen=True):
-    target: str | None = None
-    kind: Kind | None = None
-    severity: Severity | None = None
-    acknowledged: bool | None = None
-    #: Text that the key must hold, in any case.
-    q: str | None = None
+_MOST_NEAR = 100
 
 
 class _Entry(NamedTuple):
@@ -53,8 +30,8 @@ class _Entry(NamedTuple):
 class Findings:
     """The open findings, sorted. The order is kept between requests, and only one page of them is described."""
 
-    def __init__(self, served: Served) -> None:
-        self._served = served
+    def __init__(self, statuses: Callable[[], Sequence[LiveTarget]]) -> None:
+        self._statuses = statuses
         self._lock = threading.Lock()
         self._sorted: dict[str, tuple[LiveTarget, int, list[_Entry]]] = {}
 
@@ -79,7 +56,7 @@ class Findings:
 
     def page(self, wanted: Filter, offset: int, limit: int, now: int) -> tuple[int, list[tuple[str, Finding]]]:
         """The number of findings that match, and some of them. Acknowledged ones come last."""
-        statuses = {live.name: live for live in self._served.statuses()}
+        statuses = {live.name: live for live in self._statuses()}
         lists = [
             _matching(entries, wanted)
             for name, entries in self._entries(statuses).items()
@@ -98,13 +75,14 @@ class Findings:
         chosen = islice(entries, min(offset, total), min(offset + limit, total))
         return total, [(entry.target, finding_of(statuses[entry.target].style, entry.episode, now)) for entry in chosen]
 
-    def one(self, target: str, key: str, now: int) -> Finding | None:
-        statuses = {live.name: live for live in self._served.statuses()}
-        found = (entry for entry in self._entries(statuses).get(target, ()) if entry.key == key)
-        return next((finding_of(statuses[target].style, entry.episode, now) for entry in found), None)
+    def near(self, target: str, key: str, now: int) -> list[Finding]:
+        statuses = {live.name: live for live in self._statuses()}
+        found = [entry for entry in self._entries(statuses).get(target, ()) if is_near(key, entry.key)]
+        found.sort(key=lambda entry: entry.key != key)
+        return [finding_of(statuses[target].style, entry.episode, now) for entry in found[:_MOST_NEAR]]
 
     def most_urgent(self, limit: int, now: int) -> ItemSeries:
-        statuses = {live.name: live for live in self._served.statuses()}
+        statuses = {live.name: live for live in self._statuses()}
         drift = [[entry for entry in entries if entry.episode.is_drift] for entries in self._entries(statuses).values()]
         shown = [
             (e.target, finding_of(statuses[e.target].style, e.episode, now)) for e in islice(heapq.merge(*drift), limit)
@@ -117,6 +95,6 @@ def _matching(entries: list[_Entry], wanted: Filter) -> list[_Entry]:
         entries = [entry for entry in entries if entry.episode.difference.kind == wanted.kind]
     if wanted.severity:
         entries = [entry for entry in entries if entry.episode.difference.severity == wanted.severity]
-    if text := (wanted.q or "").casefold():
-        entries = [entry for entry in entries if text in entry.key.casefold()]
+    if words := search_words(wanted.q):
+        entries = [entry for entry in entries if holds(entry.key, words)]
     return entries

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from functools import partial
 from http import HTTPStatus
 from importlib.resources import files
@@ -10,14 +11,13 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 from werkzeug import Request, Response, exceptions
 from werkzeug.routing import Map, Rule
 
-from driftline.exporter import metrics
+from driftline.exporter.fleet.destination import Unreachable
 from driftline.exporter.web.access import Access
-from driftline.exporter.web.findings import Findings, Served
-from driftline.exporter.web.responses import html, json_response, plain
-from driftline.exporter.web.site import NotFound, Query, Site
-from driftline.schemas.errors import DriftlineError, StoreError, nearest
+from driftline.exporter.web.responses import json_response, plain
+from driftline.exporter.web.served import Served
+from driftline.exporter.web.site import Query, Site
+from driftline.schemas.errors import DriftlineError, NotFound, StoreError, nearest
 from driftline.schemas.keys import printable
-from driftline.system.clock import now
 
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _SAFETY = (
@@ -30,8 +30,10 @@ _SAFETY = (
     ("Referrer-Policy", "no-referrer"),
     ("Cache-Control", "no-store"),
 )
-#: Fewer than the server has threads, so that a scrape always finds one free.
-_AT_ONCE, _QUEUE_PATIENCE = 3, 0.05
+#: Some of the server's threads never wait for a page, so that a scrape always finds one free.
+THREADS, _FOR_SCRAPES = 32, 2
+#: So many pages are worked on at once. The others wait their turn for so many seconds.
+_AT_ONCE, _QUEUE_PATIENCE = 3, 30
 
 
 class Application:
@@ -41,23 +43,30 @@ class Application:
         self.access = access
         self.item_series = item_series
         self._served = served
-        self._findings = Findings(served)
-        self._room = threading.Semaphore(_AT_ONCE)
-        site = Site(served, self._findings)
+        self._admitted, self._working = threading.Semaphore(THREADS - _FOR_SCRAPES), threading.Semaphore(_AT_ONCE)
+        self._site = site = Site(served)
+        guarded = {
+            "/": site.overview_page,
+            "/finding": site.finding_page,
+            "/activity": site.activity_page,
+            "/report": site.report_page,
+            "/coverage": site.coverage_page,
+            "/api/v1/status": site.status,
+            "/api/v1/findings": site.findings,
+            "/api/v1/finding": site.finding,
+            "/api/v1/activity": site.activity,
+            "/api/v1/report": site.report,
+        }
+        if served.is_fleet:
+            guarded |= {"/hosts": site.hosts_page, "/outliers": site.outliers_page, "/api/v1/outliers": site.outliers}
         self._routes = Map(
             [
                 Rule("/metrics", endpoint=self._metrics),
-                Rule("/healthz", endpoint=self._health),
-                Rule("/readyz", endpoint=self._readiness),
+                Rule("/healthz", endpoint=partial(_probe, served.unhealthy, "ok")),
+                Rule("/readyz", endpoint=partial(_probe, served.unready, "ready")),
                 Rule("/style.css", endpoint=partial(self._static, "style.css", "text/css")),
                 Rule("/refresh.js", endpoint=partial(self._static, "refresh.js", "text/javascript")),
-                Rule("/", endpoint=partial(self._guarded, site.overview_page)),
-                Rule("/finding", endpoint=partial(self._guarded, site.finding_page)),
-                Rule("/report", endpoint=partial(self._guarded, site.report_page)),
-                Rule("/api/v1/status", endpoint=partial(self._guarded, site.status)),
-                Rule("/api/v1/findings", endpoint=partial(self._guarded, site.findings)),
-                Rule("/api/v1/finding", endpoint=partial(self._guarded, site.finding)),
-                Rule("/api/v1/report", endpoint=partial(self._guarded, site.report)),
+                *(Rule(path, endpoint=partial(self._guarded, answer)) for path, answer in guarded.items()),
             ],
             merge_slashes=False,
         )
@@ -74,52 +83,41 @@ class Application:
             endpoint: Callable[[Request], Response] = self._routes.bind("").match(request.path)[0]
         except exceptions.NotFound:
             hint = nearest(request.path, [rule.rule for rule in self._routes.iter_rules()])
-            return self.access.refusal(request) or _problem(request, NotFound(f"there is no such page{hint}"))
+            return self.access.refusal(request) or self._problem(request, NotFound(f"there is no such page{hint}"))
         return endpoint(request)
 
     def _metrics(self, request: Request) -> Response:
-        time = now()
-        targets = [live.gauges(time) for live in self._served.statuses()]
-        items = self._findings.most_urgent(self.item_series, time) if self.item_series else None
-        return Response(metrics.render(targets, time, self._served.vitals(), items), content_type=_METRICS_TYPE)
-
-    def _health(self, request: Request) -> Response:
-        vitals = self._served.vitals()
-        if not vitals.alive:
-            return plain("a worker died", HTTPStatus.SERVICE_UNAVAILABLE)
-        if vitals.stuck:
-            return plain(f"stuck or far behind: {', '.join(vitals.stuck)}", HTTPStatus.SERVICE_UNAVAILABLE)
-        return plain("ok")
-
-    def _readiness(self, request: Request) -> Response:
-        if waiting := [live.name for live in self._served.statuses() if not live.ready]:
-            return plain(f"scanning {', '.join(waiting)}", HTTPStatus.SERVICE_UNAVAILABLE)
-        return plain("ready")
+        return Response(self._served.metrics(self.item_series), content_type=_METRICS_TYPE)
 
     def _static(self, name: str, mimetype: str, request: Request) -> Response:
         data = files(__package__).joinpath("static", name).read_bytes()
         return self.access.refusal(request) or Response(data, mimetype=mimetype)
 
     def _guarded(self, answer: Callable[[Query], Response], request: Request) -> Response:
-        """Answer one who may see values, if there is room."""
+        """Answer one who may see values, in their turn."""
         if refusal := self.access.refusal(request):
             return refusal
-        if not self._room.acquire(timeout=_QUEUE_PATIENCE):
-            return plain("busy: try again", HTTPStatus.SERVICE_UNAVAILABLE, {"Retry-After": "1"})
-        try:
-            return answer({name: value for name, value in request.args.items(multi=True) if value})
-        except DriftlineError as error:
-            return _problem(request, error)
-        finally:
-            self._room.release()
+        with ExitStack() as held:
+            for room, patience in ((self._admitted, 0), (self._working, _QUEUE_PATIENCE)):
+                if not room.acquire(timeout=patience):
+                    return plain("busy: try again", HTTPStatus.SERVICE_UNAVAILABLE, {"Retry-After": "1"})
+                held.callback(room.release)
+            try:
+                return answer({name: value for name, value in request.args.items(multi=True) if value.strip()})
+            except DriftlineError as error:
+                return self._problem(request, error)
+
+    def _problem(self, request: Request, error: DriftlineError) -> Response:
+        status = HTTPStatus.BAD_REQUEST
+        if isinstance(error, NotFound):
+            status = HTTPStatus.NOT_FOUND
+        elif isinstance(error, StoreError | Unreachable):
+            status = HTTPStatus.SERVICE_UNAVAILABLE
+        if request.path.startswith("/api/"):
+            return json_response({"error": printable(str(error))}, status)
+        return self._site.page("problem", {}, status, message=str(error))
 
 
-def _problem(request: Request, error: DriftlineError) -> Response:
-    status = HTTPStatus.BAD_REQUEST
-    if isinstance(error, NotFound):
-        status = HTTPStatus.NOT_FOUND
-    elif isinstance(error, StoreError):
-        status = HTTPStatus.SERVICE_UNAVAILABLE
-    if request.path.startswith("/api/"):
-        return json_response({"error": printable(str(error))}, status)
-    return html("problem", status, message=str(error))
+def _probe(failure: Callable[[], str | None], otherwise: str, request: Request) -> Response:
+    cause = failure()
+    return plain(cause, HTTPStatus.SERVICE_UNAVAILABLE) if cause else plain(otherwise)

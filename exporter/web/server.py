@@ -7,8 +7,8 @@ from ipaddress import ip_address
 from waitress.server import create_server
 
 from driftline.exporter.web.access import Access
-from driftline.exporter.web.findings import Served
-from driftline.exporter.web.routes import Application
+from driftline.exporter.web.routes import THREADS, Application
+from driftline.exporter.web.served import Served
 from driftline.schemas.config import Config, parse_address
 from driftline.schemas.errors import DriftlineError, reason
 
@@ -38,7 +38,7 @@ class Server:
         server = create_server(
             self._application,
             sockets=[self._socket],
-            threads=5,
+            threads=THREADS,
             ident="driftline",
             connection_limit=500,
             channel_timeout=30,

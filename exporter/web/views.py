@@ -1,17 +1,24 @@
 """The data behind each page, which is also what the JSON API returns."""
 
+import re
 import shlex
+from collections.abc import Iterable
 from datetime import datetime
+from typing import Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from driftline.differ.counts import among, drift_in, size
-from driftline.schemas.results import BlindSpot, Finding, Status
-from driftline.schemas.status import LiveTarget
-from driftline.schemas.traits import LayoutTraits
+from driftline.differ.shared import SharedFinding
+from driftline.schemas.actors import ChangeSet, HostName
+from driftline.schemas.results import EXIT_STATUS, BlindSpot, Finding, Status, TargetResult
+from driftline.schemas.status import Gauges
 from driftline.store.timeline import Event
 
 _MOST_BLIND_SPOTS = 100
+_TOTALS = ("blind_spots", "critical", "drift", "in_scope", "pending")
+
+KeyState = Literal["open", "drifting", "blind", "closed", "never drifted"]
 
 
 class TargetSummary(Struct, frozen=True):
@@ -26,19 +33,53 @@ class TargetSummary(Struct, frozen=True):
     watching: bool | None
     last_success_at: datetime | None
     attribution_off: str | None
+    host: HostName = UNSET
+
+
+class HostSummary(Struct, frozen=True):
+    name: str
+    status: Status
+    counts: dict[str, int]
+    labels: dict[str, str]
+    heard_at: datetime | None
+    blind: str | None
+    warnings: tuple[str, ...]
 
 
 class Overview(Struct, frozen=True):
     status: Status
     targets: list[TargetSummary]
+    #: What is wrong with the daemon itself, or with the way to a fleet's exports.
+    problems: list[str]
+    hosts: list[HostSummary] | UnsetType = UNSET
+
+
+class Unseen(NamedTuple):
+    host: str | None
+    #: None for a whole host.
+    target: str | None
+    where: str | None
+    why: str
+
+    def __str__(self) -> str:
+        place = "/".join(filter(None, (self.host, self.target)))
+        return f"{place}: {self.why}" if self.where in (None, ".") else f"{place}, at {self.where}: {self.why}"
 
 
 class FindingsPage(Struct, frozen=True):
     total: int
     offset: int
     limit: int
-    #: Each with its target's name.
-    findings: list[tuple[str, Finding]]
+    findings: list[SharedFinding]
+
+
+class ActivityPage(Struct, frozen=True):
+    total: int
+    offset: int
+    limit: int
+    change_sets: list[ChangeSet]
+    #: The hosts whose history could not be read, each with the cause.
+    unread: dict[str, str]
 
 
 class SuggestedCommand(Struct, frozen=True):
@@ -49,15 +90,18 @@ class SuggestedCommand(Struct, frozen=True):
 class Detail(Struct, frozen=True):
     target: str
     key: str
-    #: None once it has closed.
+    #: None unless the key itself is an open finding.
     finding: Finding | None
     commands: list[SuggestedCommand]
     timeline: list[Event]
+    state: KeyState
+    #: The other open findings above and below the key.
+    related: list[Finding]
+    host: HostName = UNSET
 
 
-def summarise(live: LiveTarget, now: int) -> TargetSummary:
-    """A target in brief, at a cost that does not grow with the number of its findings."""
-    result, gauges = live.result(now, with_findings=False), live.gauges(now)
+def summarise(result: TargetResult, gauges: Gauges) -> TargetSummary:
+    """A target in brief. `result` need not list its findings."""
     unacknowledged = among(drift_in(gauges.groups), acknowledged=False)
     failing = size(unacknowledged) > size(among(unacknowledged, severity="info"))
     counts = {
@@ -68,7 +112,7 @@ def summarise(live: LiveTarget, now: int) -> TargetSummary:
     }
     status = result.status("warning")
     return TargetSummary(
-        live.name,
+        result.name,
         "drift" if status == "clean" and failing else status,
         counts,
         result.blind_spots[:_MOST_BLIND_SPOTS],
@@ -79,10 +123,50 @@ def summarise(live: LiveTarget, now: int) -> TargetSummary:
         gauges.watching,
         result.last_success_at,
         result.attribution_off,
+        result.host,
     )
 
 
-def commands_for(target: str, layout: LayoutTraits, finding: Finding, options: list[str]) -> list[SuggestedCommand]:
+def urgency(summary: TargetSummary | HostSummary) -> tuple[int, int, str]:
+    return -list(EXIT_STATUS).index(summary.status), -summary.counts["critical"], summary.name
+
+
+def totals(summaries: Iterable[TargetSummary | HostSummary]) -> dict[str, int]:
+    counts = [summary.counts for summary in summaries]
+    return {name: sum(each[name] for each in counts) for name in _TOTALS}
+
+
+def unseen_in(overview: Overview) -> list[Unseen]:
+    """All that cannot be seen. A blind host is named once, and not for each of its targets."""
+    blind = {host.name: host.blind for host in overview.hosts or () if host.blind}
+    unseen = [Unseen(host, None, None, cause) for host, cause in blind.items()]
+    for target in overview.targets:
+        if target.status in ("blind", "error") and target.host not in blind:
+            host = target.host or None
+            unseen += [Unseen(host, target.name, None, target.error)] if target.error else []
+            unseen += [Unseen(host, target.name, spot.scope, spot.reason) for spot in target.blind_spots[:10]]
+    return unseen
+
+
+def state_of(key: str, near: list[Finding], events: list[Event], target: TargetSummary) -> KeyState:
+    """How a key stands. Only one that can be seen, and has drifted before, is closed."""
+    if near:
+        return "open" if near[0].key == key else "drifting"
+    scopes = (spot.scope for spot in target.blind_spots)
+    if target.error or any(scope == "." or _is_place_near(scope, key) for scope in scopes):
+        return "blind"
+    return "closed" if any(event.episode_id is not None for event in events) else "never drifted"
+
+
+def _is_place_near(scope: str, key: str) -> bool:
+    """A blind spot's place has slashes, where the key may have dots."""
+    place, path = (re.findall(r"[^./:]+", text) for text in (scope, key))
+    return place[: len(path)] == path[: len(place)]
+
+
+def commands_for(
+    target: str, is_tree: bool, finding: Finding, options: list[str], reason: str
+) -> list[SuggestedCommand]:
     """The commands that suit a finding, quoted for a POSIX shell so that no key can run when pasted."""
 
     def command(purpose: str, verb: str, *flags: str) -> SuggestedCommand:
@@ -90,14 +174,15 @@ def commands_for(target: str, layout: LayoutTraits, finding: Finding, options: l
         return SuggestedCommand(purpose, shlex.join(["driftline", verb, *options, "--target", target, *flags, *key]))
 
     commands, force = [], ["--force"] if finding.acknowledged or finding.live_fix else []
-    if not layout.is_tree:
+    if not is_tree:
         commands.append(command("See what to run in the tool that owns it", "plan"))
     elif finding.in_scope and not finding.immutable:
         commands.append(command("Put the record's value back", "apply", *force))
     elif finding.kind == "out_of_record" and not finding.immutable:
         commands.append(command("Delete it", "apply", "--prune", *force))
-    if layout.is_tree and finding.kind != "pending" and not (finding.sensitive and finding.in_scope):
+    if is_tree and finding.kind != "pending" and not (finding.sensitive and finding.in_scope):
         commands.append(command("Accept it into the record", "adopt"))
     if finding.kind != "pending":
-        commands.append(command("Silence it for a week", "ack", "--for", "7d", "--reason", "WHY"))
+        why = ["--reason", reason] if reason else []
+        commands.append(command("Silence it for a week" + ("" if why else "; it asks why"), "ack", "--for", "7d", *why))
     return [*commands, command("See why it is a finding", "explain")]

@@ -1,30 +1,46 @@
--- Fills an empty store from the exported_* tables, so that the same views and queries serve a fleet.
+-- Adds one host's exported_* tables to a merged store, but for what its journal has put there already.
 
 -- A host that began a new history reuses its numbers. Only its latest history counts.
-CREATE TEMP TABLE latest AS
-SELECT host, target, host || '/' || target AS name, arg_max(store_id, taken_at) AS store_id, arg_max(layout, taken_at) AS layout
+CREATE OR REPLACE TEMP TABLE latest AS
+SELECT
+    host, target, host || '/' || target AS name,
+    arg_max(store_id, taken_at) AS store_id, arg_max(layout, taken_at) AS layout
 FROM exported_snapshots
 GROUP BY host, target;
 
-INSERT INTO store.targets SELECT name, layout FROM latest;
+-- A snapshot is written last, so the rows of one that is missing are half an export.
+CREATE OR REPLACE TEMP TABLE whole AS
+SELECT host, target, store_id, snapshot_id, name
+FROM exported_snapshots JOIN latest USING (host, target, store_id)
+WHERE (name, snapshot_id) NOT IN (SELECT (target, snapshot_id) FROM store.snapshots);
+
+CREATE OR REPLACE TEMP MACRO suffix_of(key, resource) AS
+    if(resource = '' AND key[1] NOT IN (':', '['), '.' || key, key[len(resource) + 1:]);
+
+INSERT INTO store.targets SELECT name, layout FROM latest WHERE name NOT IN (SELECT target FROM store.targets);
 
 INSERT INTO store.snapshots BY NAME
 SELECT
     name AS target, snapshot_id, changes, epoch_us(s.taken_at) AS taken_at, trigger,
     if(complete, epoch_us(s.taken_at), NULL) AS complete_from, duration_seconds AS duration, files_read, missed_changes,
-    record_items, actual_items, 0 AS union_items, blind_spots, error, failed
-FROM exported_snapshots s JOIN latest USING (host, target, store_id);
+    record_items, actual_items, greatest(record_items, actual_items) AS union_items, blind_spots, error, failed
+FROM exported_snapshots s JOIN whole USING (host, target, store_id, snapshot_id);
 
 INSERT INTO store.episodes BY NAME
 SELECT
-    name AS target, snapshot_id, epoch_us(e.taken_at) AS taken_at, resource, key[len(resource) + 1:] AS suffix,
+    name AS target, snapshot_id, epoch_us(e.taken_at) AS taken_at, resource, suffix_of(key, resource) AS suffix,
     kind, severity, in_scope, record, actual, sensitive, '' AS record_token, '' AS actual_token, episode_id AS id,
     epoch_us(e.born_after) AS born_after, epoch_us(e.born_at) AS born_at, epoch_us(e.detected_at) AS detected_at,
     epoch_us(e.closed_at) AS closed_at, delay_basis, resolution, returned_from, returns
-FROM exported_episodes e JOIN latest USING (host, target, store_id);
+FROM exported_episodes e JOIN whole USING (host, target, store_id, snapshot_id)
+WHERE (name, snapshot_id, episode_id) NOT IN (SELECT (target, snapshot_id, id) FROM store.episodes);
 
--- A report asks only which targets have the resources that drifted.
 INSERT INTO store.changes BY NAME
-SELECT DISTINCT name AS target, 0 AS snapshot_id, 0 AS taken_at, 'actual' AS side, resource, '' AS suffix
-FROM exported_changes JOIN latest USING (host, target, store_id)
-WHERE store.last_segment(resource) IN (SELECT store.last_segment(resource) FROM store.open_episodes);
+SELECT
+    name AS target, snapshot_id, epoch_us(c.taken_at) AS taken_at, 'actual' AS side, resource,
+    suffix_of(key, resource) AS suffix, previous,
+    if(sensitive AND c.value = '(sensitive)', chr(0) || 'secret:', c.value) AS value
+FROM exported_changes c JOIN whole USING (host, target, store_id, snapshot_id)
+WHERE (name, snapshot_id, resource, suffix_of(key, resource)) NOT IN (
+    SELECT (target, snapshot_id, resource, suffix) FROM store.changes WHERE side = 'actual'
+);

@@ -152,7 +152,8 @@ CREATE OR REPLACE VIEW open_drift AS FROM store.as_episodes('store.open_episodes
 
 -- The drift that was open at some time since a moment.
 CREATE OR REPLACE MACRO store.drift_since(targets, moment) AS TABLE
-FROM drift_episodes WHERE list_contains(targets, target) AND (closed_at IS NULL OR epoch_us(closed_at) >= moment);
+FROM drift_episodes
+WHERE target IN (SELECT unnest(targets::VARCHAR[])) AND (closed_at IS NULL OR epoch_us(closed_at) >= moment);
 
 CREATE OR REPLACE VIEW pending_changes AS
 SELECT target, key, resource, attribute, kind, severity, record, actual, sensitive, diff, detected_at, age_seconds
@@ -237,5 +238,5 @@ SELECT
     list_sort(list_distinct(flatten(list(c.keys)))) AS keys,            -- The keys that it changed.
     coalesce(any_value(o.number), 0) AS open                            -- How many of them still differ by its doing.
 FROM store.change_sets c
-LEFT JOIN (SELECT change_set AS id, count(*) AS number FROM store.open_episodes GROUP BY ALL) o USING (id)
+LEFT JOIN (SELECT target, change_set AS id, count(*) AS number FROM store.open_episodes GROUP BY ALL) o USING (target, id)
 GROUP BY id, target;

@@ -35,6 +35,8 @@ SCENARIOS = {
         {"last_success_timestamp_seconds": "0+60", "stale_after_seconds": 900},
         {"last_success_timestamp_seconds": 0},
     ],
+    "DriftlineHostSilent": [{"host_up": 0, "exports_up": 1}, {"host_up": 1, "exports_up": 1}, {"host_up": 0, "exports_up": 0}],
+    "DriftlineExportsUnreachable": [{"exports_up": 0}, {"exports_up": 1}],
     "DriftlineStoreFailing": [{"store_up": 0}, {"store_up": 1}],
     "DriftlineWatcherDegraded": [{"watcher_up": 0, "target_up": 1}, {"watcher_up": 1, "target_up": 1}, {"watcher_up": 0, "target_up": 0}],
     "DriftlineDetectionSlow": [

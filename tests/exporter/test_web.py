@@ -7,8 +7,7 @@ import shlex
 import socket
 from contextlib import ExitStack
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from werkzeug import Request
 
 from driftline.exporter.web.access import Access
@@ -16,7 +15,6 @@ from driftline.schemas.config import Config
 from tests.support.commands import REFERENCE, ask, run
 from tests.support.files import write
 from tests.support.network import http
-from tests.support.programs import program
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
 TOKEN = "0123456789abcdef"
@@ -27,14 +25,6 @@ def api(daemon, path):
     return status, json.loads(body)
 
 
-@pytest.fixture
-def page():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium", "chromium-browser", "google-chrome"))
-        yield browser.new_page()
-        browser.close()
-
-
 def test_the_page_by_keyboard_with_hostile_text(reference, watch, page):
     write({"actual/machine/collector/count": MARKUP, "actual/x/$(touch pwned)/<i>'": "1"})
     daemon, requested, problems = watch(*REFERENCE), [], []
@@ -43,7 +33,7 @@ def test_the_page_by_keyboard_with_hostile_text(reference, watch, page):
     page.goto(daemon.url)
     expect(page.locator("#findings tbody tr")).to_have_count(13)
     expect(page.locator("#findings")).to_contain_text(MARKUP)
-    for _ in range(3):
+    for _ in range(4):
         page.keyboard.press("Tab")
     page.keyboard.type("collector.count\n")
     expect(page.locator("#findings tbody tr")).to_have_count(1)

@@ -2,20 +2,16 @@
 
 import json
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 import duckdb
 import pytest
-from pyarrow import fs, parquet
+from pyarrow import parquet
 
 from driftline.schemas.times import DAY, HOUR
 from driftline.system.clock import now
 from tests.support.commands import ask, run, sql
 from tests.support.files import CASES, write
-from tests.support.network import free_port, http
-from tests.support.waiting import wait_for
 
 
 def contains(found, expected):
@@ -141,7 +137,7 @@ def test_an_export_is_incremental_repeatable_and_finished_after_a_failure():
     assert len(exported("changes")) == len(sql("FROM changes")) == 3
     assert exported("snapshots").select("host, target").distinct().fetchall() == [("a/b", "t0")]
     assert "CANARY" not in str(exported("changes").fetchall())
-    files = [path for path in Path("lake").rglob("*") if path.is_file()]
+    files = [path for path in Path("lake").glob("*/*/target=*/**/*") if path.is_file()]
     types = {str(field.type) for path in files for field in parquet.read_schema(path)}
     assert types == {"string", "int32", "int64", "double", "bool", "timestamp[us, tz=UTC]"}
     own, merged = ask("report").json, ask("report", "--exports", "lake").json
@@ -155,22 +151,6 @@ def export_three_hosts(destination):
         run("scan", "-c", "driftline.toml", "-t", f"t{2 * host}", "-t", f"t{2 * host + 1}", *state)
         assert run("export", destination, "--host", f"host{host}", *state).code == 0
     return ask("report", "--exports", destination).json
-
-
-@pytest.fixture
-def s3(monkeypatch):
-    url = f"http://127.0.0.1:{free_port()}"
-    settings = {"ENDPOINT_URL": url, "ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": "test", "REGION": "us-east-1"}
-    for name, value in (settings | {"EC2_METADATA_DISABLED": "true"}).items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", url.rpartition(":")[2]]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        try:
-            wait_for(lambda: http(url)[0], "the S3 server", timeout=60)
-            fs.S3FileSystem(endpoint_override=url, allow_bucket_creation=True).create_dir("lake")
-            yield server
-        finally:
-            server.kill()
 
 
 def test_three_hosts_in_s3_give_one_report(s3):

@@ -16,12 +16,12 @@ def samples(text):
 
 
 class Daemon:
-    """`driftline watch` as a process, on a free loopback port."""
+    """`driftline watch`, or `fleet`, as a process, on a free loopback port."""
 
-    def __init__(self, log, arguments, ready=True, prefix=(), **options):
+    def __init__(self, log, arguments, ready=True, prefix=(), command="watch", **options):
         self.log_path = log
         with log.open("w") as stream:
-            command = [*prefix, *COMMAND, "watch", "--listen", "127.0.0.1:0", *map(str, arguments)]
+            command = [*prefix, *COMMAND, command, "--listen", "127.0.0.1:0", *map(str, arguments)]
             self.process = subprocess.Popen(command, stderr=stream, **{"preexec_fn": obey_permissions, **options})
         if ready:
             self.wait_until_ready()

@@ -6,7 +6,7 @@ WITH spans AS (
             lead(taken_at, 1, $until) OVER (PARTITION BY target ORDER BY taken_at) - greatest(taken_at, $since)
         )) / 1e6 AS seconds
     FROM store.snapshots
-    WHERE list_contains($targets, target)
+    WHERE target IN (SELECT unnest($targets::VARCHAR[]))
 )
 SELECT
     target,

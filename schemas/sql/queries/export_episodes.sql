@@ -1,4 +1,4 @@
--- One row each time an episode opens, changes or closes, because an exported file is never rewritten.
+-- One row each time an episode opens, changes or closes, because an exported row is never changed.
 SELECT
     target, snapshot_id, make_timestamptz(taken_at) AS taken_at, id AS episode_id,
     store.key_of(resource, suffix) AS key, resource, store.attribute_of(suffix) AS attribute,

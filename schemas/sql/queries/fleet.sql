@@ -3,7 +3,7 @@
 WITH members AS (
     SELECT target, layout
     FROM store.targets JOIN store.snapshots USING (target)
-    WHERE list_contains($targets, target)
+    WHERE target IN (SELECT unnest($targets::VARCHAR[]))
     GROUP BY ALL
     HAVING arg_max(trigger, taken_at) <> 'retire'
 ), places AS (

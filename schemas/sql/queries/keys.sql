@@ -1,4 +1,4 @@
--- Every key that a target's history mentions and that holds a word.
-SELECT resource, suffix FROM store.changes WHERE target = $target AND contains(resource || suffix, $word)
-UNION
-SELECT resource, suffix FROM store.episodes WHERE target = $target AND contains(resource || suffix, $word)
+-- Every key that the history of some targets mentions and that holds a word.
+SELECT DISTINCT target, resource, suffix
+FROM (SELECT target, resource, suffix FROM store.changes UNION ALL SELECT target, resource, suffix FROM store.episodes)
+WHERE target IN (SELECT unnest($targets::VARCHAR[])) AND contains(resource || suffix, $word)

@@ -4,7 +4,7 @@ WITH chosen AS (
 )
 SELECT target, resource, suffix, arg_min_null(previous, snapshot_id) AS before, arg_max_null(value, snapshot_id) AS after
 FROM store.changes
-WHERE side = 'actual' AND list_contains($targets, target) AND taken_at > $start AND taken_at <= $end
+WHERE side = 'actual' AND target IN (SELECT unnest($targets::VARCHAR[])) AND taken_at > $start AND taken_at <= $end
     AND ($all_keys OR (target, resource, suffix) IN (SELECT (target, resource, suffix) FROM chosen))
 GROUP BY target, resource, suffix
 HAVING before IS DISTINCT FROM after

@@ -5,7 +5,7 @@ WITH clocks AS (
         min(taken_at) AS origin,
         coalesce(max(files_read) FILTER (complete_from IS NOT NULL), 0)::BIGINT AS files
     FROM store.snapshots
-    WHERE list_contains($targets, target)
+    WHERE target IN (SELECT unnest($targets::VARCHAR[]))
     GROUP BY target
 ), found AS (
     SELECT

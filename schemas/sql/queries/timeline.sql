@@ -2,7 +2,10 @@
 WITH chosen AS (
     SELECT unnest($of_targets::VARCHAR[]) AS target, unnest($resources::VARCHAR[]) AS resource, unnest($suffixes::VARCHAR[]) AS suffix
 ), first_seen AS (
-    SELECT target, min(snapshot_id) AS first_id FROM store.record_versions GROUP BY target
+    -- An export of format 1 has no versions of the record.
+    SELECT target, coalesce(versions.id, changes.id) AS first_id
+    FROM (SELECT target, min(snapshot_id) AS id FROM store.record_versions GROUP BY target) versions
+    FULL JOIN (SELECT target, min(snapshot_id) AS id FROM store.snapshots WHERE changes > 0 GROUP BY target) changes USING (target)
 ), act AS (
     -- The change set of each resource in each snapshot, where there is just one.
     SELECT target, snapshot_id, resource, any_value(id) AS id, any_value(changed_by) AS changed_by
@@ -41,7 +44,7 @@ SELECT
     make_timestamptz(taken_at), snapshot_id, target, store.key_of(resource, suffix), event, before, after,
     id, kind, record, actual, resolution, returns, age_seconds, delay, change_set, changed_by
 FROM events
-WHERE list_contains($targets, target) AND taken_at >= $since
+WHERE target IN (SELECT unnest($targets::VARCHAR[])) AND taken_at >= $since
     AND ($all_keys OR (target, resource, suffix) IN (SELECT (target, resource, suffix) FROM chosen))
-ORDER BY taken_at DESC, resource DESC, suffix DESC, rank DESC
+ORDER BY taken_at DESC, target DESC, resource DESC, suffix DESC, rank DESC
 LIMIT $limit

@@ -1,0 +1,118 @@
+"""The commands that only a fleet has: outliers, fleet and retire."""
+
+import logging
+import signal
+
+import click
+from msgspec.structs import replace
+
+from driftline.cli.options import PATH, Checked, format_option, output_option, reading_options, retire_options
+from driftline.cli.output import as_json, as_limit, as_table, emit, value_text
+from driftline.cli.sources import open_fleet, warn_of_blind
+from driftline.cli.target_options import TargetOptions
+from driftline.differ.shared import hosts_in_words
+from driftline.schemas.config import DEFAULT_LISTEN, Config, parse_address
+from driftline.schemas.errors import DriftlineError
+from driftline.schemas.fleet import Outliers
+from driftline.schemas.keys import printable
+
+log = logging.getLogger(__name__)
+
+_LISTEN = "127.0.0.1:19471"
+_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
+
+
+@click.command()
+@reading_options
+@format_option("table", "json", "hosts")
+@output_option
+@click.option("--all", "unfolded", is_flag=True, help="Name every host of a row.")
+def outliers(given: TargetOptions, form: str, output: str | None, unfolded: bool) -> None:
+    """Find the few hosts whose value differs from their peers'.
+
+    Peers have the same labels. A value counts if 80% or more of at least five hosts agree on another, whatever the
+    host's own record says. It exits 1 if there is an outlier, and 2 if a host could not be compared.
+    """
+    from driftline.service.outliers import OutlierFinder
+
+    fleet = open_fleet(given)
+    hosts, chosen = fleet.hosts(), {host.name for host in fleet.hosts(given.hosts)}
+    targets = set(given.pick(list(dict.fromkeys(each.result.name for host in hosts for each in host.targets))))
+    hosts = [host._replace(targets=[each for each in host.targets if each.result.name in targets]) for host in hosts]
+    found = OutlierFinder(fleet.destination).find(hosts)
+    found = replace(
+        found,
+        outliers=[each for each in found.outliers if not chosen.isdisjoint(each.hosts)],
+        blind={name: cause for name, cause in found.blind.items() if name in chosen},
+    )
+    warn_of_blind(found.blind)
+    if form == "hosts":
+        emit(as_limit(host for each in found.outliers for host in each.hosts if host in chosen), output)
+    else:
+        emit(as_json(found) if form == "json" else _table(found, unfolded, False if output else None), output)
+    click.get_current_context().exit(2 if found.blind else 1 if found.outliers else 0)
+
+
+def _table(found: Outliers, unfolded: bool, styled: bool | None) -> str:
+    rows = [
+        [
+            ", ".join(each.hosts) if unfolded else hosts_in_words(each.hosts),
+            each.target,
+            each.key,
+            value_text(each.value),
+            f"{value_text(each.usual)} on {each.agreeing:,} of {each.of:,}",
+            " ".join(map("=".join, each.labels.items())),
+        ]
+        for each in found.outliers
+    ]
+    headers = ("HOSTS", "TARGET", "KEY", "VALUE", "THE OTHERS", "LABELS")
+    table = as_table(headers, rows, styled) if rows else "No outlier among the hosts that were compared."
+    return "\n".join([table, *map(printable, found.notes)])
+
+
+@click.command()
+@click.argument("dest")
+@click.option(
+    "--config", "-c", type=PATH, envvar="DRIFTLINE_CONFIG", help="A config with `listen`, a token and `allowed_hosts`."
+)
+@click.option("--listen", type=Checked("address", parse_address), help=f"Where to serve.  [default: {_LISTEN}]")
+@click.option("--log-format", type=click.Choice(["plain", "json"]), help="The form of log lines.  [default: plain]")
+def fleet(dest: str, config: str | None, listen: str | None, log_format: str | None) -> None:
+    """Serve the page, the API and the metrics of all hosts that export to DEST.
+
+    It only reads, and stores nothing. SIGHUP reads the token again. SIGTERM stops it.
+    """
+    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)  # Before any thread starts, so that only this one takes them.
+    from driftline.daemon import journal
+    from driftline.daemon.served_fleet import ServedFleet
+    from driftline.exporter.web.server import Server
+
+    def read_settings() -> Config:
+        settings = TargetOptions(config=config).settings()
+        is_the_daemons = bool(settings.target) or settings.listen == DEFAULT_LISTEN
+        return replace(settings, listen=listen or (_LISTEN if is_the_daemons else settings.listen))
+
+    settings = read_settings()
+    journal.configure(log_format or settings.log_format)
+    server = Server(settings, served := ServedFleet(dest))
+    served.start()
+    server.start()
+    log.info("serving the fleet; listening on %s", server.url, extra={"event": "listening", "url": server.url})
+    while signal.sigwait(_SIGNALS) == signal.SIGHUP:
+        try:
+            server.configure(read_settings())
+            log.info("reloaded")
+        except DriftlineError as error:
+            log.error("not reloaded, the last good config stays in force: %s", error)
+
+
+@click.command()
+@click.argument("gone", metavar="HOST...", nargs=-1, required=True)
+@retire_options
+def retire(given: TargetOptions, gone: tuple[str, ...]) -> None:
+    """Take hosts that are gone for good out of a fleet.
+
+    Their files stay, and are no longer read. A host that exports again is back.
+    """
+    open_fleet(given).retire(gone)
+    emit(f"Retired {printable(', '.join(gone))}.")

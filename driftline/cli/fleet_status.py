@@ -1,0 +1,80 @@
+"""`status --exports`: the findings of a fleet, now or at a time."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from driftline.cli.sources import open_fleet, picked
+from driftline.cli.target_options import TargetOptions
+from driftline.differ.counts import counts_of, groups_of
+from driftline.differ.findings import conclude, failed
+from driftline.schemas.config import Severity
+from driftline.schemas.errors import ParseError, Unreadable
+from driftline.schemas.fleet import ExportedTarget
+from driftline.schemas.keys import Key, Style, parse_attribute, parse_resource
+from driftline.schemas.patterns import Pattern
+from driftline.schemas.results import Result, TargetResult
+from driftline.service import client
+from driftline.system.clock import now
+
+if TYPE_CHECKING:
+    from driftline.store.reader import History
+
+
+def fleet_status(given: TargetOptions, at: str | None, match: str | None, fail_on: Severity) -> Result:
+    fleet = open_fleet(given)
+    hosts = fleet.hosts(given.hosts)
+    if at is None:
+        targets = [each for host in hosts for each in host.targets]
+        names = set(given.pick(list(dict.fromkeys(each.result.name for each in targets))))
+        # A host of which nothing is known may have any target.
+        targets = [each for host in hosts for each in host.targets if each.result.name in names or not host.status]
+        results = tuple(host.result for host in hosts)
+    else:
+        from driftline.store.merged import FOR_STATUS
+
+        with fleet.history(hosts, FOR_STATUS) as history:
+            targets = _as_it_stood(history, picked(given, history), at)
+        results = tuple(replace(host.result, blind=history.unread.get(host.name)) for host in hosts)
+    found = _matching(targets, match) if match else [each.result for each in targets]
+    return replace(conclude(found, fail_on), hosts=results)
+
+
+def _as_it_stood(history: "History", names: list[str], at: str) -> list[ExportedTarget]:
+    time = history.known_moment(at, now(), names)
+    targets = [
+        ExportedTarget(replace(failed("(all)", Unreadable(cause)), host=host), None, Style.DOTTED)
+        for host, cause in history.unread.items()
+    ]
+    for name in history.watched_at(names, time):
+        (host, target), layout = history.place(name), history.layouts[name]
+        result = client.status_of(history, name, time, past=True)
+        findings = tuple(replace(finding, host=host) for finding in result.findings)
+        targets.append(
+            ExportedTarget(replace(result, name=target, host=host, findings=findings), layout.name, layout.style)
+        )
+    return targets
+
+
+def _matching(targets: Sequence[ExportedTarget], text: str) -> list[TargetResult]:
+    """The targets with only the findings that a pattern matches. It need be valid only in one style of key."""
+    patterns = {}
+    for style in Style:
+        with suppress(ParseError):
+            patterns[style] = Pattern(style, text)
+    if not patterns:
+        Pattern(Style.SLASHED, text)
+    results = []
+    for target in targets:
+        result, pattern = target.result, patterns.get(target.style)
+        findings = tuple(
+            each
+            for each in result.findings
+            if pattern
+            and pattern.matches(Key(parse_resource(target.style, each.resource), parse_attribute(each.attribute or "")))
+        )
+        sizes = {name: result.counts[name] for name in ("record", "actual", "union")}
+        results.append(replace(result, findings=findings, counts=counts_of(None, groups_of(findings)) | sizes))
+    return results

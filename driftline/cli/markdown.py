@@ -1,0 +1,55 @@
+"""A result as Markdown, for a comment or a review."""
+
+from driftline.cli.findings import blind_spots, by_urgency, caveats, columns, details, summaries
+from driftline.cli.output import as_markdown, markdown_text, pair_text
+from driftline.schemas.results import Finding, Result
+from driftline.system.durations import show_duration
+
+_MOST_IN_A_COMMENT = 100
+
+
+def as_review(result: Result) -> str:
+    """A comment on a pull request. The values run the way that an apply would move them."""
+    shown = [pair for pair in by_urgency(result) if pair[1].kind != "provider_default"]
+    parts = {
+        "This plan changes": [
+            [t.name, f.key, pair_text(f.actual, f.record, 60)] for t, f in shown if f.kind == "pending"
+        ],
+        "Already drifted": [
+            [t.name, f.key, pair_text(f.actual, f.record, 60), f"{show_duration(f.age_seconds)} ago", _fate(f)]
+            for t, f in shown
+            if f.kind != "pending"
+        ],
+    }
+    headers = ("Target", "Key", "Now -> declared", "Since", "An apply")
+    blocks = _markdown_head(result)
+    for title, rows in parts.items():
+        blocks.append(f"### {title} ({len(rows):,})")
+        blocks.append(as_markdown(headers[: len(rows[0])], rows[:_MOST_IN_A_COMMENT]) if rows else "Nothing.")
+        blocks += [f"And {len(rows) - _MOST_IN_A_COMMENT:,} more."] if rows[_MOST_IN_A_COMMENT:] else []
+    return "\n\n".join(blocks)
+
+
+def _fate(finding: Finding) -> str:
+    fate = {True: "reverts it", False: "leaves it", None: "may revert it"}[finding.in_scope]
+    return f"{fate}, although it is acknowledged" if finding.acknowledged and finding.in_scope else fate
+
+
+def _markdown_head(result: Result) -> list[str]:
+    lines = summaries(result)
+    lines += caveats(result)
+    lines += filter(None, [result.error, *(target.error for target in result.targets)])
+    lines += [f"{name}: blind at {scope}: {reason}" for name, scope, reason in blind_spots(result)]
+    return [f"## Driftline: {result.status}", "\n".join(f"- {markdown_text(line)}" for line in lines)]
+
+
+def as_comment(result: Result) -> str:
+    headers, rows = columns(by_urgency(result))
+    blocks = _markdown_head(result)
+    blocks += [as_markdown([header.capitalize() for header in headers], rows)] if rows else []
+    for finding, diff in details(by_urgency(result)):
+        blocks.append(
+            f"**{markdown_text(finding.key)}**" + (f": {markdown_text(finding.note)}" if finding.note else "")
+        )
+        blocks += ["\n".join(f"    {line}" for line in diff)] if diff else []  # No text can close an indented block.
+    return "\n\n".join(blocks)

@@ -1,0 +1,69 @@
+"""Show the result of `check`, `scan` and `status` in each of its forms. All of them agree on the verdict."""
+
+from collections.abc import Callable, Iterable
+
+import click
+
+from driftline.cli.findings import of_heard_hosts, table
+from driftline.cli.junit import as_junit
+from driftline.cli.markdown import as_comment, as_review
+from driftline.cli.output import as_json, as_limit, emit, warn
+from driftline.cli.sources import warn_of_hosts
+from driftline.differ.counts import gauges_of
+from driftline.differ.findings import conclude
+from driftline.schemas.config import Severity
+from driftline.schemas.errors import DriftlineError
+from driftline.schemas.results import Result, TargetResult
+from driftline.system.clock import now
+
+
+def show_result(
+    produce: Callable[[], Iterable[TargetResult] | Result],
+    form: str,
+    output: str | None,
+    fail_on: Severity,
+    unfolded: bool,
+) -> None:
+    """Print a result and exit with its status. A failure is a result too, so no stale report is left standing."""
+    try:
+        produced = produce()
+        result = produced if isinstance(produced, Result) else conclude(produced, fail_on)
+    except DriftlineError as error:
+        result = Result("error", (), fail_on, str(error))
+    on_screen = form == "table" and output is None
+    if result.error or not result.targets:
+        warn(result.error or "there is no target, so nothing was compared")
+    warn_of_hosts(result.hosts or ())
+    for target in of_heard_hosts(result):
+        for message in (*(f"warning: {warning}" for warning in target.warnings), *filter(None, [target.error])):
+            warn(f"{target.full_name}: {message}" if len(result.targets) > 1 else message)
+        for spot in target.blind_spots:
+            if not on_screen or spot.scope == ".":
+                warn(f"{target.full_name}: blind at {spot.scope}: {spot.reason}")
+    emit(table(result, None if on_screen else False, unfolded) if form == "table" else _FORMS[form](result), output)
+    click.get_current_context().exit(result.exit_status)
+
+
+def _prometheus(result: Result) -> str:
+    from driftline.differ.findings import failed
+    from driftline.exporter import metrics
+
+    if result.hosts:
+        return metrics.render_fleet(list(map(gauges_of, result.targets)), result.hosts, now()).decode()
+    targets = result.targets or (failed("default", DriftlineError(result.error)),)
+    return metrics.render([gauges_of(target) for target in targets], now()).decode()
+
+
+def _hosts(result: Result) -> str:
+    drifting = (t.host for t in result.targets if any(finding.fails(result.fail_on) for finding in t.findings))
+    return as_limit(host for host in drifting if host)
+
+
+_FORMS: dict[str, Callable[[Result], str]] = {
+    "json": as_json,
+    "hosts": _hosts,
+    "markdown": as_comment,
+    "review": as_review,
+    "junit": as_junit,
+    "prometheus": _prometheus,
+}

@@ -1,0 +1,79 @@
+"""Where a command reads from: this host's state directory, or with --exports a fleet."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+from driftline.cli.output import warn
+from driftline.cli.target_options import TargetOptions
+from driftline.differ.shared import hosts_in_words
+from driftline.schemas.errors import DriftlineError
+from driftline.schemas.results import HostResult
+from driftline.service import client
+
+if TYPE_CHECKING:
+    from driftline.service.fleet import Fleet
+    from driftline.store.merged import Needs
+    from driftline.store.reader import History
+
+_MOST_WARNINGS = 20
+
+
+def is_fleet(given: TargetOptions) -> bool:
+    if given.hosts and given.exports is None:
+        raise DriftlineError("--host picks among the hosts of a fleet: give --exports too")
+    return given.exports is not None
+
+
+def open_fleet(given: TargetOptions) -> "Fleet":
+    """The fleet that --exports names, or else the one to which this host exports."""
+    from driftline.service.fleet import Fleet
+
+    if (place := given.exports) is None:
+        if (export := given.settings().export) is None:
+            raise DriftlineError("name the fleet with --exports: a folder, or s3://BUCKET/PREFIX")
+        place = export.to
+    fleet = Fleet(place)
+    fleet.refresh()
+    return fleet
+
+
+@contextmanager
+def opened_history(given: TargetOptions, needs: "Needs", for_queries: bool = False) -> Iterator["History"]:
+    """A history. If a fleet's lacks a host, the rest is shown, and then the command exits with 2."""
+    if not is_fleet(given):
+        with client.fresh_history(given.state()) as history:
+            yield history
+        return
+    fleet = open_fleet(given)
+    hosts = fleet.hosts(given.hosts)
+    with fleet.history(hosts, needs, for_queries) as history:
+        warn_of_blind({host.name: host.result.blind for host in hosts if host.result.blind} | history.unread)
+        yield history
+    if history.unread:
+        click.get_current_context().exit(2)
+
+
+def picked(given: TargetOptions, history: "History") -> list[str]:
+    """The names in a history of the targets that --target names."""
+    targets = given.pick(list(dict.fromkeys(history.place(name)[1] for name in history.layouts)))
+    return history.names_of(set(targets)) if history.is_fleet else targets
+
+
+def warn_of_blind(causes: dict[str, str]) -> None:
+    for name, cause in list(causes.items())[:_MOST_WARNINGS]:
+        warn(f"{name}: blind: {cause}")
+    if rest := list(causes)[_MOST_WARNINGS:]:
+        warn(f"also blind: {hosts_in_words(rest)}")
+
+
+def warn_of_hosts(hosts: Sequence[HostResult]) -> None:
+    warn_of_blind({host.name: host.blind for host in hosts if host.blind})
+    by_warning: dict[str, list[str]] = {}
+    for host in hosts:
+        for warning in host.warnings:
+            by_warning.setdefault(warning, []).append(host.name)
+    for warning, names in by_warning.items():
+        warn(f"{hosts_in_words(names)}: warning: {warning}")

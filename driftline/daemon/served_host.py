@@ -1,0 +1,75 @@
+"""A running daemon, as its page, its API and its metrics see it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+
+from driftline.differ.shared import SharedFinding
+from driftline.exporter.metrics import Vitals, render
+from driftline.exporter.web import views
+from driftline.exporter.web.findings import Findings
+from driftline.exporter.web.served import Filter
+from driftline.schemas.errors import NotFound
+from driftline.schemas.keys import printable
+from driftline.schemas.results import Finding
+from driftline.schemas.status import LiveTarget
+from driftline.statedir.names import StateDir
+from driftline.store.merged import Needs
+from driftline.store.reader import History
+from driftline.system.clock import now
+
+
+class ServedHost:
+    is_fleet = False
+
+    def __init__(
+        self,
+        state: StateDir,
+        statuses: Callable[[], Sequence[LiveTarget]],
+        vitals: Callable[[], Vitals],
+        problems: Callable[[], list[str]],
+        history: Callable[[], AbstractContextManager[History]],
+    ) -> None:
+        self._state, self._statuses, self._vitals = state, statuses, vitals
+        self._problems, self._history = problems, history
+        self._findings = Findings(statuses)
+
+    def overview(self, host: str | None) -> views.Overview:
+        if host is not None:
+            raise NotFound("this is one host's daemon: `host` is for the page of `driftline fleet`")
+        time = now()
+        targets = [
+            views.summarise(live.result(time, with_findings=False), live.gauges(time)) for live in self._statuses()
+        ]
+        targets.sort(key=views.urgency)
+        return views.Overview(targets[0].status if targets else "error", targets, self._problems())
+
+    def findings(self, wanted: Filter, offset: int, limit: int) -> tuple[int, list[SharedFinding]]:
+        total, found = self._findings.page(wanted, offset, limit, now())
+        return total, [SharedFinding(target, finding, []) for target, finding in found]
+
+    def findings_near(self, host: str | None, target: str, key: str) -> list[Finding]:
+        return self._findings.near(target, key, now())
+
+    def outliers(self) -> None:
+        return None
+
+    def history(self, host: str | None, needs: Needs) -> AbstractContextManager[History]:
+        return self._history()
+
+    def command_options(self, host: str | None) -> list[str]:
+        return ["--state-dir", printable(self._state.path)]
+
+    def metrics(self, item_series: int) -> bytes:
+        time = now()
+        items = self._findings.most_urgent(item_series, time) if item_series else None
+        return render([live.gauges(time) for live in self._statuses()], time, self._vitals(), items)
+
+    def unhealthy(self) -> str | None:
+        vitals = self._vitals()
+        if not vitals.alive:
+            return "a worker died"
+        return f"stuck or far behind: {', '.join(vitals.stuck)}" if vitals.stuck else None
+
+    def unready(self) -> str | None:
+        waiting = [live.name for live in self._statuses() if not live.ready]
+        return f"scanning {', '.join(waiting)}" if waiting else None

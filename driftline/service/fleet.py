@@ -1,0 +1,96 @@
+"""Read a destination as a fleet: its hosts as they stand now, their history and their outliers."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from driftline.collector.layouts.registry import TRAITS
+from driftline.exporter.fleet.destination import Entry, open_destination
+from driftline.exporter.fleet.hosts import Host, judge
+from driftline.exporter.fleet.statuses import Listing, StatusFile, StatusReader, retire
+from driftline.schemas.errors import DriftlineError, nearest
+from driftline.schemas.fleet import HostStatus
+from driftline.schemas.times import SECOND, from_datetime
+from driftline.service.freshness import unless_stale
+from driftline.system.clock import now
+
+if TYPE_CHECKING:
+    from driftline.store.merged import Needs
+    from driftline.store.reader import History
+
+#: The status of an older export takes its whole history to work out, so that is done only this often.
+_OLDER_EVERY = 60 * SECOND
+
+
+class Fleet:
+    def __init__(self, place: str) -> None:
+        self.destination = open_destination(place)
+        self._reader = StatusReader(self.destination)
+        self._listing = Listing({}, {})
+        self._older: dict[str, list[StatusFile]] = {}
+        self._older_at = 0
+
+    def refresh(self) -> None:
+        """List the hosts again. Raises DriftlineError, and then what was known stays."""
+        listing, time = self._reader.read(now()), now()
+        if time - self._older_at > _OLDER_EVERY or self._listing.files.keys() - listing.files.keys():
+            names = [name for name in self.destination.hosts_in("snapshots") if name not in listing.files]
+            self._older, self._older_at = self._older_files(names, listing.retired_at), time
+        if not (listing.files or self._older or listing.retired_at):
+            self._older_at = 0
+            raise DriftlineError(f"there is no export in {self.destination.name}: write one with `driftline export`")
+        self._listing = listing
+
+    def _older_files(self, names: Sequence[str], retired_at: Mapping[str, int]) -> dict[str, list[StatusFile]]:
+        if not names:
+            return {}
+        from driftline.service.older_exports import older_statuses
+
+        found = older_statuses(self.destination, names, retired_at)
+        return {name: [StatusFile(Entry("", 0, modified), status, now())] for name, (status, modified) in found.items()}
+
+    def hosts(self, names: Sequence[str] = (), unreachable: str | None = None) -> list[Host]:
+        """The hosts as they stand now: those that are named, or all."""
+        files, time = self._older | self._listing.files, now()
+        for name in names:
+            if name not in files:
+                hint = ": it was retired" if name in self._listing.retired_at else nearest(name, files)
+                raise DriftlineError(f"no host is named {name!r} in {self.destination.name}{hint}")
+        return [_unless_stale(judge(name, files[name], time, unreachable)) for name in sorted(set(names) or files)]
+
+    def retire(self, names: Sequence[str]) -> None:
+        for host in self.hosts(names):
+            retire(self.destination, host.name, self._listing.files.get(host.name, ()))
+
+    @contextmanager
+    def history(self, hosts: Sequence[Host], needs: "Needs", for_queries: bool = False) -> Iterator["History"]:
+        """`for_queries` gives each view a `host`, for a user's own SQL. Otherwise targets are named host/target."""
+        from driftline.service.fleet_history import Merger
+
+        merger = Merger(self.destination, needs)
+        with closing(merger.store) as store:
+            statuses: dict[str, HostStatus | None] = {host.name: host.status for host in hosts if host.status}
+            merger.add(statuses)
+            unread = {host.name: host.result.blind or "" for host in hosts if not host.status} | merger.unread
+            if for_queries:
+                store.add_blind_spots([spot for host in hosts for spot in _blind_spots(host, unread.get(host.name))])
+                store.part_hosts_from_targets()
+            history = store.history(TRAITS)
+            history.unread = unread
+            yield history
+
+
+def _unless_stale(host: Host) -> Host:
+    targets = [
+        replace(each, result=unless_stale(each.result, each.stale_after)) if each.stale_after else each
+        for each in host.targets
+    ]
+    return host._replace(targets=targets)
+
+
+def _blind_spots(host: Host, unread: str | None) -> Iterator[tuple[str, str, int]]:
+    if cause := unread or host.result.blind:
+        since = from_datetime(host.result.heard_at) if host.result.heard_at else now()
+        yield from ((target.result.full_name, cause, since) for target in host.targets)

@@ -1,0 +1,80 @@
+"""Judge a host by its status files: what it last said, as it stands now, and whether that can be trusted."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from driftline.differ.counts import counts_of
+from driftline.exporter.fleet.statuses import StatusFile
+from driftline.schemas.fleet import ExportedTarget, HostStatus
+from driftline.schemas.keys import Style
+from driftline.schemas.results import BlindSpot, Finding, HostResult, TargetResult
+from driftline.schemas.times import CLOCK_TOLERANCE, SECOND, from_datetime, to_datetime
+from driftline.system.durations import show_duration
+
+#: Stands for the targets of a host of which nothing is known.
+_UNKNOWN = ExportedTarget(TargetResult(name="(all)", counts=counts_of(None, {})), None, Style.DOTTED)
+
+
+class Host(NamedTuple):
+    result: HostResult
+    targets: list[ExportedTarget]
+    #: None if it has none that can be read.
+    status: HostStatus | None
+
+    @property
+    def name(self) -> str:
+        return self.result.name
+
+
+def judge(name: str, files: Sequence[StatusFile], now: int, unreachable: str | None = None) -> Host:
+    """`unreachable` is why the files could not be listed again."""
+    readable = [(file.status, file.entry.modified) for file in files if isinstance(file.status, HostStatus)]
+    latest = max(files, key=lambda file: file.entry.modified)
+    cause = latest.status if isinstance(latest.status, str) else None
+    status, heard_at = None, latest.entry.modified
+    if readable:
+        alive = [pair for pair in readable if _silence(*pair, now) is None]
+        status, modified = max(alive or readable, key=lambda pair: pair[1])
+        cause, heard_at = cause or _silence(status, modified, now), min(status.written_at, modified)
+        if sum(now - min(each.written_at, time) < each.silent_after * SECOND for each, time in readable) > 1:
+            cause = "several hosts export under this name: give each its own `host`"
+    cause = unreachable or cause
+    warnings = status.warnings if status else ()
+    result = HostResult(name, status.labels if status else {}, to_datetime(heard_at), cause, warnings)
+    if status is None or not status.targets:
+        result = replace(result, blind=cause or "it has no target")
+    targets = status.targets if status and status.targets else [_UNKNOWN]
+    return Host(result, [replace(each, result=_as_of(each.result, result, now)) for each in targets], status)
+
+
+def _silence(status: HostStatus, modified: int, now: int) -> str | None:
+    """Why a status is too old, or cannot be dated. `modified` is by the store's clock, and not the host's."""
+    limit, offset = status.silent_after * SECOND, status.written_at - modified
+    if status.written_at > now + CLOCK_TOLERANCE or (offset > CLOCK_TOLERANCE and now - modified < limit):
+        return f"its clock is {show_duration(max(offset, status.written_at - now) / SECOND)} ahead"
+    age = now - min(status.written_at, modified)
+    if age <= limit:
+        return None
+    if now - modified <= limit and -offset > limit / 2:
+        return f"its clock is {show_duration(-offset / SECOND)} behind, or its export was copied that much later"
+    return f"silent: its last export was {show_duration(age / SECOND)} ago"
+
+
+def _as_of(target: TargetResult, host: HostResult, now: int) -> TargetResult:
+    spots = target.blind_spots
+    if host.blind:
+        spots = (BlindSpot(".", host.blind, host.heard_at), *(spot for spot in spots if spot.scope != "."))
+    findings = tuple(_aged(finding, host.name, now) for finding in target.findings)
+    return replace(target, host=host.name, findings=findings, blind_spots=spots)
+
+
+def _aged(finding: Finding, host: str, now: int) -> Finding:
+    """A finding goes on ageing after its export, and its acknowledgement lapses."""
+    if finding.acknowledged_until and from_datetime(finding.acknowledged_until) <= now:
+        finding = replace(
+            finding, acknowledged=False, acknowledged_until=None, acknowledged_by=None, acknowledged_reason=None
+        )
+    age = max(finding.age_seconds, (now - from_datetime(finding.born_at)) / SECOND)
+    return replace(finding, host=host, age_seconds=age)

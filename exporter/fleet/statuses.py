@@ -1,0 +1,93 @@
+"""The status files of a destination: one for each host, which is all that a reader of the present needs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+import pyarrow
+from msgspec import Struct
+
+from driftline.exporter.fleet.destination import Destination, Entry, folder_of
+from driftline.exporter.fleet.parquet import Damaged, read_whole, write_groups
+from driftline.schemas.errors import DriftlineError
+from driftline.schemas.fleet import EXPORT_FORMAT, HostStatus
+from driftline.schemas.keys import printable
+from driftline.schemas.times import SECOND
+
+STATUS = "status"
+_RETIRED = "_retired"
+#: An object store dates a file to the second, so one that is read sooner may yet change and look the same.
+_SETTLED = 2 * SECOND
+
+
+class _Header(Struct):
+    format: int
+
+
+class StatusFile(NamedTuple):
+    entry: Entry
+    #: What it says, or why that cannot be read.
+    status: HostStatus | str
+    read_at: int
+
+
+class Listing(NamedTuple):
+    #: A host has several if several machines, or state directories, export under its name.
+    files: dict[str, list[StatusFile]]
+    retired_at: dict[str, int]
+
+
+def write_status(destination: Destination, origin: str, status: HostStatus) -> None:
+    row = pyarrow.table({"status": [msgspec.json.encode(status).decode()]})
+    write_groups(destination, f"{folder_of(STATUS, host=status.host)}/{origin}.parquet", [row], {})
+
+
+def retire(destination: Destination, host: str, files: Sequence[StatusFile]) -> None:
+    """Mark a host as gone. Its history stays, and its next export brings it back."""
+    destination.write(f"{folder_of(STATUS, host=host)}/{_RETIRED}", b"This host is no longer expected to export.\n")
+    for file in files:
+        destination.remove(file.entry.path)
+
+
+class StatusReader:
+    """Fetches only the files that have changed since it last listed them."""
+
+    def __init__(self, destination: Destination) -> None:
+        self._destination = destination
+        self._known: dict[Entry, StatusFile] = {}
+        self._first_listed: dict[Entry, int] = {}
+
+    def read(self, now: int) -> Listing:
+        entries = [entry for entry in self._destination.files(STATUS) if entry.partition("host")]
+        statuses = [entry for entry in entries if entry.path.endswith((".parquet", "/"))]
+        self._first_listed = {entry: self._first_listed.get(entry, now) for entry in statuses}
+        known = {entry: self._known[entry] for entry in statuses if self._is_known(entry)}
+        due = [entry for entry in statuses if entry not in known]
+        loaded = self._destination.each(self._load, due)
+        self._known = known | {entry: StatusFile(entry, found, now) for entry, found in zip(due, loaded, strict=True)}
+        files: dict[str, list[StatusFile]] = {}
+        for entry in statuses:
+            files.setdefault(entry.partition("host"), []).append(self._known[entry])
+        return Listing(files, {entry.partition("host"): entry.modified for entry in entries if entry.name == _RETIRED})
+
+    def _is_known(self, entry: Entry) -> bool:
+        if (file := self._known.get(entry)) is None or isinstance(file.status, str):
+            return False
+        return bool(entry.modified % SECOND) or file.read_at > min(entry.modified, self._first_listed[entry]) + _SETTLED
+
+    def _load(self, entry: Entry) -> HostStatus | str:
+        try:
+            return _read_status(self._destination, entry.path)
+        except DriftlineError as error:
+            return str(error)
+
+
+def _read_status(destination: Destination, path: str) -> HostStatus:
+    rows, _ = read_whole(destination, path)
+    try:
+        text = rows["status"][0].as_py()
+        if (format := msgspec.json.decode(text, type=_Header).format) > EXPORT_FORMAT:
+            raise Damaged(f"its export has format {format}, from a newer release: upgrade Driftline to read it")
+        return msgspec.json.decode(text, type=HostStatus)
+    except (LookupError, TypeError, msgspec.DecodeError):
+        raise Damaged(f"{printable(path)} is not a status that this release can read") from None

@@ -1,0 +1,71 @@
+"""What a host exports of its present state, and what is found by comparing hosts."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from driftline.schemas.keys import Style
+from driftline.schemas.results import TargetResult
+
+#: Rises when a reader must understand something new. Exports of format 1 have only the three tables.
+EXPORT_FORMAT = 2
+
+#: By target and resource, a JSON object of values by what follows the resource in a key. A sealed value is null.
+Fields = dict[str, dict[str, str]]
+
+
+class Cursor(NamedTuple):
+    """How far a history has got."""
+
+    snapshot: int = 0
+    event: int = 0
+
+
+class ExportedTarget(Struct, frozen=True):
+    result: TargetResult
+    #: None if it has never been scanned.
+    layout: str | None
+    style: Style
+    stale_after: str | None = None
+    watching: bool | None = None
+
+
+class HostStatus(Struct, frozen=True, kw_only=True):
+    """A host's status and its heartbeat. This is a stored format."""
+
+    format: int = EXPORT_FORMAT
+    host: str
+    labels: dict[str, str] = {}
+    #: By the host's own clock.
+    written_at: int
+    #: The seconds after which, with no newer status, the host is silent.
+    silent_after: float
+    state_dir: str | None = None
+    #: The history that its journal is of, and the number of the journal's files.
+    store_id: str | None = None
+    journal_files: int = 0
+    #: Whether a part of that history was pruned before the journal began, so that only the three tables may hold it.
+    was_pruned: bool = False
+    warnings: tuple[str, ...] = ()
+    targets: tuple[ExportedTarget, ...]
+
+
+class Outlier(Struct, frozen=True, kw_only=True):
+    """A value that a few hosts have, where most of their peers agree on another. None means absent."""
+
+    target: str
+    key: str
+    value: str | None
+    hosts: list[str]
+    usual: str | None
+    #: How many hosts have the usual value, and how many were compared.
+    agreeing: int
+    of: int
+    labels: dict[str, str]
+
+
+class Outliers(Struct, frozen=True):
+    outliers: list[Outlier]
+    #: The hosts that could not be compared, each with the cause.
+    blind: dict[str, str]
+    notes: list[str]
