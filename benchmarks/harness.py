@@ -100,10 +100,11 @@ class Daemon:
 
 
 @contextmanager
-def daemon(state: Path, *arguments: str) -> Iterator[Daemon]:
+def daemon(state: Path, *arguments: str, command: str = "watch") -> Iterator[Daemon]:
     log = state.with_suffix(".log")
-    command = [*DRIFTLINE, "watch", "--listen=127.0.0.1:0", f"--state-dir={state}", *arguments]
-    with log.open("w") as stream, subprocess.Popen(command, stderr=stream) as process:
+    stored = [f"--state-dir={state}"] if command == "watch" else []
+    line = [*DRIFTLINE, command, "--listen=127.0.0.1:0", *stored, *arguments]
+    with log.open("w") as stream, subprocess.Popen(line, stderr=stream) as process:
         try:
             while not (found := re.search(r"listening on http://[\d.]+:(\d+)", log.read_text())):
                 if process.poll() is not None:

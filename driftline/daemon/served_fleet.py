@@ -21,6 +21,7 @@ from driftline.schemas.fleet import Outliers
 from driftline.schemas.results import Finding
 from driftline.schemas.status import Gauges
 from driftline.service.fleet import Fleet
+from driftline.service.fleet_history import Kept
 from driftline.service.outliers import OutlierFinder
 from driftline.store.merged import Needs
 from driftline.store.reader import History
@@ -50,6 +51,7 @@ class _KeptHistory:
         self.opened = ExitStack()
         self.history: History | None = None
         self.until = 0.0
+        self.files: Kept = {}
 
 
 class ServedFleet:
@@ -141,7 +143,9 @@ class ServedFleet:
             if kept.history is None or time.monotonic() >= kept.until:
                 kept.history, began = None, time.monotonic()
                 kept.opened.close()
-                kept.history = kept.opened.enter_context(self._fleet.history(list(self._now().hosts.values()), needs))
+                # All that a report needs is too much to keep twice.
+                hosts, files = list(self._now().hosts.values()), None if "changes" in needs else kept.files
+                kept.history = kept.opened.enter_context(self._fleet.history(hosts, needs, kept=files))
                 kept.until = time.monotonic() + _RESTING * (time.monotonic() - began)
             yield kept.history
 

@@ -1,5 +1,6 @@
 """Read a destination as a fleet: its hosts as they stand now, their history and their outliers."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
@@ -17,6 +18,7 @@ from driftline.service.freshness import unless_stale
 from driftline.system.clock import now
 
 if TYPE_CHECKING:
+    from driftline.service.fleet_history import Kept
     from driftline.store.merged import Needs
     from driftline.store.reader import History
 
@@ -65,11 +67,13 @@ class Fleet:
             retire(self.destination, host.name, self._listing.files.get(host.name, ()))
 
     @contextmanager
-    def history(self, hosts: Sequence[Host], needs: "Needs", for_queries: bool = False) -> Iterator["History"]:
+    def history(
+        self, hosts: Sequence[Host], needs: "Needs", for_queries: bool = False, kept: "Kept | None" = None
+    ) -> Iterator["History"]:
         """`for_queries` gives each view a `host`, for a user's own SQL. Otherwise targets are named host/target."""
         from driftline.service.fleet_history import Merger
 
-        merger = Merger(self.destination, needs)
+        merger = Merger(self.destination, needs, kept)
         with closing(merger.store) as store:
             statuses: dict[str, HostStatus | None] = {host.name: host.status for host in hosts if host.status}
             merger.add(statuses)
@@ -79,6 +83,9 @@ class Fleet:
                 store.part_hosts_from_targets()
             history = store.history(TRAITS)
             history.unread = unread
+            if "episodes" not in needs:
+                results = (each.result for host in hosts for each in host.targets)
+                history.open_counts = Counter((t.full_name, each.change_set) for t in results for each in t.findings)
             yield history
 
 

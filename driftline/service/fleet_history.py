@@ -14,11 +14,13 @@ from driftline.store.merged import MergedStore, Needs
 
 #: So many files are in memory at once.
 _BATCH = 100
+#: What was read of each file, for a reader who will have the same needs again.
+Kept = dict[Entry, dict[str, Any]]
 
 
 class Merger:
-    def __init__(self, destination: Destination, needs: Needs) -> None:
-        self._destination, self._needs = destination, needs
+    def __init__(self, destination: Destination, needs: Needs, kept: Kept | None = None) -> None:
+        self._destination, self._needs, self._kept = destination, needs, kept
         self.store = MergedStore()
         #: The hosts that were left out, each with the cause.
         self.unread: dict[str, str] = {}
@@ -26,6 +28,9 @@ class Merger:
     def add(self, statuses: Mapping[str, HostStatus | None]) -> None:
         """A host with no status has exported only the tables for query engines."""
         entries = self._journals({host: status for host, status in statuses.items() if status and status.store_id})
+        if self._kept is not None:
+            for gone in self._kept.keys() - set(entries):
+                del self._kept[gone]
         self._add_journals(entries, [table for table in self._needs if table != "changes"])
         if "changes" in self._needs:
             self._add_journals(entries, ["changes"])
@@ -52,11 +57,16 @@ class Merger:
         columns = {table: self.store.columns(table) for table in tables}
 
         def load(entry: Entry) -> dict[str, Any]:
+            if self._kept is not None and entry in self._kept:
+                return self._kept[entry]
             try:
-                return read_journal(self._destination, entry, columns)
+                found = read_journal(self._destination, entry, columns)
             except DriftlineError as error:
                 self.unread[entry.partition("host")] = str(error)
                 return {}
+            if self._kept is not None:
+                self._kept[entry] = found
+            return found
 
         for start in range(0, len(entries), _BATCH):
             batch = entries[start : start + _BATCH]

@@ -21,7 +21,8 @@ _SMALL = ("targets", "snapshots", "record_versions", "episodes", "blindness", "c
 _EVENTFUL = {"snapshots": "changes > 0 OR trigger NOT IN ('rescan', 'command') OR snapshot_id = 1"}
 EVERYTHING: Needs = dict.fromkeys((*_SMALL, "changes"), "true")
 FOR_STATUS: Needs = dict.fromkeys(("targets", "snapshots", "episodes", "blindness"), "true")
-FOR_ACTIVITY: Needs = {"targets": "true", "change_sets": "true", "episodes": "change_set IS NOT NULL"}
+#: How much of a change set is still open is taken from its host's status.
+FOR_ACTIVITY: Needs = {"targets": "true", "change_sets": "true"}
 FOR_TIMELINE: Needs = {table: "true" for table in EVERYTHING if table != "audit"} | _EVENTFUL
 #: A report asks of the changes only which targets have the resources that have drifted.
 FOR_REPORT: Needs = {
@@ -40,7 +41,7 @@ def needs_of(query: str) -> Needs:
 
 class MergedStore:
     def __init__(self) -> None:
-        self._connection = schema.connect(":memory:")
+        self._connection = schema.connect(":memory:", settings={"allocator_flush_threshold": "16MB"})
         schema.upgrade(self._connection, is_new=True)
 
     def columns(self, table: str) -> list[str]:
@@ -51,7 +52,9 @@ class MergedStore:
         import pyarrow
 
         with self._refusing():
-            self._connection.register("batch", pyarrow.concat_tables(parts, promote_options="permissive"))
+            self._connection.register(
+                "batch", pyarrow.concat_tables(parts, promote_options="permissive").combine_chunks()
+            )
             named = "SELECT * EXCLUDE (host) REPLACE (host || '/' || target AS target) FROM batch"
             self._connection.execute(f"INSERT INTO store.{table} BY NAME {named} WHERE {condition}")
             self._connection.unregister("batch")

@@ -1,6 +1,7 @@
 """Read a published copy of the history. Nothing here can touch the writer's file."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -36,6 +37,8 @@ class History:
         self.is_fleet = is_fleet
         #: The hosts of a fleet that it lacks, each with the cause.
         self.unread: dict[str, str] = {}
+        #: The open findings of each target and change set, where it holds no episodes to count.
+        self.open_counts: Counter[tuple[str, int | None]] | None = None
         self.layouts = recall.layouts(connection, traits)
 
     def place(self, name: str) -> tuple[HostName, str]:

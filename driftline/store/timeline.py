@@ -105,6 +105,8 @@ def change_sets(
     """How many change sets match a regular expression, and some of them."""
     found = history.named("change_sets", targets=list(targets), since=since, limit=limit, offset=offset, search=search)
     records = found.records()
+    if (counts := history.open_counts) is not None:
+        records = [record | {"open": counts[record["target"], record["id"]]} for record in records]
     total = records[0]["total"] if records else 0
     return total, [_placed(history, each) for each in msgspec.convert(records, list[ChangeSet])]
 

@@ -59,7 +59,8 @@ class Journal:
         number = self.files if is_growing else self.files + 1
         notes = {"format": str(EXPORT_FORMAT), "snapshot": str(cursor.snapshot), "event": str(cursor.event)}
         notes |= {"has_gap": "true"} if self.has_gap else {}
-        write_groups(self._destination, f"{self._folder}/part-{self._store_id}-{number:06d}.parquet", groups, notes)
+        path = f"{self._folder}/part-{self._store_id}-{number:06d}.parquet"
+        write_groups(self._destination, path, groups, notes, [_TABLE])
         self.cursor, self.files = cursor, number
 
 

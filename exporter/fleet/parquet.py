@@ -14,11 +14,21 @@ from driftline.schemas.keys import printable
 R = TypeVar("R")
 
 
-def write_groups(destination: Destination, path: str, groups: Iterable[Any], notes: Mapping[str, str]) -> None:
-    """Write tables of one schema, each as row groups of its own. `notes` go into the file's metadata."""
+def write_groups(
+    destination: Destination,
+    path: str,
+    groups: Iterable[Any],
+    notes: Mapping[str, str],
+    indexed: bool | list[str] = True,
+) -> None:
+    """Write tables of one schema, each as row groups of its own.
+
+    `notes` go into the file's metadata. `indexed` says which columns get the statistics by which a reader skips groups.
+    """
     first, *rest = groups
     buffer = pyarrow.BufferOutputStream()
-    with parquet.ParquetWriter(buffer, first.schema, compression="zstd", write_page_checksum=True) as writer:
+    options = {"compression": "zstd", "write_page_checksum": True, "write_statistics": indexed}
+    with parquet.ParquetWriter(buffer, first.schema, **options) as writer:
         for table in (first, *rest):
             writer.write_table(table)
         writer.add_key_value_metadata(dict(notes))

@@ -39,7 +39,7 @@ class Listing(NamedTuple):
 
 def write_status(destination: Destination, origin: str, status: HostStatus) -> None:
     row = pyarrow.table({"status": [msgspec.json.encode(status).decode()]})
-    write_groups(destination, f"{folder_of(STATUS, host=status.host)}/{origin}.parquet", [row], {})
+    write_groups(destination, f"{folder_of(STATUS, host=status.host)}/{origin}.parquet", [row], {}, indexed=False)
 
 
 def retire(destination: Destination, host: str, files: Sequence[StatusFile]) -> None:
