@@ -10,6 +10,7 @@ from pathlib import Path
 
 from benchmarks.estates import Estate, estate
 from benchmarks.fleets import fleet
+from benchmarks.growth import growth
 from benchmarks.harness import DRIFTLINE, Daemon, Figure, ask, daemon, emptied, medians, output, ratio, shown, timed
 from driftline.cli.demo import build_estate
 
@@ -186,4 +187,4 @@ def history(home: Path) -> Iterator[Figure]:
         yield compared("A scrape", lambda state: partial(scrape, on_large if state == large else on_small), 200)
 
 
-ALL = (check, real_tree, rescan, latency, scaling, memory, history, fleet)
+ALL = (check, real_tree, rescan, latency, scaling, memory, history, fleet, growth)

@@ -4,7 +4,10 @@ A pattern also covers what lies below a key that it matches, unless it ends in a
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
+
+from ahocorasick_rs import BytesAhoCorasick
 
 from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import Key, KeyPath, Style, Token, bare_name, position, tokenize
@@ -25,11 +28,12 @@ def subject(key: Key) -> str:
 
 
 class Pattern:
-    def __init__(self, style: Style, text: str) -> None:
+    def __init__(self, style: Style, text: str, length: int | None = None) -> None:
+        """`length` takes only so many of its segments."""
         if not text:
             raise ParseError("a pattern cannot be empty")
         self.text = text
-        tokens = list(tokenize(style, _tidy(text) if style is Style.SLASHED else text))
+        tokens = list(tokenize(style, _tidy(text) if style is Style.SLASHED else text))[:length]
         tokens = [Token(t.separator, "*", bare=True) if t.text == position("*") else t for t in tokens]
         if style is Style.SLASHED and tokens[0] == ("", ".", True):
             tokens[0] = Token("", "", bare=False)
@@ -37,6 +41,9 @@ class Pattern:
         self._regex: re.Pattern[str] | None = None
         wild = [index for index, token in enumerate(tokens) if token.bare and "*" in token.text]
         self.is_literal = not wild
+        pieces = (re.split(r"\*\*\.?|\*", token.text) if token.bare else [bare_name(token.text)] for token in tokens)
+        #: Texts that every subject which it matches holds.
+        self.clues = {piece for each in pieces for piece in each if piece}
         #: The segments before the first wildcard.
         self.stem: KeyPath = tuple(bare_name(token.text) for token in tokens[: wild[0] if wild else None])
         #: Whether it covers the whole subtree of a folder that it matches.
@@ -44,7 +51,8 @@ class Pattern:
         colon = next((index for index, token in enumerate(tokens) if token.separator == ":"), None)
         #: An expression for each segment of the path that it names. None stands for `**`.
         self._segments = [_segment(token) for token in tokens[:colon]]
-        self._resource = None if colon is None else _translate(style, tokens[:colon])
+        #: For a pattern of fields, that of their files.
+        self.files = None if colon is None else Pattern(style, text, colon)
 
     def matches_subject(self, text: str) -> bool:
         if self._regex is None:  # Long lists of literal defaults are looked up by stem, and never compiled.
@@ -70,15 +78,37 @@ class Pattern:
         return True
 
     def may_match_fields_of(self, resource: KeyPath) -> bool:
-        return "**." in self.text if self._resource is None else self.names_fields_of(resource)
+        return "**." in self.text if self.files is None else self.names_fields_of(resource)
 
     def names_fields_of(self, resource: KeyPath) -> bool:
-        return bool(self._resource and re.fullmatch(self._resource, subject(Key(resource)), re.DOTALL))
+        return bool(self.files and self.files.matches(Key(resource)))
 
 
-def any_of(patterns: Iterable[Pattern]) -> re.Pattern[str]:
-    """One expression that matches the subjects that any of the patterns match."""
-    return re.compile("|".join(f"(?:{pattern.expression})" for pattern in patterns) or "(?!)", re.DOTALL)
+class PatternIndex:
+    """Many patterns. Only those are tried whose rarest clue a subject holds, so their number hardly counts."""
+
+    def __init__(self, patterns: Sequence[Pattern]) -> None:
+        self._patterns = patterns
+        uses = Counter(clue for pattern in patterns for clue in pattern.clues)
+        by_clue: dict[str, list[int]] = {}
+        for index, pattern in enumerate(patterns):
+            by_clue.setdefault(min(pattern.clues, key=lambda c: (uses[c], -len(c), c), default=""), []).append(index)
+        self._always, self._by_clue = by_clue.pop("", []), list(by_clue.values())
+        self._clues = BytesAhoCorasick(list(map(_as_bytes, by_clue))) if by_clue else None
+
+    def matching(self, subjects: Iterable[str]) -> list[int]:
+        """The positions of the patterns that match any of some subjects, in order."""
+        found: set[int] = set()
+        for text in subjects:
+            hits = self._clues.find_matches_as_indexes(_as_bytes(text), overlapping=True) if self._clues else ()
+            if hits or self._always:
+                candidates = {*self._always, *(index for clue, _, _ in hits for index in self._by_clue[clue])}
+                found.update(index for index in candidates if self._patterns[index].matches_subject(text))
+        return sorted(found)
+
+
+def _as_bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
 
 
 def _tidy(text: str) -> str:

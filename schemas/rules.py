@@ -1,12 +1,11 @@
 """A target's ignore patterns and rules, compiled."""
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from driftline.schemas.config import Escalation, Preset, Rule, Settings, Target, listed
 from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, Key, KeyPath, Style
-from driftline.schemas.patterns import Pattern, any_of, subject
+from driftline.schemas.patterns import Pattern, PatternIndex, subject
 
 _SILENT = Settings()
 
@@ -40,13 +39,16 @@ class Rules:
             for rule in source.rule
             for text in rule.patterns
         ]
-        self._any_ignore = any_of(ignore.pattern for ignore in self._ignores)
-        self._any_rule = any_of(match.pattern for match in self._matches)
+        self._ignore_index = PatternIndex([ignore.pattern for ignore in self._ignores])
+        self._rule_index = PatternIndex([match.pattern for match in self._matches])
+        self._negations = [(at, ignore.pattern) for at, ignore in enumerate(self._ignores) if ignore.negated]
+        #: The settings that each combination of rules gives.
+        self._settings: dict[tuple[int, ...], Settings] = {(): _SILENT}
         self.has_ignores = bool(self._ignores)
         self.decides_secrets = any(match.rule.is_sensitive is not None for match in self._matches)
         self.opens_files = any(match.rule.sensitive == "secrets" for match in self._matches)
         self._escalations = [
-            (any_of(Pattern(style, text) for text in listed(each.match)), each)
+            (PatternIndex([Pattern(style, text) for text in listed(each.match)]), each)
             for preset in presets.values()
             for each in preset.critical
         ]
@@ -72,13 +74,11 @@ class Rules:
             return [key, Key(key.resource, CONTENT)]
         return [key]
 
-    def _subjects(self, key: Key, any_pattern: re.Pattern[str]) -> list[str]:
-        return [text for text in map(subject, self.aliases(key)) if any_pattern.fullmatch(text)]
+    def _ignores_at(self, key: Key) -> list[int]:
+        return self._ignore_index.matching(map(subject, self.aliases(key))) if self._ignores else []
 
     def last_ignore(self, key: Key) -> Ignore | None:
-        if not self._ignores or not (texts := self._subjects(key, self._any_ignore)):
-            return None
-        return next(ignore for ignore in reversed(self._ignores) if any(map(ignore.pattern.matches_subject, texts)))
+        return self._ignores[found[-1]] if (found := self._ignores_at(key)) else None
 
     def ignores(self, key: Key) -> bool:
         ignore = self.last_ignore(key)
@@ -86,11 +86,12 @@ class Rules:
 
     def skips(self, key: Key, place: KeyPath, is_folder: bool) -> bool:
         """Whether a place need not be read: it is ignored, and no `!` pattern can bring back a part of it."""
-        ignore = self.last_ignore(key)
-        if ignore is None or ignore.negated or (is_folder and not ignore.pattern.covers_subtree):
+        if not (found := self._ignores_at(key)):
             return False
-        later = self._ignores[self._ignores.index(ignore) + 1 :]
-        return not any(entry.pattern.may_reach(place) for entry in later if entry.negated)
+        ignore = self._ignores[found[-1]]
+        if ignore.negated or (is_folder and not ignore.pattern.covers_subtree):
+            return False
+        return not any(pattern.may_reach(place) for at, pattern in self._negations if at > found[-1])
 
     def only_places(self) -> list[list[str]] | None:
         """If `**` ignores all but a few places: for each of those, an expression for each segment of its path."""
@@ -100,25 +101,28 @@ class Rules:
         places = [entry.pattern.path_expressions for entry in self._ignores[everything[-1] :] if entry.negated]
         return None if None in places else [place for place in places if place]
 
+    def _rules_at(self, key: Key) -> tuple[int, ...]:
+        return tuple(self._rule_index.matching(map(subject, self.aliases(key)))) if self._matches else ()
+
     def matching(self, key: Key) -> list[Match]:
-        if not self._matches or not (texts := self._subjects(key, self._any_rule)):
-            return []
-        return [match for match in self._matches if any(map(match.pattern.matches_subject, texts))]
+        return [self._matches[at] for at in self._rules_at(key)]
 
     def settings(self, key: Key) -> Settings:
-        chosen = {
-            name: value
-            for match in self.matching(key)
-            for name in Settings.__struct_fields__
-            if (value := getattr(match.rule, name)) is not None
-        }
-        return Settings(**chosen) if chosen else _SILENT
+        if (found := self._rules_at(key)) not in self._settings:
+            chosen = {
+                name: value
+                for at in found
+                for name in Settings.__struct_fields__
+                if (value := getattr(self._matches[at].rule, name)) is not None
+            }
+            self._settings[found] = Settings(**chosen)
+        return self._settings[found]
 
     def omits_zero(self, key: Key) -> bool:
         return next((not entry.negated for entry in reversed(self._omitted_zeros) if entry.pattern.matches(key)), False)
 
     def escalations(self, key: Key) -> list[Escalation]:
-        return [each for expression, each in self._escalations if expression.fullmatch(subject(key))]
+        return [each for index, each in self._escalations if index.matching([subject(key)])]
 
     @property
     def has_escalations(self) -> bool:

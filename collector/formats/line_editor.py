@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Container, Iterable, Iterator
-from difflib import SequenceMatcher
 from typing import Protocol
 
 from driftline.collector.formats.base import Splice, Wanted, line_end, line_start
@@ -10,6 +9,7 @@ from driftline.collector.formats.statements import LineEntry, by_field, field_va
 from driftline.schemas.keys import KeyPath, within
 from driftline.schemas.nodes import ABSENT, item_over
 from driftline.schemas.values import Node, decode, encode
+from driftline.system.alignment import hunks
 
 
 class LineWriter(Protocol):
@@ -75,10 +75,7 @@ class LineEditor:
 
     def _replacements(self, field: KeyPath, own: list[LineEntry], values: list[Node], whole: bool) -> Iterator[Splice]:
         """`whole` writes each changed statement anew, and not only its value."""
-        matcher = SequenceMatcher(None, [encode(entry.value) for entry in own], list(map(encode, values)), False)
-        for tag, a, b, c, d in matcher.get_opcodes():
-            if tag == "equal":
-                continue
+        for a, b, c, d in hunks([encode(entry.value) for entry in own], list(map(encode, values))):
             for entry, value in zip(own[a:b], values[c:d], strict=False):
                 if whole:
                     yield Splice(entry.spot.start, _end(entry), self._format.statement(field, value))

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from driftline.collector.formats.value_writer import ValueWriter
 from driftline.schemas.keys import KeyPath
 from driftline.schemas.nodes import is_same
 from driftline.schemas.values import Node, encode
+from driftline.system.alignment import hunks, with_equal_parts
 
 _LINE_END = re.compile(r"[ \t]*[,;]?[ \t]*(?:(?:#|//).*)?$", re.MULTILINE)
 
@@ -79,8 +79,7 @@ class Splicer:
                 if (*path, name) in self.spots or name not in old or not is_same(old[name], new.get(name))
             ]
         members = []
-        matcher = SequenceMatcher(None, list(map(encode, old)), list(map(encode, new)), autojunk=False)
-        for _, a, b, c, d in matcher.get_opcodes():
+        for a, b, c, d in with_equal_parts(hunks(list(map(encode, old)), list(map(encode, new))), len(old)):
             for i, j in zip_longest(range(a, b), range(c, d)):
                 inner = (*path, str(i))
                 before, after = None if i is None else old[i], None if j is None else new[j]
@@ -97,7 +96,9 @@ class Splicer:
         commas = self.has_commas(is_list, in_flow)
         splices: list[Splice] = []
         previous: Spot | None = None
-        for index, member in enumerate(members):
+        #: Where the last entry so far ends, whether it stays or not.
+        earlier = 0
+        for member in members:
             if member.spot and member.stays:
                 splices += self.changed(member.path, member.spot, member.old, member.new, in_flow)
                 previous = member.spot
@@ -106,10 +107,10 @@ class Splicer:
             elif member.spot and not commas and self.has_own_lines(member.spot, is_list):
                 splices.append(self.removal(member.spot))
             elif member.spot and previous:
-                earlier = max(m.spot.end for m in members[:index] if m.spot and m.spot.end <= member.spot.start)
                 splices.append(Splice(earlier, member.spot.end, ""))
             elif member.spot:
                 splices.append(Splice(member.spot.start, kept[0].start, ""))
+            earlier = member.spot.end if member.spot else earlier
         return splices
 
     def _insertion(self, member: _Member, beside: Spot, before: bool, commas: bool) -> Splice:

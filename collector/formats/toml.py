@@ -13,10 +13,12 @@ from driftline.schemas.errors import ParseError, SkipFinding
 from driftline.schemas.keys import KeyPath, show_attribute
 from driftline.schemas.nodes import Bare, Quoted, is_same
 from driftline.schemas.values import JSON_LITERAL, MAX_DEPTH, Node, storable
+from driftline.system.decoding import line_at
 
 _PART = r"""(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')"""
 _DOTTED = rf"{_PART}(?:[ \t]*\.[ \t]*{_PART})*"
 _STATEMENT = re.compile(rf"[ \t]*(?:(\[\[?)[ \t]*({_DOTTED})[ \t]*\]|({_DOTTED})[ \t]*=[ \t]*)")
+_TOO_DEEP = re.compile(rf"(?m)(?:^[ \t]*+\[{{0,2}}|[{{,])[ \t]*+(?>{_PART}[ \t]*+\.[ \t]*+){{{2 * MAX_DEPTH}}}")
 _TOKEN = re.compile(
     r"""\"{3}(?:[^\\]|\\.)*?\"{3,5}|'{3}.*?'{3,5}|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+'|#[^\n]*|[^"'#\[\]{}\s]+|.""",
     re.DOTALL,
@@ -27,6 +29,8 @@ _RESPELLED = re.compile(r"\b0[xob][0-9a-fA-F]|[0-9]_[0-9]|[=,\[]\s*(?:\+[0-9]|-0
 
 def parse_plain(text: str, **options: Any) -> dict[str, Any]:
     """A text as tomllib reads it, with errors that name the line."""
+    if deep := _TOO_DEEP.search(text):  # tomllib would keep each prefix of such a key.
+        raise ParseError(f"nested more than {MAX_DEPTH} levels deep", line_at(text, deep.start()))
     try:
         return tomllib.loads(text, **options)
     except tomllib.TOMLDecodeError as error:

@@ -6,12 +6,15 @@ from collections.abc import Iterable, Iterator
 from driftline.collector.formats.base import line_end
 from driftline.collector.secrets.named_values import Span, block_below, named_values
 from driftline.collector.secrets.names import is_public_name, is_reference
-from driftline.collector.secrets.tables import listed_words, patterns_for
+from driftline.collector.secrets.tables import hits_in, listed_words, matches_of
 from driftline.schemas.values import SEALED
 
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]*(?:PRIVATE KEY|Static key)|PuTTY-User-Key-File|AGE-SECRET-KEY-")
 _PUBLIC_BLOCK = re.compile(r"-----BEGIN [A-Z0-9 ]{1,40}-----(?:[^-]|-(?!----))*+")
-_LONG_WORD = re.compile(r"(?<![A-Za-z0-9+/_-])[A-Za-z0-9+/_-]{24,200}+(?![A-Za-z0-9+/_-])")
+#: Turns each character that a token may hold into x, and all others into a space.
+_WORD_CLASSES = bytes(ord("x" if re.match(rb"[A-Za-z0-9+/_-]", bytes([code])) else " ") for code in range(256))
+_SHORTEST_WORD, _LONGEST_WORD = b"x" * 24, 200
+_DIGIT_OR_HEX = re.compile(r"[0-9]|[a-fA-F]{24}")
 _CHARACTER_RUN = re.compile(r"[a-z]+|[A-Z]+|[0-9]+")
 _SPOKEN_WORD = re.compile(r"(?=[A-Za-z][a-z]{0,2}[aeiouy]|[AEIOU])[A-Za-z][a-z]{2,}")
 _KUBERNETES_SECRET = re.compile(r"""^[ \t]*"?kind"?:[ \t]*["']?Secret["']?,?[ \t]*$""", re.MULTILINE)
@@ -40,7 +43,7 @@ def may_look_secret(values: str) -> bool:
 
 
 def holds_private_key(text: str) -> bool:
-    return _PRIVATE_KEY.search(text) is not None
+    return ("KEY" in text or "Key-" in text or "Static key" in text) and _PRIVATE_KEY.search(text) is not None
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:
@@ -54,24 +57,37 @@ def merged(spans: Iterable[Span]) -> list[Span]:
 
 
 def _recognised(text: str, spaced: bool) -> Iterator[Span]:
-    lowered = text.encode("ascii", "replace").lower()  # One byte for each character, so the offsets are the same.
-    yield from named_values(text, lowered, spaced)
-    for pattern in patterns_for(lowered):
-        for match in pattern.finditer(text):
+    hits = hits_in(text)
+    yield from named_values(text, hits.of_names, spaced)
+    for number, places in hits.of_patterns.items():
+        for match in matches_of(number, text, places):
             if not is_reference(match[1]) and match[1].lower() not in listed_words("placeholders"):
                 yield match.span(1)
 
 
 def _random_tokens(text: str) -> Iterator[Span]:
     """Long words that no person made up, unless their line says that they are a checksum, an id or a public key."""
+    if len(text) < len(_SHORTEST_WORD):
+        return
     if "-----BEGIN " in text:
         text = _PUBLIC_BLOCK.sub(lambda block: " " * len(block[0]), text)
-    for match in _LONG_WORD.finditer(text):
-        before = text[max(0, match.start() - 80) : match.start()].rpartition("\n")[2]
+    for start, end in _long_words(text):
+        word, before = text[start:end], text[max(0, start - 80) : start].rpartition("\n")[2]
         if before.endswith(SEALED):
             continue
-        if _is_random(match[0], before) and not is_public_name(before + "".join(re.findall("^sha[0-9]+-", match[0]))):
-            yield match.span()
+        if _is_random(word, before) and not is_public_name(before + "".join(re.findall("^sha[0-9]+-", word))):
+            yield start, end
+
+
+def _long_words(text: str) -> Iterator[Span]:
+    """The words of 24 to 200 characters that are not plainly made of names."""
+    classes = text.encode("ascii", "replace").translate(_WORD_CLASSES)
+    end = 0
+    while (start := classes.find(_SHORTEST_WORD, end)) >= 0:
+        end = classes.find(b" ", start)
+        end = len(classes) if end < 0 else end
+        if end - start <= _LONGEST_WORD and _DIGIT_OR_HEX.search(text, start, end):
+            yield start, end
 
 
 def _is_random(word: str, before: str) -> bool:

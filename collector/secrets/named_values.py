@@ -62,10 +62,10 @@ class _Mention(NamedTuple):
         return bool(_COMMENT_START.match(self.before) or _TRAILING_COMMENT.search(self.before))
 
 
-def named_values(text: str, lowered: bytes, spaced: bool) -> Iterator[Span]:
-    """`lowered` is the text in lower case. `spaced` says whether a space alone may make an assignment."""
+def named_values(text: str, hints: list[int], spaced: bool) -> Iterator[Span]:
+    """`hints` are the places of words such as "pass". `spaced` says whether a space alone may make an assignment."""
     done = 0
-    for at in sorted(at for hint in listed_words("hints") for at in _occurrences(lowered, hint.encode())):
+    for at in hints:
         if at < done:
             continue
         rest = _NAME_REST.match(text, at)
@@ -78,12 +78,6 @@ def named_values(text: str, lowered: bytes, spaced: bool) -> Iterator[Span]:
             for span in _values(text, mention, spaced):
                 done = span[1]
                 yield span
-
-
-def _occurrences(lowered: bytes, hint: bytes) -> Iterator[int]:
-    at = -1
-    while (at := lowered.find(hint, at + 1)) >= 0:
-        yield at
 
 
 def _values(text: str, mention: _Mention, spaced: bool) -> Iterable[Span]:

@@ -5,7 +5,14 @@ import tomllib
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+from ahocorasick_rs import BytesAhoCorasick, Implementation
+
+#: Stands for the names among the numbers of the patterns.
+_NAMES = -1
+#: The most that may stand before a hint on its line.
+_LONGEST_LEAD = 1000
 
 
 @cache
@@ -23,13 +30,52 @@ def listed_expression(name: str) -> re.Pattern[str]:
     return re.compile(_table()[name], re.DOTALL)
 
 
-def patterns_for(lowered: bytes) -> Iterator[re.Pattern[str]]:
-    """The expressions worth trying on a text, which is given in lower case."""
-    for hints, expression in _patterns():
-        if any(map(lowered.__contains__, hints)):
-            yield re.compile(expression)
+class Hits(NamedTuple):
+    """Where the hints of a text are."""
+
+    #: Those that may be part of a secret's name.
+    of_names: list[int]
+    #: By the number of the pattern that they are for.
+    of_patterns: dict[int, list[int]]
 
 
 @cache
-def _patterns() -> list[tuple[list[bytes], str]]:
-    return [([hint.encode() for hint in each["hints"]], each["expression"]) for each in _table()["pattern"]]
+def _hints() -> tuple[BytesAhoCorasick, list[list[int]]]:
+    """All hints, to be found in one pass, and for each the patterns that it is for."""
+    users: dict[str, list[int]] = {hint: [_NAMES] for hint in listed_words("hints")}
+    for number, pattern in enumerate(_table()["pattern"]):
+        for hint in pattern["hints"]:
+            users.setdefault(hint, []).append(number)
+    return BytesAhoCorasick([hint.encode() for hint in users], implementation=Implementation.DFA), list(users.values())
+
+
+def hits_in(text: str) -> Hits:
+    lowered = text.encode("ascii", "replace").lower()  # One byte for each character, so the offsets are the same.
+    finder, users = _hints()
+    found: dict[int, list[int]] = {}
+    for hint, at, _ in finder.find_matches_as_indexes(lowered, overlapping=True):
+        for user in users[hint]:
+            found.setdefault(user, []).append(at)
+    return Hits(sorted(found.pop(_NAMES, ())), found)
+
+
+@cache
+def _pattern(number: int) -> tuple[re.Pattern[str], str | None]:
+    pattern = _table()["pattern"][number]
+    return re.compile(pattern["expression"]), pattern.get("starts")
+
+
+def matches_of(number: int, text: str, places: list[int]) -> Iterator[re.Match[str]]:
+    """What a pattern finds in a text that has its hints at these places."""
+    expression, starts = _pattern(number)
+    if starts is None:
+        yield from expression.finditer(text)
+        return
+    done = 0
+    for at in sorted(places):
+        if starts == "line":
+            at = text.rfind("\n", max(0, at - _LONGEST_LEAD), at) + 1
+        if at >= done:
+            match = expression.match(text, at)
+            done = match.end() if match else at + 1
+            yield from [match] if match else ()

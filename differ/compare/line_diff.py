@@ -1,15 +1,14 @@
 """The lines in which two texts differ, as they may be shown."""
 
 import re
-from difflib import unified_diff
 from itertools import islice
 
 from driftline.schemas.values import HIDDEN, plain_text, storable
-from driftline.system.excerpts import MORE_LINES, TOO_MANY_LINES, near_difference
+from driftline.system.alignment import unified
+from driftline.system.excerpts import MORE_LINES, near_difference
 
 _MAX_DIFF_LINES = 200
 _MAX_DIFF_WIDTH = 500
-_MAX_DIFFED_PAIRS = 25_000_000
 _SEALED_TAIL = re.compile("\0secret:[0-9a-f]{32}")
 
 
@@ -17,9 +16,9 @@ def line_diff(record: str | None, actual: str | None) -> str | None:
     if record is None or actual is None:
         return None
     before, after = (_lines(text) for text in (record, actual))
-    if before and after and len(set(before) ^ set(after)) * max(len(before), len(after)) > _MAX_DIFFED_PAIRS:
-        return TOO_MANY_LINES
-    lines = list(islice(unified_diff(before, after, "record", "actual", n=2, lineterm=""), _MAX_DIFF_LINES + 1))
+    if before == after:
+        return ""
+    lines = ["--- record", "+++ actual", *islice(unified(before, after, context=2), _MAX_DIFF_LINES - 1)]
     shown = _shortened([storable(_SEALED_TAIL.sub(HIDDEN, line)) for line in lines[:_MAX_DIFF_LINES]])
     if len(lines) > _MAX_DIFF_LINES:
         shown.append(MORE_LINES)

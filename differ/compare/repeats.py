@@ -5,19 +5,16 @@ from difflib import SequenceMatcher
 
 from driftline.schemas.keys import position, selector
 from driftline.schemas.values import label
+from driftline.system.alignment import hunks
 
 #: Beyond this many pairs, lines are not searched for their likes.
 _MOST_PAIRS = 400
-_MOST_ALIGNED_PAIRS = 4_000_000
 _COMPARED_LENGTH = 200
 
 
 def paired(record: list[str], actual: list[str]) -> Iterator[tuple[str, str | None, str | None]]:
     """The statements that differ. One of the record is known by its place there, and an added one by its text."""
-    is_large = len(record) * len(actual) > _MOST_ALIGNED_PAIRS
-    for tag, a, b, c, d in SequenceMatcher(None, record, actual, autojunk=is_large).get_opcodes():
-        if tag == "equal":
-            continue
+    for a, b, c, d in hunks(record, actual):
         partners = _partners(record[a:b], actual[c:d])
         for index in range(a, b):
             partner = partners.get(index - a)

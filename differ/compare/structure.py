@@ -1,7 +1,6 @@
 """Compare two values by their structure, down to the smallest parts that differ."""
 
 from collections.abc import Iterator
-from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -11,9 +10,8 @@ from driftline.schemas.config import Settings
 from driftline.schemas.keys import BRACKET, Key, KeyPath, named, position, selector
 from driftline.schemas.rules import Rules
 from driftline.schemas.values import UNMANAGED, Node, by_key, decode, encode, label
+from driftline.system.alignment import hunks
 
-# Aligning two lists takes quadratic time, so beyond this many pairs they are compared by position.
-_MAX_ALIGNED_PAIRS = 4_000_000
 _MAX_PAIRED_BLOCKS = 40_000
 
 
@@ -200,12 +198,4 @@ def _likeness(record: Node, actual: Node) -> float:
 
 def _align(record: list[str], actual: list[str]) -> list[tuple[int | None, int | None]]:
     """The positions that differ, paired so that one inserted element does not shift all that follow."""
-    shortest = min(len(record), len(actual))
-    head = next((i for i in range(shortest) if record[i] != actual[i]), shortest)
-    tail = next((i for i in range(shortest - head) if record[-1 - i] != actual[-1 - i]), shortest - head)
-    left, right = record[head : len(record) - tail], actual[head : len(actual) - tail]
-    hunks = [(0, len(left), 0, len(right))]
-    if len(left) * len(right) <= _MAX_ALIGNED_PAIRS:
-        opcodes = SequenceMatcher(None, left, right, autojunk=False).get_opcodes()
-        hunks = [(a, b, c, d) for tag, a, b, c, d in opcodes if tag != "equal"]
-    return [pair for a, b, c, d in hunks for pair in zip_longest(range(head + a, head + b), range(head + c, head + d))]
+    return [pair for a, b, c, d in hunks(record, actual) for pair in zip_longest(range(a, b), range(c, d))]

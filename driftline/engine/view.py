@@ -6,7 +6,7 @@ from driftline.collector.layouts.tree_source import TreeSource
 from driftline.collector.records.base import Place
 from driftline.collector.source import Source
 from driftline.collector.tree.selection import Selection
-from driftline.collector.unmatched import matches_anything
+from driftline.collector.unmatched import matching_nothing
 from driftline.differ.compare.classifier import Classifier
 from driftline.differ.holds import Held
 from driftline.differ.ledger import Ledger
@@ -119,8 +119,8 @@ class TargetView:
         assert isinstance(self._source, TreeSource)
         return self._source.selection
 
-    def matches_anything(self, pattern: Pattern) -> bool:
-        return matches_anything(self._setup, pattern, self._ledger.sides, [])
+    def matching_nothing(self, patterns: list[Pattern]) -> list[Pattern]:
+        return matching_nothing(self._setup, patterns, self._ledger.sides, [])
 
     def defaults_for(self, key: Key) -> Iterator[Default]:
         return self._classifier().defaults.matching(key)

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
-from itertools import islice, product
+from itertools import islice, product, zip_longest
 from typing import NamedTuple
 
-from driftline.collector.formats.base import FieldChange, Fields, Format, Wanted
+from driftline.collector.formats.base import FieldChange, Fields, Format, Wanted, spot_path
 from driftline.collector.formats.registry import format_for
 from driftline.differ.compare.meaning import Parsed, declared_mismatches, field_mismatches, is_reordered
 from driftline.differ.compare.structure import Mismatch, Structure
@@ -14,11 +14,13 @@ from driftline.reconcile.texts import editable, saved_like
 from driftline.schemas.documents import Meaning
 from driftline.schemas.errors import ParseError, SkipFinding
 from driftline.schemas.keys import KeyPath, bare_name
-from driftline.schemas.nodes import Part
+from driftline.schemas.nodes import Part, item_over
 from driftline.schemas.rules import Rules
 from driftline.schemas.values import Items, Node
+from driftline.system.alignment import hunks
 
 _MOST_GUESSES, _MOST_PAIRS = 300, 50
+_FEW_MISMATCHES = 8
 _NO_FIELDS = Fields({}, Meaning({}))
 _UNEDITABLE = "it cannot be changed without touching the rest of the file"
 
@@ -84,19 +86,31 @@ class Editor(NamedTuple):
 
     def _upsets(self, text: str, guess: str) -> bool:
         """Whether an edit would put a line in the wrong place, in a file whose order is as it should be."""
+        if self.meaning is None or not self.format.was_text:
+            return False
         before, after = (fields_of(self.format, each) for each in (text, guess))
-        if self.meaning is None or before is None or after is None or not self.format.was_text:
+        if before is None or after is None:
             return False
         return is_reordered(self.meaning, after.meaning) and not is_reordered(self.meaning, before.meaning)
 
     def _guesses(
         self, text: str, donor: str | None, left: list[Mismatch], mismatches: dict[KeyPath, Mismatch]
     ) -> Iterator[str]:
+        """Each guess costs a parse, so of many mismatches all are first tried at once."""
+        attributes = {mismatch.attribute for mismatch in left}
+        at_once = self._rewritten(text, left, mismatches)
         if donor is not None:
+            if len(left) > _FEW_MISMATCHES:
+                yield _with_lines_of(self.format, attributes, text, donor)
+                yield from islice(at_once, 1)
             yield from islice(_with_donor_lines(text, donor), _MOST_GUESSES)
+        yield from at_once
+
+    def _rewritten(self, text: str, left: list[Mismatch], mismatches: dict[KeyPath, Mismatch]) -> Iterator[str]:
+        """The format's own edits."""
         attributes = {mismatch.attribute for mismatch in left}
         take = attributes | {tuple(map(bare_name, attribute)) for attribute in attributes}
-        merger = PartialMerge(self.path, self.rules, take, mismatches.keys() - attributes)
+        merger = PartialMerge.of(self.path, self.rules, take, mismatches.keys() - attributes)
 
         def merge(field: KeyPath, current: Part) -> Part:
             return merger.merge(field, current, part_at(self.wanted, field) if field else self.tree)
@@ -122,12 +136,32 @@ def _is_progress(
 def _with_donor_lines(text: str, donor: str) -> Iterator[str]:
     """The text with one line of the donor, or else with one hunk of it."""
     old, new = text.split("\n"), donor.split("\n")
-    hunks = [op[1:] for op in SequenceMatcher(None, old, new, autojunk=False).get_opcodes() if op[0] != "equal"]
-    for a, b, c, d in hunks:
-        pairs = sorted(product(range(a, b), range(c, d)), key=lambda p: abs(p[0] - a - p[1] + c))[:_MOST_PAIRS]
+    for a, b, c, d in hunks(old, new):
+        near = product(range(a, min(b, a + _MOST_GUESSES)), range(c, min(d, c + _MOST_GUESSES)))
+        pairs = sorted(near, key=lambda p: abs(p[0] - a - p[1] + c))[:_MOST_PAIRS]
         alike = [(i, j) for i, j in pairs if SequenceMatcher(None, old[i][:200], new[j][:200]).ratio() > 0.5]
         # A line that is not like the donor's may be someone's comment, so it is overwritten last of all.
         edits = [(i, i + 1, new[j : j + 1]) for i, j in alike] + [(i, i + 1, []) for i in range(a, b)]
         edits += [(at, at, new[j : j + 1]) for j in range(c, d) for at in dict.fromkeys((min(a + j - c, b), b, a))]
         edits += [(i, i + 1, new[j : j + 1]) for i, j in pairs if (i, j) not in alike]
         yield from ("\n".join(old[:start] + lines + old[end:]) for start, end, lines in (*edits, (a, b, new[c:d])))
+
+
+def _with_lines_of(format: Format, attributes: set[KeyPath], text: str, donor: str) -> str:
+    """The text with the donor's lines for some fields, in place of its own."""
+    old, new = text.split("\n"), donor.split("\n")
+    own, theirs = (_lines_of(format, attributes, each) for each in (text, donor))
+    lines, at = [], 0
+    for a, b, c, d in hunks(old, new):
+        lines += old[at:a]
+        for i, j in zip_longest(range(a, b), range(c, d)):
+            lines += [new[j]] if j in theirs else []
+            lines += [old[i]] if i is not None and i not in own else []
+        at = b
+    return "\n".join(lines + old[at:])
+
+
+def _lines_of(format: Format, attributes: set[KeyPath], text: str) -> set[int]:
+    spots = format.locate(text)
+    paths = (item_over(spots, spot_path(attribute)) for attribute in attributes)
+    return {spots[path].line - 1 for path in paths if path}

@@ -1,11 +1,11 @@
 """Carry chosen parts of one value over into another."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from driftline.collector.formats.json import packed, unpacked
 from driftline.schemas.errors import SkipFinding
-from driftline.schemas.keys import Key, KeyPath, bare_name, named, position, within
+from driftline.schemas.keys import Key, KeyPath, bare_name, named, position, prefixes, within
 from driftline.schemas.nodes import ABSENT, Part, Quoted, item_over
 from driftline.schemas.rules import Rules
 from driftline.schemas.values import UNMANAGED, Items, Node, by_key
@@ -51,13 +51,24 @@ class PartialMerge(NamedTuple):
     rules: Rules
     take: Collection[KeyPath]
     keep: Collection[KeyPath]
+    #: The attributes to be taken, by each path that leads to one; and the paths that lead to one that must stay.
+    taken_below: Mapping[KeyPath, list[KeyPath]]
+    above_kept: Collection[KeyPath]
+
+    @classmethod
+    def of(cls, resource: KeyPath, rules: Rules, take: Iterable[KeyPath], keep: Collection[KeyPath]) -> "PartialMerge":
+        below: dict[KeyPath, list[KeyPath]] = {}
+        for attribute in (chosen := set(take)):
+            for path in prefixes(attribute):
+                below.setdefault(path, []).append(attribute)
+        return cls(resource, rules, chosen, keep, below, {path for attribute in keep for path in prefixes(attribute)})
 
     def merge(self, path: KeyPath, base: Part, donor: Part, taken: bool = False) -> Part:
         key = Key(self.resource, path)
         if UNMANAGED in (base, donor) or (taken and self.rules.ignores(key)):
             return base
         taken = taken or path in self.take
-        if not taken and not any(within(attribute, path) for attribute in self.take):
+        if not taken and path not in self.taken_below:
             return base
         if not taken and isinstance(base, str) and isinstance(inside := unpacked(base), list | dict):
             merged = self.merge(path, inside, donor)
@@ -91,10 +102,10 @@ class PartialMerge(NamedTuple):
             old, new = by_key(base, settings.list_key), by_key(donor, settings.list_key)
             if old is not None and new is not None:
                 return list(self._members(path, old, new, False, is_map=False).values())
-        inside = [attribute for attribute in self.take if within(attribute, path)]
+        inside = self.taken_below.get(path, [])
         if len(base) == len(donor) and settings.compare != "set" and all(len(a) > len(path) + 1 for a in inside):
             old, new = ({position(i): each for i, each in enumerate(side)} for side in (base, donor))
             return list(self._members(path, old, new, False, is_map=False).values())
-        if any(within(attribute, path) for attribute in self.keep):
+        if path in self.above_kept:
             raise SkipFinding("its list has another difference, which must stay")
         return self.merge(path, base, donor, taken=True)

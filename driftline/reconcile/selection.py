@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 
 from driftline.engine.view import TargetView
 from driftline.reconcile.merge import PartialMerge
 from driftline.schemas.errors import ParseError, Refusal, SkipFinding, reason
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import Key, Style
-from driftline.schemas.patterns import Pattern, any_of, subject
+from driftline.schemas.patterns import Pattern, PatternIndex, subject
 from driftline.schemas.plans import ActionOptions, LeftAlone, Outcome, Subject
 
 
@@ -21,11 +22,16 @@ def compiled(style: Style, texts: Iterable[str]) -> list[Pattern]:
     return patterns
 
 
+@lru_cache(maxsize=4)
+def _index_of(style: Style, texts: tuple[str, ...]) -> PatternIndex:
+    return PatternIndex(compiled(style, texts))
+
+
 def chosen(view: TargetView, options: ActionOptions) -> list[Episode]:
-    matches = any_of(compiled(view.layout.style, options.patterns)).fullmatch
+    index = _index_of(view.layout.style, options.patterns)
     in_set = (episode for episode in view.episodes() if options.change_set in (None, episode.change_set))
     return sorted(
-        (e for e in in_set if not options.patterns or any(map(matches, map(subject, view.rules.aliases(e.key))))),
+        (e for e in in_set if not options.patterns or index.matching(map(subject, view.rules.aliases(e.key)))),
         key=lambda e: e.key,
     )
 
@@ -40,23 +46,19 @@ def covers(view: TargetView, options: ActionOptions, key: Key) -> bool:
         return is_corrected(view, key)
     if options.change_set is not None:  # All of a file, unless another act has changed its content too.
         return all(e.change_set == options.change_set for e in view.episodes_of(key.resource).values())
-    return not options.patterns or any(
-        each.matches(alias)
-        for each in compiled(view.layout.style, options.patterns)
-        for alias in view.rules.aliases(key)
-    )
+    index = _index_of(view.layout.style, options.patterns)
+    return not options.patterns or bool(index.matching(map(subject, view.rules.aliases(key))))
 
 
 def matched(view: TargetView, texts: Sequence[str], findings_only: bool) -> set[str]:
     """The patterns that match something. In a target that cannot be seen, any of them might."""
     if view.last_snapshot.failed:
         return set(texts)
-    return {
-        pattern.text
-        for pattern in compiled(view.layout.style, texts)
-        if any(pattern.matches(key) for episode in view.episodes() for key in view.rules.aliases(episode.key))
-        or (not findings_only and view.matches_anything(pattern))
-    }
+    patterns = compiled(view.layout.style, texts)
+    keys = (key for episode in view.episodes() for key in view.rules.aliases(episode.key))
+    at_findings = set(PatternIndex(patterns).matching(map(subject, keys if patterns else ())))
+    left = [pattern for number, pattern in enumerate(patterns) if number not in at_findings]
+    return {pattern.text for pattern in {*patterns} - {*(left if findings_only else view.matching_nothing(left))}}
 
 
 def require_matches(texts: Sequence[str], found: set[str], findings_only: bool) -> None:
@@ -89,7 +91,7 @@ def leaving_on_failure(view: TargetView, outcome: Outcome, episodes: Iterable[Ep
 def partial_merge(view: TargetView, episodes: Sequence[Episode]) -> PartialMerge:
     """A merge that takes these findings of one resource, and keeps its others."""
     resource, take = episodes[0].key.resource, {episode.key.attribute for episode in episodes}
-    return PartialMerge(resource, view.rules, take, view.episodes_of(resource).keys() - take)
+    return PartialMerge.of(resource, view.rules, take, view.episodes_of(resource).keys() - take)
 
 
 def outcome_of(view: TargetView) -> Outcome:

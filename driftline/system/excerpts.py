@@ -2,7 +2,7 @@
 
 import os
 
-#: What a line diff says in place of its lines, and after the last that it shows.
+#: What a stored line diff may say in place of its lines, and what one says after the last that it shows.
 TOO_MANY_LINES, MORE_LINES = "(too many lines changed to show)", "(more lines follow)"
 
 

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Collection, Iterator
-from difflib import unified_diff
 from typing import NamedTuple
 
 from driftline.collector.formats.base import Splice, spliced
@@ -13,6 +12,7 @@ from driftline.reconcile.tree import Entry
 from driftline.schemas.keys import printable
 from driftline.schemas.plans import Outcome
 from driftline.schemas.values import HIDDEN
+from driftline.system.alignment import unified
 
 
 class Edit(NamedTuple):
@@ -68,7 +68,7 @@ def _file_patch(name: str, old: Entry | None, new: Entry | None, edit: Edit, out
     hidden = {line for text in texts for line in _secret_lines(text, edit.secrets, edit.judged)}
     for context in (3, 1, 0):
         head = (a if old else "/dev/null", b if new else "/dev/null")
-        diff = list(unified_diff(lines[0], lines[1], *head, n=context))
+        diff = [f"--- {head[0]}\n", f"+++ {head[1]}\n", *unified(lines[0], lines[1], context, "\n")]
         if not (exposed := any(line[1:].rstrip("\n") in hidden for line in diff[2:])):
             break
     if exposed:
