@@ -171,8 +171,8 @@ CASES = {
     "`ingest` of a plan, in resources": Case(500, _plan),
     "`ingest` of a run, in tasks of one name": Case(500, _run),
     "`apply` of drifted files": Case(200, partial(_many_files, ["apply", "--yes"])),
-    "`adopt` of drifted files": Case(200, partial(_many_files, ["adopt", "--yes", "**"])),
+    "`adopt` of drifted files": Case(200, partial(_many_files, ["adopt", "**"])),
     "`ack` of drifted files": Case(200, partial(_many_files, ["ack", "--reason=r", "**"])),
-    "`adopt` of a tenth of a record's resources": Case(1000, partial(_declared, ["adopt", "--yes", "**"])),
+    "`adopt` of a tenth of a record's resources": Case(1000, partial(_declared, ["adopt", "**"])),
     **{f"`apply` of 1% of the fields of {name}": Case(2000, partial(_applied, name)) for name in FORMATS},
 }

@@ -116,6 +116,7 @@ def _dotted(segment: str) -> str:
     return f".{segment}" if _PLAIN_NAME.fullmatch(segment) else f"[{quote(segment)}]"
 
 
+@lru_cache(maxsize=1 << 16)
 def _file_name(segment: str) -> str:
     return segment if _PLAIN_FILE.fullmatch(segment) and segment.isprintable() else f"[{quote(segment)}]"
 

@@ -46,6 +46,7 @@ class Rules:
         self._settings: dict[tuple[int, ...], Settings] = {(): _SILENT}
         self.has_ignores = bool(self._ignores)
         self.decides_secrets = any(match.rule.is_sensitive is not None for match in self._matches)
+        self.marks_secrets = any(match.rule.is_sensitive for match in self._matches)
         self.opens_files = any(match.rule.sensitive == "secrets" for match in self._matches)
         self._escalations = [
             (PatternIndex([Pattern(style, text) for text in listed(each.match)]), each)

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from hashlib import sha256
+from json.encoder import encode_basestring
 from typing import Any, TypeAlias
 
 from driftline.schemas.config import listed
@@ -35,7 +36,8 @@ _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 
 def storable(text: str) -> str:
     """Escape NUL and undecodable bytes, which DuckDB, Arrow and Prometheus reject."""
-    return printable(text.replace("\\", "\\\\")) if _UNSTORABLE.search(text) else text
+    is_storable = "\0" not in text if text.isascii() else not _UNSTORABLE.search(text)
+    return text if is_storable else printable(text.replace("\\", "\\\\"))
 
 
 def is_sealed(value: str | None) -> bool:
@@ -75,10 +77,10 @@ def _json(node: Node) -> str:
     if node is None:
         return "null"
     if isinstance(node, str):
-        return node if JSON_LITERAL.fullmatch(node) else json.dumps(node, ensure_ascii=False)
+        return node if JSON_LITERAL.fullmatch(node) else encode_basestring(node)
     if isinstance(node, list):
         return "[" + ", ".join(map(_json, node)) + "]"
-    return "{" + ", ".join(f"{json.dumps(k, ensure_ascii=False)}: {_json(v)}" for k, v in node.items()) + "}"
+    return "{" + ", ".join(f"{encode_basestring(k)}: {_json(v)}" for k, v in node.items()) + "}"
 
 
 def decode(value: str) -> Node:
@@ -88,8 +90,7 @@ def decode(value: str) -> Node:
     if not value.lstrip().startswith(("[", "{")):
         return value
     try:
-        parsed = json.loads(value, parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=_unique)
-        return _as_text(parsed, MAX_DEPTH)
+        return _as_text(_DECODER.decode(value), MAX_DEPTH)
     except (ValueError, RecursionError):
         return value
 
@@ -99,6 +100,9 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(members) < len(pairs):
         raise ValueError("a repeated member would be lost")
     return members
+
+
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=_unique)
 
 
 def _as_text(parsed: Any, depth: int) -> Node:
@@ -114,7 +118,8 @@ def _as_text(parsed: Any, depth: int) -> Node:
 
 
 def plain_text(text: str) -> str:
-    return text.removeprefix("\ufeff").replace("\r\n", "\n")
+    text = text.removeprefix("\ufeff")
+    return text.replace("\r\n", "\n") if "\r" in text else text
 
 
 def canonical(node: Node) -> Node:

@@ -84,14 +84,18 @@ class Format(ABC):
         """Whether a file that no format claims by its path is plainly in this one."""
         return False
 
+    def may_be_names(self, text: str, places: Iterable[int]) -> bool:
+        """Without parsing a text: whether a word that ends at one of these places may be part of a field's name."""
+        return any(True for _ in places)
+
     @abstractmethod
     def parse(self, text: str) -> Fields | None:
         """The fields of a text without BOM and CRs. None if the format has no fields."""
 
-    def read(self, text: str, codec: str) -> Fields | None:
-        """The fields of a file's text as it was saved, which is part of its meaning."""
+    def read(self, text: str, codec: str, parsed: Fields | None = None) -> Fields | None:
+        """The fields of a file's text as it was saved, which is part of its meaning. They may be `parsed` already."""
         plain = plain_text(text)
-        if (parsed := self.parse(plain)) is None:
+        if (parsed := parsed or self.parse(plain)) is None:
             return None
         directive = _DIRECTIVE.match(plain)
         context = {

@@ -1,7 +1,8 @@
 """JSON, with numbers as they were typed."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -12,6 +13,10 @@ from driftline.collector.formats.value_writer import ValueWriter
 from driftline.schemas.errors import DuplicateKey, ParseError
 from driftline.schemas.nodes import Bare
 from driftline.schemas.values import JSON_LITERAL, MAX_DEPTH, Node, decode, storable
+
+_REST_OF_NAME = re.compile(r'[^"]{0,500}+"\s*+:')
+_FLAG = re.compile(r'"-[^"]*+\Z')
+_PAIRED = re.compile(r'"(?:@?value|#text|setting)\\*"')
 
 
 class _RepeatedKey(Exception):
@@ -102,6 +107,13 @@ class Json(TreeFormat):
 
     def typed(self, text: str) -> Node:
         return load(text, Bare, Bare)
+
+    def may_be_names(self, text: str, places: Iterable[int]) -> bool:
+        """A text may name a secret too: as a flag, or beside a member such as `value`."""
+        places = list(places)
+        if places and _PAIRED.search(text):
+            return True
+        return any(_REST_OF_NAME.match(text, at) or _FLAG.search(text, max(0, at - 200), at) for at in places)
 
     def locate(self, text: str) -> Spots:
         try:

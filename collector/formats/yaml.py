@@ -46,7 +46,7 @@ class _Builder:
         self._bare = bare
         #: What has a meaning, and is not in the nodes: versions, the tags of types, and empty documents.
         self.context: list[str] = []
-        self._events: Iterator[Any] = yaml.parse(text, _LOADER)
+        self._events: Iterator[Any] = iter(())
         self._spots = spots
         self._line_starts = [] if spots is None else [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
         #: Each anchor's node, with its number of nodes and its depth.
@@ -56,6 +56,7 @@ class _Builder:
 
     def documents(self) -> list[Node]:
         try:
+            self._events = iter(_LOADER(self._text).get_event, None)
             starts = (event for event in self._events if isinstance(event, yaml.DocumentStartEvent))
             nodes = [self._document(start) for start in starts]
         except yaml.MarkedYAMLError as error:
@@ -85,6 +86,9 @@ class _Builder:
         return storable(event.value)
 
     def _node(self, event: Any, path: KeyPath) -> Node:
+        if type(event) is yaml.ScalarEvent and not (event.tag or event.anchor) and len(path) <= self._deepest:
+            self._nodes, self._end = self._nodes + 1, event.end_mark  # Most nodes are such.
+            return self._scalar(event, None)
         line = event.start_mark.line + 1
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event, len(path), line)
@@ -145,14 +149,21 @@ class _Builder:
             offsets = (min(starts[min(m.line, len(starts) - 1)] + m.column, len(self._text)) for m in marks)
             self._spots[path] = Spot(key_event.start_mark.line + 1, *offsets)
 
+    def _name(self, event: Any, key: Node) -> str:
+        name = storable(event.value) if isinstance(event, yaml.ScalarEvent) else storable(encode(key))
+        return self._bare(name) if key is None or isinstance(key, Bare) else name
+
     def _map(self, path: KeyPath) -> dict[str, Node]:
         members: dict[str, Node] = {}
         merged: dict[str, Node] = {}
         lines: dict[str, int] = {}
         for event in self._children():
             line, key = event.start_mark.line + 1, self._node(event, (*path, ""))
-            name = storable(event.value) if isinstance(event, yaml.ScalarEvent) else storable(encode(key))
-            name = self._bare(name) if key is None or isinstance(key, Bare) else name
+            name = (
+                key
+                if type(key) is str and type(event) is yaml.ScalarEvent and not event.tag
+                else self._name(event, key)
+            )
             value_event = next(self._events)
             value = self._node(value_event, (*path, name))
             if name == "<<" and not getattr(event, "style", None):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from driftline.collector.formats.base import line_end
 from driftline.collector.secrets.named_values import Span, block_below, named_values
@@ -14,6 +15,7 @@ _PUBLIC_BLOCK = re.compile(r"-----BEGIN [A-Z0-9 ]{1,40}-----(?:[^-]|-(?!----))*+
 #: Turns each character that a token may hold into x, and all others into a space.
 _WORD_CLASSES = bytes(ord("x" if re.match(rb"[A-Za-z0-9+/_-]", bytes([code])) else " ") for code in range(256))
 _SHORTEST_WORD, _LONGEST_WORD = b"x" * 24, 200
+_LONGEST_REMEMBERED = 2000
 _DIGIT_OR_HEX = re.compile(r"[0-9]|[a-fA-F]{24}")
 _CHARACTER_RUN = re.compile(r"[a-z]+|[A-Z]+|[0-9]+")
 _SPOKEN_WORD = re.compile(r"(?=[A-Za-z][a-z]{0,2}[aeiouy]|[AEIOU])[A-Za-z][a-z]{2,}")
@@ -32,9 +34,18 @@ def looks_secret(value: str, name: str = "") -> bool:
     """Whether a value holds a credential, whatever it is called. On one line it may be prose."""
     if not may_look_secret(value):
         return False
-    if holds_private_key(value) or any(_recognised(value, spaced="\n" in value)):
-        return True
-    return any(_random_tokens(value)) and not is_public_name(name)
+    is_recognised, is_random = _remembered_looks(value) if len(value) <= _LONGEST_REMEMBERED else _looks(value)
+    return is_recognised or (is_random and not is_public_name(name))
+
+
+def _looks(value: str) -> tuple[bool, bool]:
+    """Whether a value holds what is known for a secret, and whether it holds a random word."""
+    is_recognised = holds_private_key(value) or any(_recognised(value, spaced="\n" in value))
+    return is_recognised, not is_recognised and any(_random_tokens(value))
+
+
+#: A value is asked about on both sides, and most are repeated.
+_remembered_looks = lru_cache(maxsize=16384)(_looks)
 
 
 def may_look_secret(values: str) -> bool:
@@ -93,9 +104,11 @@ def _long_words(text: str) -> Iterator[Span]:
 def _is_random(word: str, before: str) -> bool:
     if re.fullmatch(r"[0-9a-f]+|[0-9A-F]+", word):  # Most are checksums, so only one that is assigned counts.
         return 32 <= len(word) <= 128 and re.search(r"""\w["']?[ \t]*[=:][ \t]*["']?\Z""", before) is not None
+    separators = sum(map(word.count, "+/_-"))
+    if word.isupper() or 8 * separators > len(word):
+        return False
     runs = _CHARACTER_RUN.findall(word)
-    separators = len(word) - sum(map(len, runs))
-    if not any(map(str.isdigit, runs)) or not any(map(str.islower, runs)) or 8 * separators > len(word):
+    if not any(map(str.isdigit, runs)) or not any(map(str.islower, runs)):
         return False
     if not any(map(str.isupper, runs)):
         return not separators and 4 * len(runs) >= len(word) >= 32

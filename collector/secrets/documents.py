@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from driftline.collector.formats.base import Format
+from driftline.collector.formats.base import Fields, Format
 from driftline.collector.formats.lines import LineFormat
 from driftline.collector.formats.registry import format_for, format_named
 from driftline.collector.secrets.detection import holds_private_key, merged, secrets_in
 from driftline.collector.secrets.fields import SecretFields, names_depend_on, names_hold_secret
 from driftline.collector.secrets.named_values import Span
-from driftline.collector.secrets.names import has_secret_word, is_secret_file
+from driftline.collector.secrets.names import has_secret_word, is_secret_file, secret_words_in
 from driftline.collector.secrets.redaction import redacted
 from driftline.collector.secrets.sealer import Sealer
 from driftline.schemas.documents import Document, Meaning
@@ -21,6 +21,9 @@ from driftline.schemas.keys import BRACKET, CONTENT, Key, KeyPath
 from driftline.schemas.rules import Rules
 from driftline.schemas.values import NULL, Items, holds_secret, is_sealed, plain_text, storable, without_lines
 from driftline.system.decoding import encoding_of, file_text
+
+#: A shorter text is parsed on the slightest hint of a secret's name.
+_QUICK_TO_PARSE = 32_000
 
 
 class Documents(NamedTuple):
@@ -51,7 +54,7 @@ class Documents(NamedTuple):
         if self._is_wholly_secret(text, format):
             return Document(digest=document.digest, codec=document.codec, remainder=self._remainder(document.text))
         is_suspect = self.rules.decides_secrets or self.sealer.has_secret(self.resource) or format.secret_members
-        if not (spans or is_suspect or has_secret_word(text)):
+        if not (spans or is_suspect or _may_name_a_secret(text, format)):
             return document
         sealed = self._sealed(document, format, spans)
         if not sealed.verbatim:
@@ -106,10 +109,13 @@ class Documents(NamedTuple):
         expressions = self._ignore_lines()
         return self.digest(without_lines(text, expressions)) if expressions else None
 
-    def _parsed(self, document: Document, format: Format) -> Document:
-        """A verbatim document with the fields of the lines that are compared."""
+    def _parsed(self, document: Document, format: Format, whole: Fields | None = None) -> Document:
+        """A verbatim document with the fields of the lines that are compared. `whole` has those of all its lines."""
         try:
-            parsed = format.read(without_lines(document.text or "", self._ignore_lines()), document.codec)
+            ignored = self._ignore_lines()
+            parsed = format.read(
+                without_lines(document.text or "", ignored), document.codec, None if ignored else whole
+            )
         except ParseError as error:
             is_closed = self._is_closed()
             return replace(
@@ -149,13 +155,13 @@ class Documents(NamedTuple):
         sealed = self.sealer.seal(self.resource, self.sealer.inspect(self.resource, fields))
         if not is_closed and parsed and (found or sealed != fields):
             located = SecretFields(self.sealer, self.resource, text, format.locate(text))
-            sealed = located.sealed(fields, found)
+            sealed = located.sealed(fields, found, sealed)
             more = located.spans(fields, sealed)
             spans = None if more is None else merged([*found, *more])
         if spans == [] and not is_closed:
             return document
 
-        kept = replace(self._parsed(document, format), verbatim=False, spellings={})
+        kept = replace(self._parsed(document, format, parsed), verbatim=False, spellings={})
         secrets, may_be_bare = [text[start:end] for start, end in found], is_closed and format.reads_bare_words
         if names_hold_secret(fields, secrets, may_be_bare) or (parsed and names_depend_on(found, format, text, parsed)):
             kept = replace(kept, fields=None, literals=(), meaning=None)
@@ -226,7 +232,15 @@ class Documents(NamedTuple):
         return replace(document, text=redacted(document.text or "", spans, self.digest))
 
 
+def _may_name_a_secret(text: str, format: Format) -> bool:
+    if len(text) < _QUICK_TO_PARSE:
+        return has_secret_word(text)
+    return format.name != "text" and format.may_be_names(text, secret_words_in(text))
+
+
 def _storable_path(field: KeyPath) -> KeyPath:
+    if "".join(field).isprintable():
+        return field
     return tuple(name if name.startswith(BRACKET) else storable(name) for name in field)
 
 

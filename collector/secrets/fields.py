@@ -31,9 +31,9 @@ class SecretFields(NamedTuple):
     text: str
     spots: Spots
 
-    def sealed(self, fields: Items, spans: Sequence[Span]) -> Items:
-        """The fields, with their own secrets sealed, and with those that hold one of the text's."""
-        inspected = self.sealer.seal(self.resource, self.sealer.inspect(self.resource, fields))
+    def sealed(self, fields: Items, spans: Sequence[Span], inspected: Items | None = None) -> Items:
+        """The fields, with their own secrets sealed, as in `inspected`, and with those that hold one of the text's."""
+        inspected = inspected or self.sealer.seal(self.resource, self.sealer.inspect(self.resource, fields))
         copies = {leaf for _, leaf in _lost_leaves(fields, inspected) if len(leaf) >= _SHORTEST_COPY}
         if not spans and not copies:
             return inspected

@@ -1,13 +1,15 @@
 """Tell from a name whether its value, or its file, is a secret."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
 
-from driftline.collector.secrets.tables import listed_expression, listed_words
+from driftline.collector.secrets.tables import hits_in, listed_expression, listed_words
 from driftline.schemas.keys import KeyPath
 
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_LETTERS = re.compile("[A-Za-z]+")
 _PLAIN_WORD = re.compile(r"""[("'`]*(?:[A-Za-z][a-z]*(?:[-_'/][A-Za-z]?[a-z]+)*|[0-9.]{1,4})[)"'`.,;:!?]*""")
 _FILE_HINT = re.compile("pass|secret|token|key|cred|pw|psk|auth|p12|pfx|jks|netrc|shadow|id_")
 
@@ -84,3 +86,17 @@ def is_trivial(value: str) -> bool:
 def is_reference(value: str) -> bool:
     """Whether a value only says where a secret is: a variable, a template, a call or a path."""
     return listed_expression("references").fullmatch(value[:300].strip("\"',;) ")) is not None
+
+
+def secret_words_in(text: str) -> Iterator[int]:
+    """Where the words of a text end that may make a name a secret's. `Turkey` holds a hint, and is none."""
+    for at in hits_in(text).of_names:
+        start = at - len(letters[0]) if (letters := _LETTERS.match(text[max(0, at - 60) : at][::-1])) else at
+        end = letters.end() if (letters := _LETTERS.match(text, at, at + 100)) else at
+        if _holds_secret_word(text[start:end]):
+            yield end
+
+
+@lru_cache(maxsize=4096)
+def _holds_secret_word(letters: str) -> bool:
+    return any(word in ("key", "keys", "community") or _is_secret_word("", word) for word in words_of(letters))

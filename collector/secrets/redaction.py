@@ -18,7 +18,8 @@ Digest = Callable[[str], str]
 
 def redacted(text: str, spans: Iterable[Span], digest: Digest) -> str:
     """A file's text with each secret replaced. The spans count in its plain text, which has no BOM and no CRs."""
-    dropped = [match.start() for match in re.finditer("\\A\ufeff|\r(?=\n)", text)]
+    dropped = [0] if text.startswith("\ufeff") else []
+    dropped += (match.start() for match in re.finditer("\r\n", text))
     shifts = [at - number for number, at in enumerate(dropped)]
     splices = []
     for start, end in spans:

@@ -2,6 +2,7 @@
 
 import hmac
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from driftline.collector.secrets.detection import looks_secret, may_look_secret, secrets_in
 from driftline.collector.secrets.names import (
@@ -31,27 +32,37 @@ _METADATA = frozenset(FILE_ATTRIBUTES) - {CONTENT}
 # In {name: DB_PASSWORD, value: hunter2} the secret's name is a sibling's value.
 _VALUE_FIELDS = frozenset(("value", "@value", "#text", "setting"))
 _NAME_FIELDS = ("name", "@name", "key", "@key")
+_PAIRED_FIELDS = (*_NAME_FIELDS, *_VALUE_FIELDS)
 
 
 class Sealer:
     """Remembers every key that was ever sensitive. Sealing twice gives the same as sealing once."""
 
     def __init__(self, key: bytes, layout: LayoutTraits, rules: Rules, marked: Iterable[Key] = ()) -> None:
-        self._key = key
+        self._keyed = hmac.new(key, digestmod="sha256")
         self._layout = layout
         self._rules = rules
         self._sensitive: dict[KeyPath, set[KeyPath]] = {}
         self._harmless_names: set[KeyPath] = set()
         self._fresh: list[Key] = []
+        self._marks = 0
         #: Members that a record holds sealed. The other side must be too, even if its name no longer says so.
         self._sealed_members: set[tuple[Key, str]] = set()
+        self._with_sealed_members: set[KeyPath] = set()
         for resource, attribute in marked:
             self._sensitive.setdefault(resource, set()).add(attribute)
+
+    @property
+    def revision(self) -> int:
+        """Rises whenever it learns of another secret."""
+        return self._marks + len(self._sealed_members)
 
     def digest(self, resource: KeyPath, text: str) -> str:
         """The keyed digest of a text. The resource is part of it, so it does not show which resources share one."""
         message = "\0".join((*resource, "", text)).encode("utf-8", "surrogatepass")
-        return SEALED + hmac.digest(self._key, message, "sha256")[:16].hex()
+        keyed = self._keyed.copy()
+        keyed.update(message)
+        return SEALED + keyed.hexdigest()[:32]
 
     def seal_value(self, resource: KeyPath, value: str) -> str:
         """A value's digest. A list is sealed element by element, so that it can still be compared as a set."""
@@ -78,6 +89,7 @@ class Sealer:
             if not self.is_marked(key) and self._rules.settings(key).sensitive is not False:
                 self._sensitive.setdefault(key.resource, set()).add(key.attribute)
                 self._fresh.append(key)
+                self._marks += 1
 
     def is_marked(self, key: Key) -> bool:
         attributes = self._sensitive.get(key.resource)
@@ -109,20 +121,30 @@ class Sealer:
 
     def inspect(self, resource: KeyPath, items: Items) -> Items:
         """Mark the items that are secrets, and seal the secrets inside lists and JSON."""
-        if not self._rules.decides_secrets and self._is_plain(resource, items):
+        if not self._rules.marks_secrets and self._is_plain(resource, items):
             return items
         inspected = dict(items)
         for attribute, value in items.items():
             key = Key(resource, attribute)
             if attribute in _METADATA or attribute == CONTENT or attribute[:1] == WINNER:
                 continue
+            if value.startswith("[{") and self._is_vouched_for(key, value):
+                continue
             node = decode(value)
             if isinstance(node, list | dict) and (sealed := self._seal_inside(key, node)) != node:
                 inspected[attribute] = encode(sealed)
-            siblings = {name: items.get((*attribute[:-1], name)) for name in (*_NAME_FIELDS, *_VALUE_FIELDS)}
+            is_half = bool(attribute) and bare_name(attribute[-1]) in _PAIRED_FIELDS
+            paired = _PAIRED_FIELDS if is_half or not attribute or attribute[-1].startswith(BRACKET) else ()
+            siblings = {name: items.get((*attribute[:-1], name)) for name in paired}
             if is_sealed(value) or self._is_secret(key, node, siblings):
                 self.mark([key])
         return inspected
+
+    def _is_vouched_for(self, key: Key, value: str) -> bool:
+        """Whether a rule says that a list has no secret, so that it need not be gone through."""
+        if self._rules.marks_secrets or holds_secret(value) or key.resource in self._with_sealed_members:
+            return False
+        return self._rules.settings(key).is_sensitive is False
 
     def _is_plain(self, resource: KeyPath, items: Items) -> bool:
         """Whether a resource plainly holds no secret: the quick answer for the great majority."""
@@ -134,14 +156,22 @@ class Sealer:
         return not (has_secret_word(" ".join(resource)) or may_look_secret("\n".join(items.values())))
 
     def _is_secret(self, key: Key, node: Node, siblings: Mapping[str, Node]) -> bool:
-        decided = self._rules.settings(key).is_sensitive
-        if decided is not None:
+        """Most values are plainly no secret, and are looked up in the rules only if one of those marks secrets."""
+        if self._rules.marks_secrets and (decided := self._rules.settings(key).is_sensitive) is not None:
             return decided
-        if not isinstance(node, str | list) or (isinstance(node, str) and is_trivial(node)):
+        return self._seems_secret(key, node, siblings) and self._rules.settings(key).is_sensitive is not False
+
+    def _seems_secret(self, key: Key, node: Node, siblings: Mapping[str, Node]) -> bool:
+        if not isinstance(node, str | list):
+            return False
+        place = key.attribute if self._layout.whole_resources else key.resource + key.attribute
+        is_unnamed = not any(map(_may_tell, place)) and not self._rules.was_text(key.resource)
+        if is_unnamed and not (isinstance(node, str) and looks_secret(node)):
+            return False
+        if isinstance(node, str) and is_trivial(node):
             return False
         if isinstance(node, list) and any(isinstance(element, dict) for element in node):
             return False  # Its members are judged by their own names.
-        place = key.attribute if self._layout.whole_resources else key.resource + key.attribute
         *sections, name = [bare_name(s) for s in place if not bare_name(s).startswith("\0")] or [""]
         if name in _VALUE_FIELDS:
             named = (n for field in _NAME_FIELDS if isinstance(n := siblings.get(field), str))
@@ -169,6 +199,7 @@ class Sealer:
             parsed = decode(value) if isinstance(value, str) else value
             if isinstance(value, str) and is_sealed(value) and not segment.startswith(BRACKET):
                 self._sealed_members.add((key, segment))
+                self._with_sealed_members.add(key.resource)
             if flagged or (key, segment) in self._sealed_members or self._is_secret(inner, parsed, siblings):
                 return decode(self.seal_value(key.resource, encode(value)))
             if isinstance(parsed, list | dict) and (sealed := self._seal_inside(inner, parsed)) != parsed:
@@ -187,6 +218,12 @@ class Sealer:
             attribute: self.seal_value(resource, value) if self.hides(Key(resource, attribute)) else value
             for attribute, value in items.items()
         }
+
+
+@lru_cache(maxsize=16384)
+def _may_tell(segment: str) -> bool:
+    """Whether a name may make a value secret: by a word of its own, or by standing beside another name."""
+    return has_secret_word(segment) or bare_name(segment) in _VALUE_FIELDS
 
 
 def _is_secret_line(name: str, value: str) -> bool:

@@ -19,6 +19,8 @@ from driftline.schemas.values import SEALED, plain_text
 from driftline.statedir.writing import store_file
 from driftline.system.decoding import file_text, first_undecoded_line
 
+_MOST_PARSED = 3
+
 
 class TextStore:
     """Without a folder the texts are held in memory. One that is lost only costs detail: the checksum still differs."""
@@ -28,6 +30,8 @@ class TextStore:
         self._rules = rules
         self._folder = folder
         self._held: dict[str, Document] = {}
+        #: The last few that were asked for, by their names and by what the sealer knew then.
+        self._parsed: dict[tuple[str, int], Document] = {}
         self.persistent = writable and folder is not None
 
     def _documents(self, resource: KeyPath) -> Documents:
@@ -40,8 +44,13 @@ class TextStore:
 
     def get(self, resource: KeyPath, content: str) -> Document | None:
         """A version of a file, with its fields, sealed by all that is known by now."""
-        document = self._load(self._name(resource, content))
-        return document and self._documents(resource).to_compare(document)
+        name = self._name(resource, content)
+        if (parsed := self._parsed.pop((name, self._sealer.revision), None)) is None:
+            if (document := self._load(name)) is None:
+                return None
+            parsed = self._documents(resource).to_compare(document)
+        self._parsed = {**dict(list(self._parsed.items())[1 - _MOST_PARSED :]), (name, self._sealer.revision): parsed}
+        return parsed
 
     def restore(self, resource: KeyPath, content: str, present: Callable[[], bytes], exactly: bool) -> Iterator[bytes]:
         """What a version's bytes may be. Its secrets are taken from the file that is `present`."""
@@ -85,6 +94,7 @@ class TextStore:
         return self._prefix(resource) + self._sealer.seal_value(resource, content).removeprefix(SEALED)
 
     def _save(self, name: str, document: Document) -> None:
+        self._parsed.pop((name, self._sealer.revision), None)
         if not self.persistent or self._folder is None:
             self._held[name] = document
             return

@@ -12,7 +12,7 @@ from driftline.schemas.errors import reason
 from driftline.schemas.keys import CONTENT, GROUP, LINK, MODE, OWNER, TYPE, Key, KeyPath
 from driftline.schemas.values import Items, storable
 from driftline.system.accounts import Accounts
-from driftline.system.decoding import MAX_TEXT_BYTES
+from driftline.system.decoding import MAX_TEXT_BYTES, is_binary
 from driftline.system.files import OPEN_FILE
 from driftline.system.inodes import path_in, read_flags, read_xattrs
 
@@ -113,7 +113,9 @@ class FilesReader:
         finally:
             os.close(descriptor)
         out.files_read += 1
-        if data is not None:
+        if data is None or is_binary(data):
+            out.no_texts.add(path)
+        else:
             out.hold(path, data)
             if not data:
                 out.has_empty_file = True

@@ -27,8 +27,8 @@ def share(jobs: Sequence[T], own: Callable[[list[T]], None], helped: Callable[[l
 
     If the helper fails in any way, its jobs are done here.
     """
-    size = -(-len(jobs) // _LOTS)
-    lots = {number: list(jobs[at : at + size]) for number, at in enumerate(range(0, len(jobs), size))}
+    # Neighbours are often alike, so they are dealt out, and no lot gets all the costly ones.
+    lots = {number: list(jobs[number::_LOTS]) for number in range(min(_LOTS, len(jobs)))}
     tickets, into_tickets = os.pipe()
     with closing(into_tickets):
         os.write(into_tickets, bytes(lots.keys()))

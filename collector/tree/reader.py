@@ -27,6 +27,8 @@ class TreeReading(Struct):
     #: The bytes of the first files that were read.
     contents: dict[KeyPath, bytes] = field(default_factory=dict)
     held_bytes: int = 0
+    #: The files that are binary or too large, so that there is no text to keep of them.
+    no_texts: set[KeyPath] = field(default_factory=set)
     #: For a stat cache: the signatures of the entries of each folder.
     signatures: dict[KeyPath, dict[str, int]] = field(default_factory=dict)
 
@@ -40,6 +42,7 @@ class TreeReading(Struct):
             self.resources[resource] = self.resources[resource] | items if resource in self.resources else items
         self.blind |= other.blind
         self.marked |= other.marked
+        self.no_texts |= other.no_texts
         self.skipped += other.skipped
         self.files_read += other.files_read
         for path, data in other.contents.items():

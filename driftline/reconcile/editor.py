@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
+from functools import lru_cache
 from itertools import islice, product, zip_longest
 from typing import NamedTuple
 
@@ -119,6 +120,7 @@ class Editor(NamedTuple):
         yield from self.format.edits(text, Wanted(changes, merge))
 
 
+@lru_cache(maxsize=3)
 def fields_of(format: Format, text: str) -> Fields | None:
     try:
         return format.parse(text)

@@ -28,6 +28,11 @@ def encoding_of(data: bytes) -> str:
     return next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
 
 
+def is_binary(data: bytes) -> bool:
+    """A quick test that is never wrong when it says yes."""
+    return b"\0" in data and encoding_of(data) == "utf-8"
+
+
 def file_text(data: bytes) -> str | None:
     """The text of an actual file with its BOM and CRs, or None for binary. Stray bytes become surrogates."""
     try:

@@ -5,7 +5,7 @@ import stat
 from collections import ChainMap
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -21,11 +21,12 @@ from driftline.collector.secrets.detection import looks_secret
 from driftline.collector.setup import Setup
 from driftline.collector.source import Prior, Request
 from driftline.collector.tree.file_reader import FilesReader, checksum
+from driftline.collector.tree.parallel import can_share, share
 from driftline.collector.tree.reader import Progress, TreeReading
 from driftline.schemas.documents import Document
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import CONTENT, LINK, MODE, TYPE, XATTRS, Key, KeyPath
-from driftline.schemas.observation import Observation, Reading, RecordKind, Sides, SourceInfo
+from driftline.schemas.observation import Observation, Reading, RecordKind, Resources, Sides, SourceInfo
 from driftline.schemas.values import Items
 from driftline.system.accounts import Accounts
 from driftline.system.decoding import MAX_TEXT_BYTES
@@ -38,6 +39,10 @@ _NO_EXTENDED = (
     "the baseline is older than the comparison of ACLs, capabilities, xattrs and flags: "
     "to record them, run `driftline baseline` while the target is clean"
 )
+
+
+#: With this many texts to keep, a second process pays.
+_WORTH_SHARING = 500
 
 
 class FilesSource(TreeSource):
@@ -114,19 +119,39 @@ class FilesSource(TreeSource):
         self, found: TreeReading, declared: Mapping[KeyPath, Items], progress: Progress | None
     ) -> None:
         self._sealer.mark(found.marked)
-        for path, items in list(found.resources.items()):
+        due = []
+        for path, items in found.resources.items():
             if (content := items.get(CONTENT)) is None:
                 continue
             self._mark_if_ruled(path)
             recorded = declared.get(path)
-            if recorded is None and not self._texts.persistent:
+            if path in found.no_texts or (recorded is None and not self._texts.persistent):
                 continue
             is_renewed = self._renews_texts and self._sealer.has_secret(path)
             if recorded is None or is_renewed or not self._sealer.stands_for(path, recorded.get(CONTENT), content):
+                due.append(path)
+
+        def keep(paths: list[KeyPath]) -> None:
+            for path in paths:
                 self._keep_actual_text(found, path)
                 if progress:
                     progress(0)
+
+        if len(due) >= _WORTH_SHARING and self._texts.persistent and can_share():
+            for marks, items_by_path in share(due, keep, partial(self._help_to_keep, found), keep=0):
+                self._sealer.mark(marks)
+                found.resources.update(items_by_path)
+        else:
+            keep(due)
         self._renews_texts = self._renews_texts and () not in found.scopes
+
+    def _help_to_keep(self, found: TreeReading, paths: list[KeyPath]) -> tuple[list[Key], Resources]:
+        """Keep texts in the second process. Returns the secrets that they hold, and the files that were read again."""
+        before = {path: found.resources[path] for path in paths}
+        for path in paths:
+            self._keep_actual_text(found, path)
+        again = {path: items for path in paths if (items := found.resources[path]) is not before[path]}
+        return self._sealer.take_fresh(), again
 
     def _keep_actual_text(self, found: TreeReading, path: KeyPath) -> None:
         data = found.contents[path] if path in found.contents else self._actual_bytes(path)
