@@ -48,6 +48,8 @@ class CompareOptions(NamedTuple):
     applied: bool = False
     #: The keys that the daemon has just written.
     corrected: Container[Key] = ()
+    #: Whether the commit is stored. Otherwise no one will ask for the record's hash.
+    is_stored: bool = True
 
 
 class _Step(NamedTuple):
@@ -127,7 +129,7 @@ class Ledger:
             self.version is None and () in observation.record.scopes and not snapshot.failed
         )
         if is_new_record:
-            self.version = next_version(self.version, record)
+            self.version = next_version(self.version, record if options.is_stored else {})
         return Commit(
             snapshot=self.last,
             record=record,
@@ -298,7 +300,7 @@ class Ledger:
 
     def _counted(self, snapshot: Snapshot, record: dict[KeyPath, Change], actual: dict[KeyPath, Change]) -> Snapshot:
         union = self.last.union_items
-        for resource in record.keys() | actual.keys():
+        for resource in record | actual:
             declared, present = self.record.resources.get(resource, {}), self.actual.resources.get(resource, {})
             was_declared = record[resource].before if resource in record else declared
             was_present = actual[resource].before if resource in actual else present

@@ -8,6 +8,8 @@ from driftline.schemas.observation import Reading, Resources
 from driftline.schemas.traits import LayoutTraits
 from driftline.schemas.values import Items
 
+_ABSENT: Items = {}
+
 
 class SideState:
     """The resources of one side. Their items are replaced and never edited, so a Change can hold both versions."""
@@ -19,6 +21,9 @@ class SideState:
 
     def absorb(self, reading: Reading) -> dict[KeyPath, Change]:
         """Take a reading as the truth for its scopes, and return what that changed."""
+        if not self.resources and self._children is None:
+            self.resources.update((resource, items) for resource, items in reading.resources.items() if items)
+            return {resource: Change(_ABSENT, items) for resource, items in self.resources.items()}
         scopes = set(reading.scopes)
         touched = dict.fromkeys(reading.resources)
         for scope in scopes:

@@ -75,6 +75,18 @@ def format_for(path: KeyPath, text: str, rules: Rules) -> Format:
     return format
 
 
+@cache
+def _claims_with_secrets() -> re.Pattern[str]:
+    formats = map(format_named, format_names())
+    return re.compile("|".join(f"(?:{each.paths})" for each in formats if each.secret_members), re.DOTALL)
+
+
+def may_hold_unnamed_secrets(path: KeyPath, rules: Rules) -> bool:
+    """Whether a file may be in a format, such as that of shadow, whose text does not name its secrets."""
+    is_claimed = any(_claims_with_secrets().fullmatch("/".join(each)) for each in (path, (rules.root, *path)))
+    return is_claimed or rules.settings(Key(path)).format is not None
+
+
 def _format_for(path: KeyPath, text: str, rules: Rules) -> Format:
     """The one that a rule names; or else by its path, by its text, or by the path of the root above it."""
     if named := rules.settings(Key(path)).format:

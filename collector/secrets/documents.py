@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from driftline.collector.formats.base import Fields, Format
 from driftline.collector.formats.lines import LineFormat
-from driftline.collector.formats.registry import format_for, format_named
+from driftline.collector.formats.registry import format_for, format_named, may_hold_unnamed_secrets
 from driftline.collector.secrets.detection import holds_private_key, merged, secrets_in
 from driftline.collector.secrets.fields import SecretFields, names_depend_on, names_hold_secret
 from driftline.collector.secrets.named_values import Span
@@ -50,11 +50,14 @@ class Documents(NamedTuple):
         text = plain_text(document.text)
         if holds_private_key(text):
             self.sealer.mark([Key(self.resource)])
-        spans, format = self._found_in(text), format_for(self.resource, text, self.rules)
+        spans = self._found_in(text)
+        is_suspect = self.rules.decides_secrets or self.sealer.has_secret(self.resource)
+        if not (spans or is_suspect or has_secret_word(text) or may_hold_unnamed_secrets(self.resource, self.rules)):
+            return document
+        format = format_for(self.resource, text, self.rules)
         if self._is_wholly_secret(text, format):
             return Document(digest=document.digest, codec=document.codec, remainder=self._remainder(document.text))
-        is_suspect = self.rules.decides_secrets or self.sealer.has_secret(self.resource) or format.secret_members
-        if not (spans or is_suspect or _may_name_a_secret(text, format)):
+        if not (spans or is_suspect or format.secret_members or _may_name_a_secret(text, format)):
             return document
         sealed = self._sealed(document, format, spans)
         if not sealed.verbatim:

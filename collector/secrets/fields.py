@@ -70,7 +70,7 @@ class SecretFields(NamedTuple):
 
     def _pieces(self, field: KeyPath, spans: Sequence[Span]) -> list[str]:
         """The longest word of each secret that may lie in a field. It survives any quoting and escaping."""
-        secrets = self._secrets(field, spans)
+        secrets = self._secrets(field, spans) if spans else []
         return [""] if len(secrets) > _MOST_SEARCHES else list(map(longest_word, secrets))
 
     def _sealed_inside(self, node: Node, pieces: list[str], copies: set[str]) -> Node:

@@ -12,7 +12,8 @@ from driftline.schemas.values import Items, plain_text
 from driftline.system.decoding import MAX_TEXT_BYTES, file_text, first_undecoded_line
 from driftline.system.files import OPEN_FILE
 
-_FIRST_READ = 4096
+#: Python allocates up to this much from a pool of its own, which is quicker.
+_FIRST_READ = 470
 
 
 class AttributesReader:
@@ -59,7 +60,7 @@ def _attributes_below(inner: KeyPath) -> Callable[[str], KeyPath]:
 
 def value_of(data: bytes) -> str:
     """A file's text without its final line ends, or the checksum of what is not UTF-8 or UTF-16 text."""
-    if data.isascii() and b"\0" not in data:
+    if data.isascii() and 0 not in data:
         return data.decode().rstrip("\r\n")
     text = file_text(data)
     if text is None or first_undecoded_line(text):

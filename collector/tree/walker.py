@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from driftline.collector.tree.parallel import can_share, share
+from driftline.collector.tree.read_ahead import ReadAhead
 from driftline.collector.tree.reader import Accept, Progress, Reader, TreeReading
 from driftline.collector.tree.selection import Selection
 from driftline.schemas.errors import reason
@@ -51,6 +52,7 @@ class Walker:
         self.root = root
         self._reader = reader
         self._selection = selection
+        self._read_ahead = ReadAhead()
 
     def read(
         self, paths: Iterable[KeyPath], accept: Accept | None = None, progress: Progress | None = None
@@ -179,6 +181,7 @@ class Walker:
                 self._follow(walk, out, folder, name, below)
             else:
                 self._reader.special(out, descriptor, path, info)
+        self._read_ahead.prepare(descriptor, regular)
         self._reader.files(out, descriptor, folder.path, regular, folder.private)
 
     def _follow(self, walk: Walk, out: TreeReading, folder: Folder, name: str, below: list[Folder]) -> None:

@@ -115,9 +115,8 @@ class Tracker:
 
     def _compare(self, seen: Observation, snapshot: Snapshot, cause: CycleCause, revised: bool) -> Commit:
         applied = cause.applied and not snapshot.error
-        options = CompareOptions(
-            self._classifier(seen.actual.verdicts), self._window, self.acts, revised, applied, cause.corrected
-        )
+        classifier, is_stored = self._classifier(seen.actual.verdicts), self._store is not None
+        options = CompareOptions(classifier, self._window, self.acts, revised, applied, cause.corrected, is_stored)
         return with_missed_changes(self._ledger.advance(seen, snapshot, options), self.setup.layout, cause.unannounced)
 
     def _is_worth_storing(self, commit: Commit, before: Snapshot, always: bool) -> bool:

@@ -2,7 +2,6 @@
 
 import codecs
 import json
-import re
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -30,7 +29,7 @@ def encoding_of(data: bytes) -> str:
 
 def is_binary(data: bytes) -> bool:
     """A quick test that is never wrong when it says yes."""
-    return b"\0" in data and encoding_of(data) == "utf-8"
+    return 0 in data and encoding_of(data) == "utf-8"
 
 
 def file_text(data: bytes) -> str | None:
@@ -57,8 +56,11 @@ def written_text(data: bytes, errors: str = "strict") -> str:
 
 def first_undecoded_line(text: str) -> int | None:
     """The first line with bytes that were kept as they are, because they do not decode."""
-    match = re.search("[\udc80-\udcff]", text)
-    return line_at(text, match.start()) if match else None
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        return line_at(text, error.start)
+    return None
 
 
 def line_at(text: str, offset: int) -> int:

@@ -1,0 +1,38 @@
+"""While a tree is read from the disk, ask for all files of a folder before reading the first."""
+
+import os
+import resource
+from collections.abc import Collection
+from contextlib import suppress
+
+from driftline.system.files import OPEN_FILE
+
+#: Of a longer file, the kernel reads on by itself.
+_FIRST_BYTES = 1 << 18
+#: No more are asked for at once, or the first could be evicted before their turn.
+_MOST_FILES = 2000
+
+
+class ReadAhead:
+    """A tree that is in the page cache costs one system call for each folder."""
+
+    def __init__(self) -> None:
+        self._blocks = _blocks_read()
+
+    def prepare(self, folder: int, names: Collection[str]) -> None:
+        if len(names) < 2:
+            return
+        before, self._blocks = self._blocks, _blocks_read()
+        if before == self._blocks:
+            return
+        for name in list(names)[:_MOST_FILES]:
+            with suppress(OSError):  # The reader reports it.
+                descriptor = os.open(name, OPEN_FILE, dir_fd=folder)
+                try:
+                    os.posix_fadvise(descriptor, 0, _FIRST_BYTES, os.POSIX_FADV_WILLNEED)
+                finally:
+                    os.close(descriptor)
+
+
+def _blocks_read() -> int:
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_inblock
