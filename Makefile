@@ -32,10 +32,12 @@ deb: | $(BIN)/python
 torture: .venv/.test
 	TORTURE=1 $(BIN)/pytest tests/faults --durations=10 -rP $(ARGS)
 
-# An installed wheel starts from compiled bytecode, so the checkout must too.
-bench: .venv/.run
-	$(BIN)/python -m compileall -q collector differ driftline exporter schemas
-	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m benchmarks $(ARGS)
+# The commands that are measured come from an installed wheel.
+bench: | $(BIN)/python
+	$(BIN)/python -m venv .venv/bench
+	.venv/bench/bin/pip install --quiet --disable-pip-version-check . pytest
+	rm -rf build
+	PATH="$(CURDIR)/.venv/kubernetes/bin:$$PATH" .venv/bench/bin/python -m benchmarks $(ARGS)
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

@@ -100,7 +100,7 @@ def _applied(name: str, size: int) -> Input:
         "**:**name7",
         "**:**NAME7",
         "**:**Name7",
-        "**:**name7.so",
+        '**:auth["name7.so"]',
         "**:**[*].rule[7]",
         "**:**.server[server_name=name7]",
     )

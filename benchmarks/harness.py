@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import resource
 import shutil
 import statistics
 import subprocess
@@ -32,8 +33,21 @@ class Figure(NamedTuple):
         return f"| {self.measure} | {self.measured} | {self.value:.3g} | {self.limit:g} | {verdict} |"
 
 
+class Took(float):
+    """A wall time, with the CPU time of the process and its children."""
+
+    cpu: float
+
+
+def took(wall: float, cpu: float) -> Took:
+    result = Took(wall)
+    result.cpu = cpu
+    return result
+
+
 def shown(seconds: float) -> str:
-    return f"{seconds * 1000:.1f} ms" if seconds < 0.1 else f"{seconds:.2f} s"
+    wall = f"{seconds * 1000:.1f} ms" if seconds < 0.1 else f"{seconds:.2f} s"
+    return f"{wall} ({seconds.cpu:.2f} CPU)" if isinstance(seconds, Took) else wall
 
 
 def ratio(measure: str, ours: float, other: str, theirs: float, limit: float) -> Figure:
@@ -54,19 +68,29 @@ def ask(*arguments: str | Path) -> Any:
 def timed(command: Command, statuses: Sequence[int] = (0,), before: Callable[[], object] = list) -> Callable[[], float]:
     def once() -> float:
         before()
-        began = time.perf_counter()
+        began, used = time.perf_counter(), _children_cpu()
         done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
         if done.returncode not in statuses:
             raise SystemExit(f"{command} exited {done.returncode}: {done.stderr!r}")
-        return time.perf_counter() - began
+        return took(time.perf_counter() - began, _children_cpu() - used)
 
     return once
+
+
+def _children_cpu() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def medians(contenders: Mapping[str, Callable[[], float]], runs: int) -> dict[str, float]:
     """They take turns, so that a slow minute hits all alike. A first round warms the caches and is not counted."""
     rounds = [{name: once() for name, once in contenders.items()} for _ in range(runs + 1)][1:]
-    return {name: statistics.median(each[name] for each in rounds) for name in contenders}
+    return {name: _median([each[name] for each in rounds]) for name in contenders}
+
+
+def _median(times: list[float]) -> float:
+    cpus = [each.cpu for each in times if isinstance(each, Took)]
+    return took(statistics.median(times), statistics.median(cpus)) if cpus else statistics.median(times)
 
 
 def emptied(folder: Path) -> Path:
@@ -92,8 +116,16 @@ class Daemon:
         return int(status.partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
 
     def cpu_seconds(self) -> float:
-        tasks = Path(f"/proc/{self.process.pid}/task").iterdir()
-        return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+        """With that of its attribution helper."""
+        own = list(Path(f"/proc/{self.process.pid}/task").iterdir())
+        helpers = [Path("/proc", pid) for task in own for pid in (task / "children").read_text().split()]
+        return sum(int((task / "schedstat").read_text().split()[0]) for task in own + helpers) / 1e9
+
+    def share_of_a_core(self, seconds: float, meanwhile: Callable[[float], None] = time.sleep) -> float:
+        """In percent."""
+        before = self.cpu_seconds()
+        meanwhile(seconds)
+        return (self.cpu_seconds() - before) / seconds * 100
 
     def sql(self, query: str) -> Any:
         return ask("sql", query, "--state-dir", self.state)

@@ -1,5 +1,6 @@
 """Each function takes the folder to work in, and yields its figures."""
 
+import os
 import random
 import re
 import statistics
@@ -8,11 +9,27 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+from benchmarks.daemons import idle_targets, log, writes
 from benchmarks.estates import Estate, estate
 from benchmarks.fleets import fleet
 from benchmarks.growth import growth
-from benchmarks.harness import DRIFTLINE, Daemon, Figure, ask, daemon, emptied, medians, output, ratio, shown, timed
+from benchmarks.harness import (
+    DRIFTLINE,
+    Daemon,
+    Figure,
+    Took,
+    ask,
+    daemon,
+    emptied,
+    medians,
+    output,
+    ratio,
+    shown,
+    timed,
+)
+from benchmarks.manifests import manifests
 from driftline.cli.demo import build_estate
+from driftline.system.files import closing
 
 SMALL, MEDIUM, LARGE = 1000, 100_000, 1_000_000
 EDITS = 200
@@ -23,9 +40,9 @@ def _verify(made: Estate, result: dict[str, list[dict[str, list[dict[str, str]]]
         raise SystemExit(f"the findings in {made.folder} are not those of its truth.json")
 
 
-def _mtree(home: Path, tree: Path) -> Callable[[], float]:
+def _mtree(home: Path, tree: Path, before: Callable[[], object] = list) -> Callable[[], float]:
     (spec := home / "mtree.spec").write_text(output(["mtree", "-c", "-K", "sha256", "-p", tree]))
-    return timed(["mtree", "-f", spec, "-p", tree])
+    return timed(["mtree", "-f", spec, "-p", tree], before=before)
 
 
 def _aide(home: Path, tree: Path) -> Callable[[], float]:
@@ -40,28 +57,55 @@ def _find(made: Estate) -> Callable[[], float]:
     return timed(["find", made.actual, "-printf", r"%p %i %s %T@ %C@\n"])
 
 
-def _check(home: Path, made: Estate) -> Callable[[], float]:
+def _check(home: Path, made: Estate, before: Callable[[], object] = list) -> Callable[[], float]:
     arguments = ["check", *made.options, f"--state-dir={home}/none"]
     _verify(made, ask(*arguments))
-    return timed([*DRIFTLINE, *arguments], [1])
+    return timed([*DRIFTLINE, *arguments], [1], before)
+
+
+def _evict(tree: Path) -> None:
+    """Take the files' data out of the page cache. Their inodes stay."""
+    os.sync()
+    for folder, _, names in os.walk(tree):
+        for name in names:
+            with closing(os.open(f"{folder}/{name}", os.O_RDONLY)) as descriptor:
+                os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def check(home: Path) -> Iterator[Figure]:
     made = estate(home, MEDIUM)
     others = {"mtree": _mtree(home, made.actual), "find": _find(made), "git": timed(made.git("status", "-s"))}
     times = medians({"check": _check(home, made), **others}, runs=9)
-    yield ratio("`check`, 100,000 items, every file read", times["check"], "mtree", times["mtree"], 1.0)
-    aide = medians({"aide": _aide(home, made.actual)}, runs=3)["aide"]
+    ours, theirs = times["check"], times["mtree"]
+    assert isinstance(ours, Took)
+    assert isinstance(theirs, Took)
+    yield ratio("`check`, 100,000 items, warm", ours, "mtree", theirs, 0.8)
+    yield ratio("The same, in CPU", ours.cpu, "mtree", theirs.cpu, 1.4)
+    evict = partial(_evict, made.actual)
+    cold = medians({"check": _check(home, made, evict), "mtree": _mtree(home, made.actual, evict)}, runs=3)
+    yield ratio("The same, cold", cold["check"], "mtree", cold["mtree"], 0.5)
+    aide = medians({"aide": _aide(home, made.actual)}, runs=1)["aide"]
     yield Figure("The same tree", f"aide {shown(aide)}; find {shown(times['find'])}; git status {shown(times['git'])}")
 
 
 def real_tree(home: Path) -> Iterator[Figure]:
-    tree, state = Path("/usr/share"), f"--state-dir={emptied(home / 'share')}"
-    ask("baseline", tree, state)
-    times = medians({"scan": timed([*DRIFTLINE, "scan", state]), "mtree": _mtree(home, tree)}, runs=5)
-    (read,) = ask("sql", "SELECT arg_max(files_read, snapshot_id) AS files FROM snapshots", state)
-    yield ratio(f"`scan` of /usr/share, {read['files']:,} files hashed", times["scan"], "mtree", times["mtree"], 0.6)
-    yield Figure("The same tree", f"aide {shown(medians({'aide': _aide(home, tree)}, runs=1)['aide'])}")
+    tree, state = Path("/usr/share"), home / "share"
+    baseline = timed([*DRIFTLINE, "baseline", tree, f"--state-dir={state}"], before=partial(emptied, state))
+    times = medians({"baseline": baseline, "mtree": timed(["mtree", "-c", "-K", "sha256", "-p", tree])}, runs=3)
+    (read,) = ask("sql", "SELECT max(files_read) AS files FROM snapshots", f"--state-dir={state}")
+    yield ratio(
+        f"The first `baseline` of /usr/share, {read['files']:,} files",
+        times["baseline"],
+        "`mtree -c`",
+        times["mtree"],
+        2,
+    )
+    sizes = [path.stat().st_blocks * 512 for path in state.rglob("*") if path.is_file()]
+    yield Figure("Its state directory", f"{sum(sizes) / 1e6:.0f} MB in {len(sizes):,} files")
+    times = medians(
+        {"check": timed([*DRIFTLINE, "check", f"--state-dir={state}"]), "mtree": _mtree(home, tree)}, runs=5
+    )
+    yield ratio("`check` of /usr/share", times["check"], "mtree", times["mtree"], 0.46)
 
 
 def scaling(home: Path) -> Iterator[Figure]:
@@ -123,9 +167,7 @@ def latency(home: Path) -> Iterator[Figure]:
         yield ratio(f"{edit}, 100,000 items, median", statistics.median(delays), "git status", git, 0.2)
         yield ratio(f"{edit}, 100,000 items, p99", delays[EDITS * 99 // 100 - 1], "git status", git, 0.5)
         time.sleep(35)  # Past the publishing of those edits.
-        before = running.cpu_seconds()
-        time.sleep(30)
-        idle = (running.cpu_seconds() - before) / 30 * 100
+        idle = running.share_of_a_core(30)
         yield Figure("Idle, 100,000 items, % of a core", f"{idle:.2f}% over 30 s", idle, 0.5)
     with daemon(emptied(state), *estate(home, SMALL).options) as running:
         small = statistics.median(_delays(running, estate(home, SMALL)))
@@ -187,4 +229,4 @@ def history(home: Path) -> Iterator[Figure]:
         yield compared("A scrape", lambda state: partial(scrape, on_large if state == large else on_small), 200)
 
 
-ALL = (check, real_tree, rescan, latency, scaling, memory, history, fleet, growth)
+ALL = (check, real_tree, rescan, latency, scaling, memory, history, fleet, writes, log, idle_targets, growth, manifests)

@@ -96,6 +96,10 @@ class Source(ABC):
         """Whether the record's file or the defaults changed. If so, waits until they have been saved in full."""
         return settled_change([*self.record.inputs, *filter(None, [self._defaults_file])])
 
+    def polled_paths(self) -> list[str]:
+        """The files and folders whose own change no watcher tells of."""
+        return [each.path for each in (*self.record.inputs, *filter(None, [self._defaults_file]))]
+
     def _seal(self, readings: Sequence[Reading]) -> None:
         """A resource that is the same on both sides is inspected once, and held in memory once."""
         first, last = readings[0].resources, readings[-1].resources

@@ -7,7 +7,7 @@ import socket
 import stat
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import cache, partial
 
@@ -15,9 +15,9 @@ import msgspec
 from msgspec import Struct
 
 from driftline.collector.attribution import fanotify
-from driftline.collector.attribution.fanotify import Notification
+from driftline.collector.attribution.fanotify import Fanotify, Notification
 from driftline.collector.attribution.marked_tree import MarkedTree
-from driftline.collector.attribution.messages import Failed, Sync, Watch, Watching, Write, encode_line
+from driftline.collector.attribution.messages import Failed, Process, Sync, Watch, Watching, Write, encode_line
 from driftline.collector.attribution.processes import Processes
 from driftline.schemas.errors import reason
 
@@ -35,27 +35,23 @@ class _Session:
 
     def __init__(self, connection: socket.socket) -> None:
         self.connection = connection
-        self.tree: MarkedTree | None = None
+        self._tree: MarkedTree | None = None
         self._unread = b""
         self._replies: list[Struct] = []
-        self._notifications: list[Notification] = []
-        #: What was last taken from the kernel happened after the first of these times.
-        self._drained_at = (0, 0)
         connection.settimeout(_SEND_PATIENCE)
 
-    def receive(self) -> None:
+    def receive(self, group: Callable[[], Fanotify]) -> None:
         if not (data := self.connection.recv(1 << 16)):
             raise ConnectionResetError
         *lines, self._unread = (self._unread + data).split(b"\n")
         for line in lines:
             message = msgspec.json.decode(line, type=Watch | Sync)
-            self._replies.append(self._watch(message) if isinstance(message, Watch) else message)
+            self._replies.append(self._watch(message, group) if isinstance(message, Watch) else message)
 
-    def _watch(self, message: Watch) -> Struct:
-        self._drained_at = (0, time.monotonic_ns())
+    def _watch(self, message: Watch, group: Callable[[], Fanotify]) -> Struct:
         _set_urgent(False)  # To mark a large tree takes long.
         try:
-            self.tree = self.tree or MarkedTree(message.root, set(message.excluded), message.only)
+            self._tree = self._tree or MarkedTree(group(), message.root, set(message.excluded), message.only)
         except OSError as error:
             causes = {
                 errno.EPERM: "the helper lacks CAP_SYS_ADMIN, or a container forbids fanotify",
@@ -66,62 +62,72 @@ class _Session:
             _set_urgent(True)
         return Watching()
 
-    def drain(self) -> None:
-        if self.tree:
-            self._drained_at = (self._drained_at[1], time.monotonic_ns())
-            self._notifications = self.tree.fanotify.read()
-
-    def report(self, processes: Processes) -> None:
+    def report(self, notifications: list[Notification], lineage: Callable[[int], tuple[Process, ...]]) -> None:
         messages: list[Struct] = []
-        if self.tree and self._notifications:
-            lineage, now = cache(partial(processes.lineage, since=self._drained_at[0])), time.monotonic_ns()
-            touches = dict.fromkeys(self.tree.touches(self._notifications))
+        if self._tree and notifications:
+            touches, now = dict.fromkeys(self._tree.touches(notifications)), time.monotonic_ns()
             messages += (Write(touch.path, touch.covers_below, now, lineage(touch.pid)) for touch in touches)
-            if any(notification.mask & fanotify.OVERFLOW for notification in self._notifications):
+            if any(notification.mask & fanotify.OVERFLOW for notification in notifications):
                 messages.append(Failed("events were lost"))
-        messages, self._replies, self._notifications = messages + self._replies, [], []
+        messages, self._replies = messages + self._replies, []
         if messages:
             self.connection.sendall(b"".join(map(encode_line, messages)))
 
-    def close(self) -> None:
-        self.connection.close()
-        if self.tree:
-            self.tree.fanotify.close()
+
+class _Server:
+    """All trees share one fanotify group, because a user may have only 128, and each gets its own copy of an event."""
+
+    def __init__(self, listener: socket.socket) -> None:
+        self._listener, self._processes = listener, Processes()
+        self._sessions: dict[int, _Session] = {}
+        self._group: Fanotify | None = None
+        self._drained_at = 0
+        self.watched = select.poll()
+        for source in filter(None, (listener, self._processes.connector)):
+            self.watched.register(source.fileno(), select.POLLIN)
+
+    def _opened_group(self) -> Fanotify:
+        if self._group is None:
+            self._group = Fanotify()
+            self.watched.register(self._group.descriptor, select.POLLIN)
+        return self._group
+
+    def step(self, ready: Collection[int]) -> None:
+        """A Sync is received before the drain, and processes are caught up with after it."""
+        self._each(ready, partial(_Session.receive, group=self._opened_group))
+        since, self._drained_at = self._drained_at, time.monotonic_ns()
+        notifications = self._group.read() if self._group else []
+        self._processes.catch_up()
+        lineage = cache(partial(self._processes.lineage, since=since))
+        due = list(self._sessions) if notifications else ready
+        self._each(due, partial(_Session.report, notifications=notifications, lineage=lineage))
+        if self._listener.fileno() in ready:
+            connection = self._listener.accept()[0]
+            self._sessions[connection.fileno()] = _Session(connection)
+            self.watched.register(connection, select.POLLIN)
+        elif self._group and not self._sessions:  # This takes its marks away.
+            self.watched.unregister(self._group.descriptor)
+            self._group.close()
+            self._group = None
+
+    def _each(self, descriptors: Iterable[int], step: Callable[[_Session], None]) -> None:
+        for descriptor in filter(self._sessions.__contains__, descriptors):
+            try:
+                step(self._sessions[descriptor])
+            except (OSError, msgspec.DecodeError):  # Its daemon connects again.
+                self.watched.unregister(descriptor)
+                self._sessions.pop(descriptor).connection.close()
 
 
 def serve(listener: socket.socket, lifeline: int | None = None) -> None:
     """Serve each daemon that connects, for ever or until the `lifeline` pipe is closed."""
     with suppress(PermissionError):
         os.setpriority(os.PRIO_PROCESS, 0, -20)  # For where real-time priority is not to be had.
-    processes, sessions = Processes(), list[_Session]()
-    always = [listener.fileno(), *([processes.connector.fileno()] if processes.connector else [])]
-    while True:
-        watched = select.poll()
-        for descriptor in (*always, *([] if lifeline is None else [lifeline])):
-            watched.register(descriptor, select.POLLIN)
-        for session in sessions:
-            watched.register(session.connection, select.POLLIN)
-            if session.tree:
-                watched.register(session.tree.fanotify.descriptor, select.POLLIN)
-        ready = dict(watched.poll())
-        if lifeline in ready:
-            return
-        # A Sync is received before the drain, and processes are caught up with after it.
-        _each([s for s in sessions if s.connection.fileno() in ready], sessions, _Session.receive)
-        _each(sessions, sessions, _Session.drain)
-        processes.catch_up()
-        _each(sessions, sessions, partial(_Session.report, processes=processes))
-        if listener.fileno() in ready:
-            sessions.append(_Session(listener.accept()[0]))
-
-
-def _each(chosen: Iterable[_Session], sessions: list[_Session], step: Callable[[_Session], None]) -> None:
-    for session in list(chosen):
-        try:
-            step(session)
-        except (OSError, msgspec.DecodeError):  # Its daemon connects again.
-            session.close()
-            sessions.remove(session)
+    server = _Server(listener)
+    if lifeline is not None:
+        server.watched.register(lifeline, select.POLLIN)
+    while lifeline not in (ready := dict(server.watched.poll())):
+        server.step(ready)
 
 
 def listen(address: str) -> socket.socket:
@@ -132,7 +138,7 @@ def listen(address: str) -> socket.socket:
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(address)
     os.chmod(address, 0o600)
-    listener.listen()
+    listener.listen(1024)
     return listener
 
 

@@ -28,17 +28,15 @@ class MarkedTree:
     Writes to files are heard of only from marked folders, because a busy file system has too many.
     """
 
-    def __init__(self, root: bytes, excluded: Collection[bytes], only: Sequence[Sequence[str]] | None) -> None:
+    def __init__(
+        self, group: Fanotify, root: bytes, excluded: Collection[bytes], only: Sequence[Sequence[str]] | None
+    ) -> None:
         self._root, self._excluded, self._only = root, excluded, only
-        self.fanotify = Fanotify()
+        self._group = group
         #: The parent and the name of each folder. The root has no parent.
         self._folders: dict[Handle, tuple[Handle, bytes]] = {}
         self._devices: set[int] = set()
-        try:
-            self._mark(b"", b"")
-        except OSError:
-            self.fanotify.close()
-            raise
+        self._mark(b"", b"")
 
     def _is_watched(self, path: bytes) -> bool:
         if self._only is not None and path:
@@ -69,8 +67,8 @@ class MarkedTree:
         if (device := os.fstat(folder).st_dev) not in self._devices:
             self._devices.add(device)
             with suppress(OSError):  # A btrfs subvolume allows only the marks on folders.
-                self.fanotify.mark(folder, _OF_NAMES, whole_file_system=True)
-        self.fanotify.mark(folder, _OF_NAMES | _OF_ENTRIES)
+                self._group.mark(folder, _OF_NAMES, whole_file_system=True)
+        self._group.mark(folder, _OF_NAMES | _OF_ENTRIES)
         return handle_of(folder)
 
     def _path(self, folder: Handle) -> bytes | None:

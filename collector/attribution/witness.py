@@ -28,8 +28,8 @@ Connect = Callable[[], socket.socket]
 class Witness:
     """The target's own thread calls it. A thread of its own takes the helper's messages."""
 
-    def __init__(self, connect: Connect, watch: Watch) -> None:
-        self._connect = connect
+    def __init__(self, connect: Connect, watch: Watch, on_loss: Callable[[], None]) -> None:
+        self._connect, self._on_loss = connect, on_loss
         self._watch = watch
         self._connection: socket.socket | None = None
         self._heard = threading.Condition()
@@ -84,6 +84,7 @@ class Witness:
             self.failure, self._is_complete, self._connection = failure, False, None
             self._writes.clear()
             self._heard.notify_all()
+        self._on_loss()
 
     def _take(self, message: Write | Sync | Watching) -> None:
         with self._heard:
@@ -112,6 +113,10 @@ class Witness:
             if self._answered != self._asked:
                 self._is_complete, self._in_step_since = False, time.monotonic_ns()
             return self._is_complete
+
+    @property
+    def is_connected(self) -> bool:
+        return self._connection is not None
 
     @property
     def why_off(self) -> str | None:

@@ -87,6 +87,9 @@ class FeedSource(Source):
         of_record = self.record.transport.watchers(notify) if isinstance(self.record, RenderedRecord) else []
         return [*self._transport.watchers(notify), *of_record]
 
+    def polled_paths(self) -> list[str]:
+        return [*super().polled_paths(), *filter(None, [self.setup.target.actual])]
+
     def _texts(self, fetched: Sequence[Fetched]) -> list[Text]:
         target = self.setup.target
         texts = texts_of(fetched, target.max_output_mb, self.decoding_errors)

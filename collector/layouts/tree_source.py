@@ -25,6 +25,7 @@ class TreeSource(Source):
             raise DriftlineError(f"the {setup.layout.name} layout reads a folder: set `actual`, or another `layout`")
         if setup.target.record_command:
             raise DriftlineError("`record_command` renders a document, such as manifests: name that `layout`")
+        self.reader = reader
         self.selection = Selection(setup, reader)
         self._actual = walker_for(setup, setup.target.actual, reader, self.selection)
         super().__init__(setup, self._open_record(setup))
@@ -78,6 +79,9 @@ class TreeSource(Source):
         if (places := self.setup.rules.only_places()) is not None:
             return [SparseWatcher(each.root, places, notify) for each in self._caches]
         return [InotifyWatcher(each.root, notify, self.selection.excluded_below(each.root)) for each in self._caches]
+
+    def polled_paths(self) -> list[str]:
+        return [*super().polled_paths(), *(each.root for each in self._caches)]
 
     def witnessed(self) -> Watch:
         root = self._actual.root

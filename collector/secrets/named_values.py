@@ -194,7 +194,8 @@ def _spaced_values(text: str, mention: _Mention) -> list[Span]:
     is_prose = not listed_words("prose").isdisjoint(map(str.lower, (*previous, first))) or first.endswith(
         (".", ":", ",")
     )
-    is_plain_setting = is_last or mention.name.startswith("-") or first.startswith(('"', "'"))
+    is_no_word = mention.starts_statement and ("_" in mention.name or mention.name.endswith("pw"))  # As `bindpw`.
+    is_plain_setting = is_last or is_no_word or mention.name.startswith("-") or first.startswith(('"', "'"))
     is_common = mention.name.lower() in _COMMON_WORDS and not (mention.starts_statement and is_last)
     is_clear_name = not (is_common or mention.is_weak or mention.in_comment or is_prose)
     if _is_unusual(first) or (is_clear_name and is_plain_setting):

@@ -153,7 +153,8 @@ class Sealer:
                 return False
             if len(self._harmless_names) < 10_000:
                 self._harmless_names.update(items)
-        return not (has_secret_word(" ".join(resource)) or may_look_secret("\n".join(items.values())))
+        values = "\n".join(items.values())  # One of them may be the name of another.
+        return not (may_look_secret(values) or has_secret_word(" ".join((*resource, values))))
 
     def _is_secret(self, key: Key, node: Node, siblings: Mapping[str, Node]) -> bool:
         """Most values are plainly no secret, and are looked up in the rules only if one of those marks secrets."""

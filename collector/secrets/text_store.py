@@ -77,6 +77,12 @@ class TextStore:
                 changed = True
         return changed
 
+    def drop(self, resource: KeyPath, content: str, unless: Iterable[str]) -> None:
+        """Remove one version of a file, unless it is the same as one of some others."""
+        if self.persistent and (name := self._name(resource, content)) not in (self._name(resource, c) for c in unless):
+            with suppress(OSError):
+                os.unlink(f"{self._folder}/{name}")
+
     def prune(self, wanted: Iterable[tuple[KeyPath, str]], saved_before: int) -> None:
         """Remove the versions that are not wanted. A recent one may belong to a cycle that is still running."""
         kept = {self._name(resource, content) for resource, content in wanted}

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from functools import lru_cache
 
-from driftline.collector.tree.reader import TreeReading
+from driftline.collector.tree.reader import Checksums, TreeReading
 from driftline.schemas.errors import reason
 from driftline.schemas.keys import KeyPath
 from driftline.schemas.values import Items, plain_text
@@ -18,6 +18,9 @@ _FIRST_READ = 470
 
 class AttributesReader:
     follows_links = True
+
+    def __init__(self) -> None:
+        self.checksums: Checksums = {}
 
     def folder(self, out: TreeReading, path: KeyPath, info: os.stat_result) -> None:
         """A folder is no item."""
@@ -33,7 +36,7 @@ class AttributesReader:
                 descriptor = os.open(on_disk, OPEN_FILE, dir_fd=folder)
                 try:
                     data = os.read(descriptor, _FIRST_READ)
-                    value = value_of(data) if len(data) < _FIRST_READ else _long_value(descriptor, data)
+                    value = value_of(data) if len(data) < _FIRST_READ else _long_value(descriptor, data, self.checksums)
                 finally:
                     os.close(descriptor)
             except FileNotFoundError:
@@ -68,7 +71,9 @@ def value_of(data: bytes) -> str:
     return plain_text(text).rstrip("\r\n")
 
 
-def _long_value(descriptor: int, start: bytes) -> str:
+def _long_value(descriptor: int, start: bytes, checksums: Checksums) -> str:
+    if (info := os.fstat(descriptor)).st_size > MAX_TEXT_BYTES and (known := checksums.get((info.st_dev, info.st_ino))):
+        return known
     with open(descriptor, "rb", closefd=False) as file:
         data = start + file.read(MAX_TEXT_BYTES)
         if len(data) <= MAX_TEXT_BYTES:

@@ -25,6 +25,8 @@ _TEMPORARY = re.compile(
 )
 #: A path read more often than this in a second is read only every _HOT_DELAY, so that it cannot starve the others.
 _HOT_READS, _HOT_DELAY = 25, 0.25
+#: A slowed path is read all the same once it has had no event for this long.
+_RESTED = 1.0
 MAX_QUEUED = 20_000
 
 
@@ -44,6 +46,8 @@ class ChangeQueue:
         #: Paths that a sweep found stale and that are not read yet; True for those that no event announced.
         self._swept: dict[KeyPath, bool] = {}
         self._overflowed = False
+        #: For each path that never rests, the latest time at which to read it again.
+        self._slowed: dict[KeyPath, float] = {}
 
     def __len__(self) -> int:
         return len(self._due)
@@ -52,15 +56,26 @@ class ChangeQueue:
         self.add(notice.path)
 
     def add(self, path: KeyPath) -> None:
-        """Note an event. A path's time is never put off by further events."""
+        """Note an event. Unless it is slowed, a path's time is never put off by further events."""
         with self._changed:
             self._last_event = time.monotonic()
             if path in self._swept:
                 self._swept[path] = False
             if len(self._due) >= MAX_QUEUED:
                 self._overflowed = True
+            elif (latest := self._slowed.get(path)) and path not in self._swept:
+                self._due.pop(path, None)
+                self._schedule(path, max(min(self._last_event + _RESTED, latest), self._last_event + SETTLE))
             else:
                 self._schedule(path, self._last_event + (_HOT_DELAY if self._reads[path] > _HOT_READS else SETTLE))
+
+    def slow(self, path: KeyPath, pause: float | None) -> None:
+        """While a path's events go on, read it only after a pause. None ends that."""
+        with self._changed:
+            if pause is None:
+                self._slowed.pop(path, None)
+            else:
+                self._slowed[path] = time.monotonic() + pause
 
     def add_swept(self, paths: Iterable[KeyPath], announced: bool) -> None:
         with self._changed:

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from driftline.collector.extended.items import extended_items
 from driftline.collector.secrets.names import is_secret_file
-from driftline.collector.tree.reader import TreeReading
+from driftline.collector.tree.reader import Checksums, TreeReading
 from driftline.schemas.errors import reason
 from driftline.schemas.keys import CONTENT, GROUP, LINK, MODE, OWNER, TYPE, Key, KeyPath
 from driftline.schemas.values import Items, storable
@@ -49,6 +49,7 @@ class FilesReader:
         self._accounts = accounts
         #: Whether ACLs, capabilities, xattrs and flags are read. Not every record can hold them.
         self.reads_extended = reads_extended
+        self.checksums: Checksums = {}
 
     def _items(self, info: os.stat_result) -> Items:
         owners = {OWNER: self._accounts.user(info.st_uid), GROUP: self._accounts.group(info.st_gid)}
@@ -108,7 +109,8 @@ class FilesReader:
             info = os.fstat(descriptor)
             if not stat.S_ISREG(info.st_mode):
                 return info
-            content, data = _content(descriptor, info.st_size)
+            known = self.checksums.get((info.st_dev, info.st_ino)) if info.st_size > MAX_TEXT_BYTES else None
+            content, data = (known, None) if known else _content(descriptor, info.st_size)
             out.resources[path] = {**self._items(info), **self._extended(descriptor), CONTENT: content}
         finally:
             os.close(descriptor)

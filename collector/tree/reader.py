@@ -1,7 +1,7 @@
 """What a walk of a tree gives back, and what it asks of others: how to read entries, and whether to believe them."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from enum import Enum, auto
 from typing import Protocol
 
@@ -12,6 +12,10 @@ from driftline.schemas.observation import Reading, Resources
 
 #: The most bytes of files that one reading holds. Whoever needs more reads those files again.
 _MOST_HELD = 32 << 20
+
+
+#: By device and inode.
+Checksums = Mapping[tuple[int, int], str]
 
 
 class TreeReading(Struct):
@@ -73,6 +77,8 @@ class Reader(Protocol):
     """A layout's way to turn entries into items."""
 
     follows_links: bool
+    #: Huge files that need not be hashed, because that has just been done.
+    checksums: Checksums
 
     def folder(self, out: TreeReading, path: KeyPath, info: os.stat_result) -> None: ...
 

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from driftline.collector.attribution.witness import Connect, Witness
 from driftline.daemon.journal import log_commit
@@ -15,8 +15,8 @@ log = logging.getLogger(__name__)
 
 
 class Attribution:
-    def __init__(self, tracker: Tracker, live: LiveStatus, connect: Connect) -> None:
-        self._tracker, self._live, self._connect = tracker, live, connect
+    def __init__(self, tracker: Tracker, live: LiveStatus, connect: Connect, wake: Callable[[], None]) -> None:
+        self._tracker, self._live, self._connect, self._wake = tracker, live, connect, wake
         #: The tree that the helper was asked to watch.
         self._witnessed: Hashable = ()
 
@@ -26,7 +26,7 @@ class Attribution:
         if watch and (identity := identity_of(os.fsdecode(watch.root))) != self._witnessed:
             self.stop()
             self._witnessed = identity
-            self._tracker.acts.witness = Witness(self._connect, watch)
+            self._tracker.acts.witness = Witness(self._connect, watch, self._wake)
             self._tracker.acts.witness.start()
 
     def stop(self) -> None:
@@ -40,6 +40,12 @@ class Attribution:
             if off != self._live.attribution_off:
                 log.info("attribution is %s", f"off: {off}" if off else "on", extra={"target": self._tracker.view.name})
             self._live.attributes, self._live.attribution_off = off is None, off
+
+    @property
+    def is_unsettled(self) -> bool:
+        """Whether an act is running, or the helper is there and not yet in step."""
+        acts = self._tracker.acts
+        return acts.are_running or bool(acts.witness and acts.witness.is_connected and acts.witness.why_off)
 
     def settle(self) -> None:
         view = self._tracker.view

@@ -38,6 +38,10 @@ class Corrector:
         retry_at = self._put_off.get(episode.id, (0, ""))[0]
         return max(episode.detected_at + self._grace, episode.acknowledged_until or 0, retry_at)
 
+    def seconds_left(self) -> float:
+        """How long it is until a correction may be due."""
+        return (self._next - self._view.now()) / SECOND if self._view.version == self._version else 0
+
     def step(self) -> None:
         view, now = self._view, self._view.now()
         if self._tracker.acts.are_running or (view.version == self._version and now < self._next):

@@ -1,5 +1,6 @@
 """Follow a document or a host fact: read it when a watcher says so, and notice when it has gone quiet."""
 
+import os
 from collections import deque
 from collections.abc import Callable
 
@@ -8,19 +9,21 @@ from driftline.collector.feeds.staleness import silence
 from driftline.collector.source import Request
 from driftline.collector.tree.reader import Progress
 from driftline.collector.watcher import ChangeNotice
-from driftline.daemon.follower import POLL, Follower
+from driftline.daemon.follower import Follower
 from driftline.engine.causes import CycleCause
 from driftline.engine.live_status import LiveStatus
 from driftline.engine.tracker import Tracker
+from driftline.schemas.times import seconds
 
 
 class FeedFollower(Follower):
     def __init__(
         self, tracker: Tracker, live: LiveStatus, interrupt: Progress, connect: Connect, wake: Callable[[], None]
     ) -> None:
-        super().__init__(tracker, live, interrupt, connect)
+        super().__init__(tracker, live, interrupt, connect, wake)
         self._notices: deque[ChangeNotice] = deque()
-        self._wake = wake
+        #: The sentry cannot see a change of a file inside a folder, nor what tells that a fact has changed.
+        self._needs_polls = bool(self._view.target.facts) or any(map(os.path.isdir, tracker.source.polled_paths()))
 
     def _notice(self, notice: ChangeNotice) -> None:
         """Any thread may call this."""
@@ -49,7 +52,12 @@ class FeedFollower(Follower):
         elif self._has_gone_quiet():
             self._cycle(Request(()), CycleCause("stale"))
         self._attribution.settle()
-        return POLL
+        if notices or self._needs_polls:
+            self.stay_alert()
+        # A timer is then late by a twentieth at most.
+        return self._pause(
+            min(map(seconds, filter(None, (self._view.target.every, self._view.target.stale_after)))) / 20
+        )
 
     def scan(self, cause: CycleCause, full: bool) -> None:
         self._cycle(Request(progress=self._interrupt), cause)

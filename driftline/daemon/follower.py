@@ -1,7 +1,9 @@
 """What following any target takes."""
 
 import logging
+import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 from driftline.collector.attribution.witness import Connect
 from driftline.collector.source import Request
@@ -9,6 +11,7 @@ from driftline.collector.tree.reader import Progress
 from driftline.collector.watcher import Watcher
 from driftline.daemon.attribution import Attribution
 from driftline.daemon.journal import log_commit
+from driftline.daemon.sentry import POLL
 from driftline.engine.causes import CycleCause
 from driftline.engine.live_status import LiveStatus
 from driftline.engine.tracker import Tracker
@@ -16,22 +19,39 @@ from driftline.schemas.history import Commit
 
 log = logging.getLogger(__name__)
 
-#: How often roots and single files are looked at. That is a few stat calls.
-POLL = 0.25
+#: After anything has happened, a target is polled for so many seconds. Then it sleeps, for so many at most.
+_ALERT, _LONGEST_SLEEP = 3.0, 20.0
 
 
 class Follower(ABC):
-    def __init__(self, tracker: Tracker, live: LiveStatus, interrupt: Progress, connect: Connect) -> None:
+    def __init__(
+        self, tracker: Tracker, live: LiveStatus, interrupt: Progress, connect: Connect, wake: Callable[[], None]
+    ) -> None:
         """`interrupt` is called during long work, and raises if the daemon is stopping."""
         self.tracker = tracker
         self._view = tracker.view
         self._live = live
-        self._interrupt = interrupt
+        self._interrupt, self._wake = interrupt, wake
         self._watchers: list[Watcher] = []
-        self._attribution = Attribution(tracker, live, connect)
+        self._attribution = Attribution(tracker, live, connect, self.alarm)
         self._started = False
-        #: Whether more changes were due at the last step than it could take.
+        #: Whether the last step left a change unread that was due.
         self.is_behind = False
+        self._alert_until = time.monotonic() + _ALERT
+
+    def alarm(self) -> None:
+        """Have the target polled now. Any thread may call this."""
+        self.stay_alert()
+        self._wake()
+
+    def stay_alert(self) -> None:
+        self._alert_until = time.monotonic() + _ALERT
+
+    def _pause(self, until_due: float) -> float:
+        """How long to wait for a notice. `until_due` is the time to the next thing that is due by itself."""
+        if self._attribution.is_unsettled:
+            return POLL
+        return POLL if time.monotonic() < self._alert_until else max(POLL, min(until_due, _LONGEST_SLEEP))
 
     @abstractmethod
     def step(self) -> float:

@@ -16,6 +16,7 @@ from driftline.daemon.control import Control
 from driftline.daemon.exporting import Exporting
 from driftline.daemon.helper_line import HelperLine
 from driftline.daemon.maintenance import Maintenance
+from driftline.daemon.sentry import Sentry
 from driftline.daemon.served_host import ServedHost
 from driftline.daemon.systemd import notify
 from driftline.daemon.worker import Worker
@@ -77,7 +78,9 @@ class Daemon:
             served = ServedHost(self._state, self.statuses, self.vitals, self._problems, self.history)
             self._server = server = Server(self._settings.config, served)
             helper = stack.enter_context(closing(HelperLine(self._state, self._settings.config)))
-            make_worker = partial(Worker, connect=helper.connect, rescan_every=self._settings.rescan_every)
+            make_worker = partial(
+                Worker, connect=helper.connect, sentry=Sentry(), rescan_every=self._settings.rescan_every
+            )
             self._service = stack.enter_context(closing(Service(self._state, make_worker)))
             self._senders = stack.enter_context(closing(WebhookSenders(self._service.store)))
             self._senders.configure(receivers)  # First, so that a new webhook hears of the first scan.

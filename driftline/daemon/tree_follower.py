@@ -1,21 +1,28 @@
 """Keep a tree's history up with the disk: by events, and by sweeps on a timer or on any doubt about the watch."""
 
 import logging
+import os
+import stat
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 
 from driftline.collector.attribution.witness import Connect
 from driftline.collector.layouts.tree_source import TreeSource
 from driftline.collector.source import Request
 from driftline.collector.tree.change_queue import MAX_QUEUED, ChangeQueue
+from driftline.collector.tree.huge_files import HUGE, HugeFiles
 from driftline.collector.tree.reader import Progress
 from driftline.daemon.corrector import Corrector
-from driftline.daemon.follower import POLL, Follower
+from driftline.daemon.follower import Follower
+from driftline.daemon.restless import RestlessFiles
+from driftline.daemon.sentry import POLL
 from driftline.engine.causes import CycleCause
 from driftline.engine.live_status import LiveStatus
 from driftline.engine.tracker import Tracker
-from driftline.schemas.keys import KeyPath
+from driftline.schemas.keys import KeyPath, prefixes
+from driftline.schemas.observation import RecordKind
 from driftline.schemas.times import seconds
 from driftline.system.durations import show_duration
 
@@ -40,11 +47,15 @@ class TreeFollower(Follower):
         connect: Connect,
     ) -> None:
         assert isinstance(tracker.source, TreeSource)
-        super().__init__(tracker, live, interrupt, connect)
+        super().__init__(tracker, live, interrupt, connect, changes.wake)
         self._changes = changes
         self._rescan_every = seconds(rescan_every)
         self._source = tracker.source
         self._corrector = Corrector(tracker) if tracker.view.target.may_correct else None
+        self._root = tracker.view.target.actual or ""
+        self._huge = HugeFiles(self._root, changes.add)
+        self._restless = RestlessFiles(tracker, live, changes)
+        tracker.meanwhile = self._read_beside
         self._failure: str | None = None
         self._sweeps: deque[Iterator[list[KeyPath]]] = deque()
         #: When the sweep of the whole tree began that is now running.
@@ -61,14 +72,25 @@ class TreeFollower(Follower):
             self._poll(now)
         self._sweep_a_little()
         if paths := self._changes.take(_BATCH):
-            self._read(paths)
+            self._read(paths, self._interrupt)
         while self.tracker.to_read_again:
             self._changes.add(self.tracker.to_read_again.pop())
-        self.is_behind = len(paths) >= _BATCH
-        if self._swept_from is not None and not self._sweeps and not self._changes.owes_sweep():
+        self.is_behind = len(paths) >= _BATCH or self._huge.is_busy
+        if self._swept_from is not None and not (self._sweeps or self._changes.owes_sweep() or self._huge.is_busy):
             self._cycle(Request(()), CycleCause("rescan", swept_from=self._swept_from))
             self._swept_from, self._rescanned_at = None, time.monotonic()
-        return 0 if self._sweeps and len(self._changes) < _BATCH else POLL
+        if self._sweeps and len(self._changes) < _BATCH:
+            return 0
+        if paths or self._swept_from is not None or self._needs_polls():
+            self.stay_alert()
+        correction = self._corrector.seconds_left() if self._corrector else self._rescan_every
+        return self._pause(min(correction, self._rescanned_at + self._rescan_every - time.monotonic()))
+
+    def _needs_polls(self) -> bool:
+        """Whether something may become due that neither an event nor the sentry would tell of."""
+        is_sparse = self._view.rules.only_places() is not None
+        has_other_inputs = self._view.record_kind is RecordKind.DECLARATIONS  # The drop-ins of what it declares.
+        return bool(is_sparse or has_other_inputs or self._failure or self._view.blind_scopes())
 
     def scan(self, cause: CycleCause, full: bool) -> None:
         """A scan that a command waits for. It takes what it finds at once, settled or not."""
@@ -118,6 +140,7 @@ class TreeFollower(Follower):
             self._reread_at = now if reread else self._reread_at
             self._sweep_all(reread)
         self._report_watch()
+        self._restless.forget_rested()
         if self._source.inputs_changed():
             self._cycle(Request(()), CycleCause("record", always=False))
         self._poll_attribution()
@@ -148,18 +171,47 @@ class TreeFollower(Follower):
             elif stale:
                 self._changes.add_swept(stale, announced=self._swept_from is None)
 
-    def _read(self, paths: list[KeyPath]) -> None:
-        to_read = self._source.aliases(paths)
+    def _read(self, paths: list[KeyPath], interrupt: Progress | None) -> None:
+        to_read, sizes = self._source.aliases(paths), {}
+        checksums: dict[tuple[int, int], str] = {}
         for path in paths:
             if self._source.is_known_folder(path):
                 self._sweeps.appendleft(self._source.sweep(path, reread=False))
-            else:
-                to_read.append(path)
+                continue
+            if info := self._regular_file(path):
+                sizes[path] = info.st_size
+                if (hashed := self._huge.checksums_for(path, info) if info.st_size >= HUGE else {}) is None:
+                    continue
+                checksums.update(hashed)
+            to_read.append(path)
         if to_read:
             self._source.inputs_changed()  # A deploy must be judged by the record that was saved just before it.
             unannounced = self._changes.unannounced()
             cause = CycleCause("rescan" if unannounced else "event", unannounced=unannounced, always=False)
-            commit = self._cycle(Request(to_read, self._changes.accept, self._interrupt), cause)
+            self._source.reader.checksums = checksums
+            commit = self._cycle(Request(to_read, self._changes.accept, interrupt), cause)
+            self._source.reader.checksums = {}
+            if commit:
+                self._restless.note(sizes, commit)
             if commit and any(spot.ended_at and spot.scope for spot in commit.blindness):
                 self._renew()  # A folder that could not be read could not be watched either.
         self._changes.done()
+
+    def _regular_file(self, path: KeyPath) -> os.stat_result | None:
+        """The status of a file that is compared."""
+        with suppress(OSError):
+            info = os.lstat(os.path.join(self._root, *path))
+            if stat.S_ISREG(info.st_mode) and not self._source.selection.is_ignored(path, is_folder=False):
+                return info
+        return None
+
+    def _read_beside(self, written: Collection[KeyPath]) -> None:
+        """Read what is due, but for the paths of an apply that is still to verify them."""
+        taken, busy = self._changes.take(_BATCH), set(written)
+        above = {folder for path in written for folder in prefixes(path)} if taken else set()
+        held = {path for path in taken if path in above or not busy.isdisjoint(prefixes(path))}
+        self._read([path for path in taken if path not in held], None)
+        for path in held:
+            self._changes.add(path)
+        if len(taken) < _BATCH and not self._huge.is_busy:
+            self._live.caught_up()

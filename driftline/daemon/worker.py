@@ -14,6 +14,7 @@ from driftline.collector.source import Request
 from driftline.collector.tree.change_queue import ChangeQueue
 from driftline.daemon.feed_follower import FeedFollower
 from driftline.daemon.follower import Follower
+from driftline.daemon.sentry import Sentry
 from driftline.daemon.tree_follower import TreeFollower
 from driftline.engine.causes import CycleCause
 from driftline.engine.expectations import expectations_of
@@ -44,10 +45,11 @@ class Worker(Runner):
         target: Target,
         live: LiveStatus | None,
         connect: Connect,
+        sentry: Sentry,
         rescan_every: str | None,
     ) -> None:
         super().__init__(context, name, target, live)
-        self._connect = connect
+        self._connect, self._sentry = connect, sentry
         self._rescan_every = rescan_every or target.rescan_every
         self.live.watching = bool(self.live.watching)
         self.live.caught_up()
@@ -101,10 +103,12 @@ class Worker(Runner):
                 self._follower = FeedFollower(
                     tracker, self.live, self._check_stopping, self._connect, self._changes.wake
                 )
+            self._sentry.post(tracker.source.polled_paths(), self._follower.alarm)
         return self._follower
 
     def _unfollow(self) -> None:
         if self._follower is not None:
+            self._sentry.dismiss(self._follower.alarm)
             self._follower.stop()
             self._follower = None
 
@@ -116,9 +120,7 @@ class Worker(Runner):
                 if time.monotonic() >= resume_at:
                     pause = super().run(lambda tracker: self._follow(tracker).step())
                     self._retry = _FIRST_RETRY
-                    if not (self._follower and self._follower.is_behind):
-                        self.live.caught_up()
-                    self._changes.wait(pause)
+                    self._wait(pause)
                 else:
                     self.live.caught_up()  # It is not stuck: it has reported a failure, and will try again.
                     time.sleep(0.05)
@@ -136,8 +138,19 @@ class Worker(Runner):
                 )
         super().stop()
 
+    def _wait(self, pause: float) -> None:
+        if self._follower and self._follower.is_behind:
+            self._changes.wait(pause)
+            return
+        self.live.is_resting = True
+        self._changes.wait(pause)
+        self.live.caught_up()
+        self.live.is_resting = False
+
     def _run_jobs(self) -> None:
         while not self._jobs.empty():
+            if self._follower:
+                self._follower.stay_alert()
             job, future = self._jobs.get()
             try:
                 future.set_result(super().run(job))

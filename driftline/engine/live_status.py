@@ -33,12 +33,16 @@ class LiveStatus:
         #: A failure that the history does not hold, such as one of the store itself.
         self.trouble: str | None = None
         self.warnings: tuple[str, ...] = ()
+        #: Warnings of the daemon's own, which outlast a cycle.
+        self.hints: tuple[str, ...] = ()
         #: Whether this process has committed a snapshot.
         self.ready = False
         self.expectations: Expectations | None = None
         #: Rises whenever the open findings change.
         self.version = 0
         self._caught_up_at: float | None = None
+        #: Whether the daemon's worker is asleep, with nothing that is due.
+        self.is_resting = False
         self._lock = threading.Lock()
         self.restore(Style.DOTTED, TargetStatus(), None)
 
@@ -49,6 +53,8 @@ class LiveStatus:
     @property
     def lag(self) -> float | None:
         """The seconds since the worker last caught up. None outside the daemon."""
+        if self.is_resting:
+            return 0.0
         return None if self._caught_up_at is None else time.monotonic() - self._caught_up_at
 
     @property
@@ -117,7 +123,7 @@ class LiveStatus:
             result,
             counts=counts,
             error=self.trouble or result.error,
-            warnings=self.warnings,
+            warnings=self.warnings + self.hints,
             attribution_off=self.attribution_off,
         )
         behind = f"its worker is stuck or far behind: it last caught up {show_duration(self.lag or 0)} ago"

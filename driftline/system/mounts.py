@@ -36,9 +36,14 @@ def _unescaped(path: bytes) -> bytes:
 _table = cache(_MountTable)
 
 
+def all_mounts() -> frozenset[tuple[str, int]]:
+    """The same object for as long as nothing is mounted or unmounted."""
+    return _table().current()
+
+
 def mounts_of(root: str) -> frozenset[tuple[str, int]]:
     """The place and the id of each mount that a tree lies on or holds, apart from that of /."""
-    return _around(os.path.realpath(root), _table().current())
+    return _around(os.path.realpath(root), all_mounts())
 
 
 @lru_cache(maxsize=64)

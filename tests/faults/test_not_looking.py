@@ -7,7 +7,6 @@ import signal
 import socket
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
@@ -50,16 +49,14 @@ def test_a_target_that_has_gone_over_to_scans_needs_no_daemon(watch):
 
 
 def test_a_stuck_worker_shows_in_status_healthz_and_the_metrics(watch):
-    os.mkfifo("gate")
-    trigger = '[[target.t.trigger]]\nmatch = "a.conf"\ncommand = ["cat", "gate"]\n'
-    write({"driftline.toml": f'{GOLDEN}policy = "correct"\ngrace = "10ms"\nstale_after = "2s"\n{trigger}'})
+    write({"driftline.toml": f'{GOLDEN}stale_after = "2s"\n'})
     daemon = watch()
-    write({"actual/a.conf": "a = 2\n"})
+    os.truncate("actual/a.conf", 1 << 40)  # It takes far longer to hash than any test waits.
     daemon.wait(lambda: http(f"{daemon.url}/healthz")[0] == 503)
     ran = run("status")
     assert (ran.code, "stuck" in ran.err) == (2, True)
     assert (daemon.metric("target_up"), daemon.metric("worker_lag_seconds") > 2) == (0, True)
-    Path("gate").write_text("")
+    os.truncate("actual/a.conf", 0)
     daemon.wait(lambda: http(f"{daemon.url}/healthz")[0] == 200 and daemon.metric("target_up") == 1)
 
 

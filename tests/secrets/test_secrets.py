@@ -170,6 +170,7 @@ WORLD_READABLE = {case["path"]: case["text"] for case in json.loads((CASES / "fi
     "more/many.yaml": "kind: ConfigMap\n---\nkind: Secret\ndata:\n  conn: @S@\n",
     "more/alias.yaml": "first: &p @S@\ndb:\n  password: *p\n",
     "more/crlf.ini": "\ufeff[a]\r\nhost = h\r\npassword = @S@\r\n",
+    "more/nslcd.conf": "bindpw Horse battery @S@ staple\n",
     "more/redis.conf": "requirepass @S@\nuser a on >@S@2 ~*\n",
     "more/upload": "send 9fK2xQ7mZp4Lr8Tv1Wn6Yb3Hd@S@\n",
     "more/random.yaml": "license: 9fK2xQ7mZp4Lr8Tv1Wn6Yb3Hd@S@\n",

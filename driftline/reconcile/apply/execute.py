@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from driftline.collector.source import Request
@@ -86,7 +87,7 @@ def execute(tracker: Tracker, plan: Plan, options: ActionOptions, approved: Coll
     _write_with_backup(view, plan)
     written = plan.keys("done")
     try:
-        plan.outcome.triggers = triggers.run(written)
+        plan.outcome.triggers = triggers.run(written, partial(tracker.meanwhile, request.paths))
         events = [audit_event(view, name, options, written)] if written or not options.by_policy else []
         corrected = set(written if options.by_policy else ())
         cause = CycleCause(name, events=events, always=bool(events), corrected=corrected)

@@ -1,7 +1,7 @@
 """Reloads and restarts. One that is due stays owed, on disk, until it has succeeded."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from driftline.engine.view import TargetView
 from driftline.reconcile.selection import compiled
@@ -43,7 +43,7 @@ class Triggers:
             store_file(self._file, "\0".join(sorted(titles)).encode())
             self._saved = titles
 
-    def run(self, keys: Collection[Key]) -> list[TriggerRun]:
+    def run(self, keys: Collection[Key], meanwhile: Callable[[], None]) -> list[TriggerRun]:
         owed, runs, stuck = self.due(keys), [], set[str]()
         self.owe(owed)
         for hook in self._hooks:
@@ -51,7 +51,7 @@ class Triggers:
                 stuck.add(hook.title)
                 if hook in owed:
                     runs.append(TriggerRun(hook.title, "skipped", f"it waits for {min(waits)}"))
-            elif hook in owed and (failure := self._failure_of(hook)):
+            elif hook in owed and (failure := self._failure_of(hook, meanwhile)):
                 stuck.add(hook.title)
                 runs.append(TriggerRun(hook.title, "failed", failure))
             elif hook in owed:
@@ -60,8 +60,8 @@ class Triggers:
                 runs.append(TriggerRun(hook.title, "done"))
         return runs
 
-    def _failure_of(self, hook: Hook) -> str | None:
+    def _failure_of(self, hook: Hook, meanwhile: Callable[[], None]) -> str | None:
         try:
-            return run_command(Command.of(self._view.target, hook.command)).failure
+            return run_command(Command.of(self._view.target, hook.command), lambda _: meanwhile()).failure
         except Unreadable as error:
             return str(error)

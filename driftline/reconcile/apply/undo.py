@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -78,7 +79,7 @@ def undo(tracker: Tracker, options: ActionOptions, approved: Collection[str] | N
     left = {operation.path for operation in outcome.operations if operation.result != "done"}
     backup.drop(number for number, each in saved.items() if each.path not in left)
     restored = keys_at("done")
-    outcome.triggers = triggers.run(restored)
+    outcome.triggers = triggers.run(restored, partial(tracker.meanwhile, [step.path for step in steps]))
     tracker.pardon(restored)
     event = audit_event(view, "undo", options, restored)
     tracker.cycle(Request([step.path for step in steps]), as_own_write(CycleCause("undo", events=[event]), options))
