@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests start hundreds of processes, and each would compile the sources again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: bench torture deb debian live cluster demo test test-spark lint format wheel
 
@@ -7,7 +9,7 @@ demo: .venv/.run
 	$(BIN)/driftline demo
 
 test: .venv/.test
-	$(BIN)/pytest --numprocesses=2 $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal $(ARGS)
 
 test-spark: .venv/.test
 	$(BIN)/pip install --quiet --disable-pip-version-check pyspark
@@ -29,8 +31,8 @@ cluster: .venv/.test .venv/kubernetes
 deb: | $(BIN)/python
 	$(BIN)/python packaging/build_deb.py dist
 
-torture: .venv/.test
-	TORTURE=1 $(BIN)/pytest tests/faults --durations=10 -rP $(ARGS)
+torture: .venv/.test .venv/kubernetes
+	TORTURE=1 PATH="$(CURDIR)/.venv/kubernetes/bin:$$PATH" $(BIN)/pytest tests/faults -m "" --numprocesses=2 --dist=worksteal --durations=10 -rP $(ARGS)
 
 # The commands that are measured come from an installed wheel.
 bench: | $(BIN)/python

@@ -17,6 +17,11 @@ class StateDir(NamedTuple):
         return self.file("driftline.duckdb")
 
     @property
+    def before_checkpoint(self) -> str:
+        """The blocks of the database that a running checkpoint may tear."""
+        return self.file("driftline.duckdb.undo")
+
+    @property
     def history(self) -> str:
         """The consistent copy that readers open."""
         return self.file("history.duckdb")

@@ -12,6 +12,7 @@ from driftline.schemas.errors import StoreError, reason
 from driftline.statedir.names import StateDir
 from driftline.statedir.ownership import give_to_owner_of
 from driftline.store import schema
+from driftline.store.checkpoint import checkpoint, undo_broken_checkpoint
 from driftline.store.schema import Connection
 
 # Checkpoints happen only when publishing. Between them commits go to the log, so the file can be copied meanwhile.
@@ -46,6 +47,7 @@ class Database:
         path = self._state.database
         if not os.path.exists(path):
             self._create()
+        undo_broken_checkpoint(self._state)
         try:
             with schema.connect(path, read_only=True) as probe:
                 current = schema.is_current(probe, path)
@@ -57,6 +59,7 @@ class Database:
         self._connection = connection = schema.connect(path, settings=_SETTINGS)
         self._descriptor = os.open(path, os.O_RDONLY)
         self.opened += 1
+        connection.execute("PRAGMA disable_checkpoint_on_shutdown")  # That one would not be guarded.
         if not current:
             self._mark_unpublished()
             schema.upgrade(connection, is_new=False)
@@ -154,7 +157,7 @@ class Database:
                 if not self._dirty and all(map(os.path.exists, self._copies())):
                     return
                 self._mark_unpublished()
-                connection.execute("CHECKPOINT")
+                checkpoint(self._state, connection, self._descriptor)
                 if os.path.getsize(self._state.unpublished):
                     self._compact(connection)
                 self._dirty, opened = False, self.opened

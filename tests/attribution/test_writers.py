@@ -9,7 +9,15 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.attribution import LOGIN_UID, attributing, change_sets, logged_in, needs_root, without_the_capability
+from tests.support.attribution import (
+    LOGIN_UID,
+    attributing,
+    change_sets,
+    children_of,
+    logged_in,
+    needs_root,
+    without_the_capability,
+)
 from tests.support.commands import COMMAND, ask, run, sql
 from tests.support.files import stored_bytes, write
 from tests.support.network import Receiver, http
@@ -26,11 +34,6 @@ EDIT = ["sed", "-i", "s/PermitRootLogin no/PermitRootLogin yes/;s/CANARY//", "et
 
 def path_of(name):
     return os.path.realpath(program(name))
-
-
-def children_of(daemon):
-    tasks = Path(f"/proc/{daemon.process.pid}/task")
-    return [int(pid) for file in tasks.glob("*/children") for pid in file.read_text().split()]
 
 
 @pytest.fixture(autouse=True)

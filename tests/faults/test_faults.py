@@ -1,10 +1,9 @@
-"""Kills, full disks, hostile trees and heavy readers."""
+"""Full disks, hostile trees and heavy readers."""
 
 import os
 import random
 import resource
 import shutil
-import signal
 import subprocess
 import time
 from collections import Counter
@@ -12,69 +11,12 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
-import duckdb
 import pytest
 
 from tests.support.commands import COMMAND, ask, confined, run, spawn, sql
-from tests.support.faults import PLAIN, assert_sound, estate, in_namespace, repeating, size, usage
+from tests.support.faults import PLAIN, TARGET, assert_sound, churn, estate, in_namespace, repeating, size, usage
 from tests.support.files import write
 from tests.support.network import http
-
-TARGET = '[target.t]\nrecord = "record.infra"\nactual = "actual"\n'
-
-
-def churn(rng, files):
-    return lambda: rng.choice(files).write_text(rng.choice("0001"))
-
-
-def wait_for_moment(moment):
-    """Spins until the daemon is seen at it. Returns whether it was."""
-
-    def stamp(path):
-        with suppress(FileNotFoundError):
-            return os.stat(path).st_mtime_ns
-
-    def lake():
-        return [os.stat(folder).st_mtime_ns for folder in days]
-
-    days = list(Path("lake").glob("changes/*/*/*"))
-    sign = {
-        "commit": lambda: stamp(".driftline/driftline.duckdb.wal") or before,
-        "checkpoint": lambda: stamp(".driftline/driftline.duckdb"),
-        "publish": lambda: stamp(".driftline/history.duckdb.new"),
-        "export": lake,
-    }[moment]
-    before = None
-    before, deadline = sign(), time.monotonic() + 30
-    while sign() == before:
-        if time.monotonic() > deadline:
-            return False
-    return True
-
-
-def test_kills_at_any_moment_lose_nothing(watch):
-    files, rng, hits = estate(30, 5), random.Random(1), Counter()
-    write({"driftline.toml": f'publish_every = "50ms"\n[export]\nto = "lake"\nevery = "100ms"\n{TARGET}'})
-    run("scan")
-    run("export", "lake")
-    for number in range(size(6, 200)):
-        moment = ("commit", "checkpoint", "publish", "export", "running", "starting")[number % 6]
-        with repeating(churn(random.Random(number), files), 0.002):
-            daemon, shown = watch(ready=moment != "starting"), 0
-            time.sleep(rng.uniform(0, 0.9 if moment == "starting" else 0.3))
-            if moment != "starting":
-                shown = daemon.metric("drift_opened_total")
-            hits[moment] += moment in ("running", "starting") or wait_for_moment(moment)
-            daemon.stop(signal.SIGKILL)
-        assert sql("SELECT count(*) AS n FROM drift_episodes")[0]["n"] >= shown
-        run("scan")
-        assert_sound(timeout=0)
-    print(f"kills: {dict(hits)}")
-    assert all(hits.values())
-    run("export", "lake")
-    for table in ("snapshots", "changes"):
-        ((exported,),) = duckdb.sql(f"SELECT count(*) FROM 'lake/{table}/**/*.parquet'").fetchall()
-        assert sql(f"SELECT count(*) AS n FROM {table}") == [{"n": exported}]
 
 
 def test_a_full_disk_is_reported_and_survived(watch):

@@ -17,7 +17,7 @@ from driftline.exporter.fleet import journal, tables
 from driftline.schemas.times import DAY, HOUR
 from tests.support.commands import COMMAND, ask, run, sql
 from tests.support.files import ROOT, write
-from tests.support.fleet import LAKE, SSHD, blind_hosts, export, make_host, own
+from tests.support.fleet import LAKE, SSHD, blind_hosts, export, make_host, own, timeless
 from tests.support.programs import program
 
 ROOT_LOGIN = {"ssh/sshd_config": SSHD.replace("Login no", "Login yes")}
@@ -29,12 +29,6 @@ def three():
     for name in "abc":
         make_host(name)
         export(name, ROOT_LOGIN if name != "c" else {})
-
-
-def timeless(value):
-    if isinstance(value, dict):
-        return {name: timeless(member) for name, member in value.items() if name not in ("host", "age_seconds")}
-    return list(map(timeless, value)) if isinstance(value, list) else value
 
 
 def test_a_fleet_answers_as_each_host_does(three):

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -23,6 +24,11 @@ def attributing(watch, *arguments, preexec_fn=None):
     daemon = watch(*arguments, preexec_fn=preexec_fn)
     daemon.wait(lambda: daemon.metric("attribution_up") == 1)
     return daemon
+
+
+def children_of(daemon):
+    tasks = Path(f"/proc/{daemon.process.pid}/task")
+    return [int(pid) for file in tasks.glob("*/children") for pid in file.read_text().split()]
 
 
 def log_in():

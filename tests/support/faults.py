@@ -14,6 +14,7 @@ from tests.support.programs import program
 from tests.support.waiting import wait_for
 
 PLAIN = ["--record", "record.infra", "--actual", "actual"]
+TARGET = '[target.t]\nrecord = "record.infra"\nactual = "actual"\n'
 #: Each finds what must never be in a history.
 FLAWS = {
     "overlapping episodes": """FROM drift_episodes WINDOW w AS (PARTITION BY target, key ORDER BY episode_id)
@@ -39,6 +40,10 @@ def estate(folders, files=1):
     paths = [Path(f"actual/vm/r{folder}/a{n}") for folder in range(folders) for n in range(files)]
     write(dict.fromkeys(paths, "0"))
     return paths
+
+
+def churn(rng, files):
+    return lambda: rng.choice(files).write_text(rng.choice("0001"))
 
 
 def assert_sound(*options, timeout=60):

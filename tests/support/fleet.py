@@ -33,3 +33,9 @@ def export(name, files=(), *options):
 
 def blind_hosts(ran):
     return {host["name"]: host["blind"] for host in ran.json["hosts"] if host["blind"]}
+
+
+def timeless(value):
+    if isinstance(value, dict):
+        return {name: timeless(member) for name, member in value.items() if name not in ("host", "age_seconds")}
+    return list(map(timeless, value)) if isinstance(value, list) else value
