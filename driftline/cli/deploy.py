@@ -43,7 +43,7 @@ def deploy(given: TargetOptions, reason: str, command: tuple[str, ...]) -> None:
             for line in _report(deployed, given):
                 warn(f"{deployed.name}: {line}")
     except DriftlineError as error:
-        warn(f"the end of the deploy was not recorded, so its changes count as drift: {error}")
+        warn(f"the end of the deploy was not recorded, so its changes may be drift: {error}")
     if status < 0:
         with suppress(OSError):  # SIGKILL has no handler to reset.
             signal.signal(-status, signal.SIG_DFL)
@@ -76,10 +76,12 @@ def _run(command: tuple[str, ...]) -> int:
 def _report(deployed: Deployed, given: TargetOptions) -> Iterator[str]:
     if deployed.unattributed:
         yield f"attribution is off ({deployed.unattributed}), so nothing is adopted by itself"
+    if deployed.unexplained:
+        yield f"{deployed.unexplained:,} finding(s) arose meanwhile with no known writer: see `driftline activity`"
     if deployed.change_set is None:
         return
     if not deployed.open:
-        yield f"change set {deployed.change_set} is recorded, and left no drift"
+        yield f"change set {deployed.change_set} is recorded{'' if deployed.unexplained else ', and left no drift'}"
         return
     options = [
         word for pair in (("--config", given.config), ("--state-dir", given.state_dir)) if pair[1] for word in pair

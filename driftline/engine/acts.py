@@ -39,6 +39,8 @@ class Act(Struct, kw_only=True, eq=False):
     #: Whether all its changes are known to be its own, so that they may be adopted.
     is_witnessed: bool = True
     expected: bool = False
+    #: For a deploy: the change sets of what was written meanwhile by no known writer.
+    beside: set[int] = set()
 
 
 class Acts:
@@ -81,6 +83,9 @@ class Acts:
             act.id, act.started_at = self._new_id(), at
         if act.running:
             self._awaited[act.id] = act
+        elif actor is None:
+            for deploy in self.deploys.values():
+                deploy.beside.add(act.id)
         act.started_at, act.last_at = min(act.started_at, at), max(act.last_at, at)
         self._new_keys.setdefault(act, []).append(key)
         return Credit(act.id, actor)

@@ -34,7 +34,8 @@ def end_deploy(runner: Runner, message: Deploy) -> Deployed:
             absent = "the daemon was restarted meanwhile" if runner.watches else "no daemon is running"
             why = (runner.live.attribution_off or "it was off for a while") if was_open else absent
         still_open = sum(episode.change_set == act.id for episode in tracker.view.episodes()) if act.id else 0
-        return Deployed(runner.name, act.id, still_open, why)
+        unexplained = sum(episode.change_set in act.beside for episode in tracker.view.episodes())
+        return Deployed(runner.name, act.id, still_open, why, unexplained)
 
     return runner.run(close)
 

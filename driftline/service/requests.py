@@ -69,6 +69,8 @@ class Deployed(Struct, frozen=True):
     open: int
     #: Why its changes cannot be told from those of others.
     unattributed: str | None
+    #: How many other findings arose meanwhile, and may be its own.
+    unexplained: int = 0
 
 
 class Status(Struct, frozen=True, tag=True):
