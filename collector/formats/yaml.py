@@ -51,6 +51,8 @@ class _Builder:
         self._line_starts = [] if spots is None else [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
         #: Each anchor's node, with its number of nodes and its depth.
         self._anchors: dict[str, tuple[Node, int, int]] = {}
+        #: The names so far that are text, with or without quotes.
+        self._names: dict[str, str] = {}
         self._nodes = self._aliased = self._deepest = 0
         self._end: Any = None
 
@@ -149,21 +151,25 @@ class _Builder:
             offsets = (min(starts[min(m.line, len(starts) - 1)] + m.column, len(self._text)) for m in marks)
             self._spots[path] = Spot(key_event.start_mark.line + 1, *offsets)
 
-    def _name(self, event: Any, key: Node) -> str:
+    def _name(self, event: Any, path: KeyPath) -> str:
+        is_simple = type(event) is yaml.ScalarEvent and not (event.tag or event.anchor) and len(path) < self._deepest
+        if is_simple and event.value in self._names:  # Most names come again and again.
+            self._nodes, self._end = self._nodes + 1, event.end_mark
+            return self._names[event.value]
+        key = self._node(event, (*path, ""))
         name = storable(event.value) if isinstance(event, yaml.ScalarEvent) else storable(encode(key))
-        return self._bare(name) if key is None or isinstance(key, Bare) else name
+        if key is None or isinstance(key, Bare):
+            return self._bare(name)
+        if is_simple and not event.style:
+            self._names[event.value] = name
+        return name
 
     def _map(self, path: KeyPath) -> dict[str, Node]:
         members: dict[str, Node] = {}
         merged: dict[str, Node] = {}
         lines: dict[str, int] = {}
         for event in self._children():
-            line, key = event.start_mark.line + 1, self._node(event, (*path, ""))
-            name = (
-                key
-                if type(key) is str and type(event) is yaml.ScalarEvent and not event.tag
-                else self._name(event, key)
-            )
+            line, name = event.start_mark.line + 1, self._name(event, path)
             value_event = next(self._events)
             value = self._node(value_event, (*path, name))
             if name == "<<" and not getattr(event, "style", None):
@@ -175,7 +181,8 @@ class _Builder:
             if name in members:
                 raise DuplicateKey(f"duplicate key {name!r}: it is already on line {lines[name]}", line)
             members[name], lines[name] = value, line
-            self._note((*path, name), event, value_event)
+            if self._spots is not None:
+                self._note((*path, name), event, value_event)
         return merged | members
 
 

@@ -12,6 +12,8 @@ from driftline.schemas.errors import DriftlineError, Unreadable
 from driftline.schemas.traits import LayoutTraits, TraitsByName
 from driftline.system.files import explain_failure
 
+#: Most documents give themselves away within so many characters.
+_HEAD = 50_000
 #: Where two would take a target, the first has it.
 _ALL: tuple[Layout, ...] = (
     facts.LAYOUT,
@@ -64,13 +66,17 @@ def layout_of_document(target: Target, data: bytes) -> LayoutTraits:
     text = unpack(Fetched("the input", data), target.max_output_mb, "surrogateescape")
     if not text.strip():
         raise Unreadable("the input is empty")
-    found = {layout.traits: at for layout in _ALL if (at := layout.recognises(text)) is not None}
+    found = _telltales(text[: text.find("\n", _HEAD) + 1]) or _telltales(text)
     if not found:
         raise Unreadable(
             "the input is not recognised: expected the JSON of a Terraform plan or state, the output of `kubectl get`, "
             "the JSON of an Ansible run, or rows with --key"
         )
     return min(found, key=found.__getitem__)
+
+
+def _telltales(text: str) -> dict[LayoutTraits, int]:
+    return {layout.traits: at for layout in _ALL if (at := layout.recognises(text)) is not None}
 
 
 def presets_of(layout: LayoutTraits, target: Target) -> dict[str, Preset]:

@@ -185,7 +185,7 @@ def _spaced_values(text: str, mention: _Mention) -> list[Span]:
     following = _SPACED.match(text, mention.end)
     if following is None or following[1].startswith(("[", "-", "=")) or following[1] in listed_words("sources"):
         return []
-    if (following[2] or "").startswith("pam_"):
+    if (following[2] or "").startswith("pam_") or mention.name[0].isdigit():  # As in "a 101-key PC".
         return []
     first, is_last = following[1], following[2] is None or following[2].startswith("#")
     if not _is_value(first) or (mention.in_comment and not (mention.starts_statement and is_last)):

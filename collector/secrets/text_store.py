@@ -2,11 +2,11 @@
 
 import glob
 import os
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 import msgspec
+from isal import isal_zlib
 from msgspec.structs import replace
 
 from driftline.collector.secrets.documents import Documents
@@ -106,15 +106,17 @@ class TextStore:
             return
         if document.text and first_undecoded_line(document.text):
             document = replace(document, text=None, undecoded=document.text.encode("utf-8", "surrogateescape"))
-        store_file(os.path.join(self._folder, name), zlib.compress(msgspec.msgpack.encode(document), 1), durable=False)
+        store_file(
+            os.path.join(self._folder, name), isal_zlib.compress(msgspec.msgpack.encode(document), 1), durable=False
+        )
 
     def _load(self, name: str) -> Document | None:
         if name in self._held or self._folder is None:
             return self._held.get(name)
         try:
             with open(f"{self._folder}/{name}", "rb") as file:
-                document = msgspec.msgpack.decode(zlib.decompress(file.read()), type=Document)
-        except (OSError, zlib.error, msgspec.DecodeError):
+                document = msgspec.msgpack.decode(isal_zlib.decompress(file.read()), type=Document)
+        except (OSError, isal_zlib.error, msgspec.DecodeError):  # type: ignore[misc]
             return None
         if document.undecoded is None:
             return document

@@ -47,7 +47,10 @@ def _documents(text: str) -> list[Node]:
 def resolved(node: Node) -> Node:
     """A node whose numbers and booleans are spelled as the server spells them: 0400 is 256, and `no` is false."""
     if isinstance(node, dict):
-        return {_scalar(name): resolved(member) for name, member in node.items()}
+        return {
+            name if type(name) is str else _scalar(name): member if type(member) is str else resolved(member)
+            for name, member in node.items()
+        }
     if isinstance(node, list):
         return [resolved(element) for element in node]
     return node and _scalar(node)
