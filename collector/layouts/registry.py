@@ -5,6 +5,7 @@ import os
 from driftline.collector.feeds.file import read_path
 from driftline.collector.feeds.transport import Fetched
 from driftline.collector.feeds.unpacking import unpack
+from driftline.collector.formats.registry import is_data_file
 from driftline.collector.layouts import ansible, attributes, facts, files, kubernetes, rows, terraform
 from driftline.collector.layouts.base import Layout
 from driftline.schemas.config import Preset, Target
@@ -50,7 +51,7 @@ def layout_of(target: Target, stored: LayoutTraits | None) -> LayoutTraits:
 
 def _require_evidence(target: Target) -> None:
     """A mistyped path must not fix a new history's layout."""
-    if target.record is None and target.actual is not None and not os.path.lexists(target.actual):
+    if target.actual and not os.path.lexists(target.actual) and (target.record is None or is_data_file(target.actual)):
         raise Unreadable(explain_failure(target.actual, FileNotFoundError(2, "No such file or directory")))
     if target.record is not None and not target.preset:
         try:

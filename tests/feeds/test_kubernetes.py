@@ -141,3 +141,9 @@ def test_init_containers_have_an_order_and_an_empty_variable_has_no_value():
     assert ask("check", "--record", "m.json", "--actual", "l.json").values == {
         "Pod/default/p:spec.initContainers": ("name=a, name=b", "name=b, name=a")
     }
+
+
+def test_a_mistyped_dump_is_named_and_not_the_record():
+    write({"all.yaml": "apiVersion: v1\nkind: Namespace\nmetadata: {name: a}\n---\nkind: Namespace\n"})
+    ran = run("check", "--record", "all.yaml", "--actual", "dunp.yaml")
+    assert (ran.code, "dunp.yaml" in ran.err, "all.yaml" in ran.err) == (2, True, False)
