@@ -53,8 +53,8 @@ def writes(home: Path) -> Iterator[Figure]:
 
 
 def log(home: Path) -> Iterator[Figure]:
-    """The first minute holds what does not recur: the first text of the log, and the database's first blocks."""
-    rng = random.Random(6)
+    """It runs for MINUTES after a first one. Over a few, the database's blocks of 256 KiB outweigh its growth."""
+    rng, minutes = random.Random(6), int(os.environ.get("MINUTES", 15))
 
     def line() -> str:
         item, took, client = (rng.randrange(most) for most in (10**6, 999, 10**9))
@@ -75,18 +75,18 @@ def log(home: Path) -> Iterator[Figure]:
         first = size()
         early = running.share_of_a_core(60, grow)
         second = size()
-        later = running.share_of_a_core(180, grow)
-        hourly = (size() - second) * 20 / 1e6
+        later = running.share_of_a_core(60 * minutes, grow)
+        hourly = (size() - second) * 60 / minutes / 1e6
         if "`ignore`" not in "".join(ask("status", f"--state-dir={state}")["targets"][0]["warnings"]):
             raise SystemExit("there is no hint to ignore the log")
     measure = "A 1 MB log that grows by 10 lines a second"
     yield Figure(
         f"{measure}, MB of state an hour",
-        f"over 3 minutes, after {(second - first) / 1e6:.1f} MB in the first",
+        f"over {minutes} minutes, after {(second - first) / 1e6:.1f} MB in the first",
         hourly,
         10,
     )
-    yield Figure(f"{measure}, % of a core", f"over 3 minutes, after {early:.1f}% in the first", later, 5)
+    yield Figure(f"{measure}, % of a core", f"over {minutes} minutes, after {early:.1f}% in the first", later, 5)
 
 
 def idle_targets(home: Path) -> Iterator[Figure]:

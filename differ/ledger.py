@@ -271,22 +271,17 @@ class Ledger:
             return None, None
         born_after = step.old_coverage.last_seen(self.layout.place(key))
         changed_at = step.options.classifier.lookups.change_time(key)
-        changed = key.resource in step.actual and (not step.options.revised or self._was_compared(key, step))
+        is_recent = born_after is not None and changed_at is not None and changed_at >= born_after - _CLOCK_TICK
+        changed = key.resource in step.actual and (not step.options.revised or is_recent or self._was_read(key, step))
         if changed or previous:
             return born_after, changed_at
         # New rules, or a record that became readable, brought it to light: it was never known to be clean.
         return None, changed_at
 
-    def _was_compared(self, key: Key, step: _Step) -> bool:
-        """Whether a key was compared before. One that was ignored is new to the history, but not to the disk."""
+    def _was_read(self, key: Key, step: _Step) -> bool:
+        """Whether the history holds a key already. One that was ignored is new to it, but not to the disk."""
         before = step.actual[key.resource].before
-        if before if self.layout.whole_resources else any(prefix in before for prefix in prefixes(key.attribute)):
-            return True
-        seen, changed_at = (
-            step.old_coverage.last_seen(self.layout.place(key)),
-            step.options.classifier.lookups.change_time(key),
-        )
-        return seen is not None and changed_at is not None and changed_at >= seen - _CLOCK_TICK
+        return bool(before) if self.layout.whole_resources else any(each in before for each in prefixes(key.attribute))
 
     def _resolution(
         self, episode: Episode, found: Differences, before_actual_moved: Differences | None, step: _Step

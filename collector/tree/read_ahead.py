@@ -3,7 +3,6 @@
 import os
 import resource
 from collections.abc import Collection
-from contextlib import suppress
 
 from driftline.system.files import OPEN_FILE
 
@@ -26,12 +25,14 @@ class ReadAhead:
         if before == self._blocks:
             return
         for name in list(names)[:_MOST_FILES]:
-            with suppress(OSError):  # The reader reports it.
+            try:
                 descriptor = os.open(name, OPEN_FILE, dir_fd=folder)
                 try:
                     os.posix_fadvise(descriptor, 0, _FIRST_BYTES, os.POSIX_FADV_WILLNEED)
                 finally:
                     os.close(descriptor)
+            except OSError:  # The reader reports it.
+                continue
 
 
 def _blocks_read() -> int:
