@@ -37,7 +37,7 @@ def test_six_daemons_export_to_s3(s3, watch, page):
     daemons[5].stop(signal.SIGKILL)
     expect(page.locator(".alarm")).to_contain_text("web5 all everything silent")
     expect(page).to_have_title("blind · Driftline")
-    assert (fleet.metric("host_up"), fleet.metric("host_up", host="web5")) == (5, 0)
+    fleet.wait(lambda: (fleet.metric("host_up"), fleet.metric("host_up", host="web5")) == (5, 0))
     assert fleet.metric("drift_items", host="web0") == 1
     checked = subprocess.run([program("promtool"), "check", "metrics"], input=fleet.scrape(), text=True)
     assert checked.returncode == 0
@@ -58,7 +58,7 @@ def test_six_daemons_export_to_s3(s3, watch, page):
     s3.kill()
     expect(page.locator(".badge.blind")).to_have_count(5)
     expect(page.locator("#coverage")).to_contain_text(f"cannot use {BUCKET}")
-    assert fleet.metric("exports_up") == 0
+    fleet.wait(lambda: fleet.metric("exports_up") == 0)
     assert run("status", "--exports", BUCKET).code == 2
     daemons[0].wait_until_ready()
     daemons[0].wait(lambda: daemons[0].metric("export_up") == 0)
