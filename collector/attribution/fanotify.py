@@ -16,6 +16,7 @@ _MARK_ADD, _MARK_FILESYSTEM = 0x1, 0x100
 _AT_EMPTY_PATH, _AT_HANDLE_FID = 0x1000, 0x200
 _METADATA, _INFO, _HANDLE = struct.Struct("=IBBHQii"), struct.Struct("=BBH"), struct.Struct("=Ii")
 _FOLDER_AND_NAME, _FSID_BYTES, _MOST_HANDLE_BYTES = 2, 8, 128
+_BUFFER, _LONGEST_NOTIFICATION = 1 << 16, 1024
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.fanotify_mark.argtypes = (ctypes.c_int, ctypes.c_uint, ctypes.c_uint64, ctypes.c_int, ctypes.c_char_p)
@@ -59,12 +60,12 @@ class Fanotify:
         _checked(_libc.fanotify_mark(self.descriptor, flags, mask, folder, None))
 
     def read(self) -> list[Notification]:
-        """All that is queued."""
-        found: list[Notification] = []
+        """All that is queued now. A busy writer would never let a loop see the queue empty."""
+        chunks: list[bytes] = []
         with suppress(BlockingIOError):
-            while True:
-                found += _notifications(os.read(self.descriptor, 1 << 16))
-        return found
+            while not chunks or len(chunks[-1]) > _BUFFER - _LONGEST_NOTIFICATION:
+                chunks.append(os.read(self.descriptor, _BUFFER))
+        return [notification for chunk in chunks for notification in _notifications(chunk)]
 
     def close(self) -> None:
         os.close(self.descriptor)

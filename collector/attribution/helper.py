@@ -22,6 +22,8 @@ from driftline.collector.attribution.processes import Processes
 from driftline.schemas.errors import reason
 
 _SEND_PATIENCE = 10
+#: After so many steps in a row for the same busy writers, their notifications are left to pile up for a rest.
+_FLOOD, _REST_MILLISECONDS = 50, 5
 
 
 def _set_urgent(is_urgent: bool) -> None:
@@ -82,6 +84,8 @@ class _Server:
         self._sessions: dict[int, _Session] = {}
         self._group: Fanotify | None = None
         self._drained_at = 0
+        self._writers: set[int] = set()
+        self._streak = 0
         self.watched = select.poll()
         for source in filter(None, (listener, self._processes.connector)):
             self.watched.register(source.fileno(), select.POLLIN)
@@ -92,11 +96,24 @@ class _Server:
             self.watched.register(self._group.descriptor, select.POLLIN)
         return self._group
 
+    def wait(self) -> Collection[int]:
+        """The descriptors that are ready. A Sync ends a rest, and so does any process that starts or exits."""
+        if self._streak < _FLOOD or self._group is None or self._processes.connector is None:
+            return dict(self.watched.poll())
+        self.watched.modify(self._group.descriptor, 0)
+        ready = dict(self.watched.poll(_REST_MILLISECONDS))
+        self.watched.modify(self._group.descriptor, select.POLLIN)
+        return ready
+
     def step(self, ready: Collection[int]) -> None:
         """A Sync is received before the drain, and processes are caught up with after it."""
         self._each(ready, partial(_Session.receive, group=self._opened_group))
         since, self._drained_at = self._drained_at, time.monotonic_ns()
         notifications = self._group.read() if self._group else []
+        writers = {notification.pid for notification in notifications}
+        is_busy = self._drained_at - since < 4 * _REST_MILLISECONDS * 1_000_000
+        self._streak = self._streak + 1 if is_busy and writers and writers <= self._writers else 0
+        self._writers = writers
         self._processes.catch_up()
         lineage = cache(partial(self._processes.lineage, since=since))
         due = list(self._sessions) if notifications else ready
@@ -126,7 +143,7 @@ def serve(listener: socket.socket, lifeline: int | None = None) -> None:
     server = _Server(listener)
     if lifeline is not None:
         server.watched.register(lifeline, select.POLLIN)
-    while lifeline not in (ready := dict(server.watched.poll())):
+    while lifeline not in (ready := server.wait()):
         server.step(ready)
 
 

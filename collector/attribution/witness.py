@@ -1,15 +1,15 @@
 """The daemon's end of the line to the attribution helper: who has written to which path of one tree."""
 
-import os
 import socket
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 import msgspec
 
 from driftline.collector.attribution.messages import Failed, Sync, Watch, Watching, Write, encode_line
+from driftline.collector.attribution.unread_writes import UnreadWrites
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import KeyPath, prefixes
 
@@ -33,7 +33,7 @@ class Witness:
         self._watch = watch
         self._connection: socket.socket | None = None
         self._heard = threading.Condition()
-        self._writes: dict[KeyPath, dict[str, Write]] = {}
+        self._writes = UnreadWrites()
         self._asked = self._answered = 0
         self._tried_at = -_RECONNECT_EVERY
         #: Whether each change that is still to be read was made while the helper was listening.
@@ -60,7 +60,7 @@ class Witness:
             now = time.monotonic_ns()
             self._is_complete = self._is_complete or is_idle or self._in_step_since < now - _LONGEST_SETTLING
             if is_idle:
-                self._forget(list(self._writes), now - _KEPT_UNREAD)
+                self._writes.forget(list(self._writes), now - _KEPT_UNREAD)
 
     def _open(self) -> None:
         try:
@@ -82,18 +82,16 @@ class Witness:
                 self._take(message)
         with self._heard:
             self.failure, self._is_complete, self._connection = failure, False, None
-            self._writes.clear()
+            self._writes = UnreadWrites()
             self._heard.notify_all()
         self._on_loss()
 
     def _take(self, message: Write | Sync | Watching) -> None:
         with self._heard:
             if isinstance(message, Write):
-                path = tuple(os.fsdecode(message.path).split("/")) if message.path else ()
-                writer = f"{message.lineage[0].serial if message.lineage else ''} {message.covers_below}"
-                self._writes.setdefault(path, {})[writer] = message
+                self._writes.add(message)
                 if len(self._writes) > _MOST_PATHS:
-                    self._writes, self._is_complete, self._in_step_since = {}, False, time.monotonic_ns()
+                    self._writes, self._is_complete, self._in_step_since = UnreadWrites(), False, time.monotonic_ns()
                 return
             if isinstance(message, Sync):
                 self._answered = message.number
@@ -131,29 +129,22 @@ class Witness:
             found = [
                 write
                 for path in prefixes(place)
-                for write in self._writes.get(path, {}).values()
+                for write in self._writes.at(path)
                 if path == place or write.covers_below
             ]
         return sorted(found, key=lambda write: write.heard_at)
 
     def writes_where(self, is_meant: Callable[[KeyPath], bool]) -> list[Write]:
         with self._heard:
-            found = [write for path, writes in self._writes.items() if is_meant(path) for write in writes.values()]
+            found = [write for path in self._writes if is_meant(path) for write in self._writes.at(path)]
         return sorted(found, key=lambda write: write.heard_at)
 
     def have_been_read(self, scopes: Collection[KeyPath], began: int) -> list[KeyPath]:
         """Forget the writes that a read has seen. Returns the paths that may have been written to during it."""
-        read = set(scopes)
         with self._heard:
-            paths = [path for path in self._writes if not read.isdisjoint(prefixes(path))] if read else []
-            self._forget(paths, began)
-            return [path for path in paths if path in self._writes]
-
-    def _forget(self, paths: Iterable[KeyPath], before: int) -> None:
-        for path in paths:
-            self._writes[path] = {writer: w for writer, w in self._writes[path].items() if w.heard_at >= before}
-            if not self._writes[path]:
-                del self._writes[path]
+            paths = self._writes.paths_within(scopes)
+            self._writes.forget(paths, began)
+            return [path for path in paths if self._writes.at(path)]
 
     def stop(self) -> None:
         if connection := self._connection:

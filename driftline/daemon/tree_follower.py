@@ -131,8 +131,11 @@ class TreeFollower(Follower):
         for watcher in self._watchers:
             watcher.poll()
         rescan_due = self._swept_from is None and now - self._rescanned_at >= self._rescan_every
-        if self._changes.take_overflow() or any(watcher.in_doubt() for watcher in self._watchers):
+        overflowed = self._changes.take_overflow()
+        if any(watcher.in_doubt() for watcher in self._watchers):
             self._renew()
+        elif overflowed:  # The watch is sound, and to replace it takes long enough for the queue to fill again.
+            self._sweep_all(reread=False)
         elif rescan_due:
             if self._failure:
                 self._watch()

@@ -19,6 +19,7 @@ from tests.support.attribution import (
     without_the_capability,
 )
 from tests.support.commands import COMMAND, ask, run, sql
+from tests.support.faults import repeating
 from tests.support.files import stored_bytes, write
 from tests.support.network import Receiver, http
 from tests.support.programs import program
@@ -178,6 +179,24 @@ def test_useradd_is_one_change_set_and_one_command_adopts_it(watch, workdir):
     run("scan")
     (useradd,) = (each for each in change_sets() if each["changed_by"]["program"] == path_of("useradd"))
     assert (run("adopt", "--change-set", useradd["id"]).code, set(ask("status").findings)) == (0, {KEY})
+
+
+def test_a_writer_that_never_pauses_hides_no_other_and_lets_the_helper_rest(watch):
+    daemon = attributing(watch)
+    (helper,) = children_of(daemon)
+
+    def reads():
+        return int(Path(f"/proc/{helper}/io").read_text().partition("syscr:")[2].split()[0])
+
+    before, writes = reads(), 50_000
+    with open("etc/busy", "wb", buffering=0) as file:
+        for _ in range(writes):
+            os.pwrite(file.fileno(), b"1", 0)
+        assert reads() - before < writes / 4
+        with repeating(lambda: os.pwrite(file.fileno(), b"1", 0)):
+            logged_in(*EDIT)
+            actor = daemon.expect({KEY, "busy"})[KEY]["changed_by"]
+    assert (actor["program"], actor["login"]) == (path_of("sed"), LOGIN)
 
 
 def test_after_lost_events_no_one_is_credited_by_halves(watch):
