@@ -3,7 +3,9 @@
 import os
 from collections.abc import Collection, Iterable, Iterator
 
-from driftline.collector.attribution.messages import Write
+from msgspec.structs import replace
+
+from driftline.collector.attribution.messages import Process, Write
 from driftline.schemas.keys import KeyPath, prefixes
 
 
@@ -14,6 +16,7 @@ class UnreadWrites:
         self._writes: dict[KeyPath, dict[str, Write]] = {}
         #: For each folder, the written paths anywhere below it, so that a read costs no more than it has read.
         self._below: dict[KeyPath, set[KeyPath]] = {}
+        self._last_lineage: tuple[Process, ...] = ()
 
     def __len__(self) -> int:
         return len(self._writes)
@@ -26,6 +29,9 @@ class UnreadWrites:
         if path not in self._writes:
             for folder in _folders_above(path):
                 self._below.setdefault(folder, set()).add(path)
+        if write.lineage == self._last_lineage:  # A burst would otherwise hold one copy for each path.
+            write = replace(write, lineage=self._last_lineage)
+        self._last_lineage = write.lineage
         writer = f"{write.lineage[0].serial if write.lineage else ''} {write.covers_below}"
         self._writes.setdefault(path, {})[writer] = write
 

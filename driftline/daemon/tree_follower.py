@@ -31,8 +31,8 @@ log = logging.getLogger(__name__)
 #: A new root may still be filling.
 _ROOT_QUIET, _ROOT_PATIENCE = 0.25, 5.0
 _RETRY_BLIND = 5.0
-#: How long a sweep may run before due events are read.
-_SLICE = 0.001
+#: How long a sweep may run before due events are read. One that finds changes gathers more for the same commit.
+_SLICE, _GATHERING_SLICE = 0.001, 0.1
 _BATCH = 2000
 
 
@@ -166,13 +166,14 @@ class TreeFollower(Follower):
         self._swept_from = self._view.now()
 
     def _sweep_a_little(self) -> None:
-        until = time.monotonic() + _SLICE
-        while self._sweeps and len(self._changes) < _BATCH and time.monotonic() < until:
+        began, allowed = time.monotonic(), _SLICE
+        while self._sweeps and len(self._changes) < _BATCH and time.monotonic() - began < allowed:
             stale = next(self._sweeps[0], None)
             if stale is None:
                 self._sweeps.popleft()
             elif stale:
                 self._changes.add_swept(stale, announced=self._swept_from is None)
+                allowed = _GATHERING_SLICE
 
     def _read(self, paths: list[KeyPath], interrupt: Progress | None) -> None:
         to_read, sizes = self._source.aliases(paths), {}

@@ -71,6 +71,8 @@ class LiveStatus:
             self.version += 1
             self._open: dict[int, Episode] = {}
             self._births: dict[Group, dict[int, int]] = {}
+            #: The earliest of each group's births, until the findings change.
+            self._oldest: dict[Group, int] = {}
             #: These are few, and are grouped anew for each reader, because an acknowledgement lapses by itself.
             self._acknowledged: dict[int, Episode] = {}
             self._place(status.episodes)
@@ -94,6 +96,7 @@ class LiveStatus:
     def _place(self, episodes: Iterable[Episode]) -> None:
         for episode in episodes:
             self.version += 1
+            self._oldest.clear()
             earlier = self._open.pop(episode.id, None)
             if earlier and not self._acknowledged.pop(episode.id, None):
                 del self._births[group_of(earlier, False)][episode.id]
@@ -134,7 +137,9 @@ class LiveStatus:
     def gauges(self, now: int) -> Gauges:
         with self._lock:
             last = self._last
-            groups = {group: (len(born), min(born.values())) for group, born in self._births.items() if born}
+            if not self._oldest:
+                self._oldest = {group: min(born.values()) for group, born in self._births.items() if born}
+            groups = {group: (len(self._births[group]), oldest) for group, oldest in self._oldest.items()}
             for episode in self._acknowledged.values():
                 add_to(groups, group_of(episode, episode.is_acknowledged(now)), episode.born_at)
             return Gauges(
