@@ -122,10 +122,11 @@ def test_a_hostile_tree_under_a_cap_on_memory(watch, layout, request):
         subprocess.run(["rm", "-r", "actual/vm/brief"], check=True)
 
     cap = (resource.RLIMIT_DATA, 900 << 20)
+    hashing = size(120, 900)  # Without instructions for SHA-256, a processor takes minutes over the sparse file.
     with repeating(vanish):
-        checked = spawn("check", "--format", "json", limit=cap)
+        checked = spawn("check", "--format", "json", limit=cap, timeout=hashing)
         daemon = watch("--rescan-every", "2s", preexec_fn=confined(cap), ready=False)
-        daemon.wait(lambda: "scanned" in daemon.log, timeout=120)
+        daemon.wait(lambda: "scanned" in daemon.log, timeout=hashing)
     daemon.wait_until_ready()
     blind = {spot["scope"] for spot in checked.target["blind_spots"]}
     assert blind == (set() if layout == "files" else {"fifo", "loop", "vm/up"})

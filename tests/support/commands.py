@@ -87,8 +87,10 @@ def confined(limit=None):
     return confine
 
 
-def spawn(*arguments, limit=None, **options):
+def spawn(*arguments, limit=None, timeout=120, **options):
     """The command line as a process."""
     command = [*COMMAND, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=confined(limit), timeout=120, **options)
+    done = subprocess.run(
+        command, capture_output=True, text=True, preexec_fn=confined(limit), timeout=timeout, **options
+    )
     return Ran(done.returncode, done.stdout, done.stderr)
