@@ -68,12 +68,16 @@ def comment_columns(connection: Connection, more: Mapping[str, str]) -> None:
     """Give each view's columns the comments that they have in the file: in the view, or in the macro it reads."""
     parts = _OBJECT.split(sql("views"))
     bodies = dict(zip(parts[1::2], parts[2::2], strict=True))
+    views = connection.execute(
+        "SELECT table_name, list(column_name) FROM duckdb_columns() "
+        "WHERE schema_name = 'main' AND list_contains(?, table_name) GROUP BY ALL",
+        [list(bodies)],
+    ).fetchall()
     statements = []
-    for name, body in bodies.items():
-        if "." not in name and not body.startswith("("):
-            macros = [text for macro, text in bodies.items() if f"{macro}(" in body]
-            comments = dict(_COMMENTED_COLUMN.findall("".join((*macros, body)))) | dict(more)
-            for column in connection.sql(f"FROM {name}").columns:
-                text = comments[column].replace("'", "''")
-                statements.append(f"""COMMENT ON COLUMN {name}."{column}" IS '{text}'""")
+    for name, columns in views:
+        macros = [text for macro, text in bodies.items() if f"{macro}(" in bodies[name]]
+        comments = dict(_COMMENTED_COLUMN.findall("".join((*macros, bodies[name])))) | dict(more)
+        for column in columns:
+            text = comments[column].replace("'", "''")
+            statements.append(f"""COMMENT ON COLUMN {name}."{column}" IS '{text}'""")
     connection.execute(";".join(statements))
