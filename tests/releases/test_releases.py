@@ -78,7 +78,8 @@ def test_the_webhook_goes_on_from_its_cursor(release):
             daemon.wait(lambda: ("drift.detected", "motd:@content") in receiver.events)
         finally:
             daemon.stop()
-    assert receiver.events[0] == ("drift.closed", "hosts:@content")
+    key = "hosts:@content" if release.name == "format1" else "hosts:localhost.address"
+    assert receiver.events[0] == ("drift.closed", key)
 
 
 def test_the_export_is_extended_without_repeating_a_row(release):
