@@ -22,6 +22,8 @@ from driftline.collector.attribution.processes import Processes
 from driftline.schemas.errors import reason
 
 _SEND_PATIENCE = 10
+#: While the helper waits for a busy daemon to read, writers come and go unnamed. This holds thousands of messages.
+_SEND_BUFFER, _SO_SNDBUFFORCE = 8 << 20, 32
 #: After so many steps in a row for the same busy writers, their notifications are left to pile up for a rest.
 _FLOOD, _REST_MILLISECONDS = 50, 5
 
@@ -41,6 +43,8 @@ class _Session:
         self._unread = b""
         self._replies: list[Struct] = []
         connection.settimeout(_SEND_PATIENCE)
+        with suppress(PermissionError):  # It needs CAP_NET_ADMIN.
+            connection.setsockopt(socket.SOL_SOCKET, _SO_SNDBUFFORCE, _SEND_BUFFER)
 
     def receive(self, group: Callable[[], Fanotify]) -> None:
         if not (data := self.connection.recv(1 << 16)):
