@@ -33,6 +33,7 @@ def host(stock_debian, package):
     subprocess.run(["cp", "-a", stock_debian, "root"], check=True)
     shutil.copy(package, "root/root/driftline.deb")
     os.remove("root/usr/sbin/policy-rc.d")
+    write({"root/etc/apache2/ports.conf": "Listen 8080\n"})  # Or it and nginx race for port 80 at each boot.
     with closing(Container(os.path.abspath("root"))) as container:
         container.do("dpkg -i /root/driftline.deb")
         print(container.do("driftline init --host").out)

@@ -34,7 +34,10 @@ def test_of_installs_upgrades_and_purges_only_the_planted_file_is_left(stock_deb
         daemon = attributing(watch)
         with subprocess.Popen([*APT, "install", *PACKAGES], preexec_fn=log_in, stdout=subprocess.DEVNULL) as install:
             daemon.wait(lambda: os.path.exists("root/etc/fail2ban"), timeout=300)
-            logged_in("cp", "root/etc/sudoers", "root/etc/sudoers.d/planted")
+            # It lives until it has been seen: a writer that is gone within a millisecond is not always named.
+            tee = ["tee", "root/etc/sudoers.d/planted"]
+            with subprocess.Popen(tee, preexec_fn=log_in, stdin=subprocess.PIPE):
+                daemon.wait(lambda: "sudoers.d/planted" in daemon.log)
         assert install.returncode == 0
         for command in (
             ["upgrade"],
@@ -47,7 +50,7 @@ def test_of_installs_upgrades_and_purges_only_the_planted_file_is_left(stock_deb
         daemon.wait(lambda: len(ask("check").findings) <= len(ask("status").findings))
         (finding,) = daemon.expect({"sudoers.d/planted"}).values()
 
-    assert (finding["changed_by"]["program"][-3:], len(sql("FROM drift_episodes"))) == ("/cp", 1)
+    assert (finding["changed_by"]["program"][-4:], len(sql("FROM drift_episodes"))) == ("/tee", 1)
     assert (len(receiver.requests), receiver.events) == (1, [("drift.detected", "sudoers.d/planted")])
     print(run("activity").out)
     assert sum(len(each["keys"]) for each in change_sets() if each["expected"]) > 300
