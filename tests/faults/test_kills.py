@@ -117,7 +117,10 @@ def test_no_kill_hides_a_hand_change_in_a_deploy_or_blames_the_wrong_writer(watc
             time.sleep(rng.choice((0, 0.01, 0.1, 0.6)) * rng.random())  # Before, during or after its end.
             os.kill(pid, signal.SIGKILL)
             said = deploy.communicate()[1].decode()
-        if victim != "deploy":
+        if victim == "deploy":  # It may have reported its success, and then the baseline is about to move.
+            ended = f"FROM audit_events WHERE event LIKE 'deploy%' AND detail = 'CHG-{number}'"
+            daemon.wait(lambda ended=ended: sql(ended))
+        else:
             daemon.stop()
             daemon = attributing(watch)
         assert_sound()
