@@ -42,3 +42,13 @@ def trusted_ancestor(lineage: Lineage, trusted: Collection[str]) -> Process | No
     """The highest trusted process. One that has exited does not count: a service that it started is on its own."""
     running = (process for process in reversed(lineage) if not process.has_exited)
     return next((process for process in running if any(path in trusted for path in process.root_programs)), None)
+
+
+def deploy_depth(lineage: Lineage, deploys: Collection[int]) -> int | None:
+    """Where in a lineage the deploy stands that its writer is part of. `deploys` are the ids of their processes."""
+    for depth, process in enumerate(lineage):
+        if process.pid in deploys and not process.has_exited:
+            return depth
+        if depth and process.is_launcher:
+            break
+    return None

@@ -27,6 +27,8 @@ class Watch(Struct, frozen=True, tag=True):
     excluded: list[bytes]
     #: If only a few places of the tree are watched: for each, an expression for each segment of its path.
     only: list[list[str]] | None = None
+    #: The paths of the target's trusted programs.
+    trusted: list[str] = []
 
 
 class Sync(Struct, frozen=True, tag=True):

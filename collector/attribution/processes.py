@@ -130,3 +130,8 @@ class Processes:
             lineage.append(known.since(since))
             known = known.parent
         return tuple(lineage)
+
+
+def lineage_of_listener(pid: int) -> tuple[Process, ...]:
+    """The process that holds a listening socket now, and its ancestors."""
+    return Processes(follows_events=False).lineage(pid, time.monotonic_ns())

@@ -86,7 +86,8 @@ class TreeSource(Source):
     def witnessed(self) -> Watch:
         root = self._actual.root
         excluded = [os.fsencode("/".join(path)) for path in self.selection.excluded_below(root)]
-        return Watch(os.fsencode(os.path.realpath(root)), excluded, self.setup.rules.only_places())
+        trusted = list(self.setup.target.trust)
+        return Watch(os.fsencode(os.path.realpath(root)), excluded, self.setup.rules.only_places(), trusted)
 
     def sweep(self, top: KeyPath, reread: bool) -> Iterator[list[KeyPath]]:
         """Yield, folder by folder, the paths on either side that no longer match the stat cache."""

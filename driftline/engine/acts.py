@@ -6,7 +6,7 @@ from functools import reduce
 
 from msgspec import Struct
 
-from driftline.collector.attribution.lineage import Lineage, actor_of, command_of, trusted_ancestor
+from driftline.collector.attribution.lineage import Lineage, actor_of, command_of, deploy_depth, trusted_ancestor
 from driftline.collector.attribution.witness import Witness
 from driftline.collector.source import Source
 from driftline.engine.causes import ChangeTimes, CycleCause
@@ -114,10 +114,10 @@ class Acts:
         return acts[-1], reduce(Actor.shared_with, (actor_of(lineage, self._accounts) for lineage in lineages))
 
     def _act_of(self, lineage: Lineage) -> Act:
-        for depth, process in enumerate(lineage):
-            if (deploy := self.deploys.get(process.pid)) and not process.has_exited:
-                deploy.changed_by = deploy.changed_by or actor_of(lineage[max(0, depth - 1) :], self._accounts)
-                return deploy
+        if (depth := deploy_depth(lineage, self.deploys)) is not None:
+            deploy = self.deploys[lineage[depth].pid]
+            deploy.changed_by = deploy.changed_by or actor_of(lineage[max(0, depth - 1) :], self._accounts)
+            return deploy
         trusted = trusted_ancestor(lineage, self._trusted)
         command = command_of(lineage, trusted)
         if (act := self._commands.get(name := (command[0].serial, trusted is not None))) is None:

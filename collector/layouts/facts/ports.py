@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from driftline.collector.attribution.lineage import Lineage
-from driftline.collector.attribution.processes import Processes
+from driftline.collector.attribution.processes import lineage_of_listener
 from driftline.collector.attribution.procfs import name_of, origin_of
 from driftline.collector.layouts.facts.base import Fact, whole
 from driftline.collector.setup import Setup
@@ -68,7 +68,7 @@ class Ports(Fact):
 
     def maker_of(self, key: Key) -> Lineage | None:
         pid = self._holders.get(self._sockets.get(key.resource, 0))
-        return Processes(follows_events=False).lineage(pid, time.monotonic_ns()) if pid else None
+        return lineage_of_listener(pid) if pid else None
 
 
 def _listening() -> dict[KeyPath, int]:

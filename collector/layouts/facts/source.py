@@ -86,7 +86,9 @@ class FactsSource(Source):
         return [timer, Poller(lambda: self._current_signs() != self._signs, ChangeNotice(), notify)]
 
     def witnessed(self) -> Watch | None:
-        return Watch(os.fsencode(os.path.realpath(self._fact.folder)), []) if self._fact.folder else None
+        if not self._fact.folder:
+            return None
+        return Watch(os.fsencode(os.path.realpath(self._fact.folder)), [], trusted=list(self.setup.target.trust))
 
     def writes_behind(self, key: Key, witness: Witness) -> list[Write]:
         return witness.writes_where(partial(self._fact.is_written_at, key))
