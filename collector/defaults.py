@@ -9,7 +9,7 @@ from driftline.schemas.patterns import Pattern
 from driftline.system.decoding import parse_file
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
-_PATTERN = re.compile(rf'(?:\[(?:[^\]"]|{_QUOTED})*+\]|(?!\s+(?:#|//))[^=\[])*+')
+_PATTERN = re.compile(rf'(?:\[(?:[^\]"]|{_QUOTED})*\]|\s+(?!\s|#|//)|[^\s=\[])*')
 _COMMENT = re.compile(r"(?:^|\s)(?:#|//).*")
 _QUOTED_VALUE = re.compile(rf"({_QUOTED}|'[^']*')\s*(?:(?:#|//).*)?")
 

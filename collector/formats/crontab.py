@@ -8,8 +8,8 @@ from driftline.collector.formats.shapes import Shape
 from driftline.collector.formats.statements import LineEntry
 from driftline.schemas.keys import KeyPath
 
-#: Passes over variables and wrappers, and takes the name of what is run.
-_PROGRAM = re.compile(r"[\s({]*(?:(?:\w+=\S*|nice|nohup|exec)\s+)*+(?:\S*/)?([\w.+-]+)(?![^\s;)>])")
+#: Passes over variables and wrappers, and takes the name of what is run, if it is a plain one.
+_PROGRAM = re.compile(r"[\s({]*(?:(?:\w+=\S*|nice|nohup|exec)\s+)*(?:(?:\S*/)?([\w.+-]+)(?![^\s;)>]))?")
 _TESTS = ("test", "cd", "command", "sleep", "true", "exit")
 
 
@@ -18,7 +18,7 @@ class Crontab(DescribedFormat):
         if "command" not in cells:
             return shape.name(cells)
         programs = (match[1] for part in re.split(r"&&|\|\|", cells["command"]) if (match := _PROGRAM.match(part)))
-        return (next((program for program in programs if program not in _TESTS), "job"),)
+        return (next((program for program in programs if program and program not in _TESTS), "job"),)
 
     def family(self, entry: LineEntry) -> str | None:
         """A variable holds for the jobs below it. The jobs do not affect each other."""

@@ -17,7 +17,7 @@ from driftline.schemas.nodes import as_map
 from driftline.schemas.values import Node, decode, encode
 
 _WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\S)+""")
-_BALANCED = re.compile(r"""(?:"[^"\\]*"|'[^'\\]*'|[^"'\\])*+""")
+_BALANCED = re.compile(r"""[^"'\\]*(?:(?:"[^"\\]*"|'[^'\\]*')[^"'\\]*)*""")
 
 
 class DescribedFormat(LineFormat):
@@ -115,7 +115,7 @@ class DescribedFormat(LineFormat):
 
     def context(self, text: str, entries: list[LineEntry]) -> dict[tuple[str, KeyPath], str]:
         """Programs differ in whether a backslash continues a comment, or a line on which a space follows it."""
-        doubtful = re.findall(r"(?m)^(?:[^#\n]*+#.*\\[ \t]*|.*\\[ \t]+)\n.*", text) if self.joins_lines else []
+        doubtful = re.findall(r"(?m)^(?:[^#\n]*#.*\\[ \t]*|.*\\[ \t]+)\n.*", text) if self.joins_lines else []
         is_cut_short = self._grammar.needs_final_newline and bool(text) and not text.endswith("\n")
         return super().context(text, entries) | {
             ("a comment that ends in a backslash, or the line after it", ()): "\n".join(doubtful),

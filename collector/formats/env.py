@@ -10,16 +10,16 @@ from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import KeyPath
 from driftline.schemas.values import Node, encode
 
-_BLANK = re.compile(r"(?:\s+|#[^\n]*)*+")
+_BLANK = re.compile(r"(?:\s+|#[^\n]*)*")
+_IN_QUOTES = re.compile(r""""[^"\\]*(?:\\.[^"\\]*)*"|'[^']*'""", re.DOTALL)
 _ASSIGNMENT = re.compile(
-    r"""(export[ \t]+)?([A-Za-z_][\w.-]*)([ \t]*)=((?:"(?:[^"\\]|\\.)*+"|'[^']*+'|\\.|(?![ \t]#)[^\n])*+)""", re.DOTALL
+    rf"(export[ \t]+)?([A-Za-z_][\w.-]*)([ \t]*)=((?:\w+|{_IN_QUOTES.pattern}|\\.|(?![ \t]#)[^\n])*)", re.DOTALL
 )
 # Quotes matter around anything that a shell expands: "$HOME" is not '$HOME'.
 _NEEDLESS_QUOTES = re.compile(r""""([^"$`\\]*)"|'([^'$`\\]*)'""")
-_IN_QUOTES = re.compile(r""""(?:[^"\\]|\\.)*+"|'[^']*+'""", re.DOTALL)
 _PLAIN_WORD = re.compile(r"[\w./:@%+,=-]*")
 #: One word in which a shell expands nothing.
-_CONSTANT = re.compile(r"""(?:[\w./:@%+,=-]|'[^']*+'|"[^"$`\\]*+"|\\[^\n])*+""")
+_CONSTANT = re.compile(rf"""{_PLAIN_WORD.pattern}(?:(?:'[^']*'|"[^"$`\\]*"|\\[^\n]){_PLAIN_WORD.pattern})*""")
 
 
 class Env(LineFormat):

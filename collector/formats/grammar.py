@@ -11,8 +11,8 @@ from msgspec import Struct, field
 
 _GLOB = {"**": ".*", "*": "[^/]*"}
 #: On one line a quote that is never closed protects the rest, so that no value is taken for a comment.
-_QUOTED_ON_A_LINE = r""""(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?"""
-_QUOTED_WORD = r"""(?<![^\s(=;{])(?:"(?:[^"\\]|\\(?s:.))*+"|'(?:[^'\\]|\\(?s:.))*+')"""
+_QUOTED_ON_A_LINE = r""""(?:[^"\\\n]+|\\.)*"?|'[^'\n]*'?"""
+_QUOTED_WORD = r"""(?<![^\s(=;{])(?s:"[^"\\]*(?:\\.[^"\\]*)*"|'[^'\\]*(?:\\.[^'\\]*)*')"""
 
 
 class Grammar(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -33,6 +33,7 @@ class Grammar(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     #: Whether a statement ends at a `;` or a brace, and not with its line.
     has_semicolons: bool = False
     #: An expression for the statements that none of the above describes. It is tried first.
+    #: Where it finds no end it matches the group `unclosed`, so that no later statement searches the same text again.
     whole: str = "(?!)"
 
     # The shapes of statements. The first that fits has it, in this order.
@@ -69,17 +70,21 @@ class Grammar(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def gap_expression(self) -> re.Pattern[str]:
         """Matches all that stands before the next statement."""
         if self.flush_left:
-            return re.compile(rf"(?:[ \t]*+(?:\n|\Z)|(?<![^\n])(?:{self.comment}))*+")
-        return re.compile(rf"(?:\s++|{self.comment})*+")
+            return re.compile(rf"(?:[ \t]*(?:\n|\Z)|(?<![^\n])(?:{self.comment}))*")
+        return re.compile(rf"(?:\s+|{self.comment})*")
 
     def statement_expressions(self) -> list[re.Pattern[str]]:
-        """The first of these that matches at a statement's start gives all of it."""
+        """The first of these that matches at a statement's start gives all of it.
+
+        Nothing that follows a repetition in them can fail, so they never go back over the text.
+        """
         if self.has_semicolons:
-            usual = rf"\}}(?:\s*;)?|(?:{_QUOTED_WORD}|(?<=\s)(?:{self.comment})|\$\{{\w+\}}|\\.|[^;{{}}])++[;{{]"
+            piece = rf"\w+|{_QUOTED_WORD}|(?<=\s)(?:{self.comment})|\$\{{\w+\}}|\\.|[^;{{}}]"
+            usual = rf"\}}(?:\s*;)?|(?:{piece})+(?:[;{{]|(?P<unclosed>))"
             return [re.compile(self.whole), re.compile(usual)]
         joints = {"backslash": r"\\\n|\\.", "indent": r"\n[ \t]+(?=\S)", None: "(?!)"}[self.continued_by]
         character = rf"{_QUOTED_ON_A_LINE}|(?![ \t](?:{self.comment}))." if self.comment_may_follow else "."
-        return [re.compile(self.whole), re.compile(f"(?:{joints}|{character})++")]
+        return [re.compile(self.whole), re.compile(rf"(?:\w+|{joints}|{character})+")]
 
 
 def _path_expression(glob: str) -> str:

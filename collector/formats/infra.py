@@ -15,17 +15,17 @@ from driftline.schemas.observation import Resources
 from driftline.schemas.values import MAX_DEPTH, Items, Node, declared_value, leaves, storable
 from driftline.system.decoding import line_at
 
-_SKIP = re.compile(r"(?:[\s\ufeff\u200b]+|(?:#|//)[^\n]*)*+")
-_QUOTED = re.compile(r""""(?:[^"\\\n]|\\.)*+"|'[^'\n]*+\'""")
+_SKIP = re.compile(r"(?:[\s\ufeff\u200b]+|(?:#|//)[^\n]*)*")
+_QUOTED = re.compile(r""""[^"\\\n]*(?:\\.[^"\\\n]*)*"|'[^'\n]*\'""")
 _CURLY_QUOTES = "\u201c\u201d\u2018\u2019\u201e"
 _NAME = re.compile(rf"""[^\s={{}}\[\]"'#,;{_CURLY_QUOTES}]+""")
-_BARE = re.compile(rf"""[^\s={{}}\[\]"'#,;{_CURLY_QUOTES}](?:[^\s{{}}",;]|[,;](?=[^\s}}]))*+""")
-_BARE_ELEMENT = re.compile(rf"""[^\s={{}}\[\]"'#,;{_CURLY_QUOTES}][^\s{{}}\]",]*+""")
+_BARE = re.compile(rf"""[^\s={{}}\[\]"'#,;{_CURLY_QUOTES}](?:[^\s{{}}",;]+|[,;](?=[^\s}}]))*""")
+_BARE_ELEMENT = re.compile(rf"""[^\s={{}}\[\]"'#,;{_CURLY_QUOTES}][^\s{{}}\]",]*""")
 _ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 _EQUALS_NEXT = re.compile(r"[ \t]*=")
 # Most records are written by a program and hold nothing but this, which is read without tokenizing.
 _PLAIN_PAIR = re.compile(r'(\w+) *= *"([^"\\\n]*)"')
-_PLAIN_RESOURCE = re.compile(r'resource (\w+) "([\w-]+)" \{((?:\s*+\w++ *+= *+"[^"\\\n]*+")*+)\s*\}')
+_PLAIN_RESOURCE = re.compile(r'resource (\w+) "([\w-]+)" \{((?:\s*\w+ *= *"[^"\\\n]*")*)\s*\}')
 
 
 @lru_cache(maxsize=8192)

@@ -14,8 +14,8 @@ from driftline.schemas.errors import DuplicateKey, ParseError
 from driftline.schemas.nodes import Bare
 from driftline.schemas.values import JSON_LITERAL, MAX_DEPTH, Node, decode, storable
 
-_REST_OF_NAME = re.compile(r'[^"]{0,500}+"\s*+:')
-_FLAG = re.compile(r'"-[^"]*+\Z')
+_REST_OF_NAME = re.compile(r'[^"]{0,500}"\s*:')
+_FLAG = re.compile(r'"-[^"]*\Z')
 _PAIRED = re.compile(r'"(?:@?value|#text|setting)\\*"')
 
 

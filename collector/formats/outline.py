@@ -69,6 +69,8 @@ class Outliner:
                 assert heading is not None
                 yield Clause(Role.SECTION, self._paragraph, heading, line, start)
             found = next(filter(None, (each.match(text, start) for each in self._statements)), None)
+            if found and found.lastgroup == "unclosed":
+                raise ParseError("this statement is not closed", line)
             at = start + len(found[0].rstrip()) if found else start
             if at == start or (clause := self.recognise(text, start, at, line)) is None:
                 raise ParseError("this is no statement that the format knows", line)

@@ -15,7 +15,7 @@ from driftline.schemas.keys import KeyPath, position
 from driftline.schemas.values import Node, encode
 
 _BEGIN = "-----BEGIN CERTIFICATE-----"
-_CERTIFICATE = re.compile(rf"{_BEGIN}([^-]*+)(?:-----END CERTIFICATE-----)?")
+_CERTIFICATE = re.compile(rf"{_BEGIN}([^-]*)(?:-----END CERTIFICATE-----)?")
 
 
 class _Certificate(NamedTuple):
@@ -44,7 +44,7 @@ class Pem(Format):
             order.append(("authority", certificate.common_name, *([position(number)] if number else [])))
             fields[order[-1]] = encode(certificate.members)
         exact = {field: (repr(field), value) for field, value in fields.items()}
-        others = re.findall(r"-----BEGIN (?!CERTIFICATE-----)[^-]*+-----[^-]*+", text)
+        others = re.findall(r"-----BEGIN (?!CERTIFICATE-----)[^-]*-----[^-]*", text)
         sequence = tuple((repr(field), None) for field in order)
         return Fields(fields, Meaning(exact, sequence, {("a block that is no certificate", ()): "".join(others)}))
 

@@ -7,7 +7,7 @@ from driftline.collector.formats.statements import LineEntry, ends_in_backslash,
 from driftline.schemas.keys import KeyPath
 from driftline.schemas.values import Node, encode, storable
 
-_ENTRY = re.compile(r"\s*((?:[^\s=:\\]|\\.?)*+)\s*[=:]?\s*(.*)", re.DOTALL)
+_ENTRY = re.compile(r"\s*((?:[^\s=:\\]+|\\.?)*)\s*[=:]?\s*(.*)", re.DOTALL)
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)", re.DOTALL)
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "f": "\f"}
 

@@ -16,7 +16,7 @@ _PART = re.compile(
     r"(?P<space>[ \n]?)(?:\{=(?P<constant>\w+)\}|\{(?P<name>\w+)(?P<many>\.\.\.)?(?P<optional>\?)?\}"
     r"|\((?P<choices>[\w@#+=|-]+)\)|(?P<literal>[\w-]+|\S))"
 )
-_WORD = r'(?>"[^"\n]*"|\\(?!\n)|[^\s\\])+?'
+_WORD = r'(?:[^\s\\"]|"[^"\n]*"|"(?![^"\n]*")|\\(?!\n))+?'
 _WORDS = r"(?!\\\n)\S(?:.*\S)?"
 _SPACING = r"(?:\s|\\\n)"
 
@@ -58,9 +58,9 @@ class Shape:
             if part.space == "\n":
                 spacing = r"[ \t]*\n\s*"
             elif part.space and before and before.is_word and part.is_word:
-                spacing = f"{_SPACING}++"
+                spacing = f"{_SPACING}+(?!{_SPACING})"
             elif part.space or (part is self._parts[-1] and part.text in (";", ">", ")")):
-                spacing = f"{_SPACING}*+"
+                spacing = f"{_SPACING}*(?!{_SPACING})"
             inside = f"(?P<{part.group}>{part.expression})" if part.group else part.expression
             yield f"(?:{spacing}{inside})?" if part.is_optional else spacing + inside
 

@@ -41,27 +41,29 @@ class LineEntry(NamedTuple):
 
 def statements(text: str, comments: str, joiner: str | None = None) -> Iterator[Statement]:
     """The lines that are neither blank nor comments. With `joiner`, a final backslash continues a line."""
-    pending: Statement | None = None
+    pieces: list[str] = []
+    first_line = first_start = last_end = 0
     end = -1
     for number, line in enumerate(text.split("\n"), 1):
         start, end = end + 1, end + 1 + len(line)
         stripped = line.strip()
         is_comment = stripped.startswith(tuple(comments))
-        if pending is None and (is_comment or not stripped):
-            continue
-        if pending is None:
-            statement = Statement(number, start, end, line)
+        if not pieces:
+            if is_comment or not stripped:
+                continue
+            first_line, first_start = number, start
         elif is_comment and joiner:
             continue
         else:
-            statement = pending._replace(end=end, text=pending.text + line.lstrip())
-        if joiner is not None and ends_in_backslash(statement.text):
-            pending = statement._replace(text=statement.text[:-1].rstrip(joiner) + joiner)
-        else:
-            pending = None
-            yield statement
-    if pending and pending.text.strip():
-        yield pending
+            line = line.lstrip()
+        last_end = end
+        if joiner is None or not ends_in_backslash(line):
+            yield Statement(first_line, first_start, end, "".join(pieces) + line)
+            pieces.clear()
+        elif line != "\\" or not pieces:
+            pieces.append(line[:-1].rstrip(joiner) + joiner)
+    if "".join(pieces).strip():
+        yield Statement(first_line, first_start, last_end, "".join(pieces))
 
 
 def ends_in_backslash(line: str) -> bool:

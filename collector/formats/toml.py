@@ -15,12 +15,12 @@ from driftline.schemas.nodes import Bare, Quoted, is_same
 from driftline.schemas.values import JSON_LITERAL, MAX_DEPTH, Node, storable
 from driftline.system.decoding import line_at
 
-_PART = r"""(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')"""
+_PART = r"""(?:[\w-]+|"[^"\\\n]*(?:\\.[^"\\\n]*)*"|'[^'\n]*')"""
 _DOTTED = rf"{_PART}(?:[ \t]*\.[ \t]*{_PART})*"
 _STATEMENT = re.compile(rf"[ \t]*(?:(\[\[?)[ \t]*({_DOTTED})[ \t]*\]|({_DOTTED})[ \t]*=[ \t]*)")
-_TOO_DEEP = re.compile(rf"(?m)(?:^[ \t]*+\[{{0,2}}|[{{,])[ \t]*+(?>{_PART}[ \t]*+\.[ \t]*+){{{2 * MAX_DEPTH}}}")
+_TOO_DEEP = re.compile(rf"(?m)(?:^(?:[ \t]*\[\[?)?|[{{,])[ \t]*(?:{_PART}[ \t]*\.[ \t]*){{{2 * MAX_DEPTH}}}")
 _TOKEN = re.compile(
-    r"""\"{3}(?:[^\\]|\\.)*?\"{3,5}|'{3}.*?'{3,5}|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+'|#[^\n]*|[^"'#\[\]{}\s]+|.""",
+    r"""\"{3}(?:[^\\]|\\.)*?\"{3,5}|'{3}.*?'{3,5}|"[^"\\\n]*(?:\\.[^"\\\n]*)*"|'[^'\n]*'|#[^\n]*|[^"'#\[\]{}\s]+|.""",
     re.DOTALL,
 )
 # Python's parser turns these into values that no longer show how they were typed.

@@ -28,7 +28,7 @@ from driftline.schemas.values import MAX_DEPTH, Node
 _ATTRIBUTE = re.compile(r"""\s+([^\s=/>]+)\s*=\s*("[^"]*"|'[^']*')""")
 #: Bytes that do not decode stay distinct, and keep their offsets.
 _AS_LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
-_START_TAG = re.compile(rf"<[^\s/>]+(?:{_ATTRIBUTE.pattern})*+\s*/?>")
+_START_TAG = re.compile(rf"<[^\s/>]+(?:{_ATTRIBUTE.pattern})*\s*/?>")
 
 
 class _Element:
