@@ -11,12 +11,19 @@ from urllib.parse import urlsplit
 from werkzeug import Request, Response
 from werkzeug.datastructures import WWWAuthenticate
 
+from driftline.exporter.web.peers import user_at
 from driftline.exporter.web.responses import plain
 from driftline.schemas.config import Config
 from driftline.schemas.errors import DriftlineError
 from driftline.system.decoding import parse_file
 
 _SHORTEST_TOKEN = 16
+#: The server puts the address and the port that it listens on under this name in each request's environment.
+LISTENER = "driftline.listener"
+_HOW_TO_GET_A_TOKEN = (
+    f"Its owner can put a token of at least {_SHORTEST_TOKEN} characters in a file, name that file as token_file in "
+    "the config, and restart it. Then send the token as a Bearer token, or in a browser as the password."
+)
 
 
 class Access(NamedTuple):
@@ -39,8 +46,7 @@ class Access(NamedTuple):
         if self.on_loopback and not self._knows_host(request.headers.get("Host", "")):
             return plain("this Host is not allowed: add it to allowed_hosts", HTTPStatus.FORBIDDEN)
         if self.token is None:
-            off = "the page and the API are off: away from loopback they need token_file or token_env"
-            return None if self.on_loopback else plain(off, HTTPStatus.FORBIDDEN)
+            return self._refusal_without_token(request)
         if hmac.compare_digest(_presented(request), self.token.encode()):
             return None
         response = plain("give the token, as a Bearer token or as the password", HTTPStatus.UNAUTHORIZED)
@@ -48,6 +54,19 @@ class Access(NamedTuple):
         scheme = "bearer" if "X-Refresh" in request.headers else "basic"
         response.www_authenticate = WWWAuthenticate(scheme, {"realm": "Driftline", "charset": "UTF-8"})
         return response
+
+    def _refusal_without_token(self, request: Request) -> Response | None:
+        """The page shows what the daemon can read, so it is only for those who could read that themselves."""
+        if not self.on_loopback:
+            off = "the page and the API are off: away from loopback they need token_file or token_env"
+            return plain(off, HTTPStatus.FORBIDDEN)
+        client = (request.environ["REMOTE_ADDR"], int(request.environ["REMOTE_PORT"]))
+        user = user_at(client, request.environ[LISTENER])
+        if user in (0, os.geteuid()):
+            return None
+        cause = "the kernel does not say which user you are" if user is None else f"you are uid {user}"
+        rule = "without a token, Driftline answers only its own user and root"
+        return plain(f"{rule}, and {cause}. {_HOW_TO_GET_A_TOKEN}", HTTPStatus.FORBIDDEN)
 
     def _knows_host(self, header: str) -> bool:
         """A hostile site can point its own name at 127.0.0.1, and so read the page from a browser."""

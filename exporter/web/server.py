@@ -2,11 +2,13 @@
 
 import socket
 import threading
+from collections.abc import Iterable
 from ipaddress import ip_address
+from wsgiref.types import StartResponse, WSGIEnvironment
 
 from waitress.server import create_server
 
-from driftline.exporter.web.access import Access
+from driftline.exporter.web.access import LISTENER, Access
 from driftline.exporter.web.routes import THREADS, Application
 from driftline.exporter.web.served import Served
 from driftline.schemas.config import Config, parse_address
@@ -33,10 +35,14 @@ class Server:
         self._application.access = Access.of(config, self._on_loopback)
         self._application.item_series = config.item_series
 
+    def _answer(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        environ[LISTENER] = self._socket.getsockname()[:2]
+        return self._application(environ, start_response)
+
     def start(self) -> None:
         """Serve until the process ends."""
         server = create_server(
-            self._application,
+            self._answer,
             sockets=[self._socket],
             threads=THREADS,
             ident="driftline",
