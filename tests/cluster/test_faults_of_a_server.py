@@ -4,11 +4,12 @@ import json
 import queue
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from tests.support.commands import ask, run, sql
+from tests.support.commands import ask, run, spawn, sql
 from tests.support.files import write
 
 KINDS = {"configmaps": "ConfigMap", "secrets": "Secret"}
@@ -123,3 +124,21 @@ def test_a_watch_loses_nothing(server, watch):
     assert "by kubectl-edit" in run("status").out
     assert sql("FROM audit_events WHERE event = 'target.blind'") == []
     assert "CANARY" not in daemon.log
+
+
+@pytest.mark.parametrize(
+    ("script", "said"),
+    [
+        ("echo CANARY >&2; exit 3", "ended with status 3"),
+        ("""echo '{"apiVersion": "CANARY", "kind": "", "status": {}}'""", "gave no credentials"),
+    ],
+)
+def test_what_a_login_plug_in_prints_is_not_logged(server, script, said):
+    settings = json.loads(Path("kubeconfig").read_text())
+    plug_in = {"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", script]}
+    settings["users"][0]["user"] = {"exec": plug_in}
+    write({"kubeconfig": json.dumps(settings)})
+    ran = spawn("check")
+    assert ran.code == 2
+    assert f"login plug-in {said}" in ran.err
+    assert "CANARY" not in ran.out + ran.err

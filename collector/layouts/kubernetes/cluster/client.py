@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -104,6 +105,7 @@ def _library() -> Any:
 def _connect(context: str) -> Any:
     library = _library()
     logging.getLogger("urllib3").setLevel(logging.ERROR)
+    logging.getLogger().addFilter(_without_login_output)
     settings = library.client.Configuration()
     try:
         if context == IN_CLUSTER:
@@ -116,6 +118,15 @@ def _connect(context: str) -> Any:
         raise Unreadable(f"{where} is missing, or cannot be used ({type(error).__name__})") from None
     settings.retries, settings.connection_pool_maxsize = False, _MOST_CONNECTIONS
     return library.client.ApiClient(settings)
+
+
+def _without_login_output(record: logging.LogRecord) -> bool:
+    """Reword what the library logs when a login plug-in fails. It quotes the plug-in, which may print credentials."""
+    if record.module == "kube_config":
+        status = re.match(r"exec: process returned (-?[0-9]+)", record.getMessage())
+        outcome = f"ended with status {status[1]}" if status else "gave no credentials"
+        record.msg, record.args = f"the kubeconfig's login plug-in {outcome}: run kubectl to see why", ()
+    return True
 
 
 def _parsed(data: bytes) -> Object:
