@@ -27,7 +27,7 @@ _PLAIN_WORDS = re.compile(r"(?:[\w.-]{0,15}+\n)*+[\w.-]{0,15}+")
 
 def secrets_in(text: str) -> list[Span]:
     """Where the secrets of a file's text are, in order and without overlaps."""
-    return merged([*_recognised(text, spaced=True), *_random_tokens(text), *_kubernetes_secrets(text)])
+    return merged([*recognised_secrets(text, spaced=True), *_random_tokens(text), *_kubernetes_secrets(text)])
 
 
 def looks_secret(value: str, name: str = "") -> bool:
@@ -40,7 +40,7 @@ def looks_secret(value: str, name: str = "") -> bool:
 
 def _looks(value: str) -> tuple[bool, bool]:
     """Whether a value holds what is known for a secret, and whether it holds a random word."""
-    is_recognised = holds_private_key(value) or any(_recognised(value, spaced="\n" in value))
+    is_recognised = holds_private_key(value) or any(recognised_secrets(value, spaced="\n" in value))
     return is_recognised, not is_recognised and any(_random_tokens(value))
 
 
@@ -67,7 +67,8 @@ def merged(spans: Iterable[Span]) -> list[Span]:
     return result
 
 
-def _recognised(text: str, spaced: bool) -> Iterator[Span]:
+def recognised_secrets(text: str, spaced: bool) -> Iterator[Span]:
+    """The secrets that a name or a pattern gives away. `spaced` says whether a space alone may make an assignment."""
     hits = hits_in(text)
     yield from named_values(text, hits.of_names, spaced)
     for number, places in hits.of_patterns.items():

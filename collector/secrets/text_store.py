@@ -9,11 +9,12 @@ import msgspec
 from isal import isal_zlib
 from msgspec.structs import replace
 
+from driftline.collector.secrets.binaries import binary_holds_secret
 from driftline.collector.secrets.documents import Documents
 from driftline.collector.secrets.redaction import restored
 from driftline.collector.secrets.sealer import Sealer
 from driftline.schemas.documents import Document
-from driftline.schemas.keys import KeyPath
+from driftline.schemas.keys import CONTENT, Key, KeyPath
 from driftline.schemas.rules import Rules
 from driftline.schemas.values import SEALED, plain_text
 from driftline.statedir.writing import store_file
@@ -41,6 +42,12 @@ class TextStore:
         """Keep one version of a file. This marks the secrets that it holds."""
         if document := self._documents(resource).to_keep(data):
             self._save(self._name(resource, content), document)
+
+    def is_secret_binary(self, resource: KeyPath, data: bytes) -> bool:
+        """Whether bytes that are no text hold a secret, unless a rule says that the file has none."""
+        if file_text(data) is not None or self._rules.settings(Key(resource, CONTENT)).sensitive is False:
+            return False
+        return binary_holds_secret(data)
 
     def get(self, resource: KeyPath, content: str) -> Document | None:
         """A version of a file, with its fields, sealed by all that is known by now."""

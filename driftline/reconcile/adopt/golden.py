@@ -87,6 +87,8 @@ class _Golden:
 
     def _holds_secret(self, path: KeyPath, entry: Entry) -> bool:
         """A file that the record lacks may never have been looked into."""
+        if self._adoption.texts.is_secret_binary(path, entry.data):
+            raise SkipFinding(SECRET)
         self._adoption.texts.add(path, checksum(entry.data), entry.data)
         return self._adoption.has_secret(path)
 
