@@ -94,7 +94,7 @@ def amend(setup: Setup, changes: Resources) -> None:
     """Replace some resources of a target's baseline. One with no items goes."""
     record, extended = load(path := setup.state.baseline(setup.name), setup.layout)
     resources = {resource: items for resource, items in (record.resources | changes).items() if items}
-    marked = record.marked | setup.sealer.sensitive_files(changes)
+    marked = {key for key in record.marked | setup.sealer.sensitive_files(changes) if key.resource in resources}
     save(path, setup.layout, replace(record, resources=resources, marked=marked), extended)
 
 

@@ -91,6 +91,11 @@ class Sealer:
                 self._fresh.append(key)
                 self._marks += 1
 
+    def forget(self, resources: Iterable[KeyPath]) -> None:
+        """Forget resources of which nothing is stored any more. One that comes back is judged afresh."""
+        for resource in resources:
+            self._sensitive.pop(resource, None)
+
     def is_marked(self, key: Key) -> bool:
         attributes = self._sensitive.get(key.resource)
         if attributes is None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from hashlib import sha256
 from itertools import chain
 
-from driftline.collector.secrets.sensitive_keys import append_sensitive_keys
+from driftline.collector.secrets.sensitive_keys import append_sensitive_keys, prune_sensitive_keys
 from driftline.collector.source import Source
 from driftline.differ.ledger import Ledger
 from driftline.schemas.history import Scrub
@@ -73,6 +73,12 @@ class LateSecrets:
 
     def _seal(self, key: Key, value: str) -> str:
         return self._source.reseal(key.resource, {key.attribute: value})[key.attribute]
+
+    def prune(self, stored: set[KeyPath]) -> None:
+        """Forget the sensitive keys of the resources that are neither in the history nor on a side."""
+        setup = self._setup
+        path = setup.state.sensitive_keys(setup.name)
+        setup.sealer.forget(prune_sensitive_keys(path, setup.layout, stored.union(*self._sides)))
 
     def save(self) -> None:
         """Called after the commit: if a crash comes between, the keys are found and scrubbed again."""

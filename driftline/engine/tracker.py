@@ -147,6 +147,11 @@ class Tracker:
         """Let reverted drift come back at these keys without counting as a live fix."""
         self._ledger.episodes.pardon(keys)
 
+    def prune_sensitive_keys(self) -> None:
+        """Forget the sensitive keys of what has been pruned from the history."""
+        if self._store is not None:
+            self._late_secrets.prune(self._store.resources(self.setup.name, self.setup.layout.style))
+
     def prepare_for_events(self) -> None:
         """Build the index that reading a single path needs, so that the first event does not wait for it."""
         self._ledger.actual.index()

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from driftline.collector.feeds.transport import Fetched
 from driftline.collector.layouts.registry import TRAITS
 from driftline.collector.records import baseline
+from driftline.collector.secrets.sensitive_keys import prune_sensitive_keys
 from driftline.collector.source import Request
 from driftline.differ.findings import failed
 from driftline.engine.causes import CycleCause, Timing
@@ -22,6 +23,7 @@ from driftline.schemas.history import AuditEvent
 from driftline.schemas.plans import Outcome
 from driftline.schemas.results import TargetResult
 from driftline.schemas.times import DAY, micros
+from driftline.schemas.traits import LayoutTraits
 from driftline.service.requests import Act, Baseline, Deploy, Ingest, Message, Publish, Reply, Scan, Status
 from driftline.service.runner import Context, Runner
 from driftline.service.texts import documents_of
@@ -217,7 +219,19 @@ class Service:
             for name, layout in self.store.layouts().items():
                 if os.path.isdir(self.state.texts(name)):
                     documents_of(self.state, name, layout).prune(self.store.contents(name), horizon)
+                if os.path.exists(self.state.sensitive_keys(name)):
+                    self._prune_sensitive_keys(name, layout)
             log.info("pruned the history older than %s", self.known.keep)
+
+    def _prune_sensitive_keys(self, name: str, layout: LayoutTraits) -> None:
+        """A running target adds to its list of keys, so it prunes that itself, between two cycles."""
+        if name not in self.runners:
+            prune_sensitive_keys(self.state.sensitive_keys(name), layout, self.store.resources(name, layout.style))
+            return
+        try:
+            self.runners[name].run(Tracker.prune_sensitive_keys)
+        except DriftlineError as error:
+            log.warning("its list of sensitive keys was not pruned: %s", error, extra={"target": name})
 
     def close(self) -> None:
         """Stop and publish. A copy that cannot be published loses no result: the next reader asks for one."""

@@ -167,6 +167,14 @@ class Store:
             found = connection.execute(query, [target]).fetchall()
         return ((rows.key_of(style, resource, suffix), value) for resource, suffix, value in found if value is not None)
 
+    def resources(self, target: str, style: Style) -> set[KeyPath]:
+        """Each resource that the history still speaks of."""
+        query = "SELECT resource FROM store.changes WHERE target = $1 "
+        query += "UNION SELECT resource FROM store.episodes WHERE target = $1"
+        with self.database.reading() as connection:
+            found = connection.execute(query, [target]).fetchall()
+        return {rows.key_of(style, resource, "").resource for (resource,) in found}
+
     def contents(self, target: str) -> list[tuple[KeyPath, str]]:
         """Each version of a file that the history still speaks of."""
         query = "SELECT DISTINCT resource, value FROM store.changes WHERE target = ? AND suffix = ':@content'"
