@@ -3,7 +3,7 @@
 import re
 import tomllib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -23,6 +23,18 @@ class Remedy(NamedTuple):
 
     words: str
     command: Sequence[str] = ()
+
+
+def option_values(command: Sequence[str], names: Collection[str]) -> list[str]:
+    """The values that a command gives an option, as `--name value` or as `--name=value`."""
+    values = []
+    for index, word in enumerate(command):
+        name, equals, value = word.partition("=")
+        if name in names and equals:
+            values.append(value)
+        elif name in names:
+            values += command[index + 1 : index + 2]
+    return values
 
 
 class Layout(ABC):

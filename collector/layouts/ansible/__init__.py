@@ -1,6 +1,6 @@
 """The `ansible` layout: the JSON of a `--check --diff` run, which is its own record."""
 
-from driftline.collector.layouts.base import Layout, Remedy
+from driftline.collector.layouts.base import Layout, Remedy, option_values
 from driftline.collector.setup import Setup
 from driftline.collector.source import Source
 from driftline.schemas.config import Target
@@ -19,9 +19,14 @@ class AnsibleLayout(Layout):
         return AnsibleSource(setup)
 
     def advise(self, target: Target, episode: Episode) -> Remedy:
-        playbook = next((word for word in reversed(target.command) if word.endswith((".yml", ".yaml"))), "PLAYBOOK")
-        host = episode.key.resource[0]
-        return Remedy("run the playbook without --check", ["ansible-playbook", f"--limit={host}", playbook])
+        inventories = option_values(target.command, ["-i", "--inventory", "--inventory-file"])
+        variables = option_values(target.command, ["-e", "--extra-vars"])
+        words = (word for word in reversed(target.command) if word not in inventories and word not in variables)
+        playbook = next((word for word in words if word.endswith((".yml", ".yaml")) and word[0] != "-"), "PLAYBOOK")
+        options = [*(f"--inventory={each}" for each in inventories), f"--limit={episode.key.resource[0]}"]
+        # The variables may hold secrets, so they are not repeated.
+        reminder = ", with the same --extra-vars" if variables else ""
+        return Remedy(f"run the playbook without --check{reminder}", ["ansible-playbook", *options, playbook])
 
 
 LAYOUT = AnsibleLayout()

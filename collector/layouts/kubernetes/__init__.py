@@ -1,6 +1,8 @@
 """The `kubernetes` layout: rendered manifests against the output of `kubectl get`."""
 
-from driftline.collector.layouts.base import Layout, Remedy
+import os
+
+from driftline.collector.layouts.base import Layout, Remedy, option_values
 from driftline.collector.setup import Setup
 from driftline.collector.source import Source
 from driftline.schemas.config import Target
@@ -28,15 +30,26 @@ class KubernetesLayout(Layout):
 
     def advise(self, target: Target, episode: Episode) -> Remedy:
         found, (resource, attribute) = episode.difference, episode.key
+        kubectl = ["kubectl", *_cluster_options(target)]
         if found.in_scope and target.record:
             namespace = [f"--namespace={target.namespace}"] if target.namespace else []
-            return Remedy("apply the manifests", ["kubectl", "apply", *namespace, "--recursive", "-f", target.record])
+            return Remedy("apply the manifests", [*kubectl, "apply", *namespace, "--recursive", "-f", target.record])
         if found.in_scope and target.record_command:
             return Remedy("apply the manifests that `record_command` renders")
         verb = "delete" if found.record is None and not attribute else "edit"
         namespace = [f"--namespace={name}" for name in resource[1:-1]]
-        command = ["kubectl", verb, *namespace, f"{resource[0]}/{resource[-1]}"]
+        command = [*kubectl, verb, *namespace, f"{resource[0]}/{resource[-1]}"]
         return Remedy(f"put it in the manifests, or {verb} it", command)
+
+
+def _cluster_options(target: Target) -> list[str]:
+    """What aims kubectl at a target's cluster. Where that is not known, a placeholder makes kubectl refuse to run."""
+    if target.cluster not in (None, "in-cluster"):
+        return [f"--context={target.cluster}"]
+    files = option_values(target.command, ["--kubeconfig"])
+    options = [f"--kubeconfig={os.path.join(target.cwd or '', file)}" for file in files[-1:]]
+    contexts = option_values(target.command, ["--context"])
+    return [*options, f"--context={contexts[-1] if contexts else 'CONTEXT'}"]
 
 
 LAYOUT = KubernetesLayout()

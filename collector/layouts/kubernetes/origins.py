@@ -76,8 +76,8 @@ class Origins:
         return any(owner.get("manager") in (ignored or ()) for owner in owners)
 
     def _is_controlled(self, attribute: KeyPath) -> bool:
-        """Whether a controller is meant to set an attribute, whatever is declared. No autoscaler undoes a zero."""
-        if attribute == _REPLICAS and dig(self._object, *_REPLICAS) != "0":
+        """Whether a controller is meant to set an attribute, whatever is declared."""
+        if attribute == _REPLICAS:
             return self._surroundings.is_autoscaled(self._identity, self._object)
         return attribute[0] == "rules" and self._identity[0] == "ClusterRole" and "aggregationRule" in self._object
 
@@ -107,7 +107,9 @@ class Origins:
         if is_derived(part, self._surroundings) or self._has_default_value(attribute, nodes[0]):
             return True
         if not owners:
-            return True if self._tracks_fields and names[0] != "metadata" else None
+            # `kubectl scale --replicas 0` takes the field from its owner, and gives it to no one.
+            is_tracked = self._tracks_fields and names[0] != "metadata" and attribute != _REPLICAS
+            return True if is_tracked else None
         # A client-side apply also owns what the server defaulted during it. The annotation shows what it sent.
         filling = {*self._preset["server_managers"], *([_CLIENT_SIDE_APPLY] if self._last_applied else [])}
         if all(owner.get("manager") in filling or owner in self._by_status for owner in owners):

@@ -8,7 +8,7 @@ from driftline.schemas.nodes import as_map, as_maps, as_text, dig
 from driftline.schemas.values import Node
 
 #: A change of an object of these kinds may change what is made of another.
-KINDS = ("HorizontalPodAutoscaler", "CustomResourceDefinition", "StatefulSet")
+KINDS = ("HorizontalPodAutoscaler", "ScaledObject.keda.sh", "CustomResourceDefinition", "StatefulSet")
 
 
 class Surroundings:
@@ -16,18 +16,29 @@ class Surroundings:
         """`schemas` holds those that the server has given, by apiVersion and kind. A CRD among the objects adds its."""
         self._objects, self._schemas = objects, dict(schemas)
         self._scaled: set[tuple[str, ...]] = set()
+        self._scaled_to_zero: set[tuple[str, ...]] = set()
         self._claims: list[tuple[str, str]] = []
         #: The kinds whose versions a webhook converts.
         self.converted: set[str] = set()
         for identity, found in objects.items():
             spec = as_map(found.get("spec"))
             if identity[0] == "HorizontalPodAutoscaler":
-                self._scaled.add((identity[1], *(as_text(dig(spec, "scaleTargetRef", n)) for n in ("kind", "name"))))
+                self._note_autoscaler(identity, spec, reaches_zero=spec.get("minReplicas") == "0")
+            elif identity[0] == "ScaledObject.keda.sh":
+                fewest = spec.get("idleReplicaCount") or spec.get("minReplicaCount") or "0"
+                self._note_autoscaler(identity, spec, reaches_zero=fewest == "0")
             elif identity[0] == "StatefulSet":
                 names = (as_text(dig(each, "metadata", "name")) for each in as_maps(spec.get("volumeClaimTemplates")))
                 self._claims += ((identity[1], f"{name}-{identity[-1]}") for name in names)
             elif identity[0] == "CustomResourceDefinition":
                 self._learn(spec)
+
+    def _note_autoscaler(self, identity: KeyPath, spec: Object, reaches_zero: bool) -> None:
+        kind = as_text(dig(spec, "scaleTargetRef", "kind")) or "Deployment"
+        workload = (identity[1], kind, as_text(dig(spec, "scaleTargetRef", "name")))
+        self._scaled.add(workload)
+        if reaches_zero:
+            self._scaled_to_zero.add(workload)
 
     def _learn(self, spec: Object) -> None:
         group, kind = as_text(spec.get("group")), as_text(dig(spec, "names", "kind"))
@@ -40,7 +51,9 @@ class Surroundings:
         return self._schemas.get((as_text(found.get("apiVersion")), as_text(found.get("kind"))))
 
     def is_autoscaled(self, identity: KeyPath, found: Object) -> bool:
-        return (*identity[1:-1], as_text(found.get("kind")), identity[-1]) in self._scaled
+        """Whether an autoscaler sets an object's replicas. Most never choose a zero, and never undo one."""
+        workloads = self._scaled_to_zero if dig(found, "spec", "replicas") == "0" else self._scaled
+        return (*identity[1:-1], as_text(found.get("kind")), identity[-1]) in workloads
 
     def has_made(self, identity: KeyPath) -> bool:
         """Whether an undeclared object is there because of another, which does not own it."""

@@ -2,7 +2,7 @@
 
 import os
 
-from driftline.collector.layouts.base import Layout, Remedy
+from driftline.collector.layouts.base import Layout, Remedy, option_values
 from driftline.collector.setup import Setup
 from driftline.collector.source import Source
 from driftline.schemas.config import Target
@@ -26,7 +26,9 @@ class TerraformLayout(Layout):
             return Remedy("no apply closes it: change the configuration, or undo it by hand")
         tool = "terraform" if "terraform" in map(os.path.basename, target.command) else "tofu"
         address = show_resource(self.traits.style, episode.key.resource)
-        return Remedy("apply its resource", [tool, "apply", f"-target={address}"])
+        folders = option_values(target.command, ["-chdir"])
+        chdir = [f"-chdir={os.path.join(target.cwd or '', folder)}" for folder in folders[-1:]]
+        return Remedy("apply its resource", [tool, *chdir, "apply", f"-target={address}"])
 
 
 LAYOUT = TerraformLayout()

@@ -42,7 +42,7 @@ class Plan:
         self._deposed = Counter(
             documents.address(entry.get("address"))
             for entry in as_maps(document.get("resource_changes"))
-            if entry.get("deposed")
+            if entry.get("deposed") and _actions(entry) != ["forget"]
         )
         #: The earlier address of each resource that a `moved` block has given another.
         self._moved_from = {
@@ -172,6 +172,12 @@ class Plan:
                 yield f"{name} is to be imported"
             if dig(change, "change", "actions") == ["forget"]:
                 yield f"{name} is to be removed from the state, and left as it is"
+            elif "forget" in _actions(change):
+                yield f"{name} is to be replaced, and its present object is to be left running, outside the state"
+        for entry in as_maps(self._document.get("resource_changes")):
+            if entry.get("deposed") and _actions(entry) == ["forget"]:
+                name = show_attribute(documents.address(entry.get("address")))
+                yield f"a deposed object of {name} is to be removed from the state, and left as it is"
         orphans = (name for name in self._deposed if not self._present.get(name) or name not in self._changes)
         yield from (f"a deposed object of {show_attribute(name)} is to be destroyed" for name in orphans)
 
@@ -183,7 +189,14 @@ class Plan:
 
 
 def _is_replacement(change: Values) -> bool:
-    return dig(change, "change", "actions") in (["delete", "create"], ["create", "delete"])
+    """The old object may be destroyed or forgotten, before the new one is made or after."""
+    actions = _actions(change)
+    return "create" in actions and ("delete" in actions or "forget" in actions)
+
+
+def _actions(change: Values) -> list[str]:
+    actions = dig(change, "change", "actions")
+    return list(map(as_text, actions)) if isinstance(actions, list) else []
 
 
 def _without_indexes(resource: KeyPath) -> KeyPath:
