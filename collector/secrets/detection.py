@@ -11,7 +11,7 @@ from driftline.collector.secrets.tables import hits_in, listed_words, matches_of
 from driftline.schemas.values import SEALED
 
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]*(?:PRIVATE KEY|Static key)|PuTTY-User-Key-File|AGE-SECRET-KEY-")
-_PUBLIC_BLOCK = re.compile(r"-----BEGIN [A-Z0-9 ]{1,40}-----(?:[^-]|-(?!----))*+")
+_PUBLIC_BLOCK = re.compile(r"-----BEGIN [A-Z0-9 ]{1,40}-----[^-]*(?:-(?!----)[^-]*)*")
 #: Turns each character that a token may hold into x, and all others into a space.
 _WORD_CLASSES = bytes(ord("x" if re.match(rb"[A-Za-z0-9+/_-]", bytes([code])) else " ") for code in range(256))
 _SHORTEST_WORD, _LONGEST_WORD = b"x" * 24, 200
@@ -22,7 +22,7 @@ _SPOKEN_WORD = re.compile(r"(?=[A-Za-z][a-z]{0,2}[aeiouy]|[AEIOU])[A-Za-z][a-z]{
 _KUBERNETES_SECRET = re.compile(r"""^[ \t]*"?kind"?:[ \t]*["']?Secret["']?,?[ \t]*$""", re.MULTILINE)
 _SECRET_DATA = re.compile(r"""^[ \t]*"?(?:data|stringData)"?:[ \t]*""", re.MULTILINE)
 #: Values that are short, plain words, which nothing but their names can give away.
-_PLAIN_WORDS = re.compile(r"(?:[\w.-]{0,15}+\n)*+[\w.-]{0,15}+")
+_PLAIN_WORDS = re.compile(r"(?:[\w.-]{0,15}\n)*[\w.-]{0,15}")
 
 
 def secrets_in(text: str) -> list[Span]:

@@ -18,22 +18,22 @@ _COMMENT_START = re.compile(r"[ \t]*(?:#+|;+|//+(?![\w.-]+/)|/?\*+|<!--|--(?= ))
 _TRAILING_COMMENT = re.compile(r"[ \t]#[ \t]")
 #: As in `name: DB_PASSWORD` above `value: hunter2`, in YAML, JSON and XML.
 _VALUE_OF_A_PAIR = re.compile(
-    r"""\\?["']?(?:</[\w:]+>)?[,\s]{1,200}+["']?value["']?[ \t]*[:=][ \t]*|</[\w:]+>\s{0,200}+<(?:value|string)>""",
+    r"""\\?["']?(?:</[\w:]+>)?[,\s]{1,200}["']?value["']?[ \t]*[:=][ \t]*|</[\w:]+>\s{0,200}<(?:value|string)>""",
     re.I,
 )
 _OPERATOR = re.compile(
-    r"""(?:\\?["'])?\]?[ \t]{0,80}+(?:=>|:=|[?+]?=(?!=)|::?(?!//))[ \t]{0,80}+|["'][ \t]?,[ \t]?(?=["'])|\((?=["'])"""
+    r"""(?:\\?["'])?\]?[ \t]{0,80}(?:=>|:=|[?+]?=(?!=)|::?(?!//))[ \t]{0,80}|["'][ \t]?,[ \t]?(?=["'])|\((?=["'])"""
 )
-_SPACED = re.compile(r"""["']?[ \t]{1,80}+(\S{1,500}+)(?:[ \t]{1,80}+(\S{1,500}+))?([ \t]{1,80}+\S)?""")
+_SPACED = re.compile(r"""["']?[ \t]{1,80}(\S{1,500})(?:[ \t]{1,80}(\S{1,500}))?([ \t]{1,80}\S)?""")
 _QUOTED = re.compile(
-    r"""[brfu]?(?:"{3}(.{0,4000}?)"{3}|'{3}(.{0,4000}?)'{3}|"((?:[^"\\\n]|\\.){0,8000}+)"|'((?:[^'\n]|''){0,8000}+)'"""
+    r"""[brfu]?(?:"{3}(.{0,4000}?)"{3}|'{3}(.{0,4000}?)'{3}|"((?:[^"\\\n]|\\.){0,8000})"|'((?:[^'\n]|''){0,8000})'(?!')"""
     r"""|\\"([^"\n]{0,8000})\\")""",
     re.DOTALL,
 )
-_CHARACTER_DATA = re.compile(r">\s{0,200}+<!\[CDATA\[(.{1,4000}?)\]\]>", re.DOTALL)
+_CHARACTER_DATA = re.compile(r">\s{0,200}<!\[CDATA\[(.{1,4000}?)\]\]>", re.DOTALL)
 _BLOCK_OPENER = re.compile(r"(?:[!&]\S+[ \t]*)?(?:([|>][-+0-9]*)|[(\[{\\])?[ \t]*(?:#.{0,200})?(?=\n)")
-_MEMBER = re.compile(r"""[ \t]*+(?:- +)?(?:["']?[\w./-]+["']?[ \t]*[:=](?:[ \t]+|$))?""")
-_REST_OF_LINE = re.compile(r"(?:[^\n]*\\\n)*+[^\n]*")
+_MEMBER = re.compile(r"""[ \t]*(?:- +)?(?:["']?[\w./-]+["']?[ \t]*[:=](?:[ \t]+|$))?""")
+_REST_OF_LINE = re.compile(r"(?:[^\n]*\\\n)*[^\n]*")
 #: Names too common to be a secret's unless the value looks like one.
 _WEAK_NAMES = ("auth", "community", "credentials", "authorization", "tokens")
 #: Names that are that too, unless something is assigned to them.
