@@ -159,12 +159,12 @@ def test_mutable_fields_are_corrected_beside_immutable_and_ignored_ones(name):
     assert sql("SELECT keys FROM audit_events WHERE event = 'drift.immutable'") == [{"keys": [f"{name}:id"]}]
 
 
-def test_a_file_is_left_if_rewriting_it_would_undo_an_acknowledgement():
+def test_an_acknowledged_field_stays_while_the_rest_of_its_file_is_restored():
     write({"golden/a.env": "A=1\nB=1\n", "actual/a.env": "A=2\nB=2\n"})
     os.chmod("actual/a.env", 0o755)
     run("ack", "a.env:A", "--reason", "incident", *TREES)
-    assert set(ask("apply", "--yes").held) == {"a.env:A", "a.env:B"}
-    assert (Path("actual/a.env").read_text(), mode("actual/a.env")) == ("A=2\nB=2\n", 0o644)
+    assert set(ask("apply", "--yes").held) == {"a.env:A"}
+    assert (Path("actual/a.env").read_text(), mode("actual/a.env")) == ("A=2\nB=1\n", 0o644)
 
 
 def test_declared_fields_are_edited_in_place():

@@ -165,12 +165,16 @@ class FilesPlanner(Planner):
         """A file's bytes with the chosen parts taken from `donor`, which is the record's version."""
         episodes = self.view.episodes_of(path)
         others = episodes.keys() - chosen - set(METADATA)
-        if any(self.protection(episodes[attribute]) for attribute in others):
-            raise SkipFinding("rewriting the file would undo an acknowledged change or a live fix (--force overrides)")
         editor = None if file_text(donor) is None else Editor.towards(path, self.view.rules, editable(donor))
-        if editor is None or fields_of(editor.format, editable(donor)) is None:
+        if editor is not None and fields_of(editor.format, editable(donor)) is None:
+            editor = None
+        mismatches = None if editor is None or file_text(data) is None else editor.mismatches(editable(data))
+        # Only a field can be kept while the rest of its file is restored.
+        protected = {attribute for attribute in others if self.protection(episodes[attribute])}
+        if protected and (mismatches is None or CONTENT in protected):
+            raise SkipFinding("rewriting the file would undo an acknowledged change or a live fix (--force overrides)")
+        if editor is None:
             return donor
-        mismatches = None if file_text(data) is None else editor.mismatches(editable(data))
         if mismatches is None:
             guarded = any(self._is_guarded(Key(path, attribute)) for attribute in editor.wanted)
             if guarded and not self.options.force:

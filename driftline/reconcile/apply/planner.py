@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 
 from driftline.engine.view import TargetView
+from driftline.reconcile.apply.removal import OWN_FILE, is_own_setup, why_irreplaceable
 from driftline.reconcile.apply.together import split_sets
 from driftline.reconcile.selection import leave, leaving_on_failure, outcome_of
 from driftline.reconcile.steps import Step, in_write_order
@@ -89,7 +90,12 @@ class Planner(ABC):
             return "it is immutable, so it needs a person"
         if protection := self.protection(episode):
             return protection
-        return UNDECLARED if kind == "out_of_record" and not self.options.prune else None
+        if kind != "out_of_record":
+            return None
+        path = self._file_of(episode)
+        if is_own_setup(self.tree.root, path) and not self._declares(path):
+            return f"{OWN_FILE}: adopt it"
+        return None if self.options.prune else UNDECLARED
 
     def _add(self, path: KeyPath, episodes: list[Episode]) -> None:
         self._check_place(path)
@@ -99,15 +105,18 @@ class Planner(ABC):
                 raise SkipFinding("no write would close it")
             return
         steps = [step, *self._way_to(path)] if step.after else [step]
-        if step.before and step.before.type == "directory" and step.action in ("delete", "replace"):
-            steps += self._emptying(path)
+        if step.before and step.action in ("delete", "replace"):
+            if why := why_irreplaceable(step.before, self.options.force):
+                raise SkipFinding(why)
+            if step.before.type == "directory":
+                steps += self._emptying(path)
         self.steps |= {each.path: each for each in steps}
 
     def _check_place(self, path: KeyPath) -> None:
         if not all(map(is_name, path)):
             raise SkipFinding("its name would lead out of the target's root")
         if not self._own.isdisjoint(prefixes(path)):
-            raise SkipFinding("it is one of Driftline's own files")
+            raise SkipFinding(OWN_FILE)
         if any(map(self.view.selection.is_unlisted, prefixes(path))):
             raise SkipFinding("its name is one that is never read")
 
@@ -138,6 +147,10 @@ class Planner(ABC):
         selection, is_folder = self.view.selection, entry.type == "directory"
         if self.view.is_blind_at(self.view.layout.key_at(path)):
             raise SkipFinding(f"it holds {show_path(path)}, which lies in a blind spot")
+        if is_own_setup(self.tree.root, path):
+            raise SkipFinding(f"it holds {show_path(path)}, which is one of Driftline's own files")
+        if why := why_irreplaceable(entry, self.options.force):
+            raise SkipFinding(f"it holds {show_path(path)}, and {why}")
         if path in self._approved and not any(within(own, path) for own in self._own):
             return
         unread = selection.is_unlisted(path) or selection.is_ignored(path, is_folder)
