@@ -17,8 +17,10 @@ class Setting(NamedTuple):
     value: str
     #: The path at which the program finds the file.
     file: str
-    #: The block that holds it, if that is not part of its field.
-    block: str = ""
+    #: The block or the other key through which it sets the field that is asked for, unless it is a line of that field.
+    through: str = ""
+    #: Whether it holds in most cases, but not in all.
+    is_partial: bool = False
 
 
 class Family(Protocol):
@@ -33,6 +35,9 @@ class Family(Protocol):
 
     def in_force(self, settings: Sequence[Setting], field: KeyPath, file: str) -> list[Setting]:
         """The settings that give the value of a field which is asked of one file."""
+
+    def meaning(self, field: KeyPath, values: Sequence[str]) -> list[str]:
+        """A field's values in one spelling for all those that the program reads alike."""
 
 
 #: Where systemd's programs look for their files. Of two files with one name, the first hides the other.

@@ -1,8 +1,10 @@
 """Read files by the paths at which their program finds them, although the tree may be a copy that lies elsewhere."""
 
 import fnmatch
+import glob
 import os
 import re
+from contextlib import suppress
 
 from driftline.collector.formats.lines import LineFormat
 from driftline.collector.formats.statements import LineEntry
@@ -13,7 +15,29 @@ from driftline.schemas.values import plain_text
 from driftline.system.decoding import MAX_TEXT_BYTES, file_text
 from driftline.system.files import explain_failure, read_bytes
 
-_MOST_LINKS = 8
+MOST_LINKS = 8
+
+_CLASSES = {
+    "alnum": "0-9A-Za-z",
+    "alpha": "A-Za-z",
+    "digit": "0-9",
+    "lower": "a-z",
+    "upper": "A-Z",
+    "xdigit": "0-9A-Fa-f",
+}
+
+
+def is_glob(pattern: str) -> bool:
+    return re.search(r"[*?\[]", pattern) is not None
+
+
+def matches_glob(name: str, pattern: str) -> bool:
+    """As glob(3) matches one name: only a dot matches a dot at its start."""
+    if name.startswith(".") and not pattern.startswith("."):
+        return False
+    pattern = re.sub(r"\[:(\w+):\]", lambda match: _CLASSES.get(match[1], "!-~"), pattern)
+    pattern = re.sub(r"\\(.)", lambda match: glob.escape(match[1]), pattern)
+    return fnmatch.fnmatchcase(name, pattern.replace("[^", "[!"))
 
 
 class HostFiles:
@@ -45,19 +69,32 @@ class HostFiles:
     def matching(self, pattern: str) -> list[str]:
         """The places that a glob names, in order."""
         folder, name = os.path.split(os.path.normpath(pattern))
-        if not re.search(r"[*?\[]", pattern):
+        if not is_glob(pattern):
             return [pattern] if self.exists(pattern) else []
         found: list[str] = []
-        for place in self.matching(folder) if re.search(r"[*?\[]", folder) else [folder]:
-            self._consult(path := os.path.dirname(self.path(f"{place}/{name}")))
-            try:
-                names = sorted(fnmatch.filter(os.listdir(path), name))
-            except (FileNotFoundError, NotADirectoryError):
-                continue
-            except OSError as error:
-                raise Unreadable(explain_failure(path, error)) from None
-            found += (f"{place}/{each}" for each in names if not each.startswith("."))
+        for place in self.matching(folder) if is_glob(folder) else [folder]:
+            names = sorted(entry.name for entry in self._listing(place))
+            found += (f"{place}/{each}" for each in names if matches_glob(each, name))
         return found
+
+    def link_targets(self, folder: str) -> dict[str, str | None]:
+        """Each entry of a folder, with the place that it names if it is a link."""
+        targets: dict[str, str | None] = {}
+        for entry in self._listing(folder):
+            with suppress(FileNotFoundError):
+                target = os.readlink(entry.path) if entry.is_symlink() else None
+                targets[entry.name] = target and os.path.normpath(os.path.join(folder, target))
+        return targets
+
+    def _listing(self, folder: str) -> list[os.DirEntry[str]]:
+        self._consult(path := os.path.dirname(self.path(f"{folder}/*")))
+        try:
+            with os.scandir(path) as entries:
+                return list(entries)
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        except OSError as error:
+            raise Unreadable(explain_failure(path, error)) from None
 
     def exists(self, place: str) -> bool:
         self._consult(path := self.path(place))
@@ -65,7 +102,7 @@ class HostFiles:
 
     def resolved(self, place: str) -> str:
         """The place to which links lead."""
-        for _ in range(_MOST_LINKS):
+        for _ in range(MOST_LINKS):
             if not (self.can_see(place) and self.exists(place) and os.path.islink(self.path(place))):
                 break
             place = os.path.normpath(os.path.join(os.path.dirname(place), os.readlink(self.path(place))))

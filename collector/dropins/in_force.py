@@ -19,12 +19,13 @@ from driftline.collector.signatures import signature_at
 from driftline.collector.tree.reader import TreeReading
 from driftline.schemas.errors import Unreadable
 from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, WINNER, Key, KeyPath, prefixes, printable, show_attribute
-from driftline.schemas.values import UNMANAGED, Items, Node, encode, storable
+from driftline.schemas.nodes import as_text
+from driftline.schemas.values import UNMANAGED, Items, Node, decode, encode, storable
 
 _FAMILIES: tuple[Family, ...] = (SshdFamily(), SysctlFamily(), SystemdFamily())
 #: The other files raise no event for the declared one, and may lie outside the tree, so they are polled this often.
 _POLL = 1.0
-_MOST_NAMED = 10
+_MOST_NAMED, _MOST_ASKED = 10, 500
 
 
 class _Member(NamedTuple):
@@ -36,6 +37,13 @@ class _Member(NamedTuple):
 
     def is_own(self, setting: Setting) -> bool:
         return self.files.path(setting.file) == self.files.path(self.place)
+
+    def means(self, field: KeyPath, wanted: str, winners: Sequence[Setting]) -> bool:
+        """Whether the program makes the same of a declared value as of some settings."""
+        node = decode(wanted)
+        declared = list(map(as_text, node)) if isinstance(node, list) else [wanted]
+        present = [setting.value for setting in winners]
+        return bool(winners) and self.family.meaning(field, declared) == self.family.meaning(field, present)
 
 
 class InForce:
@@ -89,11 +97,14 @@ class InForce:
     ) -> Items:
         settings, items = member.family.settings(member.files, member.place), {}
         for field, wanted in declared.items():
-            winners = member.family.in_force(settings, field, member.place)
-            value, written = _value(winners), encode(field_value(own[field]) if field in own else None)
-            others = [
-                setting for setting in winners if not member.is_own(setting) or (setting.block and len(field) == 1)
+            winners = [
+                setting
+                for setting in member.family.in_force(settings, field, member.place)
+                if not (setting.is_partial and setting.field in declared and member.is_own(setting))  # That is meant.
             ]
+            value = wanted if member.means(field, wanted, winners) else _value(winners)
+            written = encode(field_value(own[field]) if field in own else None)
+            others = [setting for setting in winners if setting.through or not member.is_own(setting)]
             is_read = any(map(member.is_own, settings))
             # A declaration may spell out the lines of its own file, as in `ExecStart: ["", "/bin/app"]`.
             is_spelled_out = is_read and not others and wanted == written
@@ -115,7 +126,7 @@ class InForce:
 
     def _words(self, member: _Member, setting: Setting) -> str:
         file = printable(self._relative(member, setting))
-        return f"`{setting.block}` in {file}" if setting.block else file
+        return f"`{printable(setting.through)}` in {file}" if setting.through else file
 
     def _is_closed(self, member: _Member, setting: Setting) -> bool:
         if self._sealer.hides_only_secrets(tuple(self._relative(member, setting).split("/"))):
@@ -134,7 +145,9 @@ class InForce:
             return None
         others = [setting for setting in settings if not member.is_own(setting)]
         lost: list[str] = []
-        for field in dict.fromkeys(setting.field for setting in settings if member.is_own(setting)):
+        # A line may also change a field of another name. Each field costs a pass over all the settings.
+        fields = [setting.field for setting in (*filter(member.is_own, settings), *others)]
+        for field in list(dict.fromkeys(fields))[:_MOST_ASKED]:
             before, after = (member.family.in_force(each, field, "") for each in (others, settings))
             if _value(before) != _value(after):
                 lost += (f"{self._relative(member, s)}:{show_attribute(s.field)}" for s in before if s not in after)
