@@ -16,7 +16,7 @@ from driftline.exporter.fleet.statuses import StatusReader, write_status
 from driftline.schemas.config import Target
 from driftline.schemas.fleet import HostStatus
 from driftline.schemas.times import DAY, HOUR
-from driftline.service.requests import Baseline, Scan
+from driftline.service.requests import Baseline, Define, Scan
 from driftline.service.service import Service
 from driftline.statedir.lock import Lock
 from driftline.statedir.names import StateDir
@@ -38,11 +38,12 @@ def _one_host(folder: Path, days: int) -> Path:
     for number in range(_FILES):
         write(number, "small")
     clock, state = [now() - days * DAY], StateDir(str(folder / "state"))
-    targets = Definitions({"etc": Target(actual=str(etc))})
+    targets = ("etc",)
     with (
         closing(Lock(state)),
         closing(Service(state, timing=Timing(lambda: clock[0], lambda key: clock[0]))) as service,
     ):
+        service.handle(Define(Definitions({"etc": Target(actual=str(etc))})))
         service.handle(Baseline(targets, "bench"))
         for number in range(_OPEN):
             write(number, "large")

@@ -23,7 +23,8 @@ def _scanning(folder: Path) -> Iterator[tuple[Callable[[], object], Callable[[],
     state = StateDir(str(folder / "state"))
     target = Target(actual=f"{folder}/actual", record=f"{folder}/record.infra", defaults=f"{folder}/defaults.txt")
     with closing(Lock(state)), closing(Service(state)) as service:
-        (runner,) = service.define(Definitions({"default": target}))
+        service.targets.replace_all(Definitions({"default": target}))
+        runner = service.targets.runner("default")
 
         def size() -> int:
             service.store.database.publish()

@@ -19,7 +19,7 @@ from driftline.schemas.plans import ActionOptions
 from driftline.schemas.report import Report
 from driftline.schemas.results import TargetResult
 from driftline.schemas.times import DAY, SECOND
-from driftline.service.requests import Apply, Scan
+from driftline.service.requests import Apply, Define, Scan
 from driftline.service.service import Service
 from driftline.statedir.lock import Lock
 from driftline.statedir.names import StateDir
@@ -141,10 +141,10 @@ class _Run(NamedTuple):
                 return build_report(history, [TARGET], start + DAY, start + self.days * DAY + SECOND)
 
     def _live(self, world: _World, service: Service, start: int) -> None:
-        definitions = Definitions({TARGET: world.target})
+        service.handle(Define(Definitions({TARGET: world.target})))
 
         def scan() -> TargetResult:
-            return service.handle(Scan(definitions, "simulate")).targets[0]
+            return service.handle(Scan((TARGET,), "simulate")).targets[0]
 
         scan()
         returning: list[tuple[str, ...]] = []
@@ -155,7 +155,7 @@ class _Run(NamedTuple):
             found = scan().findings if day % self.scan_every == 0 else ()
             reverted = [tuple(f.key.split(".")) for f in found if f.in_scope and day in self.apply_days]
             if reverted:
-                service.handle(Apply(definitions, ActionOptions(force=True, actor="simulate")))
+                service.handle(Apply((TARGET,), ActionOptions(force=True, actor="simulate")))
             returning = [item for item in reverted if self.fixes_return and world.items[item].live_fix]
 
 

@@ -12,7 +12,7 @@ import pytest
 from driftline.engine.causes import Timing
 from driftline.schemas.config import Target
 from driftline.schemas.times import from_datetime
-from driftline.service.requests import Scan
+from driftline.service.requests import Define, Scan
 from driftline.service.service import Service
 from driftline.statedir.lock import Lock
 from driftline.statedir.names import StateDir
@@ -84,7 +84,8 @@ def scan_at(workdir):
         timing = Timing(lambda: micros(time), lambda key: micros(changed))
         folder = StateDir(str(workdir / state))
         with closing(Lock(folder)), closing(Service(folder, timing=timing)) as service:
-            return service.handle(Scan(Definitions({name: target}, has_settings=True, keep=keep), "test")).targets[0]
+            service.handle(Define(Definitions({name: target}, has_settings=True, keep=keep)))
+            return service.handle(Scan((name,), "test")).targets[0]
 
     return scan
 

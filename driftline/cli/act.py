@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from driftline.cli import outcomes
 from driftline.cli.options import DURATION, format_option, target_options
 from driftline.cli.output import actor, as_json, as_table, emit, progress_bar
+from driftline.cli.sending import send
 from driftline.cli.target_options import TargetOptions
 from driftline.schemas.keys import printable
 from driftline.schemas.plans import ActionOptions
@@ -79,8 +80,8 @@ def ack(
     if not clear and not ((patterns or change_set) and reason and reason.strip()):
         raise click.UsageError("Give a PATTERN and a --reason, such as `ack machine.web.count --reason 'load test'`.")
     chosen = given.to_compare()
-    message = Ack(chosen.definitions, _options(patterns, change_set, reason), None if clear else duration)
-    done = client.call(chosen.state, message).outcomes
+    message = Ack(chosen.names, _options(patterns, change_set, reason), None if clear else duration)
+    done = send(chosen, message).outcomes
     outcomes.finish(done, form, "cleared" if clear else f"acknowledged for {duration}")
 
 
@@ -114,7 +115,10 @@ def plan(
     chosen = given.to_compare()
     with progress_bar() as progress:
         planned, _ = rehearse(
-            chosen.state, Apply(chosen.definitions, _options(patterns, change_set, None, force, prune)), progress
+            chosen.state,
+            chosen.targets,
+            Apply(chosen.names, _options(patterns, change_set, None, force, prune)),
+            progress,
         )
     outcomes.finish(planned, form)
 
@@ -149,17 +153,17 @@ def apply(
     chosen = given.to_compare()
     if undo and len(chosen.targets) > 1 and not given.names:
         raise click.UsageError("Each target has its own last apply: name one with --target.")
-    message = Apply(chosen.definitions, _options(patterns, change_set, reason, force, prune), undo)
+    message = Apply(chosen.names, _options(patterns, change_set, reason, force, prune), undo)
     if not yes:
         with progress_bar() as progress:
-            planned, tokens = rehearse(chosen.state, message, progress)
+            planned, tokens = rehearse(chosen.state, chosen.targets, message, progress)
         if any(outcome.operations or outcome.triggers for outcome in planned):
             click.echo(f"{outcomes.outcome_tables(planned)}\n", err=True)
             if not _agrees():
                 click.echo("Nothing was written. --yes applies without asking.", err=True)
                 outcomes.finish(planned, form if form == "json" else None)
         message = replace(message, approved=tokens)
-    outcomes.finish(client.call(chosen.state, message).outcomes, form)
+    outcomes.finish(send(chosen, message).outcomes, form)
 
 
 def _agrees() -> bool:
@@ -193,6 +197,6 @@ def adopt(
     if not (patterns or change_set):
         raise click.UsageError("Give a PATTERN, or --change-set.")
     chosen = given.to_compare()
-    message = Adopt(chosen.definitions, _options(patterns, change_set, reason, force), as_default)
-    done = rehearse(chosen.state, message)[0] if dry_run else client.call(chosen.state, message).outcomes
+    message = Adopt(chosen.names, _options(patterns, change_set, reason, force), as_default)
+    done = rehearse(chosen.state, chosen.targets, message)[0] if dry_run else send(chosen, message).outcomes
     outcomes.finish(done, form, "would be adopted" if dry_run else "adopted")

@@ -18,6 +18,7 @@ from driftline.cli.options import (
 from driftline.cli.output import actor, progress_bar
 from driftline.cli.pipes import is_pipe, rereadable
 from driftline.cli.results import show_result
+from driftline.cli.sending import send
 from driftline.cli.target_options import DEFAULT_TARGET, TargetOptions
 from driftline.cli.workspaces import new_matches
 from driftline.collector.feeds.ingest import read_handed_in
@@ -28,7 +29,7 @@ from driftline.differ.findings import failed
 from driftline.schemas.config import DEFAULT_LISTEN, Severity, parse_address
 from driftline.schemas.errors import DriftlineError, Unreadable
 from driftline.schemas.results import TargetResult
-from driftline.service import client, dry_run
+from driftline.service import dry_run
 from driftline.service.requests import Baseline, Ingest, Scan
 
 
@@ -71,10 +72,10 @@ def scan(
     def produce() -> tuple[TargetResult, ...]:
         if given.actual is not None and is_pipe(given.actual):
             chosen = given._replace(actual=None).to_feed(data := read_handed_in(given.actual))
-            return client.call(chosen.state, Ingest(chosen.definitions, data)).targets
+            return send(chosen, Ingest(chosen.names, data)).targets
         chosen = given.to_compare()
         with progress_bar() as progress:
-            return client.call(chosen.state, Scan(chosen.definitions, actor(), applied, full), progress).targets
+            return send(chosen, Scan(chosen.names, actor(), applied, full), progress).targets
 
     show_result(produce, form, output, fail_on, unfolded)
 
@@ -99,9 +100,9 @@ def baseline(
         if not targets:
             raise DriftlineError("every target has a record of its own: give the PATH to take a baseline of")
         origins = {name: origin for name, origin in chosen.definitions.origins.items() if name in targets}
-        definitions = replace(chosen.definitions, targets=targets, origins=origins, all_of=None)
+        chosen = chosen._replace(definitions=replace(chosen.definitions, targets=targets, origins=origins, all_of=None))
         with progress_bar() as progress:
-            return client.call(chosen.state, Baseline(definitions, actor()), progress).targets
+            return send(chosen, Baseline(chosen.names, actor()), progress).targets
 
     show_result(produce, form, output, fail_on, unfolded)
 
@@ -125,8 +126,8 @@ def ingest(
             chosen = given.to_feed(data)
         except Unreadable as error:
             return (failed(next(iter(given.names), DEFAULT_TARGET), error),)
-        message = Baseline(chosen.definitions, actor(), data) if as_baseline else Ingest(chosen.definitions, data)
-        return client.call(chosen.state, message).targets
+        message = Baseline(chosen.names, actor(), data) if as_baseline else Ingest(chosen.names, data)
+        return send(chosen, message).targets
 
     show_result(produce, form, output, fail_on, unfolded)
 
@@ -145,10 +146,9 @@ def watch(given: TargetOptions, listen: str | None, rescan_every: str | None, lo
     from driftline.daemon.main import Daemon, DaemonConfig
 
     def read_settings() -> DaemonConfig:
-        _, config, definitions = given.to_compare()
-        return DaemonConfig(
-            replace(config, listen=listen or config.listen), definitions, rescan_every, new_matches(given.globs())
-        )
+        chosen = given.to_compare()
+        config = replace(chosen.config, listen=listen or chosen.config.listen)
+        return DaemonConfig(config, chosen.definitions, rescan_every, new_matches(given.globs()))
 
     chosen = given.to_compare()
     journal.configure(log_format or chosen.config.log_format)

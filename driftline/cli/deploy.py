@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from driftline.cli.options import stored_options
 from driftline.cli.output import actor, warn
+from driftline.cli.sending import send
 from driftline.cli.target_options import TargetOptions
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import printable
@@ -35,11 +36,14 @@ def deploy(given: TargetOptions, reason: str, command: tuple[str, ...]) -> None:
     A baseline moves with what the command and its descendants write. The exit status is the command's.
     """
     chosen = given.to_compare()
-    message = Deploy(chosen.definitions, actor(), printable(reason), os.getpid())
-    client.call(chosen.state, message)
+    message = Deploy(chosen.names, actor(), printable(reason))
+    for deployed in send(chosen, message).deployed:
+        warn(f"{deployed.name}: its changes will not be expected: {deployed.error}")
     status = _run(command)
     try:
-        for deployed in client.call(chosen.state, replace(message, succeeded=status == 0)).deployed:
+        # The command may have changed the config, so the targets that were read before it retire no others.
+        definitions = replace(chosen.definitions, all_of=None, has_settings=False)
+        for deployed in client.call(chosen.state, replace(message, succeeded=status == 0), definitions).deployed:
             for line in _report(deployed, given):
                 warn(f"{deployed.name}: {line}")
     except DriftlineError as error:
@@ -74,6 +78,8 @@ def _run(command: tuple[str, ...]) -> int:
 
 
 def _report(deployed: Deployed, given: TargetOptions) -> Iterator[str]:
+    if deployed.error:
+        yield f"the end of the deploy was not recorded, so its changes may be drift: {deployed.error}"
     if deployed.unattributed:
         yield f"attribution is off ({deployed.unattributed}), so nothing is adopted by itself"
     if deployed.unexplained:

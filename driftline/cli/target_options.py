@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from driftline.cli.pipes import is_pipe
 from driftline.cli.workspaces import is_glob, with_workspaces, workspaces_of
-from driftline.collector.layouts.registry import layout_of_document
+from driftline.collector.layouts.registry import layout_of_document, stated_layout
 from driftline.config import DEFAULT_CONFIG, SYSTEM_CONFIG, SYSTEM_STATE_DIR, check_target_name, load_config
 from driftline.schemas.config import Config, Target
 from driftline.schemas.errors import DriftlineError, nearest
@@ -22,10 +22,16 @@ class Chosen(NamedTuple):
     state: StateDir
     config: Config
     definitions: Definitions
+    #: Whether flags have made a target or changed one.
+    has_flags: bool = False
 
     @property
     def targets(self) -> dict[str, Target]:
         return self.definitions.targets
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.definitions.targets)
 
 
 class TargetOptions(NamedTuple):
@@ -99,6 +105,7 @@ class TargetOptions(NamedTuple):
                 state,
                 config,
                 replace(settings, targets=with_workspaces(self._by_flags(self.actual, config, known), state)),
+                has_flags=True,
             )
         listed = config.target or _recalled(known)
         if not listed:
@@ -118,7 +125,8 @@ class TargetOptions(NamedTuple):
             origins=origins,
             all_of=path if origins and not self.names else None,
         )
-        return Chosen(state, config, definitions)
+        has_flags = any(target != listed[name] for name, target in definitions.targets.items())
+        return Chosen(state, config, definitions, has_flags)
 
     def globs(self) -> list[str]:
         """The globs that make targets."""
@@ -136,11 +144,13 @@ class TargetOptions(NamedTuple):
         name = check_target_name(next(iter(self.names), DEFAULT_TARGET))
         if self.config is None and self.state_dir is None and path == SYSTEM_CONFIG and name not in config.target:
             path, config, state = self._replace(stays_here=True)._settings()
-        target = self._adjusted(config.target.get(name) or _recalled(load_known(state)).get(name) or Target())
-        if target.layout is None and target.actual is None and not target.facts:
+        listed = config.target.get(name) or _recalled(load_known(state)).get(name) or Target()
+        target = self._adjusted(listed)
+        has_flags = target != listed
+        if stated_layout(target) is None and target.actual is None:
             target = replace(target, layout=layout_of_document(target, data).name)
         origins = {name: path} if path and name in config.target else {}
-        return Chosen(state, config, Definitions({name: target}, origins))
+        return Chosen(state, config, Definitions({name: target}, origins), has_flags)
 
     def to_look_at(self, data: bytes, in_history: bool) -> Chosen:
         """The target of a document that is not stored. If its history counts, it is a known one, or the only one."""

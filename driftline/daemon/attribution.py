@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Hashable
 
+from driftline.collector.attribution.messages import Watch
 from driftline.collector.attribution.witness import Connect, Witness
 from driftline.daemon.journal import log_commit
 from driftline.engine.live_status import LiveStatus
@@ -15,23 +16,35 @@ log = logging.getLogger(__name__)
 
 
 class Attribution:
-    def __init__(self, tracker: Tracker, live: LiveStatus, connect: Connect, wake: Callable[[], None]) -> None:
-        self._tracker, self._live, self._connect, self._wake = tracker, live, connect, wake
-        #: The tree that the helper was asked to watch.
-        self._witnessed: Hashable = ()
+    """It outlasts the target's trackers, so that no write goes unheard during a reload."""
+
+    def __init__(self, live: LiveStatus, connect: Connect, wake: Callable[[], None]) -> None:
+        self._live, self._connect, self._wake = live, connect, wake
+        self._tracker: Tracker
+        self._witness: Witness | None = None
+        #: What the helper was asked to watch, and the identity of that tree's root.
+        self._witnessed: tuple[Watch, Hashable] | None = None
+
+    def attach(self, tracker: Tracker) -> None:
+        self._tracker = tracker
+        tracker.acts.witness = self._witness
 
     def start(self) -> None:
         """Have the helper watch the target's tree, unless it does so already."""
         watch = self._tracker.source.witnessed()
-        if watch and (identity := identity_of(os.fsdecode(watch.root))) != self._witnessed:
-            self.stop()
-            self._witnessed = identity
-            self._tracker.acts.witness = Witness(self._connect, watch, self._wake)
-            self._tracker.acts.witness.start()
+        wanted = (watch, identity_of(os.fsdecode(watch.root))) if watch else None
+        if wanted == self._witnessed:
+            return
+        self.stop()
+        if watch:
+            self._witness, self._witnessed = Witness(self._connect, watch, self._wake), wanted
+            self._witness.start()
+        self._tracker.acts.witness = self._witness
 
     def stop(self) -> None:
-        if self._tracker.acts.witness:
-            self._tracker.acts.witness.stop()
+        if self._witness:
+            self._witness.stop()
+        self._witness = self._witnessed = None
 
     def poll(self, is_behind: bool, is_idle: bool) -> None:
         if witness := self._tracker.acts.witness:

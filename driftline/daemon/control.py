@@ -3,6 +3,7 @@
 import logging
 import os
 import socket
+import struct
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,8 +21,16 @@ _CLIENT_PATIENCE = 60
 _RETRY = 0.1
 
 
+def _process_behind(connection: socket.socket) -> int:
+    """The peer's process id in the daemon's own namespace, or 0 if it has none there."""
+    layout = struct.Struct("iII")
+    pid, _, _ = layout.unpack(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, layout.size))
+    return int(pid)
+
+
 class Control:
-    def __init__(self, state: StateDir, handle: Callable[[Message], Reply]) -> None:
+    def __init__(self, state: StateDir, handle: Callable[[Message, int], Reply]) -> None:
+        """`handle` gets each message with the id of the process that has sent it."""
         self._path = state.socket
         self._handle = handle
         self._closed = threading.Event()
@@ -51,15 +60,15 @@ class Control:
     def _answer(self, connection: socket.socket) -> None:
         with connection, suppress(OSError), connection.makefile("rb") as stream:
             connection.settimeout(_CLIENT_PATIENCE)
-            connection.sendall(msgspec.json.encode(self._reply(stream.read())))
+            connection.sendall(msgspec.json.encode(self._reply(stream.read(), _process_behind(connection))))
 
-    def _reply(self, data: bytes) -> Reply:
+    def _reply(self, data: bytes, sender: int) -> Reply:
         try:
             message = decode_message(data)
         except (ValueError, msgspec.ValidationError):
             return Reply(error="the daemon does not understand this request: restart it after an upgrade")
         try:
-            return self._handle(message)
+            return self._handle(message, sender)
         except DriftlineError as error:
             return Reply(error=str(error))
         except Exception as error:

@@ -57,7 +57,7 @@ class Exporting:
         if config.export is None:
             self.failure = None
             return
-        if not any(runner.live.ready for runner in list(self._service.runners.values())):
+        if not any(runner.live.ready for runner in self._service.workers):
             return
         try:
             if not self._export_if_due(config, began):
@@ -94,14 +94,14 @@ class Exporting:
     def _state(self) -> object:
         """All that is exported at once when it changes."""
         store = self._service.store
-        lives = [runner.live for runner in list(self._service.runners.values())]
+        lives = [runner.live for runner in self._service.workers]
         health = [(live.name, live.ready, live.trouble, live.is_stuck, live.watching) for live in lives]
         return store.revision, store.last_event_id, health, self._problems()
 
     def _present(self) -> "Present":
         from driftline.service.exports import Present
 
-        config, lives = self._config(), [runner.live for runner in list(self._service.runners.values())]
+        config, lives = self._config(), [runner.live for runner in self._service.workers]
         targets = [(live.result(now()), live.watching) for live in lives]
         return Present(targets, config.labels, _rhythm(config), tuple(self._problems()))
 

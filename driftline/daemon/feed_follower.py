@@ -4,11 +4,11 @@ import os
 from collections import deque
 from collections.abc import Callable
 
-from driftline.collector.attribution.witness import Connect
 from driftline.collector.feeds.staleness import silence
 from driftline.collector.source import Request
 from driftline.collector.tree.reader import Progress
 from driftline.collector.watcher import ChangeNotice
+from driftline.daemon.attribution import Attribution
 from driftline.daemon.follower import Follower
 from driftline.engine.causes import CycleCause
 from driftline.engine.live_status import LiveStatus
@@ -18,9 +18,14 @@ from driftline.schemas.times import seconds
 
 class FeedFollower(Follower):
     def __init__(
-        self, tracker: Tracker, live: LiveStatus, interrupt: Progress, connect: Connect, wake: Callable[[], None]
+        self,
+        tracker: Tracker,
+        live: LiveStatus,
+        interrupt: Progress,
+        attribution: Attribution,
+        wake: Callable[[], None],
     ) -> None:
-        super().__init__(tracker, live, interrupt, connect, wake)
+        super().__init__(tracker, live, interrupt, attribution, wake)
         self._notices: deque[ChangeNotice] = deque()
         #: The sentry cannot see a change of a file inside a folder, nor what tells that a fact has changed.
         self._needs_polls = bool(self._view.target.facts) or any(map(os.path.isdir, tracker.source.polled_paths()))

@@ -5,7 +5,6 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from driftline.collector.attribution.witness import Connect
 from driftline.collector.source import Request
 from driftline.collector.tree.reader import Progress
 from driftline.collector.watcher import Watcher
@@ -25,7 +24,12 @@ _ALERT, _LONGEST_SLEEP = 3.0, 20.0
 
 class Follower(ABC):
     def __init__(
-        self, tracker: Tracker, live: LiveStatus, interrupt: Progress, connect: Connect, wake: Callable[[], None]
+        self,
+        tracker: Tracker,
+        live: LiveStatus,
+        interrupt: Progress,
+        attribution: Attribution,
+        wake: Callable[[], None],
     ) -> None:
         """`interrupt` is called during long work, and raises if the daemon is stopping."""
         self.tracker = tracker
@@ -33,7 +37,7 @@ class Follower(ABC):
         self._live = live
         self._interrupt, self._wake = interrupt, wake
         self._watchers: list[Watcher] = []
-        self._attribution = Attribution(tracker, live, connect, self.alarm)
+        self._attribution = attribution
         self._started = False
         #: Whether the last step left a change unread that was due.
         self.is_behind = False
@@ -62,10 +66,6 @@ class Follower(ABC):
         """A scan that a command waits for."""
 
     def stop(self) -> None:
-        self._stop_watchers()
-        self._attribution.stop()
-
-    def _stop_watchers(self) -> None:
         for watcher in self._watchers:
             watcher.stop()
         self._watchers = []

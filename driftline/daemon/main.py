@@ -84,7 +84,7 @@ class Daemon:
             self._service = stack.enter_context(closing(Service(self._state, make_worker)))
             self._senders = stack.enter_context(closing(WebhookSenders(self._service.store)))
             self._senders.configure(receivers)  # First, so that a new webhook hears of the first scan.
-            self._service.define(self._settings.definitions)
+            self._service.targets.replace_all(self._settings.definitions)
             maintenance = stack.enter_context(closing(Maintenance(self._service, lambda: self._settings.config)))
             exporting = Exporting(
                 self._service, lambda: self._settings.config, partial(self.history, True), self._faults
@@ -97,7 +97,7 @@ class Daemon:
             exporting.start()
             log.info(
                 "watching %d target(s); listening on %s",
-                len(self._service.runners),
+                len(self._service.workers),
                 server.url,
                 extra={"event": "listening", "url": server.url},
             )
@@ -120,7 +120,7 @@ class Daemon:
                 return self._signals.get(timeout=0.5)
 
     def _note_watched(self, stopped: bool) -> None:
-        runners, every = list(self._service.runners.values()), self._settings.rescan_every
+        runners, every = self._service.workers, self._settings.rescan_every
         watched = Watched({each.name: every or each.target.rescan_every for each in runners}, stopped)
         if watched != self._watched:
             with suppress(StoreError):  # The workers report a state directory that cannot be written.
@@ -141,26 +141,32 @@ class Daemon:
             time.sleep(0.05)
 
     def _reload(self) -> None:
+        """Check all of the new config before any of it takes effect."""
         try:
             settings = self._read_settings()
             receivers = receivers_of(settings.config)
-            self._server.configure(settings.config)
-            self._senders.configure(receivers)
-            self._service.define(settings.definitions)
+            access = self._server.access_under(settings.config)
+            self._service.targets.validate(settings.definitions)
+            self._senders.configure(receivers)  # It changes nothing if it fails.
         except DriftlineError as error:
             log.error("not reloaded, the last good config stays in force: %s", error)
             self._refusal = str(error)
             return
+        self._server.configure(access, settings.config.item_series)
+        try:
+            self._service.targets.replace_all(settings.definitions)
+        except StoreError as error:
+            log.error("the new config is in force, but the history will hear of it only at the next reload: %s", error)
         if settings.config.listen != self._settings.config.listen:
             log.warning("a new `listen` address takes a restart")
         self._settings, self._refusal = settings, None
-        log.info("reloaded: %d target(s)", len(self._service.runners))
+        log.info("reloaded: %d target(s)", len(self._service.workers))
 
     def statuses(self) -> Sequence[LiveTarget]:
-        return [runner.live for runner in list(self._service.runners.values())]
+        return [runner.live for runner in self._service.workers]
 
     def vitals(self) -> Vitals:
-        workers = [runner for runner in list(self._service.runners.values()) if isinstance(runner, Worker)]
+        workers = [runner for runner in self._service.workers if isinstance(runner, Worker)]
         return Vitals(
             alive=all(worker.alive for worker in workers),
             stuck=[worker.name for worker in workers if worker.live.is_stuck],

@@ -31,7 +31,7 @@ class Maintenance:
     def _loop(self) -> None:
         while not self._stopping.wait(min(_TICK, seconds(self._config().publish_every))):
             config = self._config()
-            if not any(runner.live.ready for runner in list(self._service.runners.values())):
+            if not any(runner.live.ready for runner in self._service.workers):
                 continue
             self._every(0, "the check of the database", self._service.store.database.verify)
             if config.keep is not None:

@@ -8,12 +8,12 @@ from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
-from driftline.collector.attribution.witness import Connect
 from driftline.collector.layouts.tree_source import TreeSource
 from driftline.collector.source import Request
 from driftline.collector.tree.change_queue import MAX_QUEUED, ChangeQueue
 from driftline.collector.tree.huge_files import HUGE, HugeFiles
 from driftline.collector.tree.reader import Progress
+from driftline.daemon.attribution import Attribution
 from driftline.daemon.corrector import Corrector
 from driftline.daemon.follower import Follower
 from driftline.daemon.restless import RestlessFiles
@@ -44,10 +44,10 @@ class TreeFollower(Follower):
         interrupt: Progress,
         changes: ChangeQueue,
         rescan_every: str,
-        connect: Connect,
+        attribution: Attribution,
     ) -> None:
         assert isinstance(tracker.source, TreeSource)
-        super().__init__(tracker, live, interrupt, connect, changes.wake)
+        super().__init__(tracker, live, interrupt, attribution, changes.wake)
         self._changes = changes
         self._rescan_every = seconds(rescan_every)
         self._source = tracker.source
@@ -110,7 +110,7 @@ class TreeFollower(Follower):
         self._started, self._rescanned_at = True, time.monotonic()
 
     def _watch(self) -> None:
-        self._stop_watchers()
+        self.stop()
         self._watchers = self._source.watchers(self._changes.notice)
         self._report_watch()
         self._attribution.start()

@@ -12,17 +12,17 @@ from typing import Any, TypeVar
 from driftline.collector.attribution.witness import Connect
 from driftline.collector.source import Request
 from driftline.collector.tree.change_queue import ChangeQueue
+from driftline.daemon.attribution import Attribution
 from driftline.daemon.feed_follower import FeedFollower
 from driftline.daemon.follower import Follower
 from driftline.daemon.sentry import Sentry
 from driftline.daemon.tree_follower import TreeFollower
 from driftline.engine.causes import CycleCause
 from driftline.engine.expectations import expectations_of
-from driftline.engine.live_status import LiveStatus
 from driftline.engine.tracker import Tracker
 from driftline.schemas.config import Target
 from driftline.schemas.errors import DriftlineError, StoreError
-from driftline.service.runner import Context, Runner
+from driftline.service.runner import STOPPED, Context, Runner
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ T = TypeVar("T")
 _FIRST_RETRY, _LONGEST_RETRY = 0.5, 10.0
 
 
-class _Stopping(Exception):
+class _Interrupted(Exception):
     """Abandons a long scan. Nothing of it was committed."""
 
 
@@ -43,20 +43,20 @@ class Worker(Runner):
         context: Context,
         name: str,
         target: Target,
-        live: LiveStatus | None,
         connect: Connect,
         sentry: Sentry,
         rescan_every: str | None,
     ) -> None:
-        super().__init__(context, name, target, live)
-        self._connect, self._sentry = connect, sentry
-        self._rescan_every = rescan_every or target.rescan_every
-        self.live.watching = bool(self.live.watching)
+        super().__init__(context, name, target)
+        self._sentry = sentry
+        self._rescan_every = rescan_every
+        self._attribution = Attribution(self.live, connect, self._alarm)
+        self.live.watching = False
         self.live.caught_up()
         self._changes = ChangeQueue()
         self._jobs: queue.SimpleQueue[tuple[Callable[[Tracker], Any], Future[Any]]] = queue.SimpleQueue()
         self._follower: Follower | None = None
-        self._stopping = False
+        self._stopping = self._is_in_job = False
         self._accepting = threading.Lock()
         self._retry = _FIRST_RETRY
         self._thread = threading.Thread(target=self._loop, name=f"target-{name}", daemon=True)
@@ -70,7 +70,7 @@ class Worker(Runner):
         future: Future[T] = Future()
         with self._accepting:
             if self._stopping:
-                raise DriftlineError("the daemon is stopping or reloading: try again")
+                raise DriftlineError(STOPPED)
             self._jobs.put((job, future))
         self._changes.wake()
         return future.result()
@@ -78,30 +78,41 @@ class Worker(Runner):
     def scan(self, request: Request, cause: CycleCause, full: bool) -> None:
         self.run(lambda tracker: self._follow(tracker).scan(cause, full))
 
+    def redefine(self, context: Context, target: Target) -> None:
+        super().redefine(context, target)
+        self._changes.wake()
+
     def stop(self) -> None:
         with self._accepting:
             self._stopping = True
         self._changes.wake()
         self._thread.join()
 
-    def _check_stopping(self, count: int) -> None:
-        if self._stopping:
-            raise _Stopping
+    def _alarm(self) -> None:
+        if follower := self._follower:
+            follower.alarm()
+
+    def _check_interruption(self, count: int) -> None:
+        # A first scan gives way to a new definition, which may well ignore what takes so long.
+        if self._stopping or (self._is_redefined and not self.live.ready and not self._is_in_job):
+            raise _Interrupted
         if not (self.live.ready and isinstance(self._follower, TreeFollower)):  # No change waits for this work.
             self.live.caught_up()
 
     def _follow(self, tracker: Tracker) -> Follower:
         if self._follower is None or self._follower.tracker is not tracker:
             self._unfollow()
-            is_tree = tracker.view.layout.is_tree
-            self.live.expectations = expectations_of(self.target, is_tree, self._rescan_every)
+            target, is_tree = tracker.view.target, tracker.view.layout.is_tree
+            rescan_every = self._rescan_every or target.rescan_every
+            self.live.expectations = expectations_of(target, is_tree, rescan_every)
+            self._attribution.attach(tracker)
             if is_tree:
                 self._follower = TreeFollower(
-                    tracker, self.live, self._check_stopping, self._changes, self._rescan_every, self._connect
+                    tracker, self.live, self._check_interruption, self._changes, rescan_every, self._attribution
                 )
             else:
                 self._follower = FeedFollower(
-                    tracker, self.live, self._check_stopping, self._connect, self._changes.wake
+                    tracker, self.live, self._check_interruption, self._attribution, self._changes.wake
                 )
             self._sentry.post(tracker.source.polled_paths(), self._follower.alarm)
         return self._follower
@@ -117,25 +128,24 @@ class Worker(Runner):
         while not self._stopping:
             self._run_jobs()
             try:
-                if time.monotonic() >= resume_at:
+                if time.monotonic() >= resume_at or self._is_redefined:
                     pause = super().run(lambda tracker: self._follow(tracker).step())
                     self._retry = _FIRST_RETRY
                     self._wait(pause)
                 else:
                     self.live.caught_up()  # It is not stuck: it has reported a failure, and will try again.
                     time.sleep(0.05)
-            except _Stopping:
-                break
+            except _Interrupted:
+                continue
             except Exception as error:
                 self._fail(error)
                 resume_at = time.monotonic() + self._retry
                 self._retry = min(2 * self._retry, _LONGEST_RETRY)
         self._unfollow()
+        self._attribution.stop()
         with suppress(queue.Empty):
             while True:
-                self._jobs.get_nowait()[1].set_exception(
-                    DriftlineError("the daemon is stopping or reloading: try again")
-                )
+                self._jobs.get_nowait()[1].set_exception(DriftlineError(STOPPED))
         super().stop()
 
     def _wait(self, pause: float) -> None:
@@ -152,10 +162,14 @@ class Worker(Runner):
             if self._follower:
                 self._follower.stay_alert()
             job, future = self._jobs.get()
+            self._is_in_job = True
             try:
                 future.set_result(super().run(job))
+            except _Interrupted:
+                future.set_exception(DriftlineError(STOPPED))
             except Exception as error:
                 future.set_exception(error)
+            self._is_in_job = False
 
     def _fail(self, error: Exception) -> None:
         """Report a failure. The tracker is gone. The next starts from the store and catches up with a full scan."""
@@ -167,3 +181,4 @@ class Worker(Runner):
         if not isinstance(error, StoreError):
             self.live.ready = True
         self._unfollow()
+        self._attribution.stop()

@@ -62,6 +62,9 @@ class Acts:
         self._own: Act | None = None
         self._is_synced: bool | None = None
 
+    def take_over(self, earlier: "Acts") -> None:
+        self.deploys, self._commands, self._awaited = earlier.deploys, earlier._commands, earlier._awaited
+
     def begin_cycle(self, cause: CycleCause, now: int) -> None:
         self._now, self._is_synced = now, None
         self._own = Act(changed_by=cause.written_by, reason=cause.reason) if cause.written_by else None

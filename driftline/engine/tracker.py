@@ -139,9 +139,12 @@ class Tracker:
         """Replace open episodes, without a look at the source."""
         self._commit(self._ledger.amend(episodes, trigger, self._clock()), events)
 
-    def retire(self) -> None:
-        """End all that is open, because the target is no longer watched."""
-        self._commit(self._ledger.retire(self._clock()), ())
+    def take_over(self, earlier: "Tracker") -> None:
+        """Go on with the deploys and the trusted programs that were running under the target's last definition."""
+        old, new = earlier.setup.target, self.setup.target
+        if (old.actual, old.facts) == (new.actual, new.facts):
+            self.acts.take_over(earlier.acts)
+            self._ledger.held = earlier._ledger.held
 
     def pardon(self, keys: Iterable[Key]) -> None:
         """Let reverted drift come back at these keys without counting as a live fix."""

@@ -15,10 +15,10 @@ from driftline.schemas.keys import Style, printable
 from driftline.schemas.results import TargetResult
 from driftline.service.channel import ask_daemon
 from driftline.service.freshness import unless_misdated, unless_stale, without_daemon
-from driftline.service.requests import Message, Publish, Reply, Scan, Status
+from driftline.service.requests import Define, Message, Publish, Reply, Scan, Status
 from driftline.statedir.lock import Lock
 from driftline.statedir.names import StateDir
-from driftline.statedir.targets import load_known
+from driftline.statedir.targets import Definitions, load_known
 from driftline.statedir.watched import hand_to_scans, load_watched
 from driftline.system.clock import now
 
@@ -30,16 +30,38 @@ log = logging.getLogger(__name__)
 _LOCK_PATIENCE = 600
 
 
-def call(state: StateDir, message: Message, progress: Callable[[int], None] | None = None) -> Reply:
+def call(
+    state: StateDir,
+    message: Message,
+    definitions: Definitions | None = None,
+    progress: Callable[[int], None] | None = None,
+    on_difference: Callable[[Sequence[str]], None] | None = None,
+) -> Reply:
+    """Have a request carried out by the daemon, or else in this process.
+
+    A daemon keeps its own definitions. `on_difference` hears of those that are not the caller's, and may raise.
+    Without `on_difference` a daemon is not told of the caller's at all.
+    """
+
+    def ask() -> Reply | None:
+        if definitions is not None and on_difference is not None:
+            if (defined := ask_daemon(state, Define(definitions))) is None:
+                return None
+            if defined.differing:
+                on_difference(defined.differing)
+        return ask_daemon(state, message)
+
     began, warned = time.monotonic(), False
     with closing(Lock(state)) as lock:
-        while (reply := ask_daemon(state, message)) is None:
+        while (reply := ask()) is None:
             if lock.acquire("command"):
                 from driftline.service.service import Service
 
                 if isinstance(message, Scan):
-                    hand_to_scans(state, message.definitions.targets)
+                    hand_to_scans(state, message.targets)
                 with closing(Service(state, progress=progress)) as service:
+                    if definitions is not None:
+                        service.handle(Define(definitions))
                     return service.handle(message)
             waited = time.monotonic() - began
             if waited > _LOCK_PATIENCE:

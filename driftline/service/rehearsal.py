@@ -1,11 +1,13 @@
 """What an apply, an undo or an adoption would do. This writes nothing, and needs no lock."""
 
+from collections.abc import Mapping
 from functools import partial
 
 from driftline.collector.tree.reader import Progress
 from driftline.engine.tracker import Tracker
 from driftline.reconcile import actions
 from driftline.reconcile.apply.undo import plan_undo
+from driftline.schemas.config import Target
 from driftline.schemas.plans import Outcome
 from driftline.service.acts import RunJob, on_each_target
 from driftline.service.dry_run import scan_unstored
@@ -13,12 +15,14 @@ from driftline.service.requests import Act, Adopt, Apply
 from driftline.statedir.names import StateDir
 
 
-def rehearse(state: StateDir, message: Act, progress: Progress | None = None) -> tuple[list[Outcome], frozenset[str]]:
+def rehearse(
+    state: StateDir, targets: Mapping[str, Target], message: Act, progress: Progress | None = None
+) -> tuple[list[Outcome], frozenset[str]]:
     """The outcomes of a request, and the tokens of its steps."""
     tokens: set[str] = set()
 
     def look(name: str) -> RunJob:
-        tracker = scan_unstored(state, name, message.definitions.targets[name], progress)
+        tracker = scan_unstored(state, name, targets[name], progress)
         return lambda job: job(tracker)
 
     def act(tracker: Tracker) -> Outcome:
@@ -29,5 +33,5 @@ def rehearse(state: StateDir, message: Act, progress: Progress | None = None) ->
         tokens.update(step.token for step in steps)
         return outcome
 
-    outcomes = on_each_target(message, {name: partial(look, name) for name in message.definitions.targets}, act)
+    outcomes = on_each_target(message, {name: partial(look, name) for name in message.targets}, act)
     return outcomes, frozenset(tokens)

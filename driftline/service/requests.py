@@ -9,27 +9,33 @@ from driftline.schemas.results import TargetResult
 from driftline.statedir.targets import Definitions
 
 
-class Scan(Struct, frozen=True, tag=True):
+class Define(Struct, frozen=True, tag=True):
+    """The targets as a command has them. Every other request only names targets."""
+
     definitions: Definitions
+
+
+class Scan(Struct, frozen=True, tag=True):
+    targets: tuple[str, ...]
     actor: str
     applied: bool = False
     full: bool = False
 
 
 class Baseline(Struct, frozen=True, tag=True):
-    definitions: Definitions
+    targets: tuple[str, ...]
     actor: str
     #: A document to take instead of reading the target's source.
     data: bytes | None = None
 
 
 class Ingest(Struct, frozen=True, tag=True):
-    definitions: Definitions
+    targets: tuple[str, ...]
     data: bytes
 
 
 class Act(Struct, frozen=True, tag=True):
-    definitions: Definitions
+    targets: tuple[str, ...]
     options: ActionOptions
 
 
@@ -51,11 +57,9 @@ class Ack(Act, frozen=True):
 class Deploy(Struct, frozen=True, tag=True):
     """A deploy is about to start, or has ended."""
 
-    definitions: Definitions
+    targets: tuple[str, ...]
     actor: str
     reason: str
-    #: The process that runs the command.
-    pid: int
     #: None before the command runs.
     succeeded: bool | None = None
 
@@ -64,13 +68,15 @@ class Deployed(Struct, frozen=True):
     """What a deploy came to in one target."""
 
     name: str
-    change_set: int | None
+    change_set: int | None = None
     #: How many of its changes are findings now.
-    open: int
+    open: int = 0
     #: Why its changes cannot be told from those of others.
-    unattributed: str | None
+    unattributed: str | None = None
     #: How many other findings arose meanwhile, and may be its own.
     unexplained: int = 0
+    #: Why the target could not be told of the deploy.
+    error: str | None = None
 
 
 class Status(Struct, frozen=True, tag=True):
@@ -81,11 +87,13 @@ class Publish(Struct, frozen=True, tag=True):
     """Bring history.duckdb up to date."""
 
 
-Message: TypeAlias = Scan | Baseline | Ingest | Apply | Adopt | Ack | Deploy | Status | Publish
+Message: TypeAlias = Define | Scan | Baseline | Ingest | Apply | Adopt | Ack | Deploy | Status | Publish
 
 
 class Reply(Struct, frozen=True, omit_defaults=True):
     targets: tuple[TargetResult, ...] = ()
     outcomes: tuple[Outcome, ...] = ()
     deployed: tuple[Deployed, ...] = ()
+    #: In reply to `Define`: the targets that the daemon defines otherwise, and goes on watching as they are.
+    differing: tuple[str, ...] = ()
     error: str | None = None

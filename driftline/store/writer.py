@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 
 from driftline.schemas.counters import Counters
-from driftline.schemas.history import AuditEvent, Commit, ResumeState, Scrub
+from driftline.schemas.history import AuditEvent, Commit, ResumeState, Scrub, TargetStatus
 from driftline.schemas.keys import Key, KeyPath, Style, parse_path, show_resource
 from driftline.schemas.times import iso
 from driftline.schemas.traits import LayoutTraits, TraitsByName
@@ -68,6 +68,10 @@ class Store:
                 with self.database.transaction():
                     self._save_counters(history, counters)
             return resumed, counters
+
+    def status(self, target: str, layout: LayoutTraits) -> TargetStatus:
+        with self.database.reading() as connection:
+            return Recall(connection, target, layout).status()
 
     def _save_counters(self, history: Recall, counters: Counters) -> None:
         row = (

@@ -31,9 +31,13 @@ class Server:
         self._on_loopback = ip_address(host).is_loopback
         self._application = Application(served, Access.of(config, self._on_loopback), config.item_series)
 
-    def configure(self, config: Config) -> None:
-        self._application.access = Access.of(config, self._on_loopback)
-        self._application.item_series = config.item_series
+    def access_under(self, config: Config) -> Access:
+        """Who may see the page under a config. Raises if its token cannot be read."""
+        return Access.of(config, self._on_loopback)
+
+    def configure(self, access: Access, item_series: int) -> None:
+        self._application.access = access
+        self._application.item_series = item_series
 
     def _answer(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         environ[LISTENER] = self._socket.getsockname()[:2]
