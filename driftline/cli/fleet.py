@@ -100,8 +100,8 @@ def fleet(dest: str, config: str | None, listen: str | None, log_format: str | N
     log.info("serving the fleet; listening on %s", server.url, extra={"event": "listening", "url": server.url})
     while signal.sigwait(_SIGNALS) == signal.SIGHUP:
         try:
-            config = read_settings()
-            server.configure(server.access_under(config), config.item_series)
+            reloaded = read_settings()
+            server.configure(server.access_under(reloaded), reloaded.item_series)
             log.info("reloaded")
         except DriftlineError as error:
             log.error("not reloaded, the last good config stays in force: %s", error)
