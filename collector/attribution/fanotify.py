@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 MODIFY, ATTRIB, MOVED_FROM, MOVED_TO, CREATE, DELETE = 0x2, 0x4, 0x40, 0x80, 0x100, 0x200
-OVERFLOW, ON_CHILD, ON_FOLDER = 0x4000, 0x0800_0000, 0x4000_0000
+OPEN_EXEC, OVERFLOW, ON_CHILD, ON_FOLDER = 0x1000, 0x4000, 0x0800_0000, 0x4000_0000
 
 # FAN_CLOEXEC, FAN_NONBLOCK, FAN_UNLIMITED_MARKS (which needs CAP_SYS_ADMIN) and FAN_REPORT_DFID_NAME_TARGET.
 _INIT_FLAGS = 0x1 | 0x2 | 0x20 | 0x1E00
@@ -32,6 +32,10 @@ class Notification(NamedTuple):
     #: "." for the folder itself.
     name: bytes
     entry: Handle
+
+    @property
+    def is_write(self) -> bool:
+        return bool(self.mask & (MODIFY | ATTRIB | MOVED_FROM | MOVED_TO | CREATE | DELETE))
 
 
 def _checked(result: int) -> int:

@@ -1,10 +1,13 @@
 """What a writer's line of ancestors says: who it is, which command it is part of, and whether that is trusted."""
 
-from collections.abc import Collection, Sequence
+import os
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
 
+from driftline.collector.attribution.images import inode_name
+from driftline.collector.attribution.invocations import SHELLS
 from driftline.collector.attribution.messages import Process
-from driftline.collector.attribution.procfs import SHELLS
 from driftline.schemas.actors import Actor
 from driftline.system.accounts import Accounts
 
@@ -39,16 +42,56 @@ def command_of(lineage: Lineage, trusted: Process | None) -> Lineage:
 
 
 def trusted_ancestor(lineage: Lineage, trusted: Collection[str]) -> Process | None:
-    """The highest trusted process. One that has exited does not count: a service that it started is on its own."""
-    running = (process for process in reversed(lineage) if not process.has_exited)
-    return next((process for process in running if any(path in trusted for path in process.root_programs)), None)
+    """The highest trusted process that a writer works for.
+
+    One that has exited does not count, and nor does one above a service or a prompt: those are on their own.
+    """
+    highest = None
+    for process in _of_one_login(lineage):
+        if not process.has_exited and _is_trusted(process, trusted):
+            highest = process
+        if process.is_service or process.is_prompt:
+            break
+    return highest
+
+
+def _is_trusted(process: Process, trusted: Collection[str]) -> bool:
+    if any(path in trusted for path in process.root_programs):
+        return True
+    inodes = [name for name in process.root_programs if not name.startswith("/")]
+    if inodes:  # Its script has hard links.
+        for path in trusted:
+            with suppress(OSError):
+                if inode_name(os.stat(path)) in inodes:
+                    return True
+    return False
 
 
 def deploy_depth(lineage: Lineage, deploys: Collection[int]) -> int | None:
-    """Where in a lineage the deploy stands that its writer is part of. `deploys` are the ids of their processes."""
-    for depth, process in enumerate(lineage):
+    """Where in a lineage the deploy stands that its writer is part of. `deploys` are the ids of their processes.
+
+    A service that a deploy has started is on its own. So is a prompt, unless it is the deploy's command itself, as in
+    `driftline deploy -- sudo -i`.
+    """
+    has_passed_prompt = False
+    for depth, process in enumerate(_of_one_login(lineage)):
         if process.pid in deploys and not process.has_exited:
-            return depth
-        if depth and process.is_launcher:
-            break
+            # A deploy becomes the parent of the daemons that its command leaves behind.
+            return None if depth > 0 and lineage[depth - 1].may_be_detached else depth
+        if process.is_service:
+            return None
+        if process.is_prompt:
+            has_passed_prompt = True
+        elif has_passed_prompt and process.name not in _WRAPPERS:
+            return None
     return None
+
+
+def _of_one_login(lineage: Lineage) -> Iterator[Process]:
+    """A lineage up to where its login began. Whatever logs a user in is a launcher, whichever name it has."""
+    login_uid = None
+    for process in lineage:
+        if login_uid is not None and process.login_uid != login_uid:
+            return
+        login_uid = process.login_uid
+        yield process

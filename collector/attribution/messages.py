@@ -5,7 +5,7 @@ from msgspec import Struct
 
 
 class Process(Struct, frozen=True, array_like=True):
-    """A process as it was at a write. What could not be read in time is None."""
+    """A writer as it was at its write, or an ancestor as it was at its fork. What is not known is None."""
 
     pid: int
     #: Tells it from other processes that have had its id.
@@ -20,6 +20,12 @@ class Process(Struct, frozen=True, array_like=True):
     #: Whether each of its children is a command of its own, as those of a shell's prompt or of cron are.
     is_launcher: bool
     has_exited: bool
+    #: Whether it works for others than the command that started it, as cron, sshd and any daemon do.
+    is_service: bool = False
+    #: Whether it is a shell at which someone types.
+    is_prompt: bool = False
+    #: Its fork was not seen, and it is in another session than its parent, which may only have adopted it.
+    may_be_detached: bool = False
 
 
 class Watch(Struct, frozen=True, tag=True):

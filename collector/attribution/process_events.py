@@ -1,5 +1,6 @@
-"""The kernel's process connector, which reports each fork, exec, change of user and exit."""
+"""The kernel's process connector, which reports each fork, exec, change of user, new session and exit."""
 
+import errno
 import os
 import socket
 import struct
@@ -7,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
-FORK, EXEC, UID, EXIT = 0x1, 0x2, 0x4, 0x8000_0000
+FORK, EXEC, UID, SID, EXIT = 0x1, 0x2, 0x4, 0x80, 0x8000_0000
 
-_NETLINK_CONNECTOR, _GROUP, _LISTEN, _SO_RCVBUFFORCE = 11, 1, 1, 33
+_NETLINK_CONNECTOR, _GROUP, _LISTEN, _IGNORE, _SO_RCVBUFFORCE = 11, 1, 1, 2, 33
 #: The headers of netlink and of the connector; the event's kind, processor and time; and its first four numbers.
 _EVENT = struct.Struct("=36xIIQ4I")
 #: The connector is silent outside these.
@@ -33,11 +34,31 @@ def subscribe() -> socket.socket | None:
         connector = stack.enter_context(socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_CONNECTOR))
         connector.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, 8 << 20)
         connector.bind((0, _GROUP))
-        connector.send(struct.pack("=IHHII4IHHI", 40, 3, 0, 0, 0, _GROUP, 1, 0, 0, 4, 0, _LISTEN))
+        connector.send(_request(_LISTEN))
         connector.setblocking(False)
         stack.pop_all()
         return connector
     return None
+
+
+def unsubscribe(connector: socket.socket) -> None:
+    """Before Linux 6.6, a socket that is only closed leaves the kernel building an event for each process."""
+    with connector, suppress(OSError):
+        connector.send(_request(_IGNORE))
+
+
+def _request(operation: int) -> bytes:
+    return struct.pack("=IHHII4IHHI", 40, 3, 0, 0, 0, _GROUP, 1, 0, 0, 4, 0, operation)
+
+
+def discard_events(connector: socket.socket) -> None:
+    """Empty the queue after a loss: what is left in it is older than what was lost."""
+    while True:
+        try:
+            connector.recv(256)
+        except OSError as error:
+            if error.errno != errno.ENOBUFS:
+                return
 
 
 def read_events(connector: socket.socket) -> Iterator[ProcessEvent]:
@@ -50,5 +71,5 @@ def read_events(connector: socket.socket) -> Iterator[ProcessEvent]:
             kind, _, time, thread, process, third, fourth = _EVENT.unpack_from(data)
             if kind == FORK and third == fourth:
                 yield ProcessEvent(kind, time, fourth, (process,))
-            elif kind in (EXEC, UID, EXIT) and thread == process:
+            elif kind in (EXEC, UID, SID, EXIT) and thread == process:
                 yield ProcessEvent(kind, time, process, (third, fourth))

@@ -3,135 +3,165 @@
 import os
 import time
 from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
 
-from msgspec import Struct
+from msgspec.structs import replace
 
 from driftline.collector.attribution import process_events, procfs
+from driftline.collector.attribution.known_process import KnownProcess, Run, Window
 from driftline.collector.attribution.messages import Process
 from driftline.collector.attribution.process_events import ProcessEvent
-from driftline.collector.attribution.procfs import Image
 
 _KEPT_AFTER_EXIT = 10_000_000_000
-_MOST_ANCESTORS = 64
-
-
-class _Known(Struct):
-    pid: int
-    serial: str
-    parent: "_Known | None"
-    #: Each with the time of its exec. The image that a fork inherits has none.
-    images: list[tuple[int | None, Image]]
-    uids: tuple[int, int] | None
-    login_uid: int | None
-    unit: str | None
-    #: When the process that had its id before it exited.
-    vacated_at: int = 0
-    exited_at: int | None = None
-    #: It ran before the helper did, so it is no command that has just been given.
-    is_old: bool = False
-
-    def refresh(self) -> None:
-        if uids := procfs.uids_of(self.pid):
-            self.uids = uids
-            if (login_uid := procfs.login_of(self.pid)) is not None:
-                self.login_uid = login_uid
-            self.unit = procfs.unit_of(self.pid) or self.unit
-
-    def image_since(self, since: int) -> Image:
-        """What it ran at some moment after a time; nothing, if that may have been either of two programs."""
-        executed = [(at, image) for at, image in self.images if at is not None]
-        later = [image for at, image in executed if at > since]
-        # Between a fork and its exec a process only opens the files that the program is then handed.
-        candidates = [image for at, image in executed if at <= since][-1:] + later or [self.images[0][1]]
-        return candidates[-1] if len({image.program for image in candidates}) == 1 else Image()
-
-    def since(self, since: int) -> Process:
-        image = self.image_since(since)
-        return Process(
-            pid=self.pid,
-            serial=self.serial,
-            name=image.name,
-            program=image.program,
-            root_programs=image.protected if self.uids == (0, 0) else (),
-            uid=self.uids[1] if self.uids else None,
-            login_uid=self.login_uid,
-            unit=self.unit,
-            is_launcher=image.is_launcher or self.is_old,
-            has_exited=self.exited_at is not None and self.exited_at < since,
-        )
+_MOST_ANCESTORS, _MOST_OPENED = 64, 4
+MOST_KNOWN, MOST_EXITED = 50_000, 10_000
 
 
 class Processes:
     def __init__(self, follows_events: bool = True) -> None:
         #: None where the kernel reports no process events. Then only /proc is asked, at each write.
         self.connector = process_events.subscribe() if follows_events else None
-        self._known: dict[int, _Known] = {}
-        self._exited: deque[_Known] = deque()
-        self._started_at = (procfs.origin_of(os.getpid()) or (0, 0))[1]
+        #: The time of the last event that the last `catch_up` took.
+        self.heard_until = 0
+        self._known: dict[int, KnownProcess] = {}
+        #: Each with the time of its exit.
+        self._exited: deque[tuple[int, KnownProcess]] = deque()
+        #: The last exit of a process that has been forgotten, and the last time that all were.
+        self._forgotten_exit = self._forgotten_all = 0
+        own_origin = procfs.origin_of(os.getpid())
+        self._listens_since = own_origin.started_at if own_origin and not follows_events else procfs.ticks_since_boot()
+
+    def __len__(self) -> int:
+        return len(self._known)
+
+    def close(self) -> None:
+        if self.connector:
+            process_events.unsubscribe(self.connector)
 
     def catch_up(self) -> None:
         if self.connector is None:
             self._known.clear()
             return
+        self.heard_until = 0
         try:
             for event in process_events.read_events(self.connector):
                 self._take(event)
         except OSError:  # Events were lost, so any id may be another process's by now.
-            self._known.clear()
-        while self._exited and (self._exited[0].exited_at or 0) < time.monotonic_ns() - _KEPT_AFTER_EXIT:
-            gone = self._exited.popleft()
-            if self._known.get(gone.pid) is gone:
-                del self._known[gone.pid]
+            process_events.discard_events(self.connector)
+            self._forget_all()
+        long_ago = time.monotonic_ns() - _KEPT_AFTER_EXIT
+        while self._exited and self._exited[0][0] < long_ago:
+            self._forget_oldest_exit()
+
+    def note_opened(self, opened: Mapping[int, Sequence[str]]) -> None:
+        """Remember the files that processes have opened in order to run them."""
+        for pid, paths in opened.items():
+            if known := self._known.get(pid):
+                known.opened = (*known.opened, *paths)[-_MOST_OPENED:]
+
+    def look_at(self, pids: Iterable[int]) -> None:
+        """Ask /proc now for what `lineage` will say of some processes."""
+        for pid in pids:
+            self._find(pid)
+
+    def _forget_all(self) -> None:
+        self._known.clear()
+        self._exited.clear()
+        self._forgotten_all = self.heard_until = time.monotonic_ns()
+
+    def _forget_oldest_exit(self) -> None:
+        self._forgotten_exit, gone = self._exited.popleft()
+        if self._known.get(gone.pid) is gone and gone.exited_at is not None:
+            del self._known[gone.pid]
 
     def _take(self, event: ProcessEvent) -> None:
-        known = self._known.get(event.pid)
+        self.heard_until = max(self.heard_until, event.time)
+        if len(self._known) >= MOST_KNOWN:
+            self._forget_all()
         if event.kind == process_events.FORK:
-            self._known[event.pid] = self._forked(event, known)
-        elif known is None:
+            self._known[event.pid] = self._forked(event)
             return
-        elif event.kind == process_events.EXEC:
-            known.images = [*known.images[-7:], (event.time, procfs.image_of(event.pid))]
-            known.uids = None  # The program may be setuid.
-            known.refresh()
+        # A write of a process that has not been looked at yet must not pass for one of the program that it execs.
+        known = self._find(event.pid) if event.kind == process_events.EXEC else self._known.get(event.pid)
+        if known is None:
+            return
+        if event.kind == process_events.EXEC:
+            known.executed(event.time)
         elif event.kind == process_events.UID:
             known.uids = event.details[0], event.details[1]
+        elif event.kind == process_events.SID:
+            known.has_called_setsid = True
         else:
             known.exited_at = event.time
-            self._exited.append(known)
+            self._exited.append((event.time, known))
+            if len(self._exited) > MOST_EXITED:
+                self._forget_oldest_exit()
 
-    def _forked(self, event: ProcessEvent, predecessor: _Known | None) -> _Known:
-        child = _Known(
-            event.pid, f"{event.pid}@{event.time}", self._find(event.details[0]), [(None, Image())], None, None, None
-        )
-        child.vacated_at = predecessor.exited_at or 0 if predecessor else 0
-        if parent := child.parent:
+    def _forked(self, event: ProcessEvent) -> KnownProcess:
+        child = KnownProcess(pid=event.pid, serial=f"{event.pid}@{event.time}", runs=[Run()])
+        child.vacated_at = self._forgotten_exit
+        if predecessor := self._known.get(event.pid):
+            predecessor.end_run(event.time)
+            child.vacated_at = predecessor.exited_at or 0
+        if parent := self._find(event.details[0]):
             if parent.login_uid is None:  # No event says that a login has been set.
                 parent.login_uid = procfs.login_of(parent.pid)
-            child.images = [(None, parent.images[-1][1])]
             child.uids, child.login_uid, child.unit = parent.uids, parent.login_uid, parent.unit
+            child.inherit(parent.runs[-1])
+            _set_parent(child, parent, parent.runs[-1])
         return child
 
-    def _find(self, pid: int, depth: int = 0) -> _Known | None:
-        if pid not in self._known and depth < _MOST_ANCESTORS and (origin := procfs.origin_of(pid)):
-            parent, started_at = origin
-            known = _Known(pid, f"{pid}:{started_at}", None, [(0, procfs.image_of(pid))], None, None, None)
-            known.refresh()
-            known.is_old, known.parent = started_at <= self._started_at, self._find(parent, depth + 1)
-            self._known[pid] = known
-        return self._known.get(pid)
+    def _find(self, pid: int, depth: int = 0) -> KnownProcess | None:
+        if pid in self._known or depth >= _MOST_ANCESTORS or len(self._known) >= MOST_KNOWN:
+            return self._known.get(pid)
+        if (origin := procfs.origin_of(pid)) is None:
+            return None
+        known = self._known[pid] = KnownProcess(pid=pid, serial=f"{pid}:{origin.started_at}", runs=[])
+        known.runs.append(known.read_run())
+        known.is_old = origin.started_at <= self._listens_since
+        if parent := self._find(origin.parent, depth + 1):
+            parents_origin = procfs.origin_of(parent.pid)
+            known.is_in_other_session = parents_origin is not None and parents_origin.session != origin.session
+            # The fork was not heard of, so it came before every exec that was.
+            _set_parent(known, parent, parent.runs[0])
+        return known
 
-    def lineage(self, pid: int, since: int) -> tuple[Process, ...]:
-        """A process that has written since a time, and its ancestors. Empty if there is no telling which it was."""
-        known, lineage = self._find(pid), list[Process]()
-        if known is None or known.vacated_at >= since:
+    def lineage(self, pid: int, window: Window) -> tuple[Process, ...]:
+        """A process that has written, and its ancestors. Empty if there is no telling which it was."""
+        writer = self._find(pid)
+        if writer is None or max(writer.vacated_at, self._forgotten_all) > window.since:
             return ()
-        known.refresh()
-        while known and len(lineage) < _MOST_ANCESTORS:
-            lineage.append(known.since(since))
-            known = known.parent
-        return tuple(lineage)
+        writer.refresh()
+        if self.connector is None and pid in window.wrote_first:  # /proc shows only the program that came after.
+            writer.runs = [Run()]
+        line = [(writer, writer.run_that_wrote(window))]
+        while len(line) < _MOST_ANCESTORS and (child := line[-1][0]).parent and child.parent_run:
+            line.append((child.parent, child.parent_run))
+        for known, _ in line:
+            # The kernel reports the end of a process's first thread as its exit.
+            if known.exited_at is not None and self._known.get(known.pid) is known and procfs.is_running(known.pid):
+                known.exited_at = None
+        return tuple(known.describe(run, window) for known, run in line)
+
+
+def _set_parent(child: KnownProcess, parent: KnownProcess, run: Run) -> None:
+    """A process that forks and exits over and over would keep all its ancestors in memory, so a long line is cut."""
+    child.parent, child.parent_run, child.depth = parent, run, parent.depth + 1
+    if child.depth >= 2 * _MOST_ANCESTORS:
+        last = child
+        for _ in range(_MOST_ANCESTORS):
+            last = last.parent or last
+        last.parent, child.depth = None, _MOST_ANCESTORS
 
 
 def lineage_of_listener(pid: int) -> tuple[Process, ...]:
-    """The process that holds a listening socket now, and its ancestors."""
-    return Processes(follows_events=False).lineage(pid, time.monotonic_ns())
+    """The process that holds a listening socket now, and its ancestors.
+
+    A service's socket is the work of whoever started the service, unlike what that service goes on to do.
+    """
+    now = time.monotonic_ns()
+    lineage = Processes(follows_events=False).lineage(pid, Window(now, now, now))
+    return tuple(
+        replace(process, may_be_detached=False, is_service=process.is_service and process.pid != pid)
+        for process in lineage
+    )

@@ -1,32 +1,22 @@
-"""What /proc says of one process. Of its arguments only the kind is looked at, and nothing of them is kept."""
+"""What /proc says of one process."""
 
 import os
 import re
-import stat
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from driftline.schemas.keys import printable
 from driftline.system.files import closing
 
 _NO_LOGIN = 0xFFFFFFFF
-SHELLS = ("sh", "ash", "bash", "dash", "zsh", "ksh", "fish", "csh", "tcsh")
-_LAUNCHERS = re.compile(
-    r"systemd|init|sshd.*|dropbear|login|crond?|atd|tmux.*|screen|containerd-shim.*|conmon|runsv|supervisord"
-)
 _UNIT = re.compile(rb"/([^/\n]+\.(?:service|scope))(?=/|$)", re.MULTILINE)
 
 
-class Image(NamedTuple):
-    """What a process is from one exec to the next."""
-
-    name: str | None = None
-    program: str | None = None
-    #: The paths of its program and its script that only root may change.
-    protected: tuple[str, ...] = ()
-    is_launcher: bool = False
+class Origin(NamedTuple):
+    parent: int
+    #: In clock ticks since the boot.
+    started_at: int
+    session: int
 
 
 def _read(pid: int, name: str) -> bytes:
@@ -37,36 +27,20 @@ def _read(pid: int, name: str) -> bytes:
         return b""
 
 
-def image_of(pid: int) -> Image:
+def link_of(pid: int, name: str) -> str | None:
+    """Where one of a process's links leads, such as `exe`, `cwd` or `fd/0`."""
     try:
-        program = os.readlink(f"/proc/{pid}/exe").removesuffix(" (deleted)")
+        return os.readlink(f"/proc/{pid}/{name}").removesuffix(" (deleted)")
     except OSError:
-        return Image()
-    name = os.fsdecode(_read(pid, "comm").rstrip(b"\n")) or os.path.basename(program)
-    arguments = list(map(os.fsdecode, _read(pid, "cmdline").split(b"\0")[1:-1]))
-    operands = [argument for argument in arguments if not argument.startswith("-")]
-    is_launcher = bool(_LAUNCHERS.fullmatch(name)) or (name in SHELLS and not operands)
-    return Image(printable(name), printable(program), tuple(_protected(pid, program, name, operands)), is_launcher)
+        return None
 
 
-def _protected(pid: int, program: str, name: str, operands: Sequence[str]) -> Iterator[str]:
-    """In a chroot a program has two paths: the host's, and its own."""
-    with suppress(OSError):
-        if _is_roots(f"/proc/{pid}/exe"):
-            yield printable(program)
-            root = os.readlink(f"/proc/{pid}/root").rstrip("/")
-            if root:
-                yield printable(program.removeprefix(root))
-            # The kernel names a process after the script that was executed, and hands that to the interpreter.
-            script = next(iter(operands), "")
-            is_script = script.startswith("/") and os.path.basename(script)[:15] == name != os.path.basename(program)
-            if is_script and _is_roots(root + script):
-                yield printable(script)
-
-
-def _is_roots(path: str) -> bool:
-    info = os.stat(path)
-    return info.st_uid == 0 and not info.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+def arguments_of(pid: int) -> list[str]:
+    """The arguments in the first 4 KB. A program that has set its own title may have a single, unended one."""
+    *whole, rest = _read(pid, "cmdline").split(b"\0")
+    if rest:
+        whole.append(rest)
+    return list(map(os.fsdecode, whole))
 
 
 def uids_of(pid: int) -> tuple[int, int] | None:
@@ -85,17 +59,38 @@ def unit_of(pid: int) -> str | None:
     return printable(os.fsdecode(units[-1])) if units else None
 
 
-def origin_of(pid: int) -> tuple[int, int] | None:
-    """A process's parent, and the clock tick at which it started."""
-    fields = _read(pid, "stat").rpartition(b")")[2].split()
-    return (int(fields[1]), int(fields[19])) if fields else None
+def _stat_fields(pid: int) -> list[bytes]:
+    """The fields of /proc/PID/stat that follow the name."""
+    return _read(pid, "stat").rpartition(b")")[2].split()
+
+
+def origin_of(pid: int) -> Origin | None:
+    fields = _stat_fields(pid)
+    return Origin(parent=int(fields[1]), started_at=int(fields[19]), session=int(fields[3])) if fields else None
+
+
+def is_running(pid: int) -> bool:
+    """Whether any thread of a process still runs. The first one may have ended before the others."""
+    fields = _stat_fields(pid)
+    if not fields:
+        return False
+    state, threads = fields[0], int(fields[17])
+    return state not in (b"Z", b"X") or threads > 1
+
+
+def raw_name_of(pid: int) -> str:
+    return os.fsdecode(_read(pid, "comm").rstrip(b"\n"))
 
 
 def name_of(pid: int) -> str | None:
-    return printable(os.fsdecode(_read(pid, "comm").rstrip(b"\n"))) or None
+    return printable(raw_name_of(pid)) or None
+
+
+def ticks_since_boot() -> int:
+    return int(time.clock_gettime(time.CLOCK_BOOTTIME) * os.sysconf("SC_CLK_TCK"))
 
 
 def age_of(pid: int) -> float | None:
     """For how many seconds a process has run."""
     origin = origin_of(pid)
-    return origin and time.clock_gettime(time.CLOCK_BOOTTIME) - origin[1] / os.sysconf("SC_CLK_TCK")
+    return origin and time.clock_gettime(time.CLOCK_BOOTTIME) - origin.started_at / os.sysconf("SC_CLK_TCK")

@@ -1,19 +1,34 @@
 """The writes that the helper has told of and that no read has seen yet, by path."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from driftline.collector.attribution.messages import Process, Write
 from driftline.schemas.keys import KeyPath, prefixes
 
+MOST_WRITERS_OF_A_PATH = 1000
+
+
+class _Writer(NamedTuple):
+    serial: str
+    covers_below: bool
+    #: A process is another writer once it has become a program that may be trusted.
+    root_programs: tuple[str, ...]
+
+
+_UNKNOWN_WRITER = _Writer("", True, ())
+
 
 class UnreadWrites:
-    """Of each path it keeps each writer's last write."""
+    """Of each path it keeps each writer's last write, oldest first."""
 
     def __init__(self) -> None:
-        self._writes: dict[KeyPath, dict[str, Write]] = {}
+        self._writes: dict[KeyPath, dict[_Writer, Write]] = {}
+        #: How many writes there are, to all paths together.
+        self.count = 0
         #: For each folder, the written paths anywhere below it, so that a read costs no more than it has read.
         self._below: dict[KeyPath, set[KeyPath]] = {}
         self._last_lineage: tuple[Process, ...] = ()
@@ -32,8 +47,16 @@ class UnreadWrites:
         if write.lineage == self._last_lineage:  # A burst would otherwise hold one copy for each path.
             write = replace(write, lineage=self._last_lineage)
         self._last_lineage = write.lineage
-        writer = f"{write.lineage[0].serial if write.lineage else ''} {write.covers_below}"
-        self._writes.setdefault(path, {})[writer] = write
+        writer = _Writer("", write.covers_below, ())
+        if write.lineage:
+            writer = _Writer(write.lineage[0].serial, write.covers_below, write.lineage[0].root_programs)
+        writes = self._writes.setdefault(path, {})
+        self.count -= len(writes)
+        writes.pop(writer, None)
+        writes[writer] = write
+        while len(writes) > MOST_WRITERS_OF_A_PATH:
+            _forget_oldest_writer(writes)
+        self.count += len(writes)
 
     def at(self, path: KeyPath) -> Collection[Write]:
         return self._writes.get(path, {}).values()
@@ -48,7 +71,9 @@ class UnreadWrites:
 
     def forget(self, paths: Iterable[KeyPath], before: int) -> None:
         for path in paths:
+            self.count -= len(self._writes[path])
             self._writes[path] = {writer: w for writer, w in self._writes[path].items() if w.heard_at >= before}
+            self.count += len(self._writes[path])
             if self._writes[path]:
                 continue
             del self._writes[path]
@@ -56,6 +81,33 @@ class UnreadWrites:
                 self._below[folder].remove(path)
                 if not self._below[folder]:
                     del self._below[folder]
+
+
+def _forget_oldest_writer(writes: dict[_Writer, Write]) -> None:
+    """Its write stays, as one by an unknown writer, so that the others do not get the credit for it."""
+    oldest = writes.pop(next(writer for writer in writes if writer != _UNKNOWN_WRITER))
+    unknown = writes.get(_UNKNOWN_WRITER, oldest)
+    writes[_UNKNOWN_WRITER] = Write(oldest.path, True, max(oldest.heard_at, unknown.heard_at), ())
+
+
+def in_order(writes: Sequence[Write]) -> list[Write]:
+    """Some writes, oldest first. A process is trusted in all of them only with what it was trusted with in each.
+
+    Otherwise a trusted program that writes a file would cover what its process had written there before the exec.
+    """
+    shared: dict[str, set[str]] = {}
+    for write in writes:
+        if write.lineage:
+            writer = write.lineage[0]
+            shared.setdefault(writer.serial, set(writer.root_programs)).intersection_update(writer.root_programs)
+    ordered = []
+    for write in sorted(writes, key=lambda write: write.heard_at):
+        if write.lineage and len(paths := shared[write.lineage[0].serial]) < len(write.lineage[0].root_programs):
+            writer = replace(write.lineage[0], root_programs=tuple(sorted(paths)))
+            ordered.append(replace(write, lineage=(writer, *write.lineage[1:])))
+        else:
+            ordered.append(write)
+    return ordered
 
 
 def _folders_above(path: KeyPath) -> Iterator[KeyPath]:

@@ -9,7 +9,7 @@ from contextlib import suppress
 import msgspec
 
 from driftline.collector.attribution.messages import Failed, Sync, Watch, Watching, Write, encode_line
-from driftline.collector.attribution.unread_writes import UnreadWrites
+from driftline.collector.attribution.unread_writes import UnreadWrites, in_order
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import KeyPath, prefixes
 
@@ -19,7 +19,7 @@ _MARKING_PATIENCE = 0.5
 _LONGEST_SETTLING = 2_500_000_000
 #: A write that no read has asked about for this long has changed nothing that is read.
 _KEPT_UNREAD = 60_000_000_000
-_MOST_PATHS = 200_000
+_MOST_PATHS, _MOST_WRITES = 200_000, 400_000
 
 #: Connects to the helper. Raises DriftlineError with the reason why there is none.
 Connect = Callable[[], socket.socket]
@@ -90,7 +90,7 @@ class Witness:
         with self._heard:
             if isinstance(message, Write):
                 self._writes.add(message)
-                if len(self._writes) > _MOST_PATHS:
+                if len(self._writes) > _MOST_PATHS or self._writes.count > _MOST_WRITES:
                     self._writes, self._is_complete, self._in_step_since = UnreadWrites(), False, time.monotonic_ns()
                 return
             if isinstance(message, Sync):
@@ -132,12 +132,12 @@ class Witness:
                 for write in self._writes.at(path)
                 if path == place or write.covers_below
             ]
-        return sorted(found, key=lambda write: write.heard_at)
+        return in_order(found)
 
     def writes_where(self, is_meant: Callable[[KeyPath], bool]) -> list[Write]:
         with self._heard:
             found = [write for path in self._writes if is_meant(path) for write in self._writes.at(path)]
-        return sorted(found, key=lambda write: write.heard_at)
+        return in_order(found)
 
     def have_been_read(self, scopes: Collection[KeyPath], began: int) -> list[KeyPath]:
         """Forget the writes that a read has seen. Returns the paths that may have been written to during it."""

@@ -8,6 +8,7 @@ import threading
 from contextlib import ExitStack, suppress
 
 from driftline.collector.attribution.helper import listen
+from driftline.collector.attribution.peers import user_at
 from driftline.schemas.config import DEFAULT_HELPER_SOCKET, Config
 from driftline.schemas.errors import DriftlineError, reason
 from driftline.schemas.keys import printable
@@ -69,5 +70,7 @@ def _connected(address: str) -> socket.socket:
         connection.settimeout(0.1)
         connection.connect(address)
         connection.settimeout(None)
+        if user_at(connection) not in (0, os.geteuid()):  # Its word decides what is adopted.
+            raise DriftlineError(f"what listens at {printable(address)} runs as neither root nor the daemon's user")
         stack.pop_all()
         return connection

@@ -1,0 +1,12 @@
+"""Who is at the other end of the line between the daemon and the helper."""
+
+import socket
+import struct
+
+_CREDENTIALS = struct.Struct("=iII")
+
+
+def user_at(connection: socket.socket) -> int:
+    """The peer's effective user, as the kernel noted it when the peer connected or began to listen."""
+    _, uid, _ = _CREDENTIALS.unpack(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size))
+    return int(uid)

@@ -1,0 +1,94 @@
+"""Listen to the kernel for as long as a tree is watched, and join each write with the process that made it."""
+
+import time
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from driftline.collector.attribution import fanotify
+from driftline.collector.attribution.exec_order import ExecMarks
+from driftline.collector.attribution.fanotify import Fanotify, Notification
+from driftline.collector.attribution.known_process import Window
+from driftline.collector.attribution.marked_tree import MarkedTree
+from driftline.collector.attribution.messages import Failed, Process, Watch, Write
+from driftline.collector.attribution.processes import Processes
+
+#: After so many reads in a row for the same busy writers, their notifications are left to pile up for a rest.
+_FLOOD, REST_MILLISECONDS = 50, 5
+
+
+class Recorder:
+    """All trees share one fanotify group, because a user may have only 128, and each gets its own copy of an event."""
+
+    def __init__(self) -> None:
+        self.group = Fanotify()
+        self._execs = ExecMarks(self.group)
+        self._processes = Processes()
+        self._read_at = time.monotonic_ns()
+        #: Notifications that have been taken from the queue, and are still to be reported.
+        self._ahead: list[Notification] = []
+        self._writers: set[int] = set()
+        self._streak = 0
+
+    @property
+    def descriptors(self) -> list[int]:
+        connector = self._processes.connector
+        return [self.group.descriptor, connector.fileno()] if connector else [self.group.descriptor]
+
+    @property
+    def is_flooded(self) -> bool:
+        return self._streak >= _FLOOD and self._processes.connector is not None
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether to read again at once: only that shows that the next write came after the last exec or exit."""
+        return bool(self._ahead) or self._processes.heard_until > self._read_at
+
+    def mark(self, request: Watch) -> MarkedTree:
+        self._execs.mark(request.trusted)
+        return MarkedTree(self.group, request.root, set(request.excluded), request.only)
+
+    def close(self) -> None:
+        """This takes all the marks away."""
+        self.group.close()
+        self._processes.close()
+
+    def read(self, trees: Iterable[tuple[int, MarkedTree]]) -> dict[int, list[Struct]]:
+        """Read the kernel's queues. Returns the messages for each of the numbered trees that has any."""
+        since, self._read_at = self._read_at, time.monotonic_ns()
+        notifications, self._ahead = self._ahead + self.group.read(), []
+        read_ended = time.monotonic_ns()
+        self._processes.catch_up()
+        order = self._execs.order_of(notifications)
+        self._processes.note_opened(order.opened)
+        writes = [notification for notification in notifications if notification.is_write]
+        self._count_streak({write.pid for write in writes}, since)
+        has_overflowed = any(notification.mask & fanotify.OVERFLOW for notification in notifications)
+        if not writes and not has_overflowed:
+            return {}
+
+        touches = {number: dict.fromkeys(tree.touches(writes)) for number, tree in trees}
+        writers = {touch.pid for found in touches.values() for touch in found if touch.pid is not None}
+        if writers and self._processes.connector is None:
+            # Only /proc says what a writer runs, and it may have become another program by the time that it is asked.
+            self._processes.look_at(writers)
+            self._ahead = self.group.read()
+            order = self._execs.order_of(notifications + self._ahead)
+        window = Window(since, self._read_at, read_ended, order.wrote_first)
+        lineages: dict[int | None, tuple[Process, ...]] = {pid: self._processes.lineage(pid, window) for pid in writers}
+
+        reports: dict[int, list[Struct]] = {}
+        now = time.monotonic_ns()
+        for number, found in touches.items():
+            if found:
+                reports[number] = [
+                    Write(each.path, each.covers_below, now, lineages.get(each.pid, ())) for each in found
+                ]
+            if has_overflowed:
+                reports.setdefault(number, []).append(Failed("events were lost"))
+        return reports
+
+    def _count_streak(self, writers: set[int], since: int) -> None:
+        is_busy = self._read_at - since < 4 * REST_MILLISECONDS * 1_000_000
+        self._streak = self._streak + 1 if is_busy and writers and writers <= self._writers else 0
+        self._writers = writers

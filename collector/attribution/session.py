@@ -1,0 +1,85 @@
+"""The helper's end of one connection: the daemon's requests for one tree, and what is sent back."""
+
+import errno
+import os
+import re
+import socket
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+
+from driftline.collector.attribution.marked_tree import MarkedTree
+from driftline.collector.attribution.messages import Failed, Sync, Watch, Watching, encode_line
+from driftline.schemas.errors import reason
+
+_SEND_PATIENCE = 10
+#: While the helper waits for a busy daemon to read, writers come and go unnamed. This holds thousands of messages.
+_SEND_BUFFER, _SO_SNDBUFFORCE = 8 << 20, 32
+LONGEST_REQUEST = 1 << 20
+
+
+class BadRequest(Exception):
+    """The peer has sent what no daemon would."""
+
+
+class Session:
+    def __init__(self, connection: socket.socket) -> None:
+        self.connection = connection
+        self.tree: MarkedTree | None = None
+        self._unread = b""
+        self._replies: list[Struct] = []
+        connection.settimeout(_SEND_PATIENCE)
+        with suppress(PermissionError):  # It needs CAP_NET_ADMIN.
+            connection.setsockopt(socket.SOL_SOCKET, _SO_SNDBUFFORCE, _SEND_BUFFER)
+
+    def receive(self, mark: Callable[[Watch], MarkedTree]) -> None:
+        if not (data := self.connection.recv(1 << 16)):
+            raise ConnectionResetError
+        *lines, self._unread = (self._unread + data).split(b"\n")
+        if len(self._unread) > LONGEST_REQUEST:
+            raise BadRequest(f"a request to the helper is longer than {LONGEST_REQUEST:,} bytes")
+        for line in lines:
+            request = _decoded(line)
+            self._replies.append(self._watch(request, mark) if isinstance(request, Watch) else request)
+
+    def _watch(self, request: Watch, mark: Callable[[Watch], MarkedTree]) -> Struct:
+        try:
+            if self.tree is None:
+                self.tree = mark(request)
+        except OSError as error:
+            causes = {
+                errno.EPERM: "the helper lacks CAP_SYS_ADMIN, or a container forbids fanotify",
+                errno.EINVAL: "it needs Linux 5.17 or later",
+            }
+            return Failed(causes.get(error.errno or 0, f"fanotify cannot watch the tree: {reason(error)}"))
+        return Watching()
+
+    def send(self, messages: Iterable[Struct]) -> None:
+        """Send some messages, and after them the replies that are due."""
+        lines = b"".join(map(encode_line, (*messages, *self._replies)))
+        self._replies = []
+        if lines:
+            self.connection.sendall(lines)
+
+
+def _decoded(line: bytes) -> Watch | Sync:
+    try:
+        request: Watch | Sync = msgspec.json.decode(line, type=Watch | Sync)
+        if isinstance(request, Watch):
+            if any(b"\0" in os.fsencode(path) for path in (request.root, *request.trusted)):
+                raise BadRequest("a path in a request to the helper has a NUL byte")
+            for place in request.only or ():
+                for expression in place:
+                    re.compile(expression)
+    except (ValueError, msgspec.DecodeError, RecursionError, re.error):
+        raise BadRequest("the helper cannot read the request: is it of the daemon's version?") from None
+    return request
+
+
+def refuse(connection: socket.socket, why: str) -> None:
+    """Say why, if the peer has room to hear it, and hang up."""
+    with connection, suppress(OSError):
+        connection.setblocking(False)
+        connection.send(encode_line(Failed(why)))
