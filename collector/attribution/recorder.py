@@ -28,6 +28,7 @@ class Recorder:
         #: Notifications that have been taken from the queue, and are still to be reported.
         self._ahead: list[Notification] = []
         self._writers: set[int] = set()
+        self._written_at = 0
         self._streak = 0
 
     @property
@@ -62,7 +63,7 @@ class Recorder:
         order = self._execs.order_of(notifications)
         self._processes.note_opened(order.opened)
         writes = [notification for notification in notifications if notification.is_write]
-        self._count_streak({write.pid for write in writes}, since)
+        self._count_streak({write.pid for write in writes})
         has_overflowed = any(notification.mask & fanotify.OVERFLOW for notification in notifications)
         if not writes and not has_overflowed:
             return {}
@@ -88,7 +89,12 @@ class Recorder:
                 reports.setdefault(number, []).append(Failed("events were lost"))
         return reports
 
-    def _count_streak(self, writers: set[int], since: int) -> None:
-        is_busy = self._read_at - since < 4 * REST_MILLISECONDS * 1_000_000
-        self._streak = self._streak + 1 if is_busy and writers and writers <= self._writers else 0
-        self._writers = writers
+    def _count_streak(self, writers: set[int]) -> None:
+        """A read for a process's event may fall between two writes, and that does not end a streak."""
+        is_busy = self._read_at - self._written_at < 4 * REST_MILLISECONDS * 1_000_000
+        if not is_busy or not writers <= self._writers:
+            self._streak = 0
+        elif writers:
+            self._streak += 1
+        if writers:
+            self._writers, self._written_at = writers, self._read_at

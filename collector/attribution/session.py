@@ -1,7 +1,6 @@
 """The helper's end of one connection: the daemon's requests for one tree, and what is sent back."""
 
 import errno
-import os
 import re
 import socket
 from collections.abc import Callable, Iterable
@@ -68,7 +67,7 @@ def _decoded(line: bytes) -> Watch | Sync:
     try:
         request: Watch | Sync = msgspec.json.decode(line, type=Watch | Sync)
         if isinstance(request, Watch):
-            if any(b"\0" in os.fsencode(path) for path in (request.root, *request.trusted)):
+            if b"\0" in request.root or any("\0" in path for path in request.trusted):
                 raise BadRequest("a path in a request to the helper has a NUL byte")
             for place in request.only or ():
                 for expression in place:
