@@ -1,5 +1,6 @@
 """What a host exports of its present state, and what is found by comparing hosts."""
 
+import re
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -12,6 +13,14 @@ EXPORT_FORMAT = 2
 
 #: By target and resource, a JSON object of values by what follows the resource in a key. A sealed value is null.
 Fields = dict[str, dict[str, str]]
+
+#: In a fleet's merged history, the name of a target of an earlier history ends in `~` and that history's id.
+EARLIER_SUFFIX = re.compile("~[0-9a-f_]+$")
+
+
+def store_id_of(history_id: str) -> str:
+    """A history's id is that of its database. One that has forked adds `_` and a part of its own."""
+    return history_id.partition("_")[0]
 
 
 class Cursor(NamedTuple):
@@ -28,6 +37,10 @@ class ExportedTarget(Struct, frozen=True):
     style: Style
     stale_after: str | None = None
     watching: bool | None = None
+    #: For a target with no `stale_after` that no daemon looks at: when it was last seen, and for how many seconds
+    #: that holds good.
+    seen_at: int | None = None
+    unseen_after: float | None = None
 
 
 class HostStatus(Struct, frozen=True, kw_only=True):
@@ -46,6 +59,8 @@ class HostStatus(Struct, frozen=True, kw_only=True):
     journal_files: int = 0
     #: Whether a part of that history was pruned before the journal began, so that only the three tables may hold it.
     was_pruned: bool = False
+    #: Whether the three tables hold an earlier history of the host that has no journal.
+    has_older_tables: bool = False
     warnings: tuple[str, ...] = ()
     targets: tuple[ExportedTarget, ...]
 

@@ -113,7 +113,7 @@ def fleet(dest: str, config: str | None, listen: str | None, log_format: str | N
 def retire(given: TargetOptions, gone: tuple[str, ...]) -> None:
     """Take hosts that are gone for good out of a fleet.
 
-    Their files stay, and are no longer read. A host that exports again is back.
+    Their history stays, and is still read. A host that exports again is back.
     """
     open_fleet(given).retire(gone)
     emit(f"Retired {printable(', '.join(gone))}.")

@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
 def fleet_status(given: TargetOptions, at: str | None, match: str | None, fail_on: Severity) -> Result:
     fleet = open_fleet(given)
-    hosts = fleet.hosts(given.hosts)
     if at is None:
+        hosts = fleet.hosts(given.hosts)
         targets = [each for host in hosts for each in host.targets]
         names = set(given.pick(list(dict.fromkeys(each.result.name for each in targets))))
         # A host of which nothing is known may have any target.
@@ -35,7 +35,8 @@ def fleet_status(given: TargetOptions, at: str | None, match: str | None, fail_o
     else:
         from driftline.store.merged import FOR_STATUS
 
-        with fleet.history(hosts, FOR_STATUS) as history:
+        hosts, retired = fleet.with_history(given.hosts)
+        with fleet.history(hosts, FOR_STATUS, retired=retired) as history:
             targets = _as_it_stood(history, picked(given, history), at)
         results = tuple(replace(host.result, blind=history.unread.get(host.name)) for host in hosts)
     found = _matching(targets, match) if match else [each.result for each in targets]

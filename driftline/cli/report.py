@@ -44,8 +44,13 @@ def report(given: TargetOptions, since: str, form: str, output: str | None) -> N
     forms = {"json": as_json, "html": report_page, "markdown": _markdown, "table": _terminal}
     with opened_history(given, FOR_REPORT) as past:
         # A fleet's targets may be named with their hosts.
-        is_qualified = any("/" in name for name in given.names)
-        names, time = given.pick(list(past.layouts)) if is_qualified else picked(given, past), now()
+        if any("/" in name for name in given.names):
+            places = {name: "{}/{}".format(*past.place(name)) for name in past.layouts}
+            chosen = given.pick(list(dict.fromkeys(places.values())))
+            names = [name for name, place in places.items() if place in chosen]
+        else:
+            names = picked(given, past)
+        time = now()
         emit(forms[form](build_report(past, names, past.moment(since, time), time)), output)
 
 
@@ -91,7 +96,8 @@ def export(given: TargetOptions, dest: str, host: str | None, every: str | None,
 
     def present() -> Present:
         results = client.status(*given.stored())
-        return Present([(result, None) for result in results], config.labels, seconds(settings.every))
+        targets = [(result, None) for result in results]
+        return Present(targets, config.labels, seconds(settings.every), has_daemon=False)
 
     done = Exporter(state, settings, partial(client.fresh_history, state), present).export()
     counts = ", ".join(f"{count:,} {table}" for table, count in done.rows.items())

@@ -48,8 +48,8 @@ def opened_history(given: TargetOptions, needs: "Needs", for_queries: bool = Fal
             yield history
         return
     fleet = open_fleet(given)
-    hosts = fleet.hosts(given.hosts)
-    with fleet.history(hosts, needs, for_queries) as history:
+    hosts, retired = fleet.with_history(given.hosts)
+    with fleet.history(hosts, needs, for_queries, retired=retired) as history:
         warn_of_blind({host.name: host.result.blind for host in hosts if host.result.blind} | history.unread)
         yield history
     if history.unread:

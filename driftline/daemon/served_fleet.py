@@ -145,7 +145,8 @@ class ServedFleet:
                 kept.opened.close()
                 # All that a report needs is too much to keep twice.
                 hosts, files = list(self._now().hosts.values()), None if "changes" in needs else kept.files
-                kept.history = kept.opened.enter_context(self._fleet.history(hosts, needs, kept=files))
+                merged = self._fleet.history(hosts, needs, kept=files, retired=self._fleet.retired())
+                kept.history = kept.opened.enter_context(merged)
                 kept.until = time.monotonic() + _RESTING * (time.monotonic() - began)
             yield kept.history
 

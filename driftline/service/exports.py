@@ -3,7 +3,7 @@
 import fcntl
 import os
 import socket
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
@@ -12,17 +12,21 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from driftline.collector.layouts.registry import TRAITS
-from driftline.exporter.fleet.destination import open_destination
+from driftline.exporter.fleet.destination import Entry, folder_of, open_destination
 from driftline.exporter.fleet.fields import write_fields
-from driftline.exporter.fleet.journal import Journal
-from driftline.exporter.fleet.statuses import write_status
-from driftline.exporter.fleet.tables import DailyFiles
+from driftline.exporter.fleet.journal import JOURNAL, Files, Journal, Notes, journals, last_written
+from driftline.exporter.fleet.statuses import status_files, write_status
+from driftline.exporter.fleet.tables import DailyFiles, table_files
 from driftline.schemas.config import Export
 from driftline.schemas.errors import DriftlineError
-from driftline.schemas.fleet import Cursor, ExportedTarget, Fields, HostStatus
+from driftline.schemas.fleet import ExportedTarget, Fields, HostStatus
 from driftline.schemas.keys import Style, printable
 from driftline.schemas.results import TargetResult
 from driftline.service.current_fields import CurrentFields
+from driftline.service.export_forks import journal_to_continue
+from driftline.service.export_rewrites import Rewrite
+from driftline.service.export_sealing import secrets_digest
+from driftline.service.fleet_freshness import with_shelf_life
 from driftline.service.texts import reader_setup
 from driftline.statedir.names import StateDir
 from driftline.statedir.ownership import give_to_owner_of
@@ -52,6 +56,15 @@ class Present(NamedTuple):
     #: The seconds until the next export.
     rhythm: float
     warnings: tuple[str, ...] = ()
+    has_daemon: bool = True
+
+
+class _Written(NamedTuple):
+    """The journal as the last export left it."""
+
+    history_id: str
+    files: int
+    notes: Notes
 
 
 class Exporter:
@@ -68,7 +81,8 @@ class Exporter:
         self._destination = open_destination(settings.to)
         self._host = printable(settings.host or socket.gethostname())
         self._extent: Extent | None = None
-        self._journal_files = 0
+        self._journal: _Written | None = None
+        self._has_older_tables = self._replaces_statuses = False
         self._layouts: dict[str, str] = {}
         #: How far each target's tables and fields are known to have been exported.
         self._tables_until: dict[str, int] = {}
@@ -86,6 +100,7 @@ class Exporter:
                     self.send_status(f"its history is not being exported: {error}")
                 raise
             self.send_status()
+            self._remove_replaced_statuses()
             done = self._export_tables()
             self._export_fields()
             return done
@@ -99,54 +114,114 @@ class Exporter:
             yield
 
     def _export_journal(self) -> None:
+        found = journals(self._destination.files(folder_of(JOURNAL, host=self._host)))
+        journal = journal_to_continue(self._destination, self._host, found, self._history)
+        if self._journal is None or self._journal.history_id != journal.history_id:
+            self._tables_until, self._fields_until, self._fields = {}, {}, {}
+            in_tables = {file.history_id for file in table_files(self._destination, "snapshots", host=self._host)}
+            self._has_older_tables = bool(in_tables - found.keys() - {journal.history_id})
+        exported = journal.notes
+        self._replaces_statuses = self._replaces_statuses or not exported.rows_digest
         with self._history() as history:
-            store_id = exchange.extent_of(history).store_id
-        journal = Journal(self._destination, self._host, store_id)
-        with self._history() as history:
-            extent, rows = exchange.extent_of(history), exchange.journal_rows(history, journal.cursor)
+            extent = exchange.extent_of(history)
             self._layouts = {name: layout.name for name, layout in history.layouts.items()}
-        journal.has_gap = journal.has_gap or (extent.was_pruned and not journal.files)
-        if any(table.num_rows for table in rows.values()):
-            journal.add(rows, Cursor(*map(max, extent.cursor, journal.cursor)))
-        self._extent, self._journal_files = extent._replace(was_pruned=journal.has_gap), journal.files
+            secrets = secrets_digest(self._state, self._layouts)
+            rows = exchange.journal_rows(history, exported.cursor, extent.cursor)
+            digest = exchange.rows_digest(history, extent.cursor)
+            has_changed = exchange.rows_digest(history, exported.cursor) != exported.rows_digest
+        journal.note(has_gap=exported.has_gap or (extent.was_pruned and not journal.files))
+        has_lost_rows = extent.was_pruned or self._has_older_tables or bool(found.keys() - {journal.history_id})
+        knows_more = has_lost_rows and secrets != self._secrets_exported(journal, found)
+        if has_changed or knows_more:
+            self._rewrite(journal, found, knows_more)
+        journal.note(**extent.cursor._asdict(), rows_digest=digest, secrets_digest=secrets)
+        if any(table.num_rows for table in rows.values()) or (journal.files and (has_changed or knows_more)):
+            journal.add(rows)
+        self._extent = extent
+        self._journal = _Written(journal.history_id, journal.files, journal.notes)
+
+    def _secrets_exported(self, journal: Journal, found: Mapping[str, Files]) -> str:
+        """The digest of the secrets by which the host's files were last sealed."""
+        if journal.files or (previous := last_written(found)) is None:
+            return journal.notes.secrets_digest
+        return Journal(self._destination, self._host, previous, found[previous]).notes.secrets_digest
+
+    def _rewrite(self, journal: Journal, found: Mapping[str, Files], knows_more: bool) -> None:
+        """The journal's notes are written after all else, so a rewrite that is cut short is done again."""
+        rewrite = Rewrite(self._destination, self._host, self._state, self._history, journal)
+        is_new = not journal.files and bool(found.keys() - {journal.history_id})
+        is_unchecked = not journal.notes.rows_digest and not is_new
+        # Pruning changes the digest too, and leaves nothing to write.
+        if not (knows_more or is_unchecked or rewrite.is_journal_outdated()):
+            return
+        rewrite.tables()
+        rewrite.other_journals(found)
+        rewrite.statuses()
+        rewrite.own_journal()
+        self._fields_until, self._fields, self._parsers = {}, {}, {}
 
     def send_status(self, warning: str | None = None) -> None:
         """Write the status, which is also the heartbeat."""
-        present, known = self._present(), load_known(self._state).targets
+        present, known, journal = self._present(), load_known(self._state).targets, self._journal
+        silent_after = _MISSED * present.rhythm + _SLACK
         targets = []
         for result, watching in present.targets:
             layout, target = self._layouts.get(result.name), known.get(result.name)
             style = TRAITS[layout].style if layout else Style.DOTTED
-            targets.append(ExportedTarget(result, layout, style, target.stale_after if target else None, watching))
+            exported = ExportedTarget(result, layout, style, target.stale_after if target else None, watching)
+            targets.append(with_shelf_life(exported, target, None if present.has_daemon else silent_after))
         status = HostStatus(
             host=self._host,
             labels=present.labels,
             written_at=now(),
-            silent_after=_MISSED * present.rhythm + _SLACK,
+            silent_after=silent_after,
             state_dir=printable(self._state.path),
-            store_id=self._extent.store_id if self._extent else None,
-            journal_files=self._journal_files,
-            was_pruned=bool(self._extent and self._extent.was_pruned),
+            store_id=journal.history_id if journal else None,
+            journal_files=journal.files if journal else 0,
+            was_pruned=bool(journal and journal.notes.has_gap),
+            has_older_tables=self._has_older_tables,
             warnings=(*present.warnings, *filter(None, [warning])),
             targets=tuple(targets),
         )
-        write_status(self._destination, _origin(self._state), status)
+        write_status(self._destination, self._status_name(), status)
+
+    def _status_name(self) -> str:
+        """Each history has a status of its own, so that a machine and its clone cannot hide each other's."""
+        if self._journal:
+            return f"{_origin(self._state)}-{self._journal.history_id}"
+        own = self._statuses_from_here()
+        return max(own, key=lambda name: own[name].modified, default=_origin(self._state))
+
+    def _statuses_from_here(self) -> dict[str, Entry]:
+        origin = _origin(self._state)
+        files = status_files(self._destination, self._host)
+        return {name: entry for name, entry in files.items() if name.startswith(origin)}
+
+    def _remove_replaced_statuses(self) -> None:
+        """A history that begins takes the place of the last in its state directory. A clone that runs writes again."""
+        if self._replaces_statuses:
+            for name, entry in self._statuses_from_here().items():
+                if name != self._status_name():
+                    self._destination.remove(entry.path)
+            self._replaces_statuses = False
 
     def _export_tables(self) -> Exported:
         assert self._extent is not None
+        assert self._journal is not None
+        history_id, forked_after = self._journal.history_id, self._journal.notes.forked_after
         done = Exported(self._host, 0, dict.fromkeys(exchange.TABLES, 0))
         for target, last in self._extent.last_snapshots.items():
             if self._tables_until.get(target) == last:
                 continue
             files = {
-                table: DailyFiles(self._destination, table, self._host, target, self._extent.store_id)
+                table: DailyFiles(self._destination, table, self._host, target, history_id, forked_after)
                 for table in exchange.TABLES
             }
             with self._history() as history:
                 days: list[tuple[str, tuple[str, int, Any]]] = [
                     (table, day)
                     for table in files
-                    for day in exchange.new_days(history, table, target, files[table].last)
+                    for day in exchange.new_days(history, history_id, table, target, files[table].last)
                 ]
             for table, (day, first, rows) in days:
                 files[table].add(day, first, rows)
@@ -175,7 +250,7 @@ class Exporter:
 
 
 def _origin(state: StateDir) -> str:
-    """Tells two hosts of one name apart. A new history in the same place keeps it; a clone of the machine does not."""
+    """Stands for this machine and this state directory."""
     machine = b""
     with suppress(OSError):
         machine = Path("/etc/machine-id").read_bytes()

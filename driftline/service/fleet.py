@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
 from driftline.collector.layouts.registry import TRAITS
 from driftline.exporter.fleet.destination import Entry, open_destination
 from driftline.exporter.fleet.hosts import Host, judge
@@ -14,7 +12,7 @@ from driftline.exporter.fleet.statuses import Listing, StatusFile, StatusReader,
 from driftline.schemas.errors import DriftlineError, nearest
 from driftline.schemas.fleet import HostStatus
 from driftline.schemas.times import SECOND, from_datetime
-from driftline.service.freshness import unless_stale
+from driftline.service.fleet_freshness import unless_too_old
 from driftline.system.clock import now
 
 if TYPE_CHECKING:
@@ -60,7 +58,18 @@ class Fleet:
             if name not in files:
                 hint = ": it was retired" if name in self._listing.retired_at else nearest(name, files)
                 raise DriftlineError(f"no host is named {name!r} in {self.destination.name}{hint}")
-        return [_unless_stale(judge(name, files[name], time, unreachable)) for name in sorted(set(names) or files)]
+        judged = (judge(name, files[name], time, unreachable) for name in sorted(set(names) or files))
+        return [_with_fresh_targets(host, time) for host in judged]
+
+    def retired(self) -> list[str]:
+        """The hosts that have only a history."""
+        return sorted(self._listing.retired_at.keys() - self._listing.files.keys() - self._older.keys())
+
+    def with_history(self, names: Sequence[str]) -> tuple[list[Host], list[str]]:
+        """The hosts that are named, or all: those in service, and the names of the retired."""
+        retired = [name for name in self.retired() if name in names or not names]
+        in_service = [name for name in names if name not in retired]
+        return self.hosts(in_service) if in_service or not names else [], retired
 
     def retire(self, names: Sequence[str]) -> None:
         for host in self.hosts(names):
@@ -68,7 +77,12 @@ class Fleet:
 
     @contextmanager
     def history(
-        self, hosts: Sequence[Host], needs: "Needs", for_queries: bool = False, kept: "Kept | None" = None
+        self,
+        hosts: Sequence[Host],
+        needs: "Needs",
+        for_queries: bool = False,
+        kept: "Kept | None" = None,
+        retired: Sequence[str] = (),
     ) -> Iterator["History"]:
         """`for_queries` gives each view a `host`, for a user's own SQL. Otherwise targets are named host/target."""
         from driftline.service.fleet_history import Merger
@@ -76,7 +90,8 @@ class Fleet:
         merger = Merger(self.destination, needs, kept)
         with closing(merger.store) as store:
             statuses: dict[str, HostStatus | None] = {host.name: host.status for host in hosts if host.status}
-            merger.add(statuses)
+            merger.add(statuses, retired)
+            store.fit_earlier_histories(needs, {name: self._listing.retired_at[name] for name in retired}, for_queries)
             unread = {host.name: host.result.blind or "" for host in hosts if not host.status} | merger.unread
             if for_queries:
                 store.add_blind_spots([spot for host in hosts for spot in _blind_spots(host, unread.get(host.name))])
@@ -89,12 +104,8 @@ class Fleet:
             yield history
 
 
-def _unless_stale(host: Host) -> Host:
-    targets = [
-        replace(each, result=unless_stale(each.result, each.stale_after)) if each.stale_after else each
-        for each in host.targets
-    ]
-    return host._replace(targets=targets)
+def _with_fresh_targets(host: Host, time: int) -> Host:
+    return host._replace(targets=[unless_too_old(target, time) for target in host.targets])
 
 
 def _blind_spots(host: Host, unread: str | None) -> Iterator[tuple[str, str, int]]:

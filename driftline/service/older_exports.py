@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from driftline.collector.layouts.registry import TRAITS
 from driftline.differ.findings import describe
 from driftline.exporter.fleet.destination import Destination, folder_of
-from driftline.schemas.fleet import ExportedTarget, HostStatus
+from driftline.schemas.fleet import EARLIER_SUFFIX, ExportedTarget, HostStatus
 from driftline.schemas.results import BlindSpot
 from driftline.service.fleet_history import Merger
 from driftline.store.merged import FOR_STATUS
@@ -39,7 +39,9 @@ def older_statuses(
 def _status(history: History, host: str) -> HostStatus | str:
     targets, times = [], []
     for name, layout in history.layouts.items():
-        if history.place(name)[0] != host or (last := (status := history.of(name).status()).last) is None:
+        if history.place(name)[0] != host or EARLIER_SUFFIX.search(name):
+            continue
+        if (last := (status := history.of(name).status()).last) is None:
             continue
         times.append(last.taken_at)
         result = describe(history.place(name)[1], layout.style, status, now())

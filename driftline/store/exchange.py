@@ -1,7 +1,8 @@
-"""The new rows of a history, as Arrow tables for an export."""
+"""The rows of a history as Arrow tables for an export, and whether what was exported is still true of it."""
 
 import re
 from collections.abc import Iterator
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 from driftline.schemas.fleet import Cursor
@@ -10,6 +11,8 @@ from driftline.store.reader import History
 
 #: The tables for query engines, in the order in which they are written: a snapshot appears only after what it holds.
 TABLES = ("changes", "episodes", "snapshots")
+#: The columns that tell a snapshot from one of the same number in another history.
+IDENTITY = ["target", "snapshot_id", "taken_at", "duration"]
 
 
 class Extent(NamedTuple):
@@ -35,20 +38,53 @@ def extent_of(history: History) -> Extent:
     return Extent(store_id, Cursor(max(last.values(), default=0), event), was_pruned, last, changed)
 
 
-def journal_rows(history: History, after: Cursor) -> dict[str, Any]:
-    """What each table of the store has gained."""
+def journal_rows(history: History, after: Cursor, until: Cursor) -> dict[str, Any]:
+    """What each table of the store has gained between two points."""
     tables = {}
     for name, query in re.findall(r"(?ms)^-- (\w+)\n(.*?);$", schema.sql("queries/export_journal")):
-        parameters = {"event": after.event} if "$event" in query else {"snapshot": after.snapshot}
+        parameters = {"after": after.snapshot, "until": until.snapshot}
+        if name == "audit":
+            parameters = {"after": after.event, "until": until.event}
         tables[name] = history.connection.sql(query, params=parameters).to_arrow_table()
     return tables
 
 
-def new_days(history: History, table: str, target: str, after: int) -> Iterator[tuple[str, int, Any]]:
+def rows_digest(history: History, until: Cursor) -> str:
+    sums = history.named("export_digest", snapshot=until.snapshot, event=until.event).rows[0][0]
+    return sha256(sums.encode()).hexdigest()[:16]
+
+
+def first_foreign(history: History, snapshots: Any) -> int | None:
+    """The first of some exported snapshots that is not this history's."""
+    history.connection.register("exported", snapshots.select(IDENTITY))
+    try:
+        found: int | None = history.named("export_fork").rows[0][0]
+    finally:
+        history.connection.unregister("exported")
+    return found
+
+
+def intact_after(history: History) -> Cursor:
+    """The point after which nothing has been pruned."""
+    return Cursor(*history.named("export_intact").rows[0])
+
+
+def table_rows(history: History, history_id: str, table: str, target: str, after: int, until: int) -> Any:
+    """A target's rows in a table for query engines, between two snapshots."""
+    query = (
+        f"SELECT * EXCLUDE (target) REPLACE ($history::VARCHAR AS store_id) {_rows_of(table)} "
+        "AND snapshot_id <= $until ORDER BY snapshot_id"
+    )
+    parameters = {"history": history_id, "target": target, "after": after, "until": until}
+    return history.connection.sql(query, params=parameters).to_arrow_table()
+
+
+def new_days(history: History, history_id: str, table: str, target: str, after: int) -> Iterator[tuple[str, int, Any]]:
     """A target's rows after a snapshot, day by day: the day, its first snapshot, and an Arrow table."""
-    rows = f"FROM ({schema.sql(f'queries/export_{table}')}) WHERE target = $target AND snapshot_id > $after"
-    days = f"SELECT taken_at::DATE::VARCHAR, min(snapshot_id), max(snapshot_id) {rows} GROUP BY 1 ORDER BY 2"
+    days = f"SELECT taken_at::DATE::VARCHAR, min(snapshot_id), max(snapshot_id) {_rows_of(table)} GROUP BY 1 ORDER BY 2"
     for day, first, last in history.query(days, {"target": target, "after": after}).rows:
-        query = f"SELECT * EXCLUDE (target) {rows} AND snapshot_id <= $last ORDER BY snapshot_id"
-        parameters = {"target": target, "after": first - 1, "last": last}
-        yield day, first, history.connection.sql(query, params=parameters).to_arrow_table()
+        yield day, first, table_rows(history, history_id, table, target, first - 1, last)
+
+
+def _rows_of(table: str) -> str:
+    return f"FROM ({schema.sql(f'queries/export_{table}')}) WHERE target = $target AND snapshot_id > $after"

@@ -1,15 +1,15 @@
-"""A history in memory, made of many hosts' exports. Its targets are named host/target."""
+"""A history in memory, made of many hosts' exports. Its targets are named host/target, or host/target~id."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.traits import TraitsByName
-from driftline.store import schema
+from driftline.store import earlier, schema
 from driftline.store.database import cause
 from driftline.store.exchange import TABLES
 from driftline.store.reader import History
@@ -31,7 +31,15 @@ FOR_REPORT: Needs = {
     "AND store.last_segment(resource) IN (SELECT store.last_segment(resource) FROM store.episodes)",
 }
 _READS_CHANGES = re.compile(r"(?i)changes|state|_at\s*\(|query")
-_PUBLIC = re.compile(r"(?ms)^CREATE OR REPLACE (VIEW \w+ AS|MACRO \w+\([^)]*\) AS TABLE)\s(.*?);$")
+_PUBLIC = re.compile(r"(?ms)^CREATE OR REPLACE ((?:VIEW|MACRO) (\w+)(?: AS|\([^)]*\) AS TABLE))\s(.*?);$")
+_IN_FORCE = 'WHERE target NOT IN (FROM store.out_of_force(epoch_us("time"::TIMESTAMPTZ)))'
+#: What keeps a view from giving a row once for each history of its host.
+_OF_ONE_HISTORY = {
+    "changes": "ANTI JOIN store.shared_changes USING (target, snapshot_id, key)",
+    "current_state": "WHERE NOT store.is_earlier(target)",
+    "state_at": _IN_FORCE,
+    "record_at": _IN_FORCE,
+}
 
 
 def needs_of(query: str) -> Needs:
@@ -39,29 +47,42 @@ def needs_of(query: str) -> Needs:
     return EVERYTHING if _READS_CHANGES.search(query) else dict.fromkeys(_SMALL, "true")
 
 
+class Origin(NamedTuple):
+    """The history of a host that some rows are of."""
+
+    host: str
+    #: Empty for its present history, and else `~` and the history's id.
+    suffix: str = ""
+
+
 class MergedStore:
     def __init__(self) -> None:
         self._connection = schema.connect(":memory:", settings={"allocator_flush_threshold": "16MB"})
         schema.upgrade(self._connection, is_new=True)
+        self._connection.execute(schema.sql("earlier_histories"))
 
     def columns(self, table: str) -> list[str]:
         return self._connection.sql(f"FROM store.{table}").columns
 
-    def add_journal(self, table: str, parts: Sequence[Any], condition: str) -> None:
-        """Add rows of a table, each with its host."""
+    def add_journal(self, table: str, parts: Sequence[tuple[Origin, Any]], condition: str) -> None:
+        """Add rows of a table."""
         import pyarrow
 
+        def with_origin(origin: Origin, rows: Any) -> Any:
+            rows = rows.append_column("host", pyarrow.repeat(origin.host, rows.num_rows))
+            return rows.append_column("history", pyarrow.repeat(origin.suffix, rows.num_rows))
+
         with self._refusing():
-            self._connection.register(
-                "batch", pyarrow.concat_tables(parts, promote_options="permissive").combine_chunks()
-            )
-            named = "SELECT * EXCLUDE (host) REPLACE (host || '/' || target AS target) FROM batch"
+            batch = pyarrow.concat_tables([with_origin(*part) for part in parts], promote_options="permissive")
+            self._connection.register("batch", batch.combine_chunks())
+            named = "SELECT * EXCLUDE (host, history) REPLACE (host || '/' || target || history AS target) FROM batch"
             self._connection.execute(f"INSERT INTO store.{table} BY NAME {named} WHERE {condition}")
             self._connection.unregister("batch")
 
-    def add_tables(self, tables: Mapping[str, Any]) -> None:
-        """Add what the tables for query engines hold, which is all that there is of an export of format 1."""
+    def add_tables(self, tables: Mapping[str, Any], present: str | None) -> None:
+        """Add what one host's tables for query engines hold. `present` is the id of its present history, if known."""
         with self._refusing():
+            self._connection.execute("SET VARIABLE present = ?::VARCHAR", [present])
             for table in TABLES:
                 empty = f"SELECT *, '' AS host FROM ({schema.sql(f'queries/export_{table}')}) LIMIT 0"
                 rows = tables.get(table) or self._connection.sql(empty).to_arrow_table()
@@ -70,12 +91,26 @@ class MergedStore:
             for table in TABLES:
                 self._connection.unregister(f"exported_{table}")
 
-    def drop(self, host: str) -> None:
-        """Take out a host of which only a part could be read."""
+    def drop(self, origin: Origin) -> None:
+        """Take out an earlier history, or a whole host, of which only a part could be read."""
         for table in EVERYTHING:
             self._connection.execute(
-                f"DELETE FROM store.{table} WHERE regexp_replace(target, '/[^/]*$', '') = ?", [host]
+                f"DELETE FROM store.{table} WHERE store.host_of(target) = ? AND ends_with(target, ?)", list(origin)
             )
+
+    def fit_earlier_histories(self, needs: Needs, retired_at: Mapping[str, int], for_queries: bool) -> None:
+        """Count once what two histories share, and end the earlier ones, as far as each reader needs that."""
+        if not earlier.any_earlier(self._connection):
+            return
+        # A timeline shows only what was recorded.
+        if needs is not FOR_TIMELINE:
+            earlier.end(self._connection, retired_at)
+        if for_queries:
+            earlier.drop_shared(self._connection, but=["changes"])
+            earlier.prepare_for_queries(self._connection)
+        elif needs is not FOR_STATUS:  # The status at a time is read from one history, which must be whole.
+            # A timeline knows a history's first snapshot by the first version of its record.
+            earlier.drop_shared(self._connection, but=["record_versions"])
 
     def add_blind_spots(self, spots: Sequence[tuple[str, str, int]]) -> None:
         """Each is a whole target, with the reason and the time since which it cannot be seen."""
@@ -88,10 +123,13 @@ class MergedStore:
 
     def part_hosts_from_targets(self) -> None:
         """Give each view of the contract a `host`, and `target` as it is on that host. For a user's own queries."""
-        columns = "regexp_replace(target, '/[^/]*$', '') AS host, * REPLACE (split_part(target, '/', -1) AS target)"
-        for head, body in _PUBLIC.findall(schema.sql("views")):
-            body = body.replace("s.target = target_name", "split_part(s.target, '/', -1) = target_name")
-            self._connection.execute(f"CREATE OR REPLACE {head} SELECT {columns} FROM (\n{body}\n)")
+        own_name = "split_part(store.place_of({}), '/', -1)"
+        columns = f"store.host_of(target) AS host, * REPLACE ({own_name.format('target')} AS target)"
+        has_earlier = earlier.any_earlier(self._connection)
+        for head, name, body in _PUBLIC.findall(schema.sql("views")):
+            body = body.replace("s.target = target_name", f"{own_name.format('s.target')} = target_name")
+            chosen = _OF_ONE_HISTORY.get(name, "") if has_earlier else ""
+            self._connection.execute(f"CREATE OR REPLACE {head} SELECT {columns} FROM (\n{body}\n) {chosen}")
         schema.comment_columns(self._connection, {"host": "The host's name in the fleet."})
         self._connection.execute("DROP TABLE IF EXISTS latest; DROP TABLE IF EXISTS whole")
 
@@ -110,5 +148,7 @@ class MergedStore:
     def _refusing(self) -> Iterator[None]:
         try:
             yield
+        except (MemoryError, duckdb.OutOfMemoryException):
+            raise DriftlineError("there is not enough memory to read its export") from None
         except (duckdb.Error, TypeError, ValueError) as error:
             raise DriftlineError(f"its export does not have the expected columns: {cause(error)[:200]}") from None

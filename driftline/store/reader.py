@@ -11,6 +11,7 @@ from msgspec import UNSET
 
 from driftline.schemas.actors import HostName
 from driftline.schemas.errors import DriftlineError, StoreError, nearest
+from driftline.schemas.fleet import EARLIER_SUFFIX
 from driftline.schemas.times import iso, parse_time
 from driftline.schemas.traits import TraitsByName
 from driftline.store import recall, schema
@@ -44,7 +45,7 @@ class History:
     def place(self, name: str) -> tuple[HostName, str]:
         """The host and the target that a name of this history stands for."""
         host, _, target = name.rpartition("/")
-        return (host, target) if self.is_fleet else (UNSET, name)
+        return (host, EARLIER_SUFFIX.sub("", target)) if self.is_fleet else (UNSET, name)
 
     def names_of(self, targets: Collection[str]) -> list[str]:
         """The names of some targets, on every host."""
@@ -88,6 +89,8 @@ class History:
             "SELECT target FROM store.snapshots WHERE taken_at <= $time "
             "GROUP BY 1 HAVING arg_max(trigger, taken_at) <> 'retire'"
         )
+        if self.is_fleet:
+            query += " EXCEPT FROM store.out_of_force($time)"
         watched = {target for (target,) in self.query(query, {"time": time}).rows}
         return [target for target in targets if target in watched]
 

@@ -1,14 +1,17 @@
-"""A host's journal: the rows of all tables of its history, from which Driftline's own readers build the views.
+"""A host's journals: for each of its histories, the rows of all tables, from which Driftline's readers build the views.
 
 One export is one write, so a reader never sees half of it. The last file is replaced by a longer one until it is full.
 """
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
 import pyarrow
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 from pyarrow import compute
 
 from driftline.exporter.fleet.destination import Destination, Entry, folder_of
@@ -22,65 +25,137 @@ _TABLE = "part_of"
 _PART = re.compile(r"part-(\w+)-(\d+)\.parquet")
 _FULL = 50_000
 
+#: The files of one journal by their numbers, which start at 1.
+Files = dict[int, Entry]
 
-def numbered(entries: list[Entry], store_id: str) -> dict[int, Entry]:
-    """The files of one history's journal, by their numbers, which start at 1."""
-    return {int(m[2]): entry for entry in entries if (m := _PART.fullmatch(entry.name)) and m[1] == store_id}
+
+class Notes(Struct, frozen=True, kw_only=True):
+    """What a file says of its journal, up to its own last row. This is a stored format."""
+
+    format: int = EXPORT_FORMAT
+    snapshot: int
+    event: int
+    #: Whether a part of the history had been pruned before it could be added.
+    has_gap: bool = False
+    #: For a history that has forked from another, the last snapshot that both have.
+    forked_after: int = 0
+    #: Digests of the host's rows and of what it held to be secret. When they change, the files are out of date.
+    rows_digest: str = ""
+    secrets_digest: str = ""
+
+    @property
+    def cursor(self) -> Cursor:
+        return Cursor(self.snapshot, self.event)
+
+
+class Part(NamedTuple):
+    """One file. A table that has no rows in it is left out."""
+
+    tables: dict[str, Any]
+    notes: Notes
+
+
+def journals(entries: Iterable[Entry]) -> dict[str, Files]:
+    """The files of one host, by the history that they are of."""
+    found: dict[str, Files] = {}
+    for entry in entries:
+        if match := _PART.fullmatch(entry.name):
+            found.setdefault(match[1], {})[int(match[2])] = entry
+    return found
+
+
+def last_written(found: Mapping[str, Files]) -> str | None:
+    """The history whose journal was added to most recently."""
+    return max(found, key=lambda history: found[history][max(found[history])].modified, default=None)
 
 
 class Journal:
-    """The end of a journal, to add to."""
+    """The end of one history's journal, to add to."""
 
-    def __init__(self, destination: Destination, host: str, store_id: str) -> None:
-        self._destination, self._store_id = destination, store_id
+    def __init__(self, destination: Destination, host: str, history_id: str, known: Files) -> None:
+        self._destination = destination
         self._folder = folder_of(JOURNAL, host=host)
-        self.cursor, self.files = Cursor(), 0
-        #: Whether a part of the history had been pruned before it could be added.
-        self.has_gap = False
-        self._last: Any = None
-        known = numbered(destination.files(self._folder), store_id)
+        self.history_id = history_id
+        self.files = 0
+        self.last = Part({}, Notes(snapshot=0, event=0))
         unbroken = next(number for number in range(len(known) + 1) if number + 1 not in known)
         # From a file that is missing, or a last one that is damaged, all is written again from the history.
         for number in range(unbroken, 0, -1):
-            with suppress(Damaged, KeyError, ValueError):
-                rows, notes = read_whole(destination, known[number].path)
-                self.cursor = Cursor(int(notes["snapshot"]), int(notes["event"]))
-                self.files, self._last, self.has_gap = number, rows, "has_gap" in notes
+            with suppress(Damaged):
+                self.last, self.files = read_part(destination, known[number].path), number
                 break
         self._superseded = [entry for number, entry in known.items() if number > self.files + 1]
 
-    def add(self, tables: Mapping[str, Any], cursor: Cursor) -> None:
-        parts = [rows.append_column(_TABLE, pyarrow.repeat(name, rows.num_rows)) for name, rows in tables.items()]
-        is_growing = self._last is not None and self._last.num_rows < _FULL
-        rows = pyarrow.concat_tables([self._last, *parts] if is_growing else parts, promote_options="permissive")
-        groups = (rows.filter(compute.field(_TABLE) == name) for name in compute.unique(rows[_TABLE]).to_pylist())
+    @property
+    def notes(self) -> Notes:
+        return self.last.notes
+
+    def note(self, **changes: Any) -> None:
+        """Change what the next write says of the journal."""
+        self.last = self.last._replace(notes=replace(self.notes, **changes))
+
+    def path(self, number: int) -> str:
+        return f"{self._folder}/part-{self.history_id}-{number:06d}.parquet"
+
+    def add(self, tables: Mapping[str, Any]) -> None:
+        """Write new rows and the notes. With no rows, the last file is written again."""
+        new = {name: rows for name, rows in tables.items() if rows.num_rows}
+        is_full = sum(rows.num_rows for rows in self.last.tables.values()) >= _FULL
+        if not self.files or (is_full and new):
+            number, merged = self.files + 1, new
+        else:
+            number, merged = self.files, dict(self.last.tables)
+            for name, rows in new.items():
+                merged[name] = joined([merged[name], rows]) if name in merged else rows
         for entry in self._superseded:
             self._destination.remove(entry.path)
-        number = self.files if is_growing else self.files + 1
-        notes = {"format": str(EXPORT_FORMAT), "snapshot": str(cursor.snapshot), "event": str(cursor.event)}
-        notes |= {"has_gap": "true"} if self.has_gap else {}
-        path = f"{self._folder}/part-{self._store_id}-{number:06d}.parquet"
-        write_groups(self._destination, path, groups, notes, [_TABLE])
-        self.cursor, self.files = cursor, number
+        write_part(self._destination, self.path(number), part := Part(merged, self.notes))
+        self.last, self.files, self._superseded = part, number, []
 
 
-def read_journal(destination: Destination, entry: Entry, columns: Mapping[str, Collection[str]]) -> dict[str, Any]:
-    """Some columns of some tables of one file, each with its host. A table that has no rows there is left out."""
+def joined(tables: Iterable[Any]) -> Any:
+    """The rows of tables that need not have the same columns."""
+    return pyarrow.concat_tables(tables, promote_options="permissive")
 
-    def pick(file: Any) -> dict[str, Any]:
+
+def write_part(destination: Destination, path: str, part: Part) -> None:
+    tables = {name: rows for name, rows in part.tables.items() if rows.num_rows}
+    whole = joined(rows.append_column(_TABLE, pyarrow.repeat(name, rows.num_rows)) for name, rows in tables.items())
+    groups, start = [], 0
+    for rows in tables.values():
+        groups.append(whole.slice(start, rows.num_rows))
+        start += rows.num_rows
+    notes = {name: str(value).lower() for name, value in asdict(part.notes).items() if value or name in Cursor._fields}
+    write_groups(destination, path, groups, notes, [_TABLE])
+
+
+def read_part(destination: Destination, path: str) -> Part:
+    """A whole file. Each table has the columns of all tables, and those of the others are null."""
+    rows, notes = read_whole(destination, path)
+    try:
+        names = compute.unique(rows[_TABLE]).to_pylist()
+        tables = {name: rows.filter(compute.field(_TABLE) == name).drop_columns(_TABLE) for name in names}
+        return Part(tables, msgspec.convert(notes, Notes, strict=False))
+    except (KeyError, msgspec.ValidationError):
+        raise Damaged(f"{printable(path)} is not a file of a journal") from None
+
+
+def read_columns(destination: Destination, path: str, columns: Mapping[str, Collection[str]]) -> Part:
+    """Some columns of some tables of one file. A column that the file's release did not have is left out."""
+
+    def pick(file: Any) -> Part:
         if int(notes_of(file)["format"]) > EXPORT_FORMAT:
-            raise Damaged(f"{printable(entry.path)} is from a newer release: upgrade Driftline to read it")
-        names = file.schema.names
+            raise Damaged(f"{printable(path)} is from a newer release: upgrade Driftline to read it")
+        names = file.schema_arrow.names
         groups: dict[str, list[int]] = {}
         for index in range(file.num_row_groups):
-            table = file.metadata.row_group(index).column(names.index(_TABLE)).statistics.min
+            table = file.metadata.row_group(index).column(file.schema.names.index(_TABLE)).statistics.min
             groups.setdefault(table, []).append(index)
         found = {
-            table: file.read_row_groups(groups[table], list(wanted), use_threads=False)
+            table: file.read_row_groups(groups[table], [name for name in wanted if name in names], use_threads=False)
             for table, wanted in columns.items()
             if table in groups
         }
-        host = entry.partition("host")
-        return {table: rows.append_column("host", pyarrow.repeat(host, rows.num_rows)) for table, rows in found.items()}
+        return Part(found, msgspec.convert(notes_of(file), Notes, strict=False))
 
-    return read_some(destination, entry.path, pick)
+    return read_some(destination, path, pick)

@@ -1,5 +1,6 @@
 """Read and write one Parquet file of a destination."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
@@ -12,6 +13,9 @@ from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import printable
 
 R = TypeVar("R")
+
+#: Arrow reports a failed allocation in zstd, Thrift or the C library as an error of input.
+_NO_MEMORY = re.compile("not enough memory|bad_alloc|Cannot allocate memory|[Oo]ut of memory")
 
 
 def write_groups(
@@ -36,25 +40,31 @@ def write_groups(
 
 
 def read_whole(destination: Destination, path: str) -> tuple[Any, dict[str, str]]:
-    """A file's rows and its notes. Raises Damaged only for what is in the file, never for the way to it."""
-
-    def load() -> tuple[Any, dict[str, str]]:
-        data = destination.read(path)
-        with _parsing(path):
-            file = parquet.ParquetFile(pyarrow.BufferReader(data), page_checksum_verification=True)
-            return file.read(use_threads=False), notes_of(file)
-
-    return _patiently(load)
+    """A file's rows and its notes."""
+    return _from_memory(destination, path, lambda file: (file.read(use_threads=False), notes_of(file)))
 
 
 def read_some(destination: Destination, path: str, pick: Callable[[Any], R]) -> R:
-    """What `pick` reads of a file, of which no more is fetched."""
+    """What `pick` reads of a file, of which no more is fetched unless that fails."""
+    with suppress(Damaged), destination.open(path) as source, _parsing(path):
+        return pick(parquet.ParquetFile(source, page_checksum_verification=True))
+    # Fetching and parsing fail alike when they are one step.
+    return _from_memory(destination, path, pick)
+
+
+def _from_memory(destination: Destination, path: str, pick: Callable[[Any], R]) -> R:
+    """Fetch a file, then parse it. Raises Damaged only for what is in the file, never for the way to it."""
 
     def load() -> R:
-        with destination.open(path) as source, _parsing(path):
-            return pick(parquet.ParquetFile(source, page_checksum_verification=True))
+        data = destination.read(path)
+        with _parsing(path):
+            return pick(parquet.ParquetFile(pyarrow.BufferReader(data), page_checksum_verification=True))
 
-    return _patiently(load)
+    # A file that is replaced while an object store sends it looks damaged.
+    for _ in range(2):
+        with suppress(Damaged):
+            return load()
+    return load()
 
 
 def notes_of(file: Any) -> dict[str, str]:
@@ -65,17 +75,11 @@ def notes_of(file: Any) -> dict[str, str]:
 def _parsing(path: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, KeyError, pyarrow.ArrowException):
+    except (MemoryError, OSError, ValueError, KeyError, pyarrow.ArrowException) as error:
+        if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
+            raise DriftlineError(f"there is not enough memory to read {printable(path)}") from None
         raise Damaged(f"{printable(path)} is damaged or half written") from None
 
 
 class Damaged(DriftlineError):
     """A file of the destination is not what Driftline wrote, or is from a newer release."""
-
-
-def _patiently(load: Callable[[], R]) -> R:
-    """Load a file. One that is replaced while an object store sends it looks damaged, so it is tried again."""
-    for _ in range(2):
-        with suppress(Damaged):
-            return load()
-    return load()

@@ -1,6 +1,7 @@
 """The status files of a destination: one for each host, which is all that a reader of the present needs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
@@ -37,9 +38,22 @@ class Listing(NamedTuple):
     retired_at: dict[str, int]
 
 
-def write_status(destination: Destination, origin: str, status: HostStatus) -> None:
+def write_status(destination: Destination, name: str, status: HostStatus) -> None:
     row = pyarrow.table({"status": [msgspec.json.encode(status).decode()]})
-    write_groups(destination, f"{folder_of(STATUS, host=status.host)}/{origin}.parquet", [row], {}, indexed=False)
+    write_groups(destination, f"{folder_of(STATUS, host=status.host)}/{name}.parquet", [row], {}, indexed=False)
+
+
+def status_files(destination: Destination, host: str) -> dict[str, Entry]:
+    """A host's status files, by the names under which they were written."""
+    entries = destination.files(folder_of(STATUS, host=host))
+    return {entry.name.removesuffix(".parquet"): entry for entry in entries if entry.name.endswith(".parquet")}
+
+
+def read_statuses(destination: Destination, host: str) -> Iterator[tuple[Entry, HostStatus]]:
+    """Those of a host's statuses that are not damaged."""
+    for entry in status_files(destination, host).values():
+        with suppress(Damaged):
+            yield entry, _read_status(destination, entry.path)
 
 
 def retire(destination: Destination, host: str, files: Sequence[StatusFile]) -> None:

@@ -4,60 +4,82 @@ A day's last file is replaced by a longer one until it is full. So there are few
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow
 
 from driftline.exporter.fleet.destination import Destination, Entry, folder_of
 from driftline.exporter.fleet.parquet import Damaged, read_whole, write_groups
+from driftline.schemas.fleet import store_id_of
 
-#: The history, the first snapshot and the last. A file that may grow has 0 for the last.
 _PART = re.compile(r"part-(\w+)-(\d+)-(\d+)\.parquet")
 _FULL = 20_000
 
 
-class DailyFiles:
-    """The files of one target in one table."""
+class TableFile(NamedTuple):
+    history_id: str
+    #: Its first snapshot and its last. A file that may grow has 0 for the last.
+    first: int
+    last: int
+    entry: Entry
 
-    def __init__(self, destination: Destination, table: str, host: str, target: str, store_id: str) -> None:
-        self._destination, self._store_id = destination, store_id
+
+def table_files(destination: Destination, table: str, **partitions: str) -> list[TableFile]:
+    matches = ((_PART.fullmatch(entry.name), entry) for entry in destination.files(folder_of(table, **partitions)))
+    return [TableFile(match[1], int(match[2]), int(match[3]), entry) for match, entry in matches if match]
+
+
+class DailyFiles:
+    """The files of one history's target in one table."""
+
+    def __init__(
+        self, destination: Destination, table: str, host: str, target: str, history_id: str, forked_after: int
+    ) -> None:
+        self._destination, self._history_id = destination, history_id
         self._folder = folder_of(table, host=host, target=target)
-        #: The last snapshot that they hold.
-        self.last = 0
         self._growing: Entry | None = None
         self._rows: Any = None
-        parts = [(int(m[2]), int(m[3]), entry) for entry, m in _parts(destination, self._folder) if m[1] == store_id]
-        if not parts:
-            return
-        first, self.last, entry = max(parts)
-        if not self.last:
-            self.last = first - 1
-            with suppress(Damaged):  # Then it is written again from the history.
-                self._rows, self._growing = read_whole(destination, entry.path)[0], entry
-                self.last = max(self._rows["snapshot_id"].to_pylist())
+        #: The last snapshot that they hold.
+        self.last = 0
+        files = table_files(destination, table, host=host, target=target)
+        if own := [file for file in files if file.history_id == history_id]:
+            self.last, self._rows = self._end_of(max(own))
+            self._growing = None if self._rows is None else max(own).entry
+        elif forked_after:
+            # What came before the fork is in the files of the history that it forked from.
+            kin = {file.history_id: file for file in sorted(files) if _is_kin(file.history_id, history_id)}
+            self.last = min(forked_after, max((self._end_of(file)[0] for file in kin.values()), default=0))
+
+    def _end_of(self, file: TableFile) -> tuple[int, Any]:
+        """The last snapshot of a file, and its rows if it may grow."""
+        if file.last:
+            return file.last, None
+        with suppress(Damaged):  # Then it is written again from the history.
+            rows = read_whole(self._destination, file.entry.path)[0]
+            return max(rows["snapshot_id"].to_pylist(), default=file.first - 1), rows
+        return file.first - 1, None
 
     def add(self, day: str, first: int, rows: Any) -> None:
-        path = f"{self._folder}/day={day}/part-{self._store_id}-{first:012d}-{0:012d}.parquet"
+        path = f"{self._folder}/day={day}/part-{self._history_id}-{first:012d}-{0:012d}.parquet"
         if self._growing and self._growing.partition("day") == day and self._rows.num_rows < _FULL:
             path, rows = self._growing.path, pyarrow.concat_tables([self._rows, rows.cast(self._rows.schema)])
         write_groups(self._destination, path, [rows], {})
         self._growing = None
 
 
-def _parts(destination: Destination, folder: str) -> Iterator[tuple[Entry, re.Match[str]]]:
-    return ((entry, match) for entry in destination.files(folder) if (match := _PART.fullmatch(entry.name)))
+def _is_kin(history_id: str, other: str) -> bool:
+    return store_id_of(history_id) == store_id_of(other)
 
 
-def read_table(destination: Destination, table: str, host: str) -> Any:
-    """All of a host's rows in one table, with their host and target; None if it has none."""
+def read_table(destination: Destination, files: Sequence[TableFile]) -> Any:
+    """The rows of some files of one table, with their host and target; None if there is no file."""
 
-    def load(entry: Entry) -> Any:
-        rows = read_whole(destination, entry.path)[0]
+    def load(file: TableFile) -> Any:
+        rows = read_whole(destination, file.entry.path)[0]
         for name in ("host", "target"):
-            rows = rows.append_column(name, pyarrow.repeat(entry.partition(name), rows.num_rows))
+            rows = rows.append_column(name, pyarrow.repeat(file.entry.partition(name), rows.num_rows))
         return rows
 
-    tables = destination.each(load, [entry for entry, _ in _parts(destination, folder_of(table, host=host))])
-    return pyarrow.concat_tables(tables, promote_options="permissive") if tables else None
+    return pyarrow.concat_tables(destination.each(load, files), promote_options="permissive") if files else None

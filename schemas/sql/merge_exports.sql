@@ -1,12 +1,13 @@
 -- Adds one host's exported_* tables to a merged store, but for what its journal has put there already.
 
--- A host that began a new history reuses its numbers. Only its latest history counts.
+-- Where no status names the present history, it is each target's latest. The others are earlier ones.
 CREATE OR REPLACE TEMP TABLE latest AS
 SELECT
-    host, target, host || '/' || target AS name,
-    arg_max(store_id, taken_at) AS store_id, arg_max(layout, taken_at) AS layout
+    host, target, store_id, arg_max(layout, taken_at) AS layout,
+    coalesce(getvariable('present'), arg_max(store_id, max(taken_at)) OVER (PARTITION BY host, target)) AS present,
+    host || '/' || target || if(store_id = present, '', '~' || store_id) AS name
 FROM exported_snapshots
-GROUP BY host, target;
+GROUP BY host, target, store_id;
 
 -- A snapshot is written last, so the rows of one that is missing are half an export.
 CREATE OR REPLACE TEMP TABLE whole AS

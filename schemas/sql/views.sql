@@ -28,7 +28,7 @@ LEFT JOIN (
     WHERE side = of_side AND previous IS NOT NULL AND taken_at <= until
     GROUP BY ALL
 ) changed USING (target, resource, suffix)
-WHERE c.side = of_side AND c.taken_at <= until AND c.value IS NOT NULL AND c.snapshot_id >= coalesce(last_change, 0);
+WHERE c.side = of_side AND c.taken_at <= until AND c.value IS NOT NULL AND c.snapshot_id >= coalesce(last_change, c.snapshot_id);
 
 -- The last row of each episode that was open at a time.
 CREATE OR REPLACE MACRO store.open_at(until) AS TABLE

@@ -103,7 +103,6 @@ def test_an_acknowledgement_lapses_and_a_silent_host_is_blind_until_it_is_retire
     assert "did you mean" in run("retire", "bb", *LAKE).err
     assert run("retire", "b", *LAKE).code == 0
     assert [host["name"] for host in ask("status", *LAKE).json["hosts"]] == ["a"]
-    assert sql("SELECT DISTINCT host FROM snapshots", *LAKE) == [{"host": "a"}]
     export("b")
     assert [host["name"] for host in ask("status", *LAKE).json["hosts"]] == ["a", "b"]
 
@@ -149,7 +148,7 @@ def test_two_hosts_of_one_name_are_blind_and_a_new_history_is_not(three):
     make_host("c")
     export("c")
     assert blind_hosts(ask("status", *LAKE)) == {}
-    assert len(sql("FROM snapshots WHERE host = 'c'", *LAKE)) == 1
+    assert len(sql("FROM snapshots WHERE host = 'c'", *LAKE)) == 2
     make_host("twin", host="a")
     export("twin")
     assert blind_hosts(ask("status", *LAKE)) == {"a": "several hosts export under this name: give each its own `host`"}

@@ -1,0 +1,110 @@
+"""Seal exported rows that the host no longer has, because they were pruned or are of an earlier history."""
+
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import pyarrow
+
+from driftline.collector.setup import Setup
+from driftline.schemas.keys import CONTENT, METADATA, TYPE, Key
+from driftline.schemas.results import TargetResult
+from driftline.schemas.traits import LayoutTraits
+from driftline.schemas.values import HIDDEN, show
+from driftline.service.texts import reader_setup
+from driftline.statedir.names import StateDir
+from driftline.store.rows import key_of
+
+_DIGEST = re.compile(r"((?:\x00|\\u0000)secret:)[0-9a-f]+")
+_VALUES = {"changes": ("previous", "value"), "episodes": ("record", "actual")}
+
+Row = dict[str, Any]
+
+
+def secrets_digest(state: StateDir, targets: Iterable[str]) -> str:
+    """Changes when the host learns of a secret, or gets new rules for finding them."""
+    digest = sha256()
+    for target in sorted(targets):
+        for path in (state.sealed_by(target), state.sensitive_keys(target)):
+            with suppress(FileNotFoundError):
+                digest.update(b"\n".join(sorted(Path(path).read_bytes().splitlines())))
+    return digest.hexdigest()[:16]
+
+
+class ExportSealer:
+    """Judges exported values as the host would today. The rows of a target that it does not know stay as they are."""
+
+    def __init__(self, state: StateDir, layouts: Mapping[str, LayoutTraits]) -> None:
+        self._setups = {name: reader_setup(state, name, layout) for name, layout in layouts.items()}
+
+    def seal(self, table: str, rows: Any, target: str | None = None) -> Any:
+        """Rows of a journal, or with `target` of a table for query engines. Returns them sealed."""
+        if table not in _VALUES or not rows.num_rows:
+            return rows
+        wanted = ("target", "key", "resource", "suffix", "sensitive", "diff", *_VALUES[table])
+        records = rows.select([name for name in wanted if name in rows.column_names]).to_pylist()
+        for row in records:
+            if setup := self._setups.get(target or row["target"]):
+                suffix = _suffix_of(row["key"], row["resource"]) if target else row["suffix"]
+                key = key_of(setup.layout.style, row["resource"], suffix)
+                if table == "changes" and not target:
+                    row.update({column: _sealed(setup, key, row[column]) for column in _VALUES[table]})
+                else:
+                    _hide_shown(setup, key, row, _VALUES[table])
+        for name in records[0]:
+            field = rows.schema.field(name)
+            column = pyarrow.array([row[name] for row in records], field.type)
+            rows = rows.set_column(rows.schema.get_field_index(name), field, column)
+        return rows
+
+    def shows_secret(self, result: TargetResult) -> bool:
+        """Whether a status has a finding with a value or a diff that would be hidden today."""
+        if (setup := self._setups.get(result.name)) is None:
+            return False
+        for finding in result.findings:
+            row = {name: getattr(finding, name) for name in ("record", "actual", "sensitive", "diff")}
+            before = dict(row)
+            key = key_of(setup.layout.style, finding.resource, _suffix_of(finding.key, finding.resource))
+            _hide_shown(setup, key, row, _VALUES["episodes"])
+            if row != before:
+                return True
+        return False
+
+
+def _suffix_of(key: str, resource: str) -> str:
+    if not resource and not key.startswith((":", "[")):
+        return f".{key}"
+    return key[len(resource) :]
+
+
+def _sealed(setup: Setup, key: Key, value: str | None) -> str | None:
+    """A value as it is stored, with its secrets sealed and no digest."""
+    if value is None:
+        return None
+    items = setup.sealer.seal(key.resource, setup.sealer.inspect(key.resource, {key.attribute: value}))
+    return _DIGEST.sub(r"\1", items[key.attribute])
+
+
+def _hide_shown(setup: Setup, key: Key, row: Row, columns: Iterable[str]) -> None:
+    """Hide the secrets of a row whose values are as they are shown."""
+    was_sensitive = row["sensitive"]
+    is_ruled = key.attribute not in (TYPE, *METADATA) and setup.rules.settings(key).is_sensitive
+    # The episode of a whole resource says only whether it is there.
+    is_whole = key.attribute == () and "record" in row and setup.layout.whole_resources
+    for column in columns:
+        value = row[column]
+        if value is None or value == HIDDEN or is_whole:
+            continue
+        sealed = _sealed(setup, key, value)
+        if sealed is not None and (is_ruled or sealed != value):
+            row[column] = HIDDEN if is_ruled else show(sealed)
+            row["sensitive"] = True
+    if row.get("diff") is not None:
+        is_closed = setup.sealer.hides(Key(key.resource)) and not setup.sealer.hides_only_secrets(key.resource)
+        is_closed = is_closed or bool(setup.rules.settings(Key(key.resource, CONTENT)).is_sensitive)
+        has_secret = setup.sealer.has_secret(key.resource) if is_whole else setup.sealer.hides(key)
+        if is_closed or is_ruled or (has_secret and not was_sensitive):
+            row["diff"] = None
