@@ -8,7 +8,7 @@ from driftline.differ.findings import conclude
 from driftline.schemas.config import LayoutName, Severity, Target
 from driftline.schemas.results import Result
 from driftline.service import client, dry_run
-from driftline.statedir.names import DEFAULT_STATE_DIR, StateDir
+from driftline.statedir.names import DEFAULT_STATE_DIR, StateDir, check_local_folder
 from driftline.statedir.targets import load_known
 
 PathName = str | os.PathLike[str]
@@ -32,11 +32,15 @@ def check(
         layout=layout,
         ignore=tuple(ignore),
     )
-    return conclude([dry_run.check(StateDir(os.path.abspath(state_dir)), "default", target, Request())], fail_on)
+    return conclude([dry_run.check(_state_at(state_dir), "default", target, Request())], fail_on)
 
 
 def status(state_dir: PathName = DEFAULT_STATE_DIR, *, fail_on: Severity = "warning") -> Result:
     """The stored findings of every target. Raises DriftlineError if there is no history."""
-    state = StateDir(os.path.abspath(state_dir))
+    state = _state_at(state_dir)
     client.require_history(state)
     return conclude(client.status(state, list(load_known(state).targets)), fail_on)
+
+
+def _state_at(path: PathName) -> StateDir:
+    return StateDir(os.path.abspath(check_local_folder(os.fspath(path))))

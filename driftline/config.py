@@ -17,6 +17,7 @@ from driftline.schemas.errors import ParseError, nearest
 from driftline.schemas.keys import KeyPath, Style
 from driftline.schemas.patterns import Pattern
 from driftline.schemas.times import seconds
+from driftline.statedir.names import check_local_folder
 from driftline.system.decoding import parse_file
 
 DEFAULT_CONFIG = "driftline.toml"
@@ -131,6 +132,8 @@ def _in_words(message: str, kind: inspect.Type, value: Any) -> str:
 
 def _checks(config: Config) -> Iterator[tuple[KeyPath, Callable[[str], object], str]]:
     yield ("listen",), parse_address, config.listen
+    yield ("state_dir",), check_local_folder, config.state_dir or ""
+    yield ("publish_to",), check_local_folder, config.publish_to or ""
     tables: dict[KeyPath, object] = {(): config, ("export",): config.export}
     for name, webhook in config.webhook.items():
         tables["webhook", name] = webhook

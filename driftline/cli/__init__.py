@@ -105,6 +105,8 @@ def run(arguments: Sequence[str] | None) -> int:
         click.echo("driftline: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
     except OSError as error:
         click.echo(f"driftline: {printable(str(error))}", err=True)
+    except MemoryError:
+        click.echo("driftline: there is not enough memory", err=True)
     except Exception as error:
         # The frames alone: an exception's own text may quote a value.
         frames = "".join(traceback.format_tb(error.__traceback__))

@@ -10,6 +10,7 @@ from driftline.cli.target_options import TargetOptions
 from driftline.config import check_duration
 from driftline.schemas.config import SEVERITIES, LayoutName, PresetName
 from driftline.schemas.errors import ParseError
+from driftline.statedir.names import check_local_folder
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -33,6 +34,7 @@ class Checked(click.ParamType):  # type: ignore[type-arg]
 
 
 DURATION = Checked("duration", check_duration)
+LOCAL_FOLDER = Checked("path", check_local_folder)
 
 _STATE: list[Decorator] = [
     click.option(
@@ -43,7 +45,10 @@ _STATE: list[Decorator] = [
         help="The config file.  [default: driftline.toml, here or in /etc/driftline]",
     ),
     click.option(
-        "--state-dir", type=PATH, envvar="DRIFTLINE_STATE_DIR", help="Where all is stored.  [default: .driftline]"
+        "--state-dir",
+        type=LOCAL_FOLDER,
+        envvar="DRIFTLINE_STATE_DIR",
+        help="Where all is stored.  [default: .driftline]",
     ),
 ]
 _TARGET: list[Decorator] = [

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from driftline.cli.options import (
     DURATION,
-    PATH,
+    LOCAL_FOLDER,
     format_option,
     output_option,
     reading_options,
@@ -116,7 +116,7 @@ def _days(context: click.Context, parameter: click.Parameter, text: str) -> tupl
 @click.option("--days", type=click.IntRange(1, 3650), default=30, show_default=True, help="The length of the period.")
 @click.option("--apply-days", default="1,12,25", show_default=True, callback=_days, help="When an apply is triggered.")
 @click.option("--scan-every", default="1,3,7,30", show_default=True, callback=_days, help="Scan intervals to compare.")
-@click.option("--state-dir", type=PATH, help="Keep the triggered run here, to explore with the other commands.")
+@click.option("--state-dir", type=LOCAL_FOLDER, help="Keep the triggered run here, to explore with the other commands.")
 @format_option("table", "json")
 def simulate(
     seed: int, days: int, apply_days: tuple[int, ...], scan_every: tuple[int, ...], state_dir: str | None, form: str

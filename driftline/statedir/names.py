@@ -1,9 +1,25 @@
 """The names of the files in a state directory."""
 
 import os
+import re
 from typing import NamedTuple
 
+from driftline.schemas.errors import ParseError
+
 DEFAULT_STATE_DIR = ".driftline"
+
+#: One slash is enough, because a path library folds the second away.
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+]+):/")
+
+
+def check_local_folder(path: str) -> str:
+    """Refuse a URL, which would be taken for a folder named `s3:`. The error does not repeat its credentials."""
+    if url := _URL.match(path):
+        raise ParseError(
+            f"{url[1]}:// is a URL, and this must be a local folder. "
+            "To keep the history in a bucket, use `driftline export s3://BUCKET/PREFIX`"
+        )
+    return path
 
 
 class StateDir(NamedTuple):

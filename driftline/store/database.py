@@ -51,6 +51,8 @@ class Database:
         try:
             with schema.connect(path, read_only=True) as probe:
                 current = schema.is_current(probe, path)
+        except duckdb.OutOfMemoryException:
+            raise StoreError(f"there is not enough memory to open {path}") from None
         except duckdb.Error as error:
             raise StoreError(
                 f"{path} cannot be opened, and was left as it is: {cause(error)}. "

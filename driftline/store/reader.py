@@ -127,6 +127,8 @@ def open_history(path: str, traits: TraitsByName) -> Iterator[History]:
             if not schema.is_current(connection, path):
                 raise Outdated(f"{path} was published by an earlier release")
             yield History(connection, traits)
+    except duckdb.OutOfMemoryException:
+        raise StoreError(f"there is not enough memory to read {path}") from None
     except duckdb.Error as error:
         raise StoreError(
             f"cannot read {path}: {cause(error)}. It is only a copy: remove it, and it is made again"

@@ -17,6 +17,9 @@ R = TypeVar("R")
 
 _S3_OPTIONS = ("endpoint_override", "region", "scheme")
 _AT_ONCE = 16
+#: How Arrow reports an answer that a request for the wrong region gets, and the region that the answer names.
+_MISDIRECTED = re.compile(r"HTTP status (?:301|307|400)")
+_REGION = re.compile(r"the bucket is located in '([\w-]+)'")
 
 
 class Unreachable(DriftlineError):
@@ -84,7 +87,8 @@ class Destination(ABC):
 def open_destination(place: str) -> Destination:
     if not place.strip():
         raise DriftlineError("the destination is empty: give a folder or s3://BUCKET/PREFIX")
-    return _Bucket(place) if "://" in place and not place.startswith("file://") else _Folder(place)
+    is_url = "://" in place or place.startswith("s3:")
+    return _Bucket(place) if is_url and not place.startswith("file://") else _Folder(place)
 
 
 class _Folder(Destination):
@@ -146,8 +150,6 @@ class _Bucket(Destination):
     """Credentials, and by default the endpoint and the region, come from where the AWS tools look."""
 
     def __init__(self, place: str) -> None:
-        from pyarrow import fs
-
         super().__init__(place)
         with self._reaching():
             url = urlsplit(place)
@@ -159,19 +161,44 @@ class _Bucket(Destination):
             )
         if endpoint := os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL"):
             options.setdefault("endpoint_override", endpoint)
-        retries = fs.AwsStandardS3RetryStrategy(max_attempts=2)
-        with self._reaching():
-            self._store = fs.S3FileSystem(
-                **options, connect_timeout=5, request_timeout=30, retry_strategy=retries, allow_delayed_open=True
-            )
+        self._options = options
         self._root = f"{url.netloc}{url.path}".rstrip("/")
+        with self._reaching():
+            self._connect()
 
-    def _listed(self, folder: str, recursive: bool) -> list[Any]:
+    def _connect(self) -> None:
         from pyarrow import fs
 
+        retries = fs.AwsStandardS3RetryStrategy(max_attempts=2)
+        self._store = fs.S3FileSystem(
+            **self._options, connect_timeout=5, request_timeout=30, retry_strategy=retries, allow_delayed_open=True
+        )
+
+    def _listed(self, folder: str, recursive: bool) -> list[Any]:
+        """Every use of a destination starts with a listing, so this is where the bucket's region is found out."""
+        from pyarrow import fs
+
+        selector = fs.FileSelector(f"{self._root}/{folder}", allow_not_found=True, recursive=recursive)
         with self._reaching():
-            selector = fs.FileSelector(f"{self._root}/{folder}", allow_not_found=True, recursive=recursive)
+            try:
+                return list(self._store.get_file_info(selector))
+            except OSError as error:
+                if not _MISDIRECTED.search(str(error)):
+                    raise
+                if (region := self._other_region()) is None:
+                    raise OSError(f"{error}. If the bucket is in another region, add ?region=NAME") from None
+            self._options["region"] = region
+            self._connect()
             return list(self._store.get_file_info(selector))
+
+    def _other_region(self) -> str | None:
+        """The region that the store itself names for the bucket, if it is not the one that was asked."""
+        try:
+            self._store.get_file_info(self._root)
+        except OSError as error:
+            if named := _REGION.search(str(error)):
+                return named[1]
+        return None
 
     def files(self, folder: str) -> list[Entry]:
         found = (info for info in self._listed(folder, True) if info.is_file and not info.base_name.startswith("."))

@@ -120,7 +120,10 @@ groups:
           description: "{{ $value }} item(s) have come back three times or more."
           runbook: "docs/alerts.md#driftlineflapping"
       - alert: DriftlineOutOfScopeDriftGrowing
-        expr: target:driftline_out_of_scope_items:sum - target:driftline_out_of_scope_items:sum offset 1d >= 5
+        # A fleet gives no series for no drift, so a target that was there without one counts as zero.
+        expr: >-
+          target:driftline_out_of_scope_items:sum
+          - (target:driftline_out_of_scope_items:sum offset 1d or 0 * (driftline_target_up offset 1d == 1)) >= 5
         for: 1h
         labels: {severity: warning, urgency: ticket}
         annotations:

@@ -198,3 +198,19 @@ def test_from_an_edit_to_an_alert_and_back_and_every_dashboard_query(reference, 
         for expression in expressions:
             filled = expression.replace("$instance", ".+").replace("$target", "t").replace("$__rate_interval", "1m")
             wait_for(lambda: query(filled), filled)  # noqa: B023
+
+
+@pytest.mark.parametrize(("target_up", "fires"), [("1x340", 1), ("_x300 1x40", 0)], ids=["was clean", "is new"])
+def test_drift_of_a_fleet_grows_from_no_series(target_up, fires):
+    place = 'job="fleet", instance="f", host="h", target="t"'
+    drift = f'driftline_drift_scope_items{{{place}, in_scope="false", kind="out_of_record", acknowledged="false"}}'
+    series = [
+        {"series": drift, "values": "_x300 9x40"},
+        {"series": f"driftline_target_up{{{place}}}", "values": target_up},
+    ]
+    query = 'count(ALERTS{alertname="DriftlineOutOfScopeDriftGrowing", alertstate="firing"}) or vector(0)'
+    check = {"expr": query, "eval_time": "27h", "exp_samples": [{"labels": "{}", "value": fires}]}
+    case = {"interval": "5m", "input_series": series, "promql_expr_test": [check]}
+    plan = {"rule_files": [str(ASSETS / "driftline.rules.yml")], "evaluation_interval": "5m", "tests": [case]}
+    write({"test.yml": json.dumps(plan)})
+    assert "SUCCESS" in passes(program("promtool"), "test", "rules", "test.yml")
