@@ -1,6 +1,7 @@
 """What trust and a deploy cover, by real processes and the real helper."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -120,6 +121,15 @@ def test_so_is_a_script_of_another_language(line, trusted, command):
 def test_a_script_that_is_a_shells_input_is_trusted(line, trusted):
     write({"bin/tool": f"{{ {EDIT}; }} <&3\n"})
     assert is_trusted(line, trusted, "sh 3<&0 < bin/tool")
+
+
+def test_a_link_to_a_script_is_followed_inside_its_chroot(line):
+    libraries = re.findall(r"/\S+(?= \()", subprocess.check_output(["ldd", "installer"], text=True))
+    for library in libraries:
+        os.makedirs(f".{os.path.dirname(library)}", exist_ok=True)
+        shutil.copy(library, f".{library}")
+    os.symlink("/bin/tool", "link")
+    assert is_trusted(line, {"/bin/tool"}, f"{program('chroot')} . /installer /link")
 
 
 @pytest.mark.parametrize(
@@ -290,3 +300,10 @@ def test_each_command_at_a_prompt_is_its_own_whatever_options_the_shell_has(line
     lineage, _ = writer_of(line, f"setsid -w bash {options} 3<&0 < typed 2> log")
     assert lineage[1].is_prompt
     assert command_of(lineage, None) == lineage
+
+
+def test_a_shell_on_a_terminal_is_a_prompt(line, trusted):
+    keyboard, terminal = os.openpty()
+    with open(keyboard, "wb", buffering=0) as typing, open(terminal, "rb"):
+        typing.write(b"sh other <&3; exit\n")
+        assert not covers(line, trusted, "trust", f"setsid -w sh 3<&0 < {os.ttyname(terminal)} 2> log")
