@@ -14,7 +14,7 @@ from driftline.schemas.config import DEFAULT_HELPER_SOCKET
 def attribute(address: str) -> None:
     """Tell a daemon without CAP_SYS_ADMIN who changes its trees.
 
-    This needs that capability. Only the socket's owner may connect.
+    This needs that capability. It serves only root, its own user and the socket's owner.
     """
     with listen(address) as listener:
         serve(listener)

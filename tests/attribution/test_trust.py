@@ -128,8 +128,9 @@ def test_a_link_to_a_script_is_followed_inside_its_chroot(line):
     for library in libraries:
         os.makedirs(f".{os.path.dirname(library)}", exist_ok=True)
         shutil.copy(library, f".{library}")
+    shutil.copy("installer", "bin/sh")
     os.symlink("/bin/tool", "link")
-    assert is_trusted(line, {"/bin/tool"}, f"{program('chroot')} . /installer /link")
+    assert is_trusted(line, {"/bin/tool"}, f"{program('chroot')} . /link")
 
 
 @pytest.mark.parametrize(
