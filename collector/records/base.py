@@ -39,6 +39,8 @@ class Record(ABC):
         self.walkers: list[Walker] = []
         #: Whether it can say what ACLs, capabilities, xattrs and flags its files have.
         self.holds_extended = True
+        #: For a baseline of a release that read less of a host: when it was taken, in nanoseconds.
+        self.older_than: int | None = None
 
     @property
     @abstractmethod

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -46,9 +47,22 @@ class _Baseline(_Header):
     blind: dict[str, str]
     #: Whether extended attributes were read, so that a file without an item for one did not have it.
     extended: bool = False
+    #: See `Extent`. A release that read less did not write this, so the time of its file stands in.
+    older_than: int | msgspec.UnsetType | None = msgspec.UNSET
 
 
-def save(path: str, layout: LayoutTraits, reading: Reading, extended: bool = True) -> None:
+class Extent(NamedTuple):
+    """How much the release that took a baseline has read."""
+
+    has_extended: bool = True
+    #: When it was taken, if that release passed over resolv.conf, most editors' leftovers and parts of a firewall.
+    older_than: int | None = None
+
+
+_WHOLE = Extent()
+
+
+def save(path: str, layout: LayoutTraits, reading: Reading, extent: Extent = _WHOLE) -> None:
     style = layout.style
     baseline = _Baseline(
         FORMAT,
@@ -59,13 +73,13 @@ def save(path: str, layout: LayoutTraits, reading: Reading, extended: bool = Tru
         },
         sorted((show_resource(style, key.resource), show_suffix(style, key.attribute)) for key in reading.marked),
         {show_path(scope): cause for scope, cause in reading.blind.items()},
-        extended,
+        *extent,
     )
     store_file(path, msgspec.json.encode(baseline))
 
 
-def load(path: str, layout: LayoutTraits) -> tuple[Reading, bool]:
-    """What a baseline holds, and whether that includes extended attributes."""
+def load(path: str, layout: LayoutTraits) -> tuple[Reading, Extent]:
+    """What a baseline holds, and how much was read for it."""
     if not os.path.lexists(path):
         raise DriftlineError("there is no record: name one with --record, or take a baseline with `driftline baseline`")
     data = read_bytes(path, _MAX_BYTES)
@@ -87,15 +101,16 @@ def load(path: str, layout: LayoutTraits) -> tuple[Reading, bool]:
         marked={Key(parse_resource(style, resource), parse_suffix(suffix)) for resource, suffix in baseline.marked},
         blind={parse_path(scope): cause for scope, cause in baseline.blind.items()},
     )
-    return reading, baseline.extended
+    older_than = os.stat(path).st_mtime_ns if baseline.older_than is msgspec.UNSET else baseline.older_than
+    return reading, Extent(baseline.extended, older_than)
 
 
 def amend(setup: Setup, changes: Resources) -> None:
     """Replace some resources of a target's baseline. One with no items goes."""
-    record, extended = load(path := setup.state.baseline(setup.name), setup.layout)
+    record, extent = load(path := setup.state.baseline(setup.name), setup.layout)
     resources = {resource: items for resource, items in (record.resources | changes).items() if items}
     marked = {key for key in record.marked | setup.sealer.sensitive_files(changes) if key.resource in resources}
-    save(path, setup.layout, replace(record, resources=resources, marked=marked), extended)
+    save(path, setup.layout, replace(record, resources=resources, marked=marked), extent)
 
 
 class BaselineRecord(OneFileRecord):
@@ -107,7 +122,7 @@ class BaselineRecord(OneFileRecord):
         return RecordKind.ITEM_BASELINE
 
     def _load(self) -> Reading:
-        reading, self.holds_extended = load(self.path, self.setup.layout)
+        reading, (self.holds_extended, self.older_than) = load(self.path, self.setup.layout)
         return reading
 
     def reseal(self, resources: Collection[KeyPath], seal: Callable[[KeyPath, Items], Items]) -> None:

@@ -14,6 +14,7 @@ from driftline.config import load_config
 from tests.formats.judges import sbin
 from tests.formats.samples import ALICE
 from tests.support.attribution import attributing, change_sets, needs_root
+from tests.support.baselines import make_baseline_older
 from tests.support.commands import COMMAND, Ran, ask, run
 from tests.support.files import write
 from tests.support.programs import program
@@ -189,6 +190,53 @@ def test_firewall_rules_drift_and_their_counters_and_dynamic_sets_do_not(network
     }
     network(nft, "flush ruleset")
     assert set(network.ask("check").kinds.values()) == {"missing_item"}
+
+
+@needs_root
+@pytest.mark.parametrize(
+    ("tool", "rule", "before", "after"),
+    [
+        ("iptables-nft", "-m recent --update --seconds {} -j DROP", "60", "1"),
+        ("ip6tables-nft", "-m string --algo bm --string {} -j DROP", "one", "two"),
+        ("iptables-nft", "-m conntrack --ctstate {},DNAT -j ACCEPT", "RELATED", "NEW"),
+        ("iptables-nft", "-t mangle -j TTL --ttl-set {}", "5", "6"),
+        ("iptables-nft", "-p tcp -m conntrack --ctstate NEW -m tcp --dport {} -j REJECT", "22", "23"),
+    ],
+)
+def test_an_iptables_option_is_one_finding_whether_or_not_nft_shows_it(network, tool, rule, before, after):
+    watching("firewall")
+    assert network(sbin(tool), "-A", "INPUT", *rule.format(before).split()).code == 0
+    assert network.ask("baseline").code == 0
+    network(sbin(tool), "-R", "INPUT", "1", *rule.format(after).split())
+    ((recorded, actual),) = network.ask("check").values.values()
+    assert before in recorded
+    assert after in actual
+
+
+@needs_root
+def test_options_that_an_older_baseline_lacks_are_named_and_those_that_no_tool_shows_are_blind(network):
+    watching("firewall")
+    network(sbin("iptables-nft"), "-A", "INPUT", "-m", "recent", "--set")
+    network.ask("baseline")
+    make_baseline_older(without=["xtables"])
+    ran = network.ask("scan")
+    assert ran.code == 0
+    assert "run `driftline baseline`" in ran.target["notes"][0]
+    network(sbin("nft"), "add rule ip filter INPUT meta mark { 1, 2 } ct state new accept")
+    assert "cannot list that table" in network.ask("scan").target["blind_spots"][0]["reason"]
+
+
+@needs_root
+def test_an_element_that_times_out_is_no_drift_and_one_that_lasts_is(network):
+    nft = sbin("nft")
+    watching("firewall")
+    sets = "add set ip t may { type ipv4_addr; flags timeout; }; add set ip t must { type ipv4_addr; timeout 1h; }"
+    assert network(nft, f"add table ip t; {sets}").code == 0
+    network.ask("baseline")
+    network(nft, "add element ip t may { 192.0.2.1 timeout 1h }; add element ip t must { 192.0.2.2 }")
+    assert network.ask("check").values == {}
+    network(nft, "add element ip t may { 192.0.2.3 }")
+    assert network.ask("check").values == {"nftables.table.ip.t.set.may.elements": (None, "{ 192.0.2.3 }")}
 
 
 def listener(port, kind=socket.SOCK_STREAM):

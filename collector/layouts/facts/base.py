@@ -9,7 +9,7 @@ from driftline.collector.setup import Setup
 from driftline.schemas.errors import Unreadable
 from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.observation import Reading, Sides
-from driftline.schemas.values import storable
+from driftline.schemas.values import Items, storable
 from driftline.system.commands import Command, run_command
 
 #: Where an administrator's programs are, which a user's or cron's PATH may lack.
@@ -29,6 +29,12 @@ class Fact(ABC):
     @abstractmethod
     def read(self, known: Sides) -> Reading:
         """The fact as it is now. Raises Unreadable."""
+
+    def as_older_baselines_saw_it(
+        self, reading: Reading, record: Mapping[KeyPath, Items]
+    ) -> tuple[Reading, str | None]:
+        """A reading without what an earlier release did not record, and a note if that leaves something out."""
+        return reading, None
 
     def is_written_at(self, key: Key, path: KeyPath) -> bool:
         """Whether a write to a path below `folder` may have changed a key."""

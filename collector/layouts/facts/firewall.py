@@ -2,10 +2,15 @@
 
 import os
 import re
+from collections.abc import Mapping
+
+from msgspec.structs import replace
 
 from driftline.collector.formats.registry import format_named
 from driftline.collector.layouts.facts.base import Fact, find_program
+from driftline.collector.layouts.facts.xtables import hidden_rules
 from driftline.schemas.errors import ParseError, Unreadable
+from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.observation import Reading, Resources, Sides
 from driftline.schemas.values import Items, storable
 
@@ -13,14 +18,26 @@ from driftline.schemas.values import Items, storable
 _LEGACY = {"iptables": "/proc/net/ip_tables_names", "ip6tables": "/proc/net/ip6_tables_names"}
 #: What a quota and a `last` statement have used so far. `nft --stateless` leaves out the other counters.
 _USED = re.compile(r" used (?:[0-9]+ [km]?bytes|never|[0-9dhms]+)")
+_ELEMENT = re.compile(r'(?:"[^"]*"|[^,"])+')
+_TIMEOUT = re.compile(r'[^"]* timeout [0-9]')
+_NFTABLES, _XTABLES = ("nftables",), ("xtables",)
+_OLDER_BASELINE = (
+    "the baseline is older than the comparison of some iptables options and of lasting elements of sets: "
+    "to record them, run `driftline baseline` while the target is clean"
+)
 
 
 class Firewall(Fact):
     def read(self, known: Sides) -> Reading:
         resources: Resources = {}
+        blind: dict[KeyPath, str] = {}
         if has_nft := find_program("nft") is not None:
             text = _USED.sub("", self._output("nft", "--stateless", "list", "ruleset"))
-            resources["nftables",] = _without_dynamic_elements(_fields("nftables", text))
+            resources[_NFTABLES] = _without_passing_elements(_fields("nftables", text))
+            try:
+                resources[_XTABLES] = hidden_rules(text, self._output)
+            except Unreadable as error:
+                blind[_XTABLES] = str(error)
         for name, tables in _LEGACY.items():
             # nft shows what today's iptables has loaded, but not what the old one has.
             is_legacy_in_use = os.path.exists(tables) and find_program(f"{name}-legacy-save")
@@ -32,7 +49,22 @@ class Firewall(Fact):
         if not resources:
             raise Unreadable("neither nft nor iptables-save is installed")
         # With an item of its own, a ruleset that is flushed or newly filled differs rule by rule.
-        return Reading(scopes=[()], resources={name: {(): "ruleset"} | items for name, items in resources.items()})
+        resources = {name: {(): "ruleset"} | items for name, items in resources.items()}
+        return Reading(scopes=[()], resources=resources, blind={} if self.setup.rules.ignores(Key(_XTABLES)) else blind)
+
+    def as_older_baselines_saw_it(
+        self, reading: Reading, record: Mapping[KeyPath, Items]
+    ) -> tuple[Reading, str | None]:
+        resources, is_short = dict(reading.resources), False
+        if _XTABLES in resources and _XTABLES not in record:
+            is_short = len(resources.pop(_XTABLES)) > 1
+        if _NFTABLES in resources:
+            fields, recorded = resources[_NFTABLES], record.get(_NFTABLES, {})
+            timed = _elements_of_timed_sets(fields)
+            is_short = is_short or not timed.isdisjoint(fields)
+            resources[_NFTABLES] = {field: value for field, value in fields.items() if field not in timed}
+            resources[_NFTABLES] |= {field: value for field, value in recorded.items() if field in timed}
+        return replace(reading, resources=resources), _OLDER_BASELINE if is_short else None
 
 
 def _fields(format: str, text: str) -> Items:
@@ -44,8 +76,23 @@ def _fields(format: str, text: str) -> Items:
     return {field: storable(value) for field, value in parsed.fields.items()}
 
 
-def _without_dynamic_elements(fields: Items) -> Items:
-    dynamic = {
-        field[:-1] for field, value in fields.items() if field[-1] == "flags" and re.search("dynamic|timeout", value)
+def _without_passing_elements(fields: Items) -> Items:
+    """Leave out the elements that come and go. In a set that only allows timeouts, one that has none lasts."""
+    kept = dict(fields)
+    for field in [field for field in fields if field[-1] == "elements"]:
+        flags = fields.get((*field[:-1], "flags"), "")
+        if "dynamic" in flags or (*field[:-1], "timeout") in fields:
+            del kept[field]
+        elif "timeout" in flags:
+            elements = map(str.strip, _ELEMENT.findall(kept.pop(field).strip("{}")))
+            if lasting := [element for element in elements if not _TIMEOUT.match(element)]:
+                kept[field] = f"{{ {', '.join(lasting)} }}"
+    return kept
+
+
+def _elements_of_timed_sets(fields: Items) -> set[KeyPath]:
+    return {
+        (*field[:-1], "elements")
+        for field, value in fields.items()
+        if field[-1:] == ("timeout",) or (field[-1:] == ("flags",) and "timeout" in value)
     }
-    return {field: value for field, value in fields.items() if field[-1] != "elements" or field[:-1] not in dynamic}

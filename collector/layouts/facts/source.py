@@ -53,13 +53,15 @@ class FactsSource(Source):
         if not request.everything:
             return Observation(prior.now, record=record, info=prior.info, error=error)
         known = Sides(record.resources if record.scopes else prior.sides.record, prior.sides.actual)
-        actual = self._read(known)
+        actual, note = self._read(known), None
+        if self.record.older_than is not None:
+            actual, note = self._fact.as_older_baselines_saw_it(actual, known.record)
         if error and not known.record:
             return Observation(prior.now, error=error)
         if actual.resources != known.actual and self._is_starting(prior):
             self._due_at = time.monotonic() + min(self._every, _WHILE_STARTING)
             return Observation(prior.now, record=record, info=prior.info._replace(notes=_STARTING), error=error)
-        return Observation(prior.now, actual, record, info=SourceInfo(heard_at=prior.now), error=error)
+        return Observation(prior.now, actual, record, info=SourceInfo(heard_at=prior.now, notes=note), error=error)
 
     def _is_starting(self, prior: Prior) -> bool:
         """Whether the host has just booted, and has not yet been seen as it was before: its services take a while."""

@@ -15,6 +15,9 @@ from driftline.schemas.observation import Reading, Sides
 
 _FOLDER = "/proc/sys"
 _READ_AND_WRITE = stat.S_IRUSR | stat.S_IWUSR
+#: A key may have gone with its module, and some have no value until they are given one.
+_NO_VALUE = (errno.ENOENT, errno.EIO, errno.EINVAL, errno.EOPNOTSUPP)
+_NEEDS_CAPABILITY = "reading it takes a capability (CAP_MAC_ADMIN for AppArmor's keys): grant that, or ignore the key"
 
 
 class Sysctls(Fact):
@@ -39,8 +42,9 @@ class Sysctls(Fact):
                     with open(path, errors="backslashreplace") as file:
                         values[key] = " ".join(file.read().split())
             except OSError as error:
-                # A key may have gone with its module, and some have no value until they are given one.
-                if error.errno not in (errno.ENOENT, errno.EIO, errno.EINVAL, errno.EOPNOTSUPP):
+                if error.errno == errno.EPERM:
+                    blind[key] = f"{reason(error)}: {_NEEDS_CAPABILITY}"
+                elif error.errno not in _NO_VALUE:
                     blind[key] = reason(error)
         if not values:
             raise Unreadable(f"{_FOLDER} holds nothing that can be read")
