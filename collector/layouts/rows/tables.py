@@ -4,6 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 from driftline.collector.formats import json, yaml
 from driftline.schemas.errors import ParseError, nearest
@@ -14,29 +16,47 @@ Row = dict[str, Node]
 #: A row, with the words that say where it stands.
 Placed = tuple[str, Row]
 _DELIMITERS = ",;\t|"
-_FOOTER = re.compile(r"\(\d+ rows?\)")
+_FOOTER = re.compile(r"\(\d+ rows?\)|```")
 _PROPERTY = re.compile(r"([A-Za-z]\w*)=(.*)")
+_YAML_START = re.compile(r"-$|- +(?:[{&#]|[^,;|\t]+:)|---(?:$| +#)|%YAML ")
+_YAML_MEMBER = re.compile(r"[^,;|\t]+:(?:\s|$)")
+
+
+class Rows(NamedTuple):
+    placed: list[Placed]
+    #: What stands between the cells, if they are CSV.
+    delimiter: str | None = None
 
 
 def folded(column: str) -> str:
     return "_".join(column.casefold().split())
 
 
-def read_rows(text: str, key: Sequence[str], declared: bool, is_yaml: bool) -> list[Placed]:
+def read_rows(text: str, name: str, key: Sequence[str], declared: bool) -> Rows:
+    """`name` is the file's. Rows that come through a pipe have none, and are known by their first line."""
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     if not lines:
-        return []
+        return Rows([])
     first = lines[0][1].strip()
-    if is_yaml:
-        return _listed(yaml.FORMAT.load(text) or [], key)
+    opening = next((line.strip() for _, line in lines if not line.lstrip().startswith("#")), "")
+    if name.lower().removesuffix(".gz").endswith((".yaml", ".yml")) or _YAML_START.match(opening):
+        return _yaml(text, key)
     if first.startswith("{") and len(lines) > 1 and all(line.strip().startswith("{") for _, line in lines):
-        return [(f"line {number}", _json_line(number, line)) for number, line in lines]
+        return Rows([(f"line {number}", _json_line(number, line)) for number, line in lines])
     if first.startswith(("{", "[")):
-        return _listed(json.load(text), key)
+        return Rows(_listed(json.load(text), key))
     if all(_PROPERTY.fullmatch(line) for _, line in lines) and not first.startswith("sep="):
         blocks = re.split(r"\n\s*\n", text.strip())  # As `systemctl show` prints units.
-        return [(f"block {number}", _properties(block)) for number, block in enumerate(blocks, 1)]
-    return list(_table(text, key, declared))
+        return Rows([(f"block {number}", _properties(block)) for number, block in enumerate(blocks, 1)])
+    if _YAML_MEMBER.match(opening):
+        with suppress(ParseError):  # Then it is a title, such as `Exported: Monday`.
+            return _yaml(text, key)
+    header = _header(text, key)
+    return Rows(list(_table(text, header, declared)), delimiter=header[0])
+
+
+def _yaml(text: str, key: Sequence[str]) -> Rows:
+    return Rows(_listed(yaml.FORMAT.load(text) or [], key))
 
 
 def _properties(block: str) -> Row:
@@ -96,8 +116,8 @@ def _header(text: str, key: Sequence[str]) -> tuple[str, int, list[str]]:
     return delimiter, line, columns
 
 
-def _table(text: str, key: Sequence[str], declared: bool) -> Iterator[Placed]:
-    delimiter, header_line, columns = _header(text, key)
+def _table(text: str, header: tuple[str, int, list[str]], declared: bool) -> Iterator[Placed]:
+    delimiter, header_line, columns = header
     width = max(index + 1 for index, name in enumerate(columns) if name)
     for line, cells in _cells(text, delimiter):
         first = next(filter(None, cells))

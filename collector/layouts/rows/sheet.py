@@ -1,0 +1,136 @@
+"""Read a CSV record in the spelling of the system that it is compared with.
+
+A spreadsheet respells dates and numbers when it saves a file, and what a cell meant shows only beside the actual
+value: 120.0 is the system's 120, and 1.10 is not its 1.1.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from itertools import chain, product
+from typing import NamedTuple
+
+from driftline.collector.layouts.rows.spellings import DATE_ORDERS, DECIMAL_MARKS, Convention, Spellings, readings
+from driftline.collector.setup import Setup
+from driftline.schemas.keys import Key, KeyPath, named, show_attribute
+from driftline.schemas.observation import Reading, Resources, Sides
+from driftline.schemas.values import Items
+
+
+class SheetRow(NamedTuple):
+    #: The file and the line.
+    where: str
+    #: The row's key, and its cells, as they are typed.
+    resource: KeyPath
+    cells: Items
+
+
+class Ambiguous(Exception):
+    """A cell agrees with the actual value under one convention and not under the other."""
+
+    def __init__(self, column: KeyPath, is_date: bool) -> None:
+        if is_date:
+            doubt = "day and month are ambiguous. Write dates as YYYY-MM-DD"
+        else:
+            doubt = "the separator may mark thousands or decimals, so it is ambiguous. Write numbers with no grouping"
+        super().__init__(f"in the column {show_attribute(column)}, {doubt}")
+
+
+class Sheet:
+    def __init__(self, setup: Setup, rows: list[SheetRow], key: list[KeyPath], delimiter: str) -> None:
+        self._setup, self._rows, self._key, self._delimiter = setup, rows, key, delimiter
+        self.resources = {row.resource for row in rows}
+        self._conventions: dict[KeyPath, frozenset[Convention]] = {}
+
+    def fitted(self, sides: Sides) -> Reading:
+        """The rows as the actual ones are spelled. Where those differ, as they were last read, so the record rests."""
+        resources: Resources = {}
+        blind = {}
+        for row in self._rows:
+            resource = row.resource
+            try:
+                resource = self._resource(row, sides, lambda other: other in self.resources or other in resources)
+                resources[resource] = {
+                    column: self._value(Key(resource, column), cell, sides) for column, cell in row.cells.items()
+                }
+            except Ambiguous as doubt:
+                for place in self._places(row, resource, sides):
+                    blind[place] = f"{row.where}: {doubt}"
+        return Reading(scopes=[()], resources=resources, blind=blind)
+
+    def _places(self, row: SheetRow, resource: KeyPath, sides: Sides) -> list[KeyPath]:
+        """The resources that an ambiguous row may be about."""
+        if resource in sides.actual:
+            return [resource]
+        return [each for each in self._other_keys(row) if each in sides.actual] or [resource]
+
+    def _other_keys(self, row: SheetRow) -> list[KeyPath]:
+        choices = []
+        for column, part in zip(self._key, row.resource, strict=True):
+            meanings = self._meanings(column, row.cells.get(column, ""))
+            choices.append(dict.fromkeys([part, *map(named, chain(*meanings))]))
+        return list(product(*choices))
+
+    def _resource(self, row: SheetRow, sides: Sides, is_taken: Callable[[KeyPath], bool]) -> KeyPath:
+        if row.resource in sides.actual:
+            return row.resource
+        others = [each for each in self._other_keys(row) if not is_taken(each)]
+        for side in (sides.actual, sides.record):
+            for resource in (each for each in others if each in side):
+                for column, part, typed in zip(self._key, resource, row.resource, strict=True):
+                    if part != typed:
+                        self._refuse_doubt(column, row.cells[column])
+                return resource
+        return row.resource
+
+    def _value(self, key: Key, cell: str, sides: Sides) -> str:
+        actual = sides.actual.get(key.resource, {}).get(key.attribute)
+        if cell == actual or not (meanings := self._meanings(key.attribute, cell)):
+            return cell
+        if self._setup.rules.settings(key).compare == "exact":
+            return cell
+        spellings = [cell, *chain(*meanings)]
+        for known in (actual, sides.record.get(key.resource, {}).get(key.attribute)):
+            for spelling in spellings:
+                if self._setup.sealer.stands_for(key.resource, known, spelling):
+                    if spelling != cell:
+                        self._refuse_doubt(key.attribute, cell)
+                    return spelling
+        if actual is None or len(meanings) > 1:
+            return cell
+        return next((spelling for spelling in spellings if _shape(spelling) == _shape(actual)), cell)
+
+    def _refuse_doubt(self, column: KeyPath, cell: str) -> None:
+        if len(self._meanings(column, cell)) > 1:
+            raise Ambiguous(column, is_date=not DATE_ORDERS.isdisjoint(readings(cell)))
+
+    def _meanings(self, column: KeyPath, cell: str) -> list[Spellings]:
+        """What a cell may stand for: nothing if it is plain text, and two things if it is ambiguous."""
+        found = readings(cell)
+        if len(set(found.values())) > 1:
+            found = {each: spellings for each, spellings in found.items() if each in self._conventions_of(column)}
+        return list(dict.fromkeys(found.values()))
+
+    def _conventions_of(self, column: KeyPath) -> frozenset[Convention]:
+        """The conventions that a column may follow. Where its own cells do not tell, the other columns' dates may."""
+        if column not in self._conventions:
+            shown = _shown_by(row.cells[column] for row in self._rows if column in row.cells)
+            orders = shown & DATE_ORDERS or self._shown_anywhere & DATE_ORDERS or DATE_ORDERS
+            # A spreadsheet that writes a decimal comma puts no comma between cells.
+            usual_marks = frozenset([Convention.DECIMAL_POINT]) if self._delimiter == "," else DECIMAL_MARKS
+            self._conventions[column] = orders | (shown & DECIMAL_MARKS or usual_marks)
+        return self._conventions[column]
+
+    @cached_property
+    def _shown_anywhere(self) -> frozenset[Convention]:
+        return _shown_by(cell for row in self._rows for cell in row.cells.values())
+
+
+def _shown_by(cells: Iterable[str]) -> frozenset[Convention]:
+    """The conventions without which some cell cannot be read, as 30/11/2025 needs the day first."""
+    found: Iterable[Mapping[Convention, Spellings]] = map(readings, set(cells))
+    return frozenset(next(iter(each)) for each in found if len(each) == 1)
+
+
+def _shape(text: str) -> str:
+    return re.sub("[0-9]+", "0", text.removeprefix("-"))
