@@ -20,7 +20,7 @@ FormatName = Literal[
     "http_response", "squid", "xinetd", "named", "nftables", "iptables", "crontab", "user_crontab", "anacrontab",
     "fstab", "crypttab", "hosts", "resolv", "nsswitch", "services", "table", "aliases", "exports", "inittab",
     "modprobe", "interfaces", "ntp", "logrotate", "syslog", "apt_sources", "deb822", "apt", "single_value",
-    "directives", "shadow", "gshadow", "ifcfg", "pem",
+    "directives", "shadow", "gshadow", "ifcfg", "pem", "php", "postgresql", "sysconfig",
 ]  # fmt: skip
 
 LayoutName = Literal["attributes", "files", "terraform", "kubernetes", "ansible", "rows", "facts"]

@@ -1,8 +1,26 @@
 """What is kept of a text file, and what its own program makes of it."""
 
+from collections.abc import Callable
+
 from msgspec import Struct, field
 
 from driftline.schemas.keys import KeyPath
+
+
+class WrittenForm(Struct, frozen=True):
+    """A text of a line format as it is written, but for the comments and the empty lines that its program ignores."""
+
+    whole: str
+    #: Each statement as it is written, by what it says. This shows a change of spacing beside a change of a field.
+    statements: dict[str, str]
+    #: The lines of no statement, and how the text's lines end.
+    rest: str
+    #: Where the file's reader is not known: the characters with which its comments start.
+    comment_kinds: tuple[str, ...] = ()
+
+    def sealed(self, digest: Callable[[str], str]) -> "WrittenForm":
+        statements = {digest(says): digest(written) for says, written in self.statements.items()}
+        return WrittenForm(digest(self.whole), statements, digest(self.rest), self.comment_kinds)
 
 
 class Meaning(Struct, frozen=True):
@@ -16,6 +34,8 @@ class Meaning(Struct, frozen=True):
     context: dict[tuple[str, KeyPath], str] = field(default_factory=dict)
     #: False where the program is not known well enough to call any difference harmless.
     is_strict: bool = True
+    #: None where the above is proof enough, and in what was stored before written forms were kept.
+    written: WrittenForm | None = None
 
 
 class Document(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -43,3 +63,5 @@ class Document(Struct, frozen=True, kw_only=True, omit_defaults=True):
     #: Of a verbatim text: the exact values, to show where only they differ.
     spellings: dict[KeyPath, str] = field(default_factory=dict)
     error: str | None = None
+    #: The written form of `text`, for a comparison with a meaning that was stored without one. It is never stored.
+    kept_form: WrittenForm | None = None

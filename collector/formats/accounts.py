@@ -4,14 +4,14 @@ from driftline.collector.formats.lines import LineFormat
 from driftline.collector.formats.statements import LineEntry, statements
 from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import KeyPath
-from driftline.schemas.nodes import as_map, as_text, dig
+from driftline.schemas.nodes import as_map, as_text
 from driftline.schemas.values import Node, decode
 
 
 class AccountFormat(LineFormat):
     separator = ":"
     secret_members = ("password",)
-    #: The columns after the name. The second is the account's number.
+    #: The columns after the name.
     columns: tuple[str, ...]
 
     def read_column(self, column: str, text: str) -> Node:
@@ -28,14 +28,6 @@ class AccountFormat(LineFormat):
             account = {c: self.read_column(c, value) for c, value in zip(self.columns, values, strict=True)}
             entries.append(LineEntry((name,), account, statement.spot(len(name) + 1)))
         return entries
-
-    def families(self, entries: list[LineEntry]) -> list[str | None]:
-        """Of accounts that share a number the first gives it its name, and NIS lines act where they stand."""
-        numbers = (as_text(dig(entry.value, self.columns[1])) for entry in entries)
-        return [
-            None if entry.name[0].startswith(("+", "-")) or not number.isdigit() else number.lstrip("0")
-            for entry, number in zip(entries, numbers, strict=True)
-        ]
 
     def context(self, text: str, entries: list[LineEntry]) -> dict[tuple[str, KeyPath], str]:
         """glibc passes over comments and blank lines, but pwck and musl do not."""

@@ -16,6 +16,7 @@ from driftline.system.decoding import first_undecoded_line
 
 #: A first line that looks like a comment, and says how the file is to be read.
 _DIRECTIVE = re.compile(r"#(?:!|cloud-|include|#\s*template:|ps1).*")
+_BOM, _CRLF = "\ufeff", "\r\n"
 
 
 class Fields(NamedTuple):
@@ -62,9 +63,12 @@ class Wanted(NamedTuple):
     changes: Sequence[FieldChange]
     #: Takes a field, or the empty path for the whole tree, and its value now. Gives the value with the changes made.
     merge: Callable[[KeyPath, Part], Part]
+    #: Whether the new values come from a declaration, and so may still need quotes.
+    is_declared: bool = False
 
 
 class Format(ABC):
+    #: The name that is stored with a document. A dialect has that of the format whose fields it shares.
     name: str
     #: A regular expression for the paths that have this format.
     paths: str = "(?!)"
@@ -72,7 +76,7 @@ class Format(ABC):
     secret_members: tuple[str, ...] = ()
     #: Whether a line of one word is a field. In a closed file that word may be a secret.
     reads_bare_words = False
-    #: Whether every program that reads this format passes over a BOM, and over a CR at the end of a line.
+    #: Whether a BOM, and a CR at the end of a line, are no part of the meaning. A written form has them all the same.
     skips_bom = False
     skips_cr = False
     #: Whether texts that it reads alike are proved to mean the same.
@@ -101,11 +105,15 @@ class Format(ABC):
         context = {
             "its encoding": f"{codec} {first_undecoded_line(text) is None}",
             "its first line, which is a directive": directive[0] if directive else "",
-            "its BOM": "" if self.skips_bom else str(text.startswith("\ufeff")),
+            "its BOM": "" if self.skips_bom else str(text.startswith(_BOM)),
             "its line ends": "" if self.skips_cr else _carriage_returns(text),
         }
         parsed.meaning.context.update({(label, ()): value for label, value in context.items()})
-        return parsed._replace(meaning=replace(parsed.meaning, is_strict=self.is_strict))
+        written = parsed.meaning.written
+        if written is not None:
+            saved = f" {text.startswith(_BOM)} {_CRLF in text}"
+            written = replace(written, whole=written.whole + _carriage_returns(text), rest=written.rest + saved)
+        return parsed._replace(meaning=replace(parsed.meaning, is_strict=self.is_strict, written=written))
 
     @abstractmethod
     def locate(self, text: str) -> Spots:
@@ -122,6 +130,10 @@ class Format(ABC):
     def declared_field(self, spelled: KeyPath) -> KeyPath:
         """The field that a declaration means by these names."""
         return field_path(spelled)
+
+    def declarable(self, field: KeyPath, value: str) -> str:
+        """A field's value as a declaration gives it."""
+        return value
 
     def line_of(self, text: str, field: KeyPath) -> int | None:
         """The line of a field, or else of the nearest key above it."""

@@ -1,14 +1,13 @@
-"""chrony.conf. The order of `allow` and `deny` counts, and so does that of the sources."""
+"""chrony.conf. It has four kinds of comments."""
 
 from driftline.collector.formats.keyword_lines import KeywordFormat
-from driftline.collector.formats.statements import words
 
 
 class Chrony(KeywordFormat):
     name = "chrony"
     paths = r"(?:.*/)?chrony\.conf"
     comments = "#!;%"
-    independent = words("driftfile keyfile leapsectz log logdir makestep maxupdateskew ntsdumpdir rtcsync")
+    comment = "[#!;%].*"
 
 
 FORMAT = Chrony()

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from driftline.collector.formats.described import DescribedFormat
 from driftline.collector.formats.shapes import Shape
-from driftline.collector.formats.statements import LineEntry
 from driftline.schemas.keys import KeyPath
 
 #: Passes over variables and wrappers, and takes the name of what is run, if it is a plain one.
@@ -19,10 +18,6 @@ class Crontab(DescribedFormat):
             return shape.name(cells)
         programs = (match[1] for part in re.split(r"&&|\|\|", cells["command"]) if (match := _PROGRAM.match(part)))
         return (next((program for program in programs if program and program not in _TESTS), "job"),)
-
-    def family(self, entry: LineEntry) -> str | None:
-        """A variable holds for the jobs below it. The jobs do not affect each other."""
-        return entry.name[0] if isinstance(entry.value, dict) else None
 
 
 FORMAT = Crontab("crontab")

@@ -9,6 +9,7 @@ from driftline.collector.formats.base import Splice, Spot, line_end, line_start
 from driftline.collector.formats.grammar import grammars
 from driftline.collector.formats.lines import LineFormat
 from driftline.collector.formats.outline import Clause, Outliner, Role
+from driftline.collector.formats.quoting import as_one_word, as_words, in_doubt, is_quoted, outside_quotes, unquoted
 from driftline.collector.formats.shapes import Shape
 from driftline.collector.formats.statements import SET, LineEntry
 from driftline.schemas.errors import ParseError
@@ -29,6 +30,7 @@ class DescribedFormat(LineFormat):
         self.paths = grammar.path_expression()
         self.is_strict = grammar.is_strict
         self.joins_lines = grammar.continued_by == "backslash"
+        self.comment = f"(?!{grammar.doubtful_comment})(?:{grammar.comment})"
 
     @cached_property
     def _outliner(self) -> Outliner:
@@ -109,17 +111,15 @@ class DescribedFormat(LineFormat):
     def filled_sections(self, entries: list[LineEntry]) -> Container[KeyPath]:
         return {above for entry in entries for above in prefixes(entry.name[:-1])}
 
-    def family(self, entry: LineEntry) -> str | None:
-        match = None if entry.value == {} else re.fullmatch(self._grammar.families, " ".join(entry.name))
-        return match and match[match.lastindex or 0]
+    def without_free_spacing(self, text: str) -> str:
+        grammar = self._grammar
+        return re.sub(f"({grammar.except_in})|{grammar.free_spacing}", r"\1", text) if grammar.free_spacing else text
 
     def context(self, text: str, entries: list[LineEntry]) -> dict[tuple[str, KeyPath], str]:
         """Programs differ in whether a backslash continues a comment, or a line on which a space follows it."""
         doubtful = re.findall(r"(?m)^(?:[^#\n]*#.*\\[ \t]*|.*\\[ \t]+)\n.*", text) if self.joins_lines else []
-        is_cut_short = self._grammar.needs_final_newline and bool(text) and not text.endswith("\n")
         return super().context(text, entries) | {
             ("a comment that ends in a backslash, or the line after it", ()): "\n".join(doubtful),
-            ("the end of its last line", ()): str(is_cut_short),
         }
 
     def declared_field(self, spelled: KeyPath) -> KeyPath:
@@ -128,6 +128,24 @@ class DescribedFormat(LineFormat):
         return super().declared_field(tuple(bracketed))
 
     # Writing
+
+    def _is_one_word(self, field: KeyPath) -> bool:
+        return re.fullmatch(self._grammar.one_word, " ".join(field)) is not None
+
+    def literal(self, field: KeyPath, value: str) -> str:
+        return unquoted(value) if is_quoted(value) and self._is_one_word(field) else value
+
+    def quoted(self, field: KeyPath, value: str) -> str:
+        grammar = self._grammar
+        if value == SET or grammar.verbatim:
+            return value
+        if self._is_one_word(field):
+            if not (grammar.has_escapes or is_quoted(value)) and re.search(r'["\\]', value):
+                raise in_doubt("it has a quote or a backslash, for which the format has no sure escape")
+            return as_one_word(value)
+        if grammar.comment_may_follow and "#" in outside_quotes(value):
+            raise in_doubt("a `#` may start a comment")
+        return as_words(value) if '"' in value or value.endswith("\\") else value
 
     def section_among(self, field: KeyPath, headings: Container[KeyPath]) -> KeyPath:
         present = [above for above in prefixes(field[:-1]) if above in headings]

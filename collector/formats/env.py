@@ -24,7 +24,7 @@ _CONSTANT = re.compile(rf"""{_PLAIN_WORD.pattern}(?:(?:'[^']*'|"[^"$`\\]*"|\\[^\
 
 class Env(LineFormat):
     name = "env"
-    paths = r".*\.env|(?:.*/)?(?:\.env\.[^/]*|environment|os-release|(?:default|sysconfig)/[^/.]*)"
+    paths = r".*\.env|(?:.*/)?(?:\.env\.[^/]*|environment|os-release)"
     separator = "="
     reads_bare_words = joins_lines = True
 
@@ -42,16 +42,12 @@ class Env(LineFormat):
             at, line = match.end(), line + match[0].count("\n")
         return entries
 
-    def family(self, entry: LineEntry) -> str | None:
-        """Anything but a constant may read or set other names."""
-        return entry.name[0] if _CONSTANT.fullmatch(entry.exact or "") else None
-
     def context(self, text: str, entries: list[LineEntry]) -> dict[tuple[str, KeyPath], str]:
         exported = (entry for entry in entries if not text.startswith(f"{entry.name[0]}=", entry.spot.start))
         exports = {("an `export`", e.name): "yes" for e in exported if text.startswith("export", e.spot.start)}
         return super().context(text, entries) | exports
 
-    def literal(self, value: str) -> str:
+    def literal(self, field: KeyPath, value: str) -> str:
         return "".join(shlex.split(value)) if _CONSTANT.fullmatch(value) and not _PLAIN_WORD.fullmatch(value) else value
 
     def spell(self, value: Node, like: str) -> str:

@@ -3,6 +3,7 @@ r"""git's config. A field is `user.name`, or `["remote \"origin\""].url`."""
 import re
 
 from driftline.collector.formats.ini import Ini
+from driftline.collector.formats.quoting import double_quoted, is_quoted
 from driftline.collector.formats.statements import LineEntry, words
 from driftline.schemas.keys import KeyPath
 
@@ -11,12 +12,14 @@ _INDEPENDENT = words("""
     color.ui commit.gpgsign core.autocrlf core.editor core.excludesfile core.filemode core.pager fetch.prune
     init.defaultbranch pull.rebase push.default user.email user.name user.signingkey
 """)
+_BEFORE_COMMENT = re.compile(r'(?:[^"\\#;]+|\\.?|"(?:[^"\\]+|\\.?)*"?)*')
+_ESCAPES = {"n": "\n", "t": "\t", "b": "\b"}
 
 
 class GitConfig(Ini):
     name = "gitconfig"
     paths = r"(?:.*/)?\.?gitconfig"
-    skips_bom = True
+    skips_bom = is_spelling_free = True
 
     def continues(self, line: str) -> bool:
         return False
@@ -25,6 +28,18 @@ class GitConfig(Ini):
         if separator == ":":
             return line
         return value if '"' in value or "\\" in value else re.split("[#;]", value)[0].rstrip(" \t")
+
+    def without_comment(self, value: str) -> str:
+        before = _BEFORE_COMMENT.match(value)
+        return before[0].rstrip(" \t") if before else value
+
+    def literal(self, field: KeyPath, value: str) -> str:
+        return re.sub(r'\\(.)|"', lambda found: _ESCAPES.get(found[1] or "", found[1] or ""), value)
+
+    def quoted(self, field: KeyPath, value: str) -> str:
+        if is_quoted(value, '"') or not re.search(r'["\\#;\t\n]|^ | \Z', value):
+            return value
+        return double_quoted(value).replace("\n", "\\n").replace("\t", "\\t")
 
     def identity(self, name: KeyPath) -> str:
         """Sections and keys may be in any case, but a quoted subsection may not."""

@@ -53,16 +53,25 @@ class Grammar(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     #: For a block that comes many times: the statements inside it that may tell it from the others.
     labels: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
-    # What may change without changing the meaning. Comments may, and the spacing between columns.
+    # What may change without changing the meaning. Whole-line comments and empty lines may.
 
     #: False if the file's program is not known well enough to call any change harmless.
     is_strict: bool = True
-    #: The placeholders inside which the spacing counts.
+    #: The placeholders whose spacing is shown as it is written.
     verbatim: tuple[str, ...] = ()
-    needs_final_newline: bool = False
-    #: An expression for a field's names, joined by spaces. Statements that it matches may swap, unless they agree in
-    #: its group or, if it has none, in their names.
-    families: str = "(?!)"
+    #: An expression for the comments that may mean something all the same, from their start.
+    doubtful_comment: str = "(?!)"
+    #: An expression for the spacing that does not count. Only a test against the real program earns this.
+    free_spacing: str | None = None
+    #: An expression for the text in which that spacing counts after all.
+    except_in: str = "(?!)"
+
+    # How a declared value is written.
+
+    #: An expression for the names of a field, joined by spaces, whose value is one word, and is quoted if need be.
+    one_word: str = "(?!)"
+    #: Whether a backslash protects a quote, and another backslash, inside such a word.
+    has_escapes: bool = True
 
     def path_expression(self) -> str:
         return "|".join(map(_path_expression, self.paths))

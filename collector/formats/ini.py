@@ -3,18 +3,17 @@
 import re
 from collections import Counter
 
+from driftline.collector.formats.base import Spot
 from driftline.collector.formats.lines import LineFormat
-from driftline.collector.formats.statements import SET, LineEntry, likely_statements, statements
+from driftline.collector.formats.quoting import in_doubt, outside_quotes
+from driftline.collector.formats.statements import SET, LineEntry, Statement, likely_statements, statements
 from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import KeyPath, bare_name, position
 from driftline.schemas.nodes import as_text
 from driftline.schemas.values import Node, encode
 
 _SECTION = re.compile(r"\[([^\]]+)\]\s*(?:[#;].*)?")
-_ASSIGNMENT = re.compile(r"([^=:\[][^=]*?)\s*=\s*(.*)|([^=:\[\s][^=:]*?)\s*:\s*(.*)")
 _FLAG = re.compile(r"[\w.-]+|[!.@]include\w*\s+\S.*")
-
-_SAMBA_SYNONYMS = ("writable", "writeable", "public", "browsable", "browseable", "path", "directory", "exec", "preexec")
 
 
 class Sections:
@@ -31,11 +30,15 @@ class Sections:
 
 
 class Ini(LineFormat):
-    """Many programs read this, each in its own dialect. A change is harmless only if it is so in all of them."""
+    """Many programs read this, each in its own dialect."""
 
     name = "ini"
     paths = r".*\.(?:ini|repo|desktop)"
+    comment = "[#;].*"
+    is_reader_known = False
     reads_bare_words = skips_cr = True
+    #: Gives a key and its value: in the first two groups if `=` stands between them, and else in the other two.
+    assignment = re.compile(r"([^=:\[](?:[^=]*[^=\s])?)\s*=\s*(.*)|([^=:\[\s](?:[^=:]*[^=:\s])?)\s*:\s*(.*)")
 
     def recognises(self, name: str, text: str) -> bool:
         first = next(likely_statements(text), "")
@@ -51,26 +54,28 @@ class Ini(LineFormat):
             value = line
         return f"{value} (indented)" if is_deeper else value
 
+    def without_comment(self, value: str) -> str:
+        """A value up to the comment that follows it. Many programs read such a comment as part of the value."""
+        return value
+
     def entries(self, text: str) -> list[LineEntry]:
-        """A comment after a value stays part of it, because many programs read it so."""
         entries: list[LineEntry] = []
         sections = Sections()
         indent: int | None = None
+        # By the number of an entry: the statements that continue its value.
+        continued: dict[int, list[Statement]] = {}
         for statement in statements(text, "#;"):
             line, depth = statement.text.strip(), len(statement.text) - len(statement.text.lstrip())
-            assignment = _ASSIGNMENT.fullmatch(line) if len(line) < 100_000 else None
             is_deeper = indent is not None and depth > indent
             if header := _SECTION.fullmatch(line):
                 entries.append(LineEntry(sections.enter(header[1].strip()), {}, statement.spot(depth)))
                 indent = None
             elif is_deeper and self.continues(line):
-                key, value, spot = entries[-1][:3]
-                spot = spot._replace(end=statement.end)
-                entries[-1] = LineEntry(key, f"{value}\n{line}", spot, text[spot.start : spot.end])
-            elif assignment:
+                continued.setdefault(len(entries) - 1, []).append(statement)
+            elif assignment := self.assignment.fullmatch(line):
                 group, separator = (1, "=") if assignment[1] else (3, ":")
-                value, spot = assignment[group + 1], statement.spot(depth + assignment.start(group + 1))
-                exact = self.exact(statement.text, separator, value, is_deeper)
+                value, spot = self._value(statement, assignment[group + 1], depth + assignment.start(group + 1))
+                exact = self.exact(statement.text, separator, assignment[group + 1], is_deeper)
                 entries.append(LineEntry((*sections.current, assignment[group]), value, spot, exact))
                 indent = depth
             elif _FLAG.fullmatch(line):
@@ -79,17 +84,23 @@ class Ini(LineFormat):
                 indent = None
             else:
                 raise ParseError("expected `[section]` or `key = value`", statement.line)
+        for number, rest in continued.items():
+            first = entries[number]
+            value = "\n".join([as_text(first.value), *(statement.text.strip() for statement in rest)])
+            spot = first.spot._replace(end=rest[-1].end)
+            entries[number] = LineEntry(first.name, value, spot, text[spot.start : spot.end])
         return entries
 
-    def family(self, entry: LineEntry) -> str | None:
-        if entry.value == {}:
-            return entry.name[0].lower()
-        key, section = entry.name[-1].lower(), entry.name[:-1][:1]
-        if "include" in key or re.search(r"\$|%\(", as_text(entry.value)):
-            return None
-        # Samba, whose keys hold spaces, has many synonyms. A flag may be the negation of another key.
-        has_synonyms = " " in key or entry.value == SET or section == ("global",) or key in _SAMBA_SYNONYMS
-        return repr((*map(str.lower, section), "" if has_synonyms else key.replace("-", "_")))
+    def _value(self, statement: Statement, written: str, start: int) -> tuple[str, Spot]:
+        """A comment that touches a value stays in its spot, because it may have been meant as part of a password."""
+        value = self.without_comment(written)
+        is_apart = written[len(value) :][:1].isspace()
+        return value, statement.spot(start, start + len(value) if is_apart else None)
+
+    def quoted(self, field: KeyPath, value: str) -> str:
+        if re.search(r"\s[#;]|\\\Z", outside_quotes(value)):
+            raise in_doubt("some dialects have comments after a value, or continue a line after a backslash")
+        return value
 
     def context(self, text: str, entries: list[LineEntry]) -> dict[tuple[str, KeyPath], str]:
         headings = (text[entry.spot.start : entry.spot.end].strip() for entry in entries if entry.value == {})

@@ -30,8 +30,6 @@ class KeywordFormat(LineFormat):
     reads_bare_words = skips_cr = True
     #: The characters that start a comment line.
     comments = "#"
-    #: Keywords, in lower case, that no other one affects.
-    independent: frozenset[str] = frozenset()
 
     def entries(self, text: str) -> list[LineEntry]:
         spelling: dict[str, str] = {}
@@ -46,10 +44,6 @@ class KeywordFormat(LineFormat):
 
     def identity(self, name: KeyPath) -> str:
         return name[0].lower()
-
-    def family(self, entry: LineEntry) -> str | None:
-        keyword = entry.name[0].lower()
-        return keyword if keyword in self.independent else None
 
 
 def keyword_line(statement: Statement) -> KeywordLine:

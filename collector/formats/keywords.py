@@ -11,7 +11,7 @@ class Keywords(Ssh):
 
     name = "keywords"
     paths = Format.paths
-    skips_cr = False
+    skips_cr = is_reader_known = is_spelling_free = False
 
     def entries(self, text: str) -> list[LineEntry]:
         written = list(statements(text, "#"))

@@ -25,6 +25,8 @@ class LineWriter(Protocol):
 
     def statement(self, field: KeyPath, value: Node) -> str: ...
 
+    def quoted(self, field: KeyPath, value: str) -> str: ...
+
     def revalued(self, text: str, entry: LineEntry, value: Node) -> Iterable[Splice]: ...
 
     def shares_its_lines(self, text: str, start: int, end: int) -> bool: ...
@@ -64,6 +66,8 @@ class LineEditor:
         if len(own) == 1 and isinstance(own[0].value, str) and isinstance(decode(own[0].value), list):
             choices.reverse()
         for values in choices:
+            if wanted.is_declared:
+                values = self._quoted(field, own, values)
             if own:
                 yield list(self._replacements(field, own, values, whole=False))
                 yield list(self._replacements(field, own, values, whole=True))
@@ -72,6 +76,14 @@ class LineEditor:
         may_be_column = not own and len(field) > 1 and field[:-1] not in self._headings
         if may_be_column and isinstance(line := wanted.merge(field[:-1], ABSENT), dict):
             yield from self._additions(field[:-1], [line])
+
+    def _quoted(self, field: KeyPath, own: list[LineEntry], values: list[Node]) -> list[Node]:
+        """Declared values as they are to be written. Those that the text has already stay as they are."""
+        present = {encode(entry.value) for entry in own}
+        return [
+            self._format.quoted(field, value) if isinstance(value, str) and value not in present else value
+            for value in values
+        ]
 
     def _replacements(self, field: KeyPath, own: list[LineEntry], values: list[Node], whole: bool) -> Iterator[Splice]:
         """`whole` writes each changed statement anew, and not only its value."""

@@ -16,10 +16,12 @@ from driftline.collector.formats.base import (
     spot_path,
 )
 from driftline.collector.formats.line_editor import LineEditor
+from driftline.collector.formats.quoting import is_quoted
 from driftline.collector.formats.statements import LineEntry, by_field, field_value
+from driftline.collector.formats.written_form import written_form
 from driftline.schemas.documents import Meaning
 from driftline.schemas.keys import KeyPath, bare_name
-from driftline.schemas.values import Node, encode
+from driftline.schemas.values import Node, decode, encode
 
 #: A program with a fixed buffer reads the rest of a longer line, even of a comment, as a statement.
 _LONGEST_SAFE_LINE = 1000
@@ -32,6 +34,12 @@ class LineFormat(Format):
     separator = " = "
     #: Whether `entries` knows what a backslash at the end of a line does.
     joins_lines = False
+    #: An expression for a line, without its indent, that the file's program takes for a comment.
+    comment = "#.*"
+    #: False where many programs read the format. Then the record must show that its own knows a kind of comment.
+    is_reader_known = True
+    #: Whether any spelling that `entries` reads alike is harmless. Only a test against the real program earns this.
+    is_spelling_free = False
 
     @abstractmethod
     def entries(self, text: str) -> list[LineEntry]:
@@ -42,11 +50,12 @@ class LineFormat(Format):
         return repr(name)
 
     def family(self, entry: LineEntry) -> str | None:
-        """Entries of different families cannot affect each other, so they may swap. None may affect any other."""
+        """Where spelling is free, entries of different families may swap. None may affect any other."""
         return None
 
-    def families(self, entries: list[LineEntry]) -> Iterable[str | None]:
-        return map(self.family, entries)
+    def without_free_spacing(self, text: str) -> str:
+        """A part of a text without the spacing that a test against the real program shows not to count."""
+        return text
 
     def context(self, text: str, entries: list[LineEntry]) -> dict[tuple[str, KeyPath], str]:
         """What counts although no entry holds it. Programs differ most in what they take for a space or a line."""
@@ -57,9 +66,19 @@ class LineFormat(Format):
             ("a line that ends in a backslash, or the one after it", ()): "\n".join(continued),
         }
 
-    def literal(self, value: str) -> str:
+    def literal(self, field: KeyPath, value: str) -> str:
         """A value without the quotes and escapes of this format, as a declaration may give it."""
         return value
+
+    def quoted(self, field: KeyPath, value: str) -> str:
+        """A declared value as it must be written for the program to read it so. Raises SkipFinding if it cannot be."""
+        return value
+
+    def declarable(self, field: KeyPath, value: str) -> str:
+        node = decode(value)
+        if isinstance(node, list):
+            return encode([self.declarable(field, each) if isinstance(each, str) else each for each in node])
+        return self.literal(field, value) if isinstance(node, str) and not is_quoted(value) else value
 
     def section_of(self, field: KeyPath) -> KeyPath:
         return ()
@@ -102,14 +121,19 @@ class LineFormat(Format):
             if own[0].value == {} and own[0].name in filled:
                 continue
             fields[field] = encode(field_value(own))
-            if len(own) == 1 and (literal := self.literal(fields[field])) != fields[field]:
+            if (literal := self._literal_of(field, own)) != fields[field]:
                 literals[field] = literal
             identity = self.identity(own[0].name)
             spellings[identity] += 1  # Of two spellings of one name, it matters which comes first.
             values = (encode(entry.value) if entry.exact is None else entry.exact for entry in own)
             exact[field] = (f"{identity} {spellings[identity]}", "\n".join(values))
-        sequence = tuple(zip((self.identity(entry.name) for entry in entries), self.families(entries), strict=True))
-        return Fields(fields, Meaning(exact, sequence, self.context(text, entries)), literals)
+        sequence = tuple((self.identity(entry.name), self.family(entry)) for entry in entries)
+        written = None if self.is_spelling_free else written_form(text, entries, self)
+        return Fields(fields, Meaning(exact, sequence, self.context(text, entries), written=written), literals)
+
+    def _literal_of(self, field: KeyPath, own: list[LineEntry]) -> str:
+        values = [self.literal(field, each.value) if isinstance(each.value, str) else each.value for each in own]
+        return encode(values if len(values) > 1 else values[0])
 
     def locate(self, text: str) -> Spots:
         spots: Spots = {}

@@ -1,6 +1,7 @@
-"""login.defs. Its names are in capitals, and none affects another."""
+"""login.defs. Its names are in capitals."""
 
 from driftline.collector.formats.keyword_lines import KeywordFormat, keyword_line
+from driftline.collector.formats.quoting import in_doubt, is_quoted
 from driftline.collector.formats.statements import LineEntry, statements
 from driftline.schemas.keys import KeyPath
 
@@ -20,8 +21,13 @@ class LoginDefs(KeywordFormat):
     def identity(self, name: KeyPath) -> str:
         return name[0]
 
-    def family(self, entry: LineEntry) -> str:
-        return entry.name[0]
+    def literal(self, field: KeyPath, value: str) -> str:
+        return value[1:-1] if is_quoted(value, '"') else value
+
+    def quoted(self, field: KeyPath, value: str) -> str:
+        if '"' in self.literal(field, value):
+            raise in_doubt("a quote ends a value")
+        return value
 
 
 FORMAT = LoginDefs()

@@ -3,6 +3,7 @@
 import re
 
 from driftline.collector.formats.ini import Ini
+from driftline.collector.formats.quoting import double_quoted, is_quoted, unquoted
 from driftline.collector.formats.statements import LineEntry, words
 from driftline.schemas.keys import KeyPath
 
@@ -12,12 +13,14 @@ _INDEPENDENT = words("""
     log_error long_query_time max_allowed_packet max_connections pid_file port server_id socket thread_cache_size
     tmpdir user wait_timeout
 """)
+_BEFORE_COMMENT = re.compile(r"""(?:[^"'#]+|"(?:[^"\\]+|\\.?)*"?|'(?:[^'\\]+|\\.?)*'?)*""")
 _SIMPLE_VALUE = re.compile(r"""([\w./:@,-]*)\s*(?:#.*)?|"([\w./:@,-]+)"|'([\w./:@,-]+)'""")
 
 
 class Mysql(Ini):
     name = "mysql"
     paths = r"(?:.*/)?(?:\.?my|mariadb[^/]*|(?:mysql|my\.cnf\.d|mariadb\.conf\.d)/.*)\.cnf"
+    is_spelling_free = True
 
     def continues(self, line: str) -> bool:
         return False
@@ -27,6 +30,18 @@ class Mysql(Ini):
             return line
         simple = _SIMPLE_VALUE.fullmatch(value)
         return "".join(simple.groups("")) if simple else value
+
+    def without_comment(self, value: str) -> str:
+        before = _BEFORE_COMMENT.match(value)
+        return before[0].rstrip(" \t") if before else value
+
+    def literal(self, field: KeyPath, value: str) -> str:
+        return unquoted(value)
+
+    def quoted(self, field: KeyPath, value: str) -> str:
+        if is_quoted(value) or not re.search(r"""["'\\#]|^\s|\s\Z""", value):
+            return value
+        return double_quoted(value)
 
     def identity(self, name: KeyPath) -> str:
         """A dash in an option's name is an underscore."""

@@ -9,6 +9,7 @@ from driftline.schemas.values import Node, encode, storable
 
 _ENTRY = re.compile(r"\s*((?:[^\s=:\\]+|\\.?)*)\s*[=:]?\s*(.*)", re.DOTALL)
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)", re.DOTALL)
+_USUAL_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|[:=#!])")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "f": "\f"}
 
 
@@ -16,6 +17,7 @@ class Properties(DottedFormat):
     name = "properties"
     paths = r".*\.properties"
     separator = "="
+    comment = "[#!].*"
     reads_bare_words = joins_lines = skips_cr = True
 
     def entries(self, text: str) -> list[LineEntry]:
@@ -29,12 +31,14 @@ class Properties(DottedFormat):
     def identity(self, name: KeyPath) -> str:
         return _unescaped(".".join(name))
 
-    def family(self, entry: LineEntry) -> str:
-        """Properties are a map, so only the order of one name's values counts."""
-        return self.literal(".".join(entry.name))
-
-    def literal(self, value: str) -> str:
+    def literal(self, field: KeyPath, value: str) -> str:
         return storable(_ESCAPE.sub(_character, value))
+
+    def quoted(self, field: KeyPath, value: str) -> str:
+        """A value stays as it is if it has only the escapes that Java itself writes. Java may read Latin-1."""
+        if "\\" in _USUAL_ESCAPE.sub("", value):
+            value = value.replace("\\", "\\\\")
+        return re.sub(r"[^\n\r -~]", lambda character: f"\\u{ord(character[0]):04x}", value)
 
     def spell(self, value: Node, like: str) -> str:
         """A value keeps the escapes that it brings. What would end it or be lost gets one."""

@@ -1,7 +1,6 @@
 """/etc/shadow. A field is `alice.password`."""
 
 from driftline.collector.formats.accounts import AccountFormat
-from driftline.collector.formats.statements import LineEntry
 
 
 class Shadow(AccountFormat):
@@ -18,10 +17,6 @@ class Shadow(AccountFormat):
         "expires",
         "reserved",
     )
-
-    def families(self, entries: list[LineEntry]) -> list[str | None]:
-        """NIS lines act where they stand."""
-        return [None if entry.name[0].startswith(("+", "-")) else entry.name[0] for entry in entries]
 
 
 FORMAT = Shadow()

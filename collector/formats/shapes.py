@@ -53,6 +53,8 @@ class Shape:
         self.fullmatch = re.compile("".join(self._expressions()), re.DOTALL).fullmatch
 
     def _expressions(self) -> Iterator[str]:
+        if self._parts and (last := self._parts[-1]).group is None:
+            yield rf"(?=.*{last.expression}\Z)"  # A text with another end fails at once.
         for before, part in zip([None, *self._parts], self._parts, strict=False):
             spacing = ""
             if part.space == "\n":

@@ -4,6 +4,7 @@ import re
 
 from driftline.collector.formats.keyword_lines import KeywordLine, keyword_line
 from driftline.collector.formats.lines import LineFormat
+from driftline.collector.formats.quoting import as_one_word, as_words, unquoted
 from driftline.collector.formats.statements import LineEntry, statements, words
 from driftline.schemas.keys import KeyPath, bare_name
 
@@ -28,6 +29,12 @@ _OF_WORDS = words("""
 """)
 #: Keywords that take the rest of their line as it is, with its spaces and any `#`.
 _OF_A_LINE = words("AuthorizedKeysCommand AuthorizedPrincipalsCommand ForceCommand Subsystem VersionAddendum")
+_HAS_NO_COMMENT = re.compile(r"(?i)\w+Command|VersionAddendum")
+#: Keywords that take one path or name, which may need quotes.
+_OF_ONE_WORD = re.compile(
+    r"(?i)Banner|ChrootDirectory|Host(?:Key|KeyAgent|KeyAlias|Certificate)|Revoked(?:Host)?Keys|TrustedUserCAKeys|User"
+    r"|(?:AuthorizedPrincipals|Certificate|Identity|Moduli|Pid)File|ControlPath|IdentityAgent|XAuthLocation|\w+Provider"
+)
 _INDEPENDENT = _SWITCHES | _OF_WORDS | _OF_A_LINE
 _BLOCKS = ("Match", "Host")
 #: Keywords are read in any case. These are shown in their usual one.
@@ -38,18 +45,22 @@ class Ssh(LineFormat):
     name = "ssh"
     paths = r"(?:.*/)?(?:sshd?_config|sshd?_config\.d/[^/]*|\.ssh/config)"
     separator = " "
-    reads_bare_words = skips_cr = True
+    reads_bare_words = skips_cr = is_spelling_free = True
 
     def entries(self, text: str) -> list[LineEntry]:
         spelling, entries = dict(USUAL), []
         block: KeyPath = ()
-        for line in map(keyword_line, statements(text, "#")):
+        for statement in statements(text, "#"):
+            line = keyword_line(statement)
             keyword = spelling.setdefault(line.keyword.lower(), line.keyword)
             if keyword in _BLOCKS:
                 block = (keyword, line.value if _is_plain(line) else line.rest)
                 entries.append(LineEntry(block, {}, line.spot))
-            else:
-                entries.append(LineEntry((*block, keyword), line.value, line.spot, _exact(keyword, line)))
+                continue
+            entry = LineEntry((*block, keyword), line.value, line.spot, _exact(keyword, line))
+            if _HAS_NO_COMMENT.fullmatch(keyword) and text[line.spot.end : statement.end].strip():
+                entry = entry._replace(value=line.rest, spot=line.spot._replace(end=statement.end))
+            entries.append(entry)
         return entries
 
     def identity(self, name: KeyPath) -> str:
@@ -57,6 +68,12 @@ class Ssh(LineFormat):
 
     def family(self, entry: LineEntry) -> str | None:
         return entry.name[-1] if entry.value != {} and entry.name[-1] in _INDEPENDENT else None
+
+    def literal(self, field: KeyPath, value: str) -> str:
+        return unquoted(value) if _OF_ONE_WORD.fullmatch(field[-1]) else value
+
+    def quoted(self, field: KeyPath, value: str) -> str:
+        return as_one_word(value) if _OF_ONE_WORD.fullmatch(field[-1]) else as_words(value)
 
     def section_of(self, field: KeyPath) -> KeyPath:
         return field[:-1]

@@ -3,25 +3,16 @@
 import re
 
 from driftline.collector.formats.lines import DottedFormat
-from driftline.collector.formats.statements import LineEntry, statements, words
+from driftline.collector.formats.statements import LineEntry, statements
 from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import KeyPath, bare_name
 from driftline.schemas.values import Node, encode
-
-#: Settings that no other one changes. Many do: writing `vm.dirty_bytes` clears `vm.dirty_ratio`.
-_INDEPENDENT = words("""
-    fs.file-max fs.inotify.max_user_instances fs.inotify.max_user_watches fs.protected_hardlinks fs.protected_symlinks
-    kernel.dmesg_restrict kernel.domainname kernel.kptr_restrict kernel.panic kernel.pid_max kernel.randomize_va_space
-    kernel.sysrq net.core.netdev_max_backlog net.core.rmem_max net.core.somaxconn net.core.wmem_max
-    net.ipv4.icmp_echo_ignore_broadcasts net.ipv4.tcp_fin_timeout net.ipv4.tcp_keepalive_time
-    net.ipv4.tcp_max_syn_backlog net.ipv4.tcp_syncookies net.ipv4.tcp_tw_reuse vm.max_map_count vm.overcommit_memory
-    vm.swappiness vm.vfs_cache_pressure
-""")
 
 
 class Sysctl(DottedFormat):
     name = "sysctl"
     paths = r"(?:.*/)?(?:sysctl\.conf|sysctl\.d/[^/]*\.conf)"
+    comment = "[#;].*"
     skips_cr = True
 
     def entries(self, text: str) -> list[LineEntry]:
@@ -41,12 +32,6 @@ class Sysctl(DottedFormat):
     def identity(self, name: KeyPath) -> str:
         """The dotted form, in which a dot inside an interface's name is written as a slash."""
         return ".".join(segment.replace(".", "/") for segment in name)
-
-    def family(self, entry: LineEntry) -> str | None:
-        name = self.identity(entry.name).removeprefix("-")
-        if re.search(r"[*?\[]|^/|^\.", name):
-            return None
-        return name if name in _INDEPENDENT else name.partition(".")[0]
 
     def statement(self, field: KeyPath, value: Node) -> str:
         return self.identity(tuple(map(bare_name, field))) + self.separator + encode(value)

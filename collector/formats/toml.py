@@ -20,7 +20,8 @@ _DOTTED = rf"{_PART}(?:[ \t]*\.[ \t]*{_PART})*"
 _STATEMENT = re.compile(rf"[ \t]*(?:(\[\[?)[ \t]*({_DOTTED})[ \t]*\]|({_DOTTED})[ \t]*=[ \t]*)")
 _TOO_DEEP = re.compile(rf"(?m)(?:^(?:[ \t]*\[\[?)?|[{{,])[ \t]*(?:{_PART}[ \t]*\.[ \t]*){{{2 * MAX_DEPTH}}}")
 _TOKEN = re.compile(
-    r"""\"{3}(?:[^\\]|\\.)*?\"{3,5}|'{3}.*?'{3,5}|"[^"\\\n]*(?:\\.[^"\\\n]*)*"|'[^'\n]*'|#[^\n]*|[^"'#\[\]{}\s]+|.""",
+    r"""\"{3}(?:[^\\]|\\.?)*?(?:\"{3,5}|\Z)|'{3}.*?(?:'{3,5}|\Z)|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|'[^'\n]*'?"""
+    r"""|#[^\n]*|[^"'#\[\]{}\s]+|.""",
     re.DOTALL,
 )
 # Python's parser turns these into values that no longer show how they were typed.

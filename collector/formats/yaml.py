@@ -244,6 +244,8 @@ class Yaml(TreeFormat):
         builder = _Builder(text, None, Bare)
         parsed = fields_of_tree(_as_one(builder.documents()))
         parsed.meaning.context["its documents, its version or a type's tag", ()] = "\n".join(builder.context)
+        has_tab = "\t" in text and re.search(r"(?m)^[^#\n]*\t", text) is not None
+        parsed.meaning.context["its use of tabs, which some parsers refuse", ()] = str(has_tab)
         return parsed
 
     def locate(self, text: str) -> Spots:

@@ -15,7 +15,7 @@ from driftline.collector.secrets.named_values import Span
 from driftline.collector.secrets.names import has_secret_word, is_secret_file, secret_words_in
 from driftline.collector.secrets.redaction import redacted
 from driftline.collector.secrets.sealer import Sealer
-from driftline.schemas.documents import Document, Meaning
+from driftline.schemas.documents import Document, Meaning, WrittenForm
 from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import BRACKET, CONTENT, Key, KeyPath
 from driftline.schemas.rules import Rules
@@ -72,7 +72,16 @@ class Documents(NamedTuple):
             return document
         if document.verbatim:
             document = self._parsed(document, format_for(self.resource, plain_text(document.text), self.rules))
-        return replace(document, remainder=self._remainder(document.text or ""))
+        return replace(document, remainder=self._remainder(document.text or ""), kept_form=self._kept_form(document))
+
+    def _kept_form(self, document: Document) -> WrittenForm | None:
+        """The written form of the text that is kept, with the digests that stand for its secrets."""
+        if document.meaning and not document.verbatim:
+            format = format_for(self.resource, plain_text(document.text or ""), self.rules)
+            if not isinstance(format, LineFormat) or format.is_spelling_free:
+                return None
+            document = self._parsed(replace(document, meaning=None), format)
+        return document.meaning.written if document.meaning else None
 
     def secrets_of(self, text: str) -> list[Span]:
         """Where the secrets of a plain text are, also those that only its fields give away."""
@@ -132,6 +141,7 @@ class Documents(NamedTuple):
             tuple((storable(name), family and storable(family)) for name, family in parsed.meaning.sequence),
             {about: self.digest(value) for about, value in parsed.meaning.context.items()},
             parsed.meaning.is_strict,
+            parsed.meaning.written and parsed.meaning.written.sealed(self.digest),
         )
         return replace(
             document,

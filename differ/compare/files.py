@@ -3,7 +3,13 @@
 from collections.abc import Iterator
 
 from driftline.differ.compare.line_diff import line_diff
-from driftline.differ.compare.meaning import Parsed, change_beside_fields, declared_mismatches, field_mismatches
+from driftline.differ.compare.meaning import (
+    Parsed,
+    change_beside_fields,
+    change_of_written_form,
+    declared_mismatches,
+    field_mismatches,
+)
 from driftline.differ.compare.structure import Mismatch, Structure
 from driftline.differ.lookups import Lookups
 from driftline.schemas.documents import Document
@@ -93,6 +99,9 @@ def _content_mismatches(structure: Structure, whole: Mismatch, lookups: Lookups)
     if record.fields is None or actual.fields is None:
         yield with_diff("its line ends or its encoding changed" if only_saved_otherwise else None)
         return
+    if record.format != actual.format and not record.verbatim:
+        yield with_diff(None)  # The record cannot be read again, and fields of two formats do not compare.
+        return
     found = field_mismatches(
         structure, *(Parsed(dict(d.fields or ()), d.meaning, d.spellings) for d in (record, actual))
     )
@@ -104,6 +113,8 @@ def _content_mismatches(structure: Structure, whole: Mismatch, lookups: Lookups)
         yield with_diff(note)
     elif not found and not record.meaning.is_strict:
         yield with_diff(None)
+    elif note := change_of_written_form(record, actual, bool(found)):
+        yield with_diff(note)
     elif not found:
         yield with_diff("only comments, spacing or layout changed", cosmetic=settings.compare != "exact")
 
@@ -130,7 +141,8 @@ def _declared_field_mismatches(
         yield Mismatch(CONTENT, "(declared fields)", content, note=f"its fields cannot be read: {cause}")
         return
     fields = with_values_in_force(dict(document.fields), actual)
-    for mismatch in declared_mismatches(structure, declared, fields, dict(document.literals)):
+    literals = {field: literal for field, literal in document.literals if field not in actual}
+    for mismatch in declared_mismatches(structure, declared, fields, literals):
         yield mismatch._replace(note=winner_of(actual, mismatch.attribute) or mismatch.note)
 
 

@@ -10,10 +10,12 @@ from msgspec.structs import replace
 from driftline.differ.compare.items import item_mismatches
 from driftline.differ.compare.labels import relabelled
 from driftline.differ.compare.structure import Mismatch, Structure
-from driftline.schemas.documents import Meaning
+from driftline.schemas.documents import Document, Meaning
 from driftline.schemas.keys import Key, KeyPath, prefixes
 from driftline.schemas.nodes import item_over
 from driftline.schemas.values import Items, decode, encode, paths_in
+
+_RESPACED = "its spacing, its punctuation or a line that may be no comment changed"
 
 
 class Parsed(NamedTuple):
@@ -74,15 +76,41 @@ def _is_left_to_a_rule(structure: Structure, field: KeyPath, values: Iterable[st
 
 def change_beside_fields(record: Meaning, actual: Meaning) -> str | None:
     """What changed that has a meaning, and is in no field."""
-    in_both = {(), *(record.exact.keys() & actual.exact.keys())}
-    labels = [
-        label
+    # A stored meaning may say more or less about the whole file than today's does.
+    compared = [
+        (label, field)
         for label, field in record.context | actual.context
-        if field in in_both and record.context.get((label, field)) != actual.context.get((label, field))
+        if (field in record.exact and field in actual.exact)
+        or ((label, field) in record.context and (label, field) in actual.context and not field)
     ]
+    labels = [about[0] for about in compared if record.context.get(about) != actual.context.get(about)]
     if is_reordered(record, actual):
         labels.append("the order of its entries")
     return f"{'; '.join(dict.fromkeys(labels))} changed" if labels else None
+
+
+def change_of_written_form(record: Document, actual: Document, has_findings: bool) -> str | None:
+    """What changed in a line format besides its fields, its whole-line comments and its empty lines."""
+    if record.meaning is None or actual.meaning is None:
+        return None
+    before, after = record.meaning.written, actual.meaning.written
+    if before is None and after is None:
+        return None
+    if before is None or after is None:
+        before, after = record.kept_form, actual.kept_form
+    if before is None or after is None:
+        return None if has_findings else "too little of it was stored to prove the change harmless"
+    if not set(after.comment_kinds) <= set(before.comment_kinds):
+        return "it has a kind of comment that the record lacks, and which its program may not know"
+    if before.rest != after.rest:
+        return _RESPACED
+    if any(after.statements.get(says, written) != written for says, written in before.statements.items()):
+        return _RESPACED
+    if has_findings or before.whole == after.whole:
+        return None
+    # Values that differ, and are no finding, are those that a rule vouches for.
+    is_vouched_for = any(actual.meaning.exact.get(field, was) != was for field, was in record.meaning.exact.items())
+    return None if is_vouched_for else _RESPACED
 
 
 def is_reordered(record: Meaning, actual: Meaning) -> bool:

@@ -117,7 +117,7 @@ class Editor(NamedTuple):
             return merger.merge(field, current, part_at(self.wanted, field) if field else self.tree)
 
         changes = [FieldChange(mismatch.attribute, mismatch.actual, mismatch.record) for mismatch in left]
-        yield from self.format.edits(text, Wanted(changes, merge))
+        yield from self.format.edits(text, Wanted(changes, merge, is_declared=self.meaning is None))
 
 
 @lru_cache(maxsize=3)

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import re
+import socket
 import subprocess
 import tomllib
 from pathlib import Path
@@ -11,13 +12,37 @@ from pathlib import Path
 import pytest
 import yaml
 
+from driftline.collector.formats.grammar import grammars
+from driftline.collector.formats.registry import format_for, format_named, format_names
+from driftline.schemas.config import Target
+from driftline.schemas.keys import Style
+from driftline.schemas.rules import Rules
+from tests.formats.judges import own_network, sbin
 from tests.support.commands import TREES, ask
 from tests.support.faults import in_namespace
 from tests.support.files import write
 from tests.support.programs import program
+from tests.support.waiting import wait_for
 
 MUTANTS = 60 * int(os.environ.get("SEEDS", 8)) // 8
 INSERTS = [*" \t\"'\\#;=:,\r", "\u00a0", "\ufeff", "\f", " # c", " \\\n", "\n", "$", "\n# c\n", "  "]
+LINES = [
+    "",
+    "",
+    " ",
+    "# c",
+    "# c",
+    "  # c",
+    "#",
+    "; c",
+    "// c",
+    "# c \\",
+    '# "c',
+    "# {;",
+    "#1",
+    "#include c",
+    "/* # */",
+]
 
 
 def mutant(rng, text):
@@ -26,7 +51,7 @@ def mutant(rng, text):
         at = rng.randrange(len(lines))
         line = lines[at]
         edges = [match.start() for match in re.finditer(r"\b|\W|^|$", line)]
-        cut, how = rng.choice(edges), rng.randrange(7)
+        cut, how = rng.choice(edges), rng.randrange(11)
         if how < 2:
             lines.insert(rng.randrange(len(lines)), lines.pop(at))
         elif how < 4:
@@ -35,11 +60,19 @@ def mutant(rng, text):
             lines[at] = line[:cut] + line[cut + 1 :] if rng.random() < 0.5 else re.sub("[\"']", "", line)
         elif how == 5:
             lines[at] = re.sub(r"\w+$" if rng.random() < 0.5 else r"^\W*\w+", lambda word: word[0].swapcase(), line)
+        elif how == 6:
+            lines.insert(at, rng.choice(LINES))
+        elif how == 7:
+            lines[at] = rng.choice([" " + line, "\t" + line, line + " ", line + "\t", line.lstrip()])
+        elif how in (8, 9) and (spaces := list(re.finditer(r"[ \t]+|[0-9]+:", line))):
+            space = rng.choice(spaces)
+            new = rng.choice(["", "  ", "\t", "\n", " \\\n"]) if space[0].isspace() else "7:"
+            lines[at] = line[: space.start()] + new + line[space.end() :]
         else:
             old, new = rng.choice([("=", ": "), ("=", " = "), (" ", "="), (" ", "\t"), ("_", "-"), ('"', "'")])
             lines[at] = line.replace(old, new, rng.choice([1, 2]))
         text = "\n".join(lines) + "\n"
-    return text
+    return text.removesuffix("\n") if rng.random() < 0.05 else text
 
 
 def said(*command, **options):
@@ -89,6 +122,58 @@ def mysql(path):
     return status, {option[0].replace(b"--skip-", b"--"): option for option in named}
 
 
+def sudo(path):
+    write({"judged/more/bob": "bob ALL = /bin/id\n"})
+    return said(program("cvtsudoers"), "--output-format", "json", path)
+
+
+def fstab(path):
+    return said(program("findmnt"), "--tab-file", path, "--json", "-o", "SOURCE,TARGET,FSTYPE,OPTIONS,FREQ,PASSNO")
+
+
+def iptables(path):
+    """The rules as the kernel has them, in a network of their own."""
+    status, saved = said(*own_network("sh", "-c", f"{sbin('iptables-restore')} {path} && {sbin('iptables-save')}"))
+    return status, [line for line in saved.split(b"\n") if not line.startswith(b"#")]
+
+
+def nginx(path):
+    """What it answers. It listens on a socket in this folder."""
+    settings = "daemon off; master_process off; pid nginx.pid;"
+    command = [sbin("nginx"), "-e", "stderr", "-p", os.getcwd(), "-c", os.path.abspath(path), "-g", settings]
+    Path("web.sock").unlink(missing_ok=True)
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
+        try:
+            wait_for(lambda: server.poll() is not None or os.path.exists("nginx.pid"), "nginx")
+            if server.poll() is not None or not os.path.exists("web.sock"):
+                return None
+            return [answer(host, page) for host in ("a.test", "b.test", "c.test") for page in ("/", "/xx", "/admin")]
+        finally:
+            server.kill()
+            Path("nginx.pid").unlink(missing_ok=True)
+
+
+def answer(host, page):
+    with socket.socket(socket.AF_UNIX) as client:
+        client.connect("web.sock")
+        client.sendall(f"GET {page} HTTP/1.0\r\nHost: {host}\r\n\r\n".encode())
+        with client.makefile("rb") as reply:
+            return [line for line in reply if not line.startswith(b"Date:")]
+
+
+def apt(path):
+    return said(program("apt-config"), "--config-file", path, "dump", "Mine")
+
+
+def apt_sources(path):
+    options = ["-o", f"Dir::Etc::SourceList={os.path.abspath(path)}", "-o", "Dir::Etc::SourceParts=-"]
+    return said(program("apt-get"), *options, "indextargets", "--no-release-info")
+
+
+def php(path):
+    return said(program("php"), "-n", "-r", "echo json_encode(@parse_ini_file($argv[1], true));", path)
+
+
 def pwck(path):
     status, complaints = said(program("pwck", "/usr/sbin/pwck"), "--read-only", path, os.devnull)
     return status, sorted(complaints.split(b"\n"))
@@ -111,11 +196,27 @@ FILES = {
     "default/a": (dash, 'ON=true\nOPTS="-a -b"\n# why\nexport DIR=/srv\nLOG="$DIR/log"\nPRICE=\'$5\'\nEMPTY=\nHOMELY="~"\n'),
     ".gitconfig": (git, '[user]\n\tname = A B\n\temail = a@b.test\n# why\n[core]\n\teditor = "vi # x"\n\tbare\n[remote "Origin"]\n\turl = a\n\turl = b\n'),
     "my.cnf": (mysql, '[mysqld]\nport = 1\nmax_connections=9\n# why\nlocal-infile\nskip-local-infile\ninit_connect="SET a # b"\n[server]\nport=2\n'),
+    "etc/sudoers": (sudo, 'Defaults env_reset, !lecture\nDefaults:al passprompt = "a b"\nDefaults env_keep += A\n# why\nCmnd_Alias PAGE = /bin/less a b, \\\n  /bin/more ""\nal, %ops ALL = (root : adm) NOPASSWD: PAGE, !/bin/sh\n#1000 ALL = /bin/echo ^a b$\ncy ALL = /bin/echo a\\ b\n#includedir more\n'),
+    "etc/fstab": (fstab, '/dev/a / ext4 defaults 0 1\n# why\nLABEL="a" /var/a\\040b ext4 nodev,nosuid 0 2\ntmpfs /tmp tmpfs size=1G\n'),
+    "iptables/rules.v4": (iptables, '# why\n*filter\n:INPUT DROP [1:20]\n:mine - [0:0]\n[3:40] -A INPUT -p tcp --dport 22 -j mine\n-A mine -m comment --comment "a [1:2] b" -j ACCEPT\n-A mine -j DROP\nCOMMIT\n'),
+    "nginx/nginx.conf": (nginx, 'events {}\nhttp {\n  access_log off;\n  # why\n  server {\n    listen unix:web.sock;\n    server_name a.test;\n    add_header A "b c" always;\n    location ~ "^/x{2}" { return 200 \'d ;e\'; }\n    location / { return 200 f#g; } # so\n  }\n  server {\n    listen unix:web.sock;\n    server_name b.test;\n    if ($uri = /admin) {\n      return 403;\n    }\n    return 200 "${host}\n# h";\n  }\n}\n'),
+    "apt.conf.d/a": (apt, 'Mine::A "1";\n// why\nMine {\n  /* Not\n  B "2"; */\n  C { "a b"; "c"; };\n};\n'),
+    "sources.list.d/a.sources": (apt_sources, "Types: deb\nURIs: file:/a\n# why\nSuites: one\nComponents: main\n contrib\n\nTypes: deb\nURIs: file:/b\nSuites: two\nComponents: main\n"),
+    "php.ini": (php, '[PHP]\n; why\nmemory_limit = 128M ; so\nerror_reporting = E_ALL & ~E_NOTICE\nuser_agent = "a; b"\n'),
     "etc/passwd": (pwck, "root:x:0:0:root:/root:/bin/sh\nbin:x:2:2:A B:/bin:/bin/false\ndaemon:x:1:1::/usr:/bin/false\n"),
     "a.json": (library(json.loads), '{\n"a": "false",\n"b": [1, "2"],\n"c": {"d": "x y"},\n"e": "[1]",\n"f": true\n}\n'),
     "a.yaml": (library(yaml.safe_load), 'a: "no"\nb:\n- 1\n- "2"\n# why\nc:\n  d: x y\n  "on": true\ne: |\n  text\nf: "1:30"\n'),
     "a.toml": (library(tomllib.loads), 'a = "1"\nb = [1, "2"]\n# why\nwhen = "2026-01-01"\n[c]\nd = "x\\ty"\n"e.f" = true\n'),
 }  # fmt: skip
+
+
+def test_only_a_format_that_is_judged_here_may_call_spacing_harmless():
+    rules = Rules(Style.SLASHED, Target(), {})
+    judged = {format_for(tuple(name.split("/")), text, rules).name for name, (_, text) in FILES.items()}
+    lenient = {name for name in format_names() if getattr(format_named(name), "is_spelling_free", False)}
+    lenient |= {name for name, grammar in grammars().items() if grammar.free_spacing}
+    assert lenient
+    assert lenient <= judged
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -137,4 +238,5 @@ def test_a_changed_reading_is_a_warning(name):
     assert [changed for path, changed in mutants.items() if path not in warned and reading(changed) != original] == []
     # The judge can tell a change from none, so the line above can fail.
     assert reading(text) == original
+    assert reading("") != original
     assert any(reading(mutants[path]) != original for path in sorted(warned))

@@ -56,25 +56,25 @@ def swapped(text, first, second):
 
 
 @pytest.mark.parametrize(
-    ("name", "first", "second", "severity"),
+    ("name", "first", "second"),
     [
-        ("postgresql/15/main/pg_hba.conf", "local   all   postgres        peer", "hostssl all   all   ::/0   cert clientcert=verify-full", "warning"),
-        ("pam.d/system-auth", "auth requisite pam_deny.so", "auth        required      pam_env.so", "warning"),
-        ("pam.d/system-auth", "-session optional pam_systemd.so", "password    requisite     pam_pwquality.so retry=3", "info"),
-        ("sudoers", "#1000 ALL = PAGE", "%sudo ALL=(ALL:ALL) ALL", "warning"),
-        ("nginx/nginx.conf", "allow 10.0.0.0/8;", "deny all;", "warning"),
-        ("squid/squid.conf", "allow inside", "deny all", "warning"),
-        ("sysconfig/iptables", "-i lo", "-p icmp", "warning"),
-        ("resolv.conf", "10.0.0.1", "10.0.0.2", "warning"),
-        ("cron.d/jobs", "MAILTO=root", "@reboot app start-app", "warning"),
-        ("cron.d/jobs", "*/5 * * * * root test -x /bin/poll && poll > /dev/null", "@reboot app start-app", "info"),
-        ("nsswitch.conf", "passwd:   files systemd", "shadow:   files", "info"),
+        ("postgresql/15/main/pg_hba.conf", "local   all   postgres        peer", "hostssl all   all   ::/0   cert clientcert=verify-full"),
+        ("pam.d/system-auth", "auth requisite pam_deny.so", "auth        required      pam_env.so"),
+        ("pam.d/system-auth", "-session optional pam_systemd.so", "password    requisite     pam_pwquality.so retry=3"),
+        ("sudoers", "#1000 ALL = PAGE", "%sudo ALL=(ALL:ALL) ALL"),
+        ("nginx/nginx.conf", "allow 10.0.0.0/8;", "deny all;"),
+        ("squid/squid.conf", "allow inside", "deny all"),
+        ("sysconfig/iptables", "-i lo", "-p icmp"),
+        ("resolv.conf", "10.0.0.1", "10.0.0.2"),
+        ("cron.d/jobs", "MAILTO=root", "@reboot app start-app"),
+        ("cron.d/jobs", "*/5 * * * * root test -x /bin/poll && poll > /dev/null", "@reboot app start-app"),
+        ("nsswitch.conf", "passwd:   files systemd", "shadow:   files"),
     ],
 )  # fmt: skip
-def test_order_counts_where_the_first_or_last_match_wins(name, first, second, severity):
+def test_the_order_of_lines_counts(name, first, second):
     text = SAMPLES[name].text
     (finding,) = compared(name, text, swapped(text, first, second)).findings.values()
-    assert finding["severity"] == severity
+    assert finding["severity"] == "warning"
 
 
 @pytest.mark.parametrize(
@@ -82,10 +82,11 @@ def test_order_counts_where_the_first_or_last_match_wins(name, first, second, se
     [
         ("sudoers", "#1000 ALL", "# 1000 ALL", "warning"),
         ("sudoers", "# Who may.", "#includedir /tmp", "warning"),
-        ("sudoers", "# for now", "# for good", "info"),
+        ("sudoers", "# for now", "# for good", "warning"),
+        ("sudoers", "bob  ALL", "bob\tALL", "info"),
         ("cron.d/jobs", "/dev/null\n", "/dev/null", "warning"),
         ("cron.d/jobs", "--quiet", "--quiet # hush", "warning"),
-        ("cron.d/jobs", "30 2\t* * *  root", "30 2 * * * root", "info"),
+        ("cron.d/jobs", "30 2\t* * *  root", "30 2 * * * root", "warning"),
         ("resolv.conf", "nameserver 10.0.0.1", " nameserver 10.0.0.1", "warning"),
         ("httpd/conf/httpd.conf", "# Little.", "# Little. \\", "warning"),
         ("logrotate.d/app", "# tell it", "# told it", "warning"),

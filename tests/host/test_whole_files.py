@@ -160,7 +160,7 @@ CHANGES = {
     "trust": (lambda: edit(HBA, "peer", "trust"), "critical"),
     "a new line of trust": (lambda: edit(HBA, "peer", "peer\nhost all all 0.0.0.0/0 trust"), "critical"),
     "another method": (lambda: edit(HBA, "md5", "scram-sha-256"), "warning"),
-    "a comment in pg_hba": (lambda: edit(HBA, "# here", "# trust"), "info"),
+    "a comment in pg_hba": (lambda: edit(HBA, "# TYPE", "# trust"), "info"),
     "a comment in a crontab": (lambda: edit("crontab", "17 ", "# Hourly.\n17 "), "info"),
 }
 

@@ -64,9 +64,8 @@ def _amend_fields(adoption: Adoption, episodes: Sequence[Episode], tree: Map, na
     if episodes[0].key.attribute == CONTENT or declared is ABSENT:
         raise SkipFinding("its fields cannot be read")
     editor = Editor.towards(path, adoption.view.rules, editable(adoption.present(path).data))
-    present = {
-        name: decode(value) for name, value in with_values_in_force(editor.wanted, adoption.actual[path]).items()
-    }
+    own = {field: editor.format.declarable(field, value) for field, value in editor.wanted.items()}
+    present = {name: decode(value) for name, value in with_values_in_force(own, adoption.actual[path]).items()}
     for spelled, _ in list(leaves(declared)):
         field, old = editor.format.declared_field(spelled), node_at(declared, spelled)
         new = node_at(editor.tree, field) if editor.tree else present.get(field, ABSENT)
