@@ -46,7 +46,7 @@ def test_a_change_set_is_acknowledged(two_sets):
 def test_the_table_folds_a_large_set_and_many_harmless_findings():
     write({f"etc/{number}.ini": "[s]\nx = 1\n" for number in range(25)} | {"etc/lone": "1"})
     run("baseline", "etc")
-    write({f"etc/{number}.ini": "[s]\nx = 1\n# note\n" for number in range(25)})
+    write({f"etc/{number}.ini": "[s]\n\nx = 1\n" for number in range(25)})
     assert "25 findings of severity info" in run("check").out
     run("scan")
     write({"etc/lone": "2"})
