@@ -7,15 +7,10 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from driftline.collector.setup import Setup
+from driftline.collector.tree.leftovers import LEFTOVERS, is_read_anyway
 from driftline.collector.tree.reader import Reader
 from driftline.schemas.keys import KeyPath, prefixes
 
-_DROPPINGS = (
-    r"\.git|\.driftline|\.DS_Store|.*~|.*\.sw[px]|\..*\.sw[a-o]|\.#.*|#.*#|.*\.kate-swp|\.goutputstream-.*"
-    r"|.*___jb_(?:tmp|old)___"
-)
-#: Folders of which a program reads every entry whose name does not start with a dot.
-_READ_WHOLE = re.compile(r".*[-_]enabled|interfaces\.d|pam\.d|cron\.d")
 _OUR_TEMPORARIES = r"\.driftline-[0-9a-f]{12}"
 #: What a mounted volume keeps behind its links.
 _VOLUME_INTERNALS = r"\.\..*"
@@ -29,19 +24,20 @@ class Selection:
         self._never = [setup.state.path, *setup.own_files]
         unlisted = [_OUR_TEMPORARIES]
         if setup.target.default_ignores:
-            unlisted.append(_DROPPINGS)
+            unlisted.append(LEFTOVERS)
         if reader.follows_links:
             unlisted.append(_VOLUME_INTERNALS)
         self.may_be_unlisted = lru_cache(maxsize=1024)(re.compile("|".join(unlisted), re.DOTALL).fullmatch)
-        self._root_name = os.path.basename(os.path.abspath(setup.target.actual or ""))
+        self._root_names = os.path.abspath(setup.target.actual or "").split("/")
         self._only: set[KeyPath] | None = None
 
     def is_unlisted(self, path: KeyPath) -> bool:
-        """Whether an entry is passed over for its name. Where a program reads `*`, an editor's backup is live."""
+        """Whether an entry is passed over for its name. In some folders an editor's backup is live."""
         if not (path and self.may_be_unlisted(path[-1])):
             return False
-        folder = path[-2] if len(path) > 1 else self._root_name
-        return path[-1].startswith(".") or not _READ_WHOLE.fullmatch(folder)
+        if re.fullmatch(f"{_OUR_TEMPORARIES}|{_VOLUME_INTERNALS}", path[-1]):
+            return True
+        return not is_read_anyway("/".join([*self._root_names, *path[:-1]][-2:]), path[-1])
 
     def restrict(self, resources: Iterable[KeyPath] | None) -> None:
         """Read nothing but these paths and the folders above them."""

@@ -31,9 +31,9 @@ class FilesLayout(Layout):
         return stored == self.traits if stored else look_like_declarations(target.record)
 
     def open(self, setup: Setup) -> Source:
-        from driftline.collector.layouts.files.source import FilesSource
+        from driftline.collector.layouts.files.host_source import HostSource
 
-        return FilesSource(setup)
+        return HostSource(setup)
 
 
 LAYOUT = FilesLayout()

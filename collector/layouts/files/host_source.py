@@ -1,0 +1,30 @@
+"""A tree of files, with what a host's configuration needs on top: its resolver's file, and its older baseline."""
+
+from collections import ChainMap
+
+from driftline.collector.layouts.files.older_baselines import drop_unchanged_since
+from driftline.collector.layouts.files.resolvers import RESOLV_CONF, ResolvConf
+from driftline.collector.layouts.files.source import FilesSource
+from driftline.collector.source import Request
+from driftline.schemas.observation import Reading, RecordKind, Sides
+from driftline.schemas.values import Items
+
+
+class HostSource(FilesSource):
+    def _read_actual(self, request: Request, record: Reading, known: Sides) -> Reading:
+        actual = super()._read_actual(request, record, known)
+        recorded = record.resources if () in record.scopes else ChainMap(record.resources, known.record)  # type: ignore[arg-type]
+        if self.record.older_than is not None:
+            drop_unchanged_since(self.record.older_than, self.setup.target, actual.resources, recorded)
+        if self.setup.target.preset == "linux" and self.record.kind is not RecordKind.DECLARATIONS:
+            self._judge_resolv_conf(actual, recorded.get(RESOLV_CONF, {}), known.actual.get(RESOLV_CONF, {}))
+        return actual
+
+    def _judge_resolv_conf(self, reading: Reading, record: Items, last_seen: Items) -> None:
+        """A cycle may compare the file again without having read it, so each cycle gets the verdict."""
+        is_read = () in reading.scopes or RESOLV_CONF in reading.scopes
+        actual = reading.resources.get(RESOLV_CONF, {}) if is_read else last_seen
+        if actual and actual != record:
+            is_whole = self.record.kind is RecordKind.FILE_BASELINE and self.record.older_than is None
+            both = ResolvConf(self._actual.root, record, actual, is_whole, self.document)
+            reading.verdicts[RESOLV_CONF] = both.verdict
