@@ -13,7 +13,7 @@ test: .venv/.test
 
 # The Debian package runs on Debian's own Python, whose regular expressions are older. It borrows the libraries of .venv.
 test-system-python: .venv/.test
-	PYTHONPATH="$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')" \
+	PYTHONPATH="$(CURDIR):$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')" \
 	    /usr/bin/python3 -m pytest --numprocesses=2 --dist=worksteal $(ARGS) tests/formats/test_fields.py \
 	    tests/formats/test_expressions.py tests/comparison/test_harmless.py tests/comparison/test_meaning.py tests/secrets
 

@@ -246,6 +246,7 @@ class Yaml(TreeFormat):
         parsed.meaning.context["its documents, its version or a type's tag", ()] = "\n".join(builder.context)
         has_tab = "\t" in text and re.search(r"(?m)^[^#\n]*\t", text) is not None
         parsed.meaning.context["its use of tabs, which some parsers refuse", ()] = str(has_tab)
+        parsed.meaning.context["a BOM inside it, which some parsers refuse", ()] = str("\ufeff" in text)
         return parsed
 
     def locate(self, text: str) -> Spots:
