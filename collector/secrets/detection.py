@@ -1,13 +1,15 @@
 """Find the secrets in a text: beside their names, by their surroundings, and by their randomness."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from driftline.collector.formats.base import line_end
-from driftline.collector.secrets.named_values import Span, block_below, named_values
-from driftline.collector.secrets.names import is_public_name, is_reference
-from driftline.collector.secrets.tables import hits_in, listed_words, matches_of
+from driftline.collector.secrets.looks import generated_words
+from driftline.collector.secrets.named_values import Span, block_below, is_in_comment, named_values
+from driftline.collector.secrets.names import is_made_up, is_public_name, is_reference
+from driftline.collector.secrets.tables import hits_in, listed_words, matches_of, needs_made_up_value
 from driftline.schemas.values import SEALED
 
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]*(?:PRIVATE KEY|Static key)|PuTTY-User-Key-File|AGE-SECRET-KEY-")
@@ -25,9 +27,19 @@ _SECRET_DATA = re.compile(r"""^[ \t]*"?(?:data|stringData)"?:[ \t]*""", re.MULTI
 _PLAIN_WORDS = re.compile(r"(?:[\w.-]{0,15}\n)*[\w.-]{0,15}")
 
 
-def secrets_in(text: str) -> list[Span]:
-    """Where the secrets of a file's text are, in order and without overlaps."""
-    return merged([*recognised_secrets(text, spaced=True), *_random_tokens(text), *_kubernetes_secrets(text)])
+def secrets_in(text: str, keywords: bool = True) -> list[Span]:
+    """Where the secrets of a file's text are, in order and without overlaps.
+
+    `keywords` is false for a format in which no keyword announces a secret.
+    """
+    known = merged([*recognised_secrets(text, True, keywords), *_random_tokens(text), *_kubernetes_secrets(text)])
+    return merged([*known, *(span for span in _generated(text) if not _overlaps(span, known))])
+
+
+def _overlaps(span: Span, others: list[Span]) -> bool:
+    """Whether a span meets one of some others, which are in order. Syntax knows better where a secret ends."""
+    following = bisect_right(others, span[0], key=lambda other: other[1])
+    return following < len(others) and others[following][0] < span[1]
 
 
 def looks_secret(value: str, name: str = "") -> bool:
@@ -41,7 +53,7 @@ def looks_secret(value: str, name: str = "") -> bool:
 def _looks(value: str) -> tuple[bool, bool]:
     """Whether a value holds what is known for a secret, and whether it holds a random word."""
     is_recognised = holds_private_key(value) or any(recognised_secrets(value, spaced="\n" in value))
-    return is_recognised, not is_recognised and any(_random_tokens(value))
+    return is_recognised, not is_recognised and (any(_random_tokens(value)) or any(_generated(value)))
 
 
 #: A value is asked about on both sides, and most are repeated.
@@ -67,22 +79,44 @@ def merged(spans: Iterable[Span]) -> list[Span]:
     return result
 
 
-def recognised_secrets(text: str, spaced: bool) -> Iterator[Span]:
+def recognised_secrets(text: str, spaced: bool, keywords: bool = True) -> Iterator[Span]:
     """The secrets that a name or a pattern gives away. `spaced` says whether a space alone may make an assignment."""
     hits = hits_in(text)
-    yield from named_values(text, hits.of_names, spaced)
+    yield from named_values(text, hits.of_names, spaced, keywords)
     for number, places in hits.of_patterns.items():
         for match in matches_of(number, text, places):
-            if not is_reference(match[1]) and match[1].lower() not in listed_words("placeholders"):
-                yield match.span(1)
+            start, end = match.span(match.lastindex or 0)
+            value = text[start:end]
+            if is_reference(value) or _is_example(text, start, value):
+                continue
+            if not needs_made_up_value(number) or is_made_up(value):
+                yield start, end
+
+
+def _is_example(text: str, start: int, value: str) -> bool:
+    """Whether a value such as `secret` stands in a comment. Anywhere else it may well be the password."""
+    return value.lower() in listed_words("placeholders") and is_in_comment(text, start)
+
+
+def _without_public_blocks(text: str) -> str:
+    return _PUBLIC_BLOCK.sub(lambda block: " " * len(block[0]), text) if "-----BEGIN " in text else text
+
+
+def _generated(text: str) -> Iterator[Span]:
+    """Words that look like passwords. A long one is public if anything on its line says so."""
+    text = _without_public_blocks(text)
+    for start, end in generated_words(text):
+        before = text[max(0, start - 80) : start].rpartition("\n")[2]
+        is_long_and_public = end - start >= len(_SHORTEST_WORD) and is_public_name(before + text[start : start + 7])
+        if not (is_long_and_public or before.endswith(SEALED)):
+            yield start, end
 
 
 def _random_tokens(text: str) -> Iterator[Span]:
     """Long words that no person made up, unless their line says that they are a checksum, an id or a public key."""
     if len(text) < len(_SHORTEST_WORD):
         return
-    if "-----BEGIN " in text:
-        text = _PUBLIC_BLOCK.sub(lambda block: " " * len(block[0]), text)
+    text = _without_public_blocks(text)
     for start, end in _long_words(text):
         word, before = text[start:end], text[max(0, start - 80) : start].rpartition("\n")[2]
         if before.endswith(SEALED):

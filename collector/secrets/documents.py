@@ -10,16 +10,36 @@ from driftline.collector.formats.base import Fields, Format
 from driftline.collector.formats.lines import LineFormat
 from driftline.collector.formats.registry import format_for, format_named, may_hold_unnamed_secrets
 from driftline.collector.secrets.detection import holds_private_key, merged, secrets_in
-from driftline.collector.secrets.fields import SecretFields, names_depend_on, names_hold_secret
+from driftline.collector.secrets.fields import (
+    SecretFields,
+    names_depend_on,
+    names_hold_secret,
+    places_of_names,
+    telling_words,
+)
 from driftline.collector.secrets.named_values import Span
 from driftline.collector.secrets.names import has_secret_word, is_secret_file, secret_words_in
 from driftline.collector.secrets.redaction import redacted
 from driftline.collector.secrets.sealer import Sealer
+from driftline.collector.secrets.secret_names import Labels, label_of, relabelled, secret_names, with_labels
+from driftline.collector.secrets.tables import listed_words
 from driftline.schemas.documents import Document, Meaning, WrittenForm
 from driftline.schemas.errors import ParseError
-from driftline.schemas.keys import BRACKET, CONTENT, Key, KeyPath
+from driftline.schemas.keys import BRACKET, CONTENT, Key, KeyPath, bare_name, prefixes
+from driftline.schemas.nodes import dig
 from driftline.schemas.rules import Rules
-from driftline.schemas.values import NULL, Items, holds_secret, is_sealed, plain_text, storable, without_lines
+from driftline.schemas.values import (
+    NULL,
+    Items,
+    decode,
+    encode,
+    holds_secret,
+    is_sealed,
+    paths_in,
+    plain_text,
+    storable,
+    without_lines,
+)
 from driftline.system.decoding import encoding_of, file_text
 
 #: A shorter text is parsed on the slightest hint of a secret's name.
@@ -32,6 +52,8 @@ class Documents(NamedTuple):
     sealer: Sealer
     rules: Rules
     resource: KeyPath
+    #: The fields that a record declares. Their names are no secrets, and their values are sealed as the record's are.
+    declared: frozenset[KeyPath] = frozenset()
 
     def digest(self, text: str) -> str:
         return self.sealer.digest(self.resource, text)
@@ -55,7 +77,7 @@ class Documents(NamedTuple):
         if not (spans or is_suspect or has_secret_word(text) or may_hold_unnamed_secrets(self.resource, self.rules)):
             return document
         format = format_for(self.resource, text, self.rules)
-        if self._is_wholly_secret(text, format):
+        if self._is_wholly_secret(text, format) and not self.declared:
             return Document(digest=document.digest, codec=document.codec, remainder=self._remainder(document.text))
         if not (spans or is_suspect or format.secret_members or _may_name_a_secret(text, format)):
             return document
@@ -88,14 +110,46 @@ class Documents(NamedTuple):
         spans, format = self._found_in(text), format_for(self.resource, text, self.rules)
         with suppress(ParseError):
             if parsed := format.parse(text):
-                located = SecretFields(self.sealer, self.resource, text, format.locate(text))
                 fields = self._with_masks(_storable(parsed.fields), format, text, spans)
+                labels = self._labels(fields, format, [text[start:end] for start, end in spans])
+                fields, located = self._under_labels(fields, labels), self._located(text, format, labels)
                 spans += located.spans(fields, located.sealed(fields, spans)) or ()
+                spans += places_of_names(text, labels) or ()
         return merged(spans)
+
+    def _labels(self, fields: Items, format: Format, secrets: list[str]) -> Labels:
+        """A label for each name that may be a secret. Where all names are data, none of them is kept in that case."""
+        if format.was_text or self.rules.settings(Key(self.resource, CONTENT)).sensitive is False:
+            return {}
+        paths = (path for field, value in fields.items() for path in paths_in(field, decode(value)))
+        names = secret_names(paths, self.resource[-1], self._is_private, telling_words(secrets))
+        return {name: label_of(name, self.digest) for name in names.difference(*self.declared)}
+
+    def _under_labels(self, fields: Items, labels: Labels) -> Items:
+        """The fields with labels for names. Whatever has such a name, or holds one in a list, becomes sensitive."""
+        if not labels:
+            return fields
+        for field, value in fields.items():
+            if any(name in labels for path in paths_in(field, decode(value)) for name in path):
+                self.sealer.mark([Key(self.resource, tuple(labels.get(name, name) for name in field))])
+        return relabelled(fields, labels)
+
+    def _is_private(self, section: KeyPath) -> bool:
+        if self._is_closed():
+            return True
+        return bool(
+            section and self.rules.marks_secrets and self.rules.settings(Key(self.resource, section)).is_sensitive
+        )
+
+    def _located(self, text: str, format: Format, labels: Labels) -> SecretFields:
+        spots = format.locate(text)
+        if labels:
+            spots = relabelled(spots, {bare_name(name): label for name, label in labels.items()})
+        return SecretFields(self.sealer, self.resource, text, spots)
 
     def _with_masks(self, fields: Items, format: Format, text: str, found: list[Span]) -> Items:
         """Where a value is most of a line, all but its secret stays in view, as it does in a plain text."""
-        if not (found and format.was_text):
+        if self.declared or not (found and format.was_text):
             return fields
         return SecretFields(self.sealer, self.resource, text, format.locate(text)).with_masks(fields, found)
 
@@ -112,7 +166,15 @@ class Documents(NamedTuple):
 
     def _found_in(self, text: str) -> list[Span]:
         """The secrets that a text gives away by itself, unless a rule says that the file has none."""
-        return [] if self.rules.settings(Key(self.resource, CONTENT)).sensitive is False else secrets_in(text)
+        if self.rules.settings(Key(self.resource, CONTENT)).sensitive is False:
+            return []
+        spans = secrets_in(text)
+        if spans and format_for(self.resource, text, self.rules).name in listed_words(
+            "formats_without_secret_keywords"
+        ):
+            self.sealer.note_no_secret_keywords(self.resource)
+            return secrets_in(text, keywords=False)
+        return spans
 
     def _ignore_lines(self) -> Sequence[str] | None:
         return self.rules.settings(Key(self.resource, CONTENT)).ignore_lines
@@ -165,28 +227,62 @@ class Documents(NamedTuple):
             elif self._has_secret_fields():
                 spans = self._secrets_beside(error, text, format)
         fields = self._with_masks(_storable(parsed.fields), format, text, found) if parsed else {}
+        secrets = [text[start:end] for start, end in found]
+        labels = self._labels(fields, format, secrets)
+        fields = self._under_labels(fields, labels)
         sealed = self.sealer.seal(self.resource, self.sealer.inspect(self.resource, fields))
-        if not is_closed and parsed and (found or sealed != fields):
-            located = SecretFields(self.sealer, self.resource, text, format.locate(text))
-            sealed = located.sealed(fields, found, sealed)
-            more = located.spans(fields, sealed)
-            spans = None if more is None else merged([*found, *more])
+        if not is_closed and parsed and (found or labels or sealed != fields):
+            located = self._located(text, format, labels)
+            sealed = self._as_declared(fields, located.sealed(fields, found, sealed))
+            more, names = located.spans(fields, sealed), places_of_names(text, labels)
+            spans = None if more is None or names is None else merged([*found, *more, *names])
         if spans == [] and not is_closed:
             return document
 
         kept = replace(self._parsed(document, format, parsed), verbatim=False, spellings={})
-        secrets, may_be_bare = [text[start:end] for start, end in found], is_closed and format.reads_bare_words
-        if names_hold_secret(fields, secrets, may_be_bare) or (parsed and names_depend_on(found, format, text, parsed)):
-            kept = replace(kept, fields=None, literals=(), meaning=None)
-        elif kept.fields is not None:
+        kept, may_be_bare = with_labels(kept, labels, self.digest), is_closed and format.reads_bare_words
+        if kept.fields is not None:
             kept = self._with_fields(
                 kept, {field: sealed.get(field) or self._alone(field, v) for field, v in kept.fields}
             )
+        if self._is_wholly_secret(text, format):
+            declared = self.sealer.seal(self.resource, self._declared_parts(fields))
+            kept = replace(kept, fields=tuple(declared.items())) if parsed else kept
+            return replace(self._with_declared_fields_only(kept), text=None)
+        if names_hold_secret(fields, secrets, may_be_bare) or (parsed and names_depend_on(found, format, text, parsed)):
+            kept = self._with_declared_fields_only(kept)
         if kept.error and not is_closed:
             kept = replace(kept, error=kept.error.partition(":")[0])  # The rest may quote a key.
         if is_closed or spans is None:
             return replace(kept, text=None, remainder=self._remainder(document.text or ""))
         return replace(kept, text=redacted(document.text or "", spans, self.digest))
+
+    def _as_declared(self, fields: Items, sealed: Items) -> Items:
+        """Mark each declared field or column that holds a secret, so that the record's value gets the same digest."""
+        before, after = self._declared_parts(fields), self._declared_parts(sealed)
+        self.sealer.mark(Key(self.resource, field) for field, value in before.items() if after.get(field) != value)
+        return self.sealer.seal(self.resource, sealed) if before else sealed
+
+    def _declared_parts(self, fields: Items) -> Items:
+        """The value of each declared field that a file has. It may be one column of a line."""
+        parts = {}
+        for field in self.declared:
+            if field in fields:
+                parts[field] = fields[field]
+            elif field[:-1] in fields and (cell := dig(decode(fields[field[:-1]]), field[-1])) is not None:
+                parts[field] = encode(cell)
+        return parts
+
+    def _with_declared_fields_only(self, document: Document) -> Document:
+        """A document of which the names of the fields may not be kept, unless the record has them anyway."""
+        if not self.declared or document.fields is None:
+            return replace(document, fields=None, literals=(), meaning=None)
+        wanted = {above for field in self.declared for above in prefixes(field)}
+        fields, literals = (
+            tuple((field, value) for field, value in pairs if field in wanted)
+            for pairs in (document.fields, document.literals)
+        )
+        return replace(document, fields=fields, literals=literals, meaning=None)
 
     def _secrets_beside(self, error: ParseError, text: str, format: Format) -> list[Span] | None:
         """Where the secrets of a broken text are. That is known only if they all lie clear of one broken line."""
@@ -232,16 +328,19 @@ class Documents(NamedTuple):
             self.rules.note_format(self.resource, format.was_text)
         text, fields = plain_text(document.text or ""), dict(document.fields or ())
         located, found = SecretFields(self.sealer, self.resource, text, {}), self._found_in(text)
+        if labels := self._labels(fields, format, [text[start:end] for start, end in found]):
+            document, fields = with_labels(document, labels, self.digest), self._under_labels(fields, labels)
         sealed = located.sealed(fields, found)
-        if (is_closed and format.was_text) or names_hold_secret(fields, [], is_closed and format.reads_bare_words):
-            return replace(document, text=None, fields=None, literals=(), meaning=None)
         if document.fields is not None:
             document = self._with_fields(document, sealed)
+        if (is_closed and format.was_text) or names_hold_secret(fields, [], is_closed and format.reads_bare_words):
+            return replace(self._with_declared_fields_only(document), text=None)
         more = None if is_closed or document.text is None else located.spans(fields, sealed)
-        if more is None:
+        names = places_of_names(text, labels)
+        if more is None or names is None:
             return replace(document, text=None)
         # A secret that is sealed already must keep its digest, or it could not be put back.
-        spans = [(start, end) for start, end in merged([*found, *more]) if "\0" not in text[start:end]]
+        spans = [(start, end) for start, end in merged([*found, *more, *names]) if "\0" not in text[start:end]]
         return replace(document, text=redacted(document.text or "", spans, self.digest))
 
 

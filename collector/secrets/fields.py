@@ -2,17 +2,19 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
 from driftline.collector.formats.base import Fields, Format, Splice, Spot, Spots, spliced, spot_path
 from driftline.collector.secrets.detection import looks_secret
+from driftline.collector.secrets.looks import looks_generated
 from driftline.collector.secrets.named_values import Span
 from driftline.collector.secrets.names import is_trivial
 from driftline.collector.secrets.sealer import Sealer
+from driftline.collector.secrets.secret_names import is_label
 from driftline.schemas.errors import ParseError
-from driftline.schemas.keys import Key, KeyPath
+from driftline.schemas.keys import Key, KeyPath, bare_name
 from driftline.schemas.nodes import item_over
 from driftline.schemas.values import Items, Node, decode, encode, masked, scalars, without_digests
 from driftline.system.decoding import MAX_TEXT_BYTES
@@ -132,11 +134,26 @@ def _lost_leaves(fields: Items, sealed: Items) -> Iterator[tuple[KeyPath, str]]:
             yield from ((path, leaf) for path, leaf in scalars(field, decode(value)) if leaf not in left)
 
 
+def telling_words(secrets: list[str]) -> set[str]:
+    """The longest word of each secret, unless it could stand elsewhere by chance."""
+    return {
+        word for word in map(longest_word, secrets) if len(word) > 5 and (not word.isalpha() or looks_generated(word))
+    }
+
+
+def places_of_names(text: str, names: Collection[str]) -> list[Span] | None:
+    """Where some names stand in a text. None if one is spelled otherwise there, or if they are too many."""
+    if len(names) * len(text) > _MOST_SEARCHES * MAX_TEXT_BYTES:
+        return None
+    places = [list(_occurrences(text, bare_name(name), 0, len(text))) for name in names]
+    return list(chain(*places)) if all(places) else None
+
+
 def names_hold_secret(fields: Items, secrets: list[str], may_be_bare: bool) -> bool:
     """Whether a secret may have parsed as a field's name, which is never sealed. A bare token or base64 can."""
-    words = {word for word in map(longest_word, secrets) if not word.isalpha() and len(word) > 5}
+    words = telling_words(secrets)
     for field, value in fields.items():
-        name = ".".join(field)
+        name = ".".join(segment for segment in field if not is_label(segment))
         is_bare = value.strip("=") in ("", "(set)") and not re.fullmatch(r"[A-Z]{1,12}(?:_[A-Z0-9]+)*", field[-1])
         if (may_be_bare and is_bare) or looks_secret(name) or not words.isdisjoint(re.findall(r"[A-Za-z0-9]+", name)):
             return True

@@ -5,7 +5,16 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from driftline.collector.formats.base import line_end
-from driftline.collector.secrets.names import is_any_key, is_plain_word, is_reference, is_secret_name, is_trivial
+from driftline.collector.secrets.names import (
+    is_any_key,
+    is_made_up,
+    is_plain_word,
+    is_reference,
+    is_secret_name,
+    is_secret_section,
+    is_setting,
+    is_trivial,
+)
 from driftline.collector.secrets.tables import listed_words
 
 Span = tuple[int, int]
@@ -22,7 +31,8 @@ _VALUE_OF_A_PAIR = re.compile(
     re.I,
 )
 _OPERATOR = re.compile(
-    r"""(?:\\?["'])?\]?[ \t]{0,80}(?:=>|:=|[?+]?=(?!=)|::?(?!//))[ \t]{0,80}|["'][ \t]?,[ \t]?(?=["'])|\((?=["'])"""
+    r"""(?:\\?["'])?\]?[ \t]{0,80}(?:=>|:=|[?+]?=(?!=)|::?(?!//))[ \t]{0,80}"""
+    r"""|["'][ \t]?,[ \t]?(?=["'])|\((?=["'])|[ \t]?[!=]==?[ \t]?(?=["'])|,[ \t]?<<(?=")"""
 )
 _SPACED = re.compile(r"""["']?[ \t]{1,80}(\S{1,500})(?:[ \t]{1,80}(\S{1,500}))?([ \t]{1,80}\S)?""")
 _QUOTED = re.compile(
@@ -32,8 +42,10 @@ _QUOTED = re.compile(
 )
 _CHARACTER_DATA = re.compile(r">\s{0,200}<!\[CDATA\[(.{1,4000}?)\]\]>", re.DOTALL)
 _BLOCK_OPENER = re.compile(r"(?:[!&]\S+[ \t]*)?(?:([|>][-+0-9]*)|[(\[{\\])?[ \t]*(?:#.{0,200})?(?=\n)")
-_MEMBER = re.compile(r"""[ \t]*(?:- +)?(?:["']?[\w./-]+["']?[ \t]*[:=](?:[ \t]+|$))?""")
+_MEMBER = re.compile(r"""[ \t]*(?:- +)?(?:["']?([\w./-]+)["']?[ \t]*[:=](?:[ \t]+|$))?""")
 _REST_OF_LINE = re.compile(r"(?:[^\n]*\\\n)*[^\n]*")
+#: The words after an option's value, up to the next option, path or sign of the shell.
+_MORE_WORDS = re.compile(r"""(?:[ \t]{1,20}(?![0-9]?[<>])\w[^\s"'`;|&<>=]{0,200}(?![^\s"'`;|&])){0,20}""")
 #: Names too common to be a secret's unless the value looks like one.
 _WEAK_NAMES = ("auth", "community", "credentials", "authorization", "tokens")
 #: Names that are that too, unless something is assigned to them.
@@ -62,8 +74,15 @@ class _Mention(NamedTuple):
         return bool(_COMMENT_START.match(self.before) or _TRAILING_COMMENT.search(self.before))
 
 
-def named_values(text: str, hints: list[int], spaced: bool) -> Iterator[Span]:
-    """`hints` are the places of words such as "pass". `spaced` says whether a space alone may make an assignment."""
+def is_in_comment(text: str, at: int) -> bool:
+    return _Mention("", at, text[max(0, at - _REACH) : at].rpartition("\n")[2]).in_comment
+
+
+def named_values(text: str, hints: list[int], spaced: bool, keywords: bool = True) -> Iterator[Span]:
+    """`hints` are the places of words such as "pass". `spaced` says whether a space alone may make an assignment.
+
+    Without `keywords`, a name counts only in a comment, as an option, or before an equals sign.
+    """
     done = 0
     for at in hints:
         if at < done:
@@ -74,7 +93,9 @@ def named_values(text: str, hints: list[int], spaced: bool) -> Iterator[Span]:
         lead = _NAME_REST.match(head[::-1])
         cut = len(head) - (lead.end() if lead else 0)
         mention = _Mention(head[cut:] + text[at:end], end, head[:cut])
-        if (mention.is_weak or is_secret_name(mention.name)) and not mention.before.endswith("\0"):
+        if not (mention.is_weak or is_secret_name(mention.name)) or mention.before.endswith("\0"):
+            continue
+        if keywords or mention.in_comment or mention.name.startswith("-") or text.startswith("=", end):
             for span in _values(text, mention, spaced):
                 done = span[1]
                 yield span
@@ -93,13 +114,27 @@ def _values(text: str, mention: _Mention, spaced: bool) -> Iterable[Span]:
     if operator := _OPERATOR.match(text, mention.end):
         if _BLOCK_OPENER.match(text, operator.end()):
             is_heading = mention.starts_statement and not (mention.in_comment or mention.is_weak)
-            return block_below(text, operator.end()) if is_heading else []
+            return block_below(text, operator.end(), mention.name) if is_heading else []
         span = _extent(text, operator.end(), _terminators(mention))
+        if words := _words_of_an_option(text, mention, span):
+            return [words]
         is_in_a_path = mention.before.endswith("/") and "=" not in operator[0]
         return [span] if not is_in_a_path and _is_assigned_secret(text, mention, span) else []
     if (spaced or mention.name.startswith("-")) and not mention.before.endswith(("/", "$", "{", "[")):
         return _spaced_values(text, mention)
     return []
+
+
+def _words_of_an_option(text: str, mention: _Mention, first: Span) -> Span | None:
+    """The value in `--key=several words`. Without quotes nothing says where it ends, so all that may be is taken."""
+    is_unquoted_option = mention.name.startswith("--") and text[mention.end : first[0]] == "="
+    more = _MORE_WORDS.match(text, first[1])
+    if not (is_unquoted_option and more and more[0]) or mention.in_comment:
+        return None
+    value = text[first[0] : first[1]]
+    if not _is_value(value) or is_setting(mention.name, value) or (mention.is_weak and value[0].isdigit()):
+        return None
+    return first[0], more.end()
 
 
 def _terminators(mention: _Mention) -> str:
@@ -129,8 +164,11 @@ def _up_to(text: str, start: int, terminators: str) -> Span:
     return start + len(written) - len(written.lstrip()), start + len(written.rstrip())
 
 
-def block_below(text: str, start: int) -> Iterator[Span]:
-    """The values on the lines that are indented below the one that ends after `start`."""
+def block_below(text: str, start: int, section: str | None = None) -> Iterator[Span]:
+    """The values on the lines that are indented below the one that ends after `start`.
+
+    If it is only the name of their `section` that makes them secrets, those that are plainly settings are left out.
+    """
     if (opener := _BLOCK_OPENER.match(text, start)) is None:
         return
     heading = text[max(0, start - _REACH) : start].rpartition("\n")[2]
@@ -142,9 +180,19 @@ def block_below(text: str, start: int) -> Iterator[Span]:
             return
         member = None if opener[1] else _MEMBER.match(line)
         lead = member.end() if member else indent
-        if re.search(r"\w", value := line[lead:].rstrip()) and (opener[1] or _is_value(value)):
+        value = line[lead:].rstrip()
+        is_about_secrets = section and member and member[1] and _is_setting_of(section, member[1], value)
+        if re.search(r"\w", value) and (opener[1] or _is_value(value)) and not is_about_secrets:
             yield at + lead, at + lead + len(value)
         at += len(line) + 1
+
+
+def _is_setting_of(section: str, name: str, value: str) -> bool:
+    """Whether a member of a section such as `token` only says how tokens are dealt with."""
+    if is_secret_name(name) or is_made_up(value):
+        return False
+    is_named_so = is_secret_name(f"{section}_{name}") or is_secret_section(section, name) or is_any_key(section)
+    return not is_named_so or is_setting(f"{section}_{name}", value)
 
 
 def _is_value(value: str) -> bool:
@@ -154,6 +202,8 @@ def _is_value(value: str) -> bool:
 def _is_assigned_secret(text: str, mention: _Mention, span: Span) -> bool:
     value = text[span[0] : min(span[1], span[0] + _REACH)]
     if not _is_value(value) or value.split()[0] in listed_words("sources") or value.rstrip(",;)") == mention.name:
+        return False
+    if is_setting(mention.name, value):
         return False
     if len(value) == 1 and mention.name.lower() == "accesskey":  # In HTML, a key of the keyboard.
         return False
@@ -190,6 +240,10 @@ def _spaced_values(text: str, mention: _Mention) -> list[Span]:
     first, is_last = following[1], following[2] is None or following[2].startswith("#")
     if not _is_value(first) or (mention.in_comment and not (mention.starts_statement and is_last)):
         return []
+    if is_setting(mention.name, first) or (
+        following[2] in ("=", ":") and _is_first_word_of_a_name(text, mention, following)
+    ):
+        return []
     previous = mention.before.split()[-1:]
     is_prose = not listed_words("prose").isdisjoint(map(str.lower, (*previous, first))) or first.endswith(
         (".", ":", ",")
@@ -203,3 +257,10 @@ def _spaced_values(text: str, mention: _Mention) -> list[Span]:
     if is_clear_name and following[2] and following[3] is None and _is_unusual(following[2]):
         return [following.span(2)]
     return []
+
+
+def _is_first_word_of_a_name(text: str, mention: _Mention, following: re.Match[str]) -> bool:
+    """Whether a secret's word only starts a setting's name that holds a space, as `password server = dc1` does."""
+    name = f"{mention.name} {following[1]}"
+    value = text[following.end(2) : following.end(2) + _REACH].partition("\n")[0].strip()
+    return not is_secret_name(name) or is_setting(name, value) or not _is_value(value)

@@ -1,6 +1,7 @@
 """Tell from a name whether its value, or its file, is a secret."""
 
 import re
+import string
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
@@ -11,7 +12,17 @@ from driftline.schemas.keys import KeyPath
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _LETTERS = re.compile("[A-Za-z]+")
 _PLAIN_WORD = re.compile(r"""[("'`]*(?:[A-Za-z][a-z]*(?:[-_'/][A-Za-z]?[a-z]+)*|[0-9.]{1,4})[)"'`.,;:!?]*""")
-_FILE_HINT = re.compile("pass|secret|token|key|cred|pw|psk|auth|p12|pfx|jks|netrc|shadow|id_")
+#: A quick test: a file of credentials has one of these in its name.
+_FILE_HINT = re.compile(
+    "pas|secret|token|key|cred|pw|psk|auth|p12|pfx|jks|netrc|shadow|id_|user|login|account|realm|cookie|digest|oath|pin"
+    "|seed|kdbx|pcp|shiro|voicemail|server|^up"
+)
+_CONFIG_ENDINGS = (".conf", ".cfg", ".cnf", ".ini", ".json", ".yaml", ".yml", ".toml", ".xml", ".sh", ".py")
+_LONGEST_SETTING, _SHORTEST_MADE_UP = 200, 6
+_SENTENCE = re.compile(r"[A-Z][a-z]+(?:,? [A-Za-z][a-z']*)+[.?!:]?")
+_LONG_NUMBER = re.compile("[0-9]{7}")
+#: What marks a value as code, as a path, or as ports to publish.
+_NO_PASSWORD = re.compile(r"\A[\[({</~%$&]|\$[{(]|%[{(]|\A[0-9.:]+/(?:tcp|udp)\Z")
 
 
 def words_of(name: str) -> list[str]:
@@ -46,7 +57,8 @@ def _is_secret_at_the_end(before: str, word: str) -> bool:
 def _is_secret_word(before: str, word: str) -> bool:
     if word in ("key", "keys"):
         return before in listed_words("secret_keys")
-    if (before, word) == ("server", "tokens"):  # What a web server tells of its version.
+    # What a web server tells of its version, and the names of Kubernetes Secrets.
+    if (before, word) in (("server", "tokens"), ("pull", "secrets")):
         return False
     if word == "pass" and before in listed_words("harmless_passes"):
         return False
@@ -69,12 +81,64 @@ def is_public_name(name: str) -> bool:
 
 
 def is_secret_file(path: KeyPath) -> bool:
+    """Whether a file exists to hold credentials, to judge by its path."""
     name = path[-1]
-    if not _FILE_HINT.search(name.lower()) or name in ("passwd", "passwd-") or "pam.d" in path:
+    if not _FILE_HINT.search(name.lower()):
         return False
-    if listed_expression("secret_files").fullmatch(name) or name.endswith(("_key", "-key")):
+    end = "/".join(path[-3:])
+    if listed_expression("files_named_after_jobs").search(end):
+        return False
+    if listed_expression("secret_files").search(end):
         return True
-    return is_secret_name(name, last=False)
+    stem = name.rpartition(".")[0] if name.endswith(_CONFIG_ENDINGS) else name
+    words = words_of(stem)
+    if name in ("passwd", "passwd-") or not listed_words("verbs").isdisjoint(words[:1] + words[-1:]):
+        return False
+    return is_secret_name(stem, last=False)
+
+
+def is_setting(name: str, value: str) -> bool:
+    """Whether a value only configures what deals with secrets, as in `password server = dc1.example.org`.
+
+    That is so only if the name does not end in the secret's word, or counts tokens.
+    """
+    words, value = words_of(name), value.lstrip("\"' ").rstrip("\"',;}] ")
+    if not words or len(value) > _LONGEST_SETTING:
+        return False
+    if value.lower() in listed_words("choices"):
+        return True
+    if words[0] in listed_words("first_words_of_messages") and _SENTENCE.fullmatch(value):
+        return True
+    if words[-1] in ("tokens", "keys"):
+        return value.isdigit() and len(value) < 8
+    before, last = ["", *words][-2:]
+    if _is_secret_word(before, last) or last in ("key", "value", "community"):
+        return False
+    if last in listed_words("last_words_of_settings") and not (_mixes_classes(value) or _LONG_NUMBER.search(value)):
+        return True
+    return listed_expression("settings").fullmatch(value) is not None
+
+
+def is_secret_section(section: str, name: str) -> bool:
+    """Whether a value is a secret for standing in a section, as in `secrets: {db: hunter2}`."""
+    return not is_about_secrets(section) and is_secret_name(f"{section}_{name}", last=False)
+
+
+def is_about_secrets(section: str) -> bool:
+    """Whether a section's name says that it points to secrets or sets rules for them."""
+    return not listed_words("sections_about").isdisjoint(words_of(section)[-1:])
+
+
+def is_made_up(value: str) -> bool:
+    """Whether a value mixes letters with digits or symbols, as no word, number, port or address does."""
+    value = value.strip("\"',;")
+    is_configuration = listed_expression("settings").fullmatch(value[:_LONGEST_SETTING]) or _NO_PASSWORD.search(value)
+    return not is_configuration and _mixes_classes(value)
+
+
+def _mixes_classes(value: str) -> bool:
+    others = listed_expression("technical_terms").sub("", value).strip(string.ascii_letters + "_-./:, ")
+    return len(value) >= _SHORTEST_MADE_UP and bool(others) and _LETTERS.search(value) is not None
 
 
 def is_trivial(value: str) -> bool:

@@ -7,10 +7,13 @@ from functools import lru_cache
 from driftline.collector.secrets.detection import looks_secret, may_look_secret, secrets_in
 from driftline.collector.secrets.names import (
     has_secret_word,
+    is_about_secrets,
     is_any_key,
     is_plain_word,
     is_reference,
     is_secret_name,
+    is_secret_section,
+    is_setting,
     is_trivial,
 )
 from driftline.schemas.keys import (
@@ -49,6 +52,7 @@ class Sealer:
         #: Members that a record holds sealed. The other side must be too, even if its name no longer says so.
         self._sealed_members: set[tuple[Key, str]] = set()
         self._with_sealed_members: set[KeyPath] = set()
+        self._without_secret_keywords: set[KeyPath] = set()
         for resource, attribute in marked:
             self._sensitive.setdefault(resource, set()).add(attribute)
 
@@ -91,6 +95,10 @@ class Sealer:
                 self._fresh.append(key)
                 self._marks += 1
 
+    def note_no_secret_keywords(self, resource: KeyPath) -> None:
+        """Learn that a file is in a format in which no keyword announces a secret."""
+        self._without_secret_keywords.add(resource)
+
     def forget(self, resources: Iterable[KeyPath]) -> None:
         """Forget resources of which nothing is stored any more. One that comes back is judged afresh."""
         for resource in resources:
@@ -126,7 +134,8 @@ class Sealer:
 
     def inspect(self, resource: KeyPath, items: Items) -> Items:
         """Mark the items that are secrets, and seal the secrets inside lists and JSON."""
-        if not self._rules.marks_secrets and self._is_plain(resource, items):
+        is_suspect = self._rules.marks_secrets or resource in self._with_sealed_members
+        if not is_suspect and self._is_plain(resource, items):
             return items
         inspected = dict(items)
         for attribute, value in items.items():
@@ -186,27 +195,41 @@ class Sealer:
             name = ""
         with_section = "_".join((*sections[-1:], name))
         if self._rules.was_text(key.resource):
-            return isinstance(node, str) and _is_secret_line(name, node)
+            return isinstance(node, str) and _is_secret_line(
+                name, node, key.resource not in self._without_secret_keywords
+            )
         if isinstance(node, str) and looks_secret(node, with_section):
             return True
         is_named_so = (
             is_secret_name(name)
-            or is_secret_name(with_section)
-            or any(is_secret_name(f"{section}_{name}", last=False) for section in sections)
+            or (is_secret_name(with_section) and not any(map(is_about_secrets, sections[-1:])))
+            or any(is_secret_section(section, name) for section in sections)
         )
+        if is_named_so and isinstance(node, str) and is_setting(with_section, node):
+            return False
         if is_named_so and self._layout.unit is Unit.FILE and isinstance(node, str):
             # What is sealed of a file cannot be restored once it is edited, so less doubt is allowed here.
             return not (is_reference(node) or (is_any_key(name) and is_plain_word(node)))
         return is_named_so
 
+    def _was_sealed(self, key: Key, segment: str, value: Node) -> bool:
+        """Whether a part of a value was ever seen sealed. A list's element may move, so its digest names it."""
+        is_element = segment.startswith(BRACKET)
+        if isinstance(value, str) and is_sealed(value):
+            self._sealed_members.add((Key(key.resource), value) if is_element else (key, segment))
+            self._with_sealed_members.add(key.resource)
+            return True
+        if key.resource not in self._with_sealed_members:
+            return False
+        if is_element and isinstance(value, str):
+            return (Key(key.resource), self.seal_value(key.resource, value)) in self._sealed_members
+        return (key, segment) in self._sealed_members
+
     def _seal_inside(self, key: Key, node: list[Node] | dict[str, Node]) -> Node:
         def member(segment: str, value: Node, siblings: Mapping[str, Node], flagged: bool = False) -> Node:
             inner = Key(key.resource, (*key.attribute, segment))
             parsed = decode(value) if isinstance(value, str) else value
-            if isinstance(value, str) and is_sealed(value) and not segment.startswith(BRACKET):
-                self._sealed_members.add((key, segment))
-                self._with_sealed_members.add(key.resource)
-            if flagged or (key, segment) in self._sealed_members or self._is_secret(inner, parsed, siblings):
+            if flagged or self._was_sealed(key, segment, value) or self._is_secret(inner, parsed, siblings):
                 return decode(self.seal_value(key.resource, encode(value)))
             if isinstance(parsed, list | dict) and (sealed := self._seal_inside(inner, parsed)) != parsed:
                 return sealed
@@ -232,14 +255,14 @@ def _may_tell(segment: str) -> bool:
     return has_secret_word(segment) or bare_name(segment) in _VALUE_FIELDS
 
 
-def _is_secret_line(name: str, value: str) -> bool:
+def _is_secret_line(name: str, value: str, keywords: bool) -> bool:
     """Judge a field as its line would be, where many names are data, as `passwd` is in nsswitch.conf."""
     if holds_secret(value):  # Its secrets are masked already.
         return False
     return (
         name == "password"
         or looks_secret(value, name)
-        or (has_secret_word(name) and bool(secrets_in(f"{name} {value}")))
+        or (has_secret_word(name) and bool(secrets_in(f"{name} {value}", keywords)))
     )
 
 

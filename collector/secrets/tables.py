@@ -65,6 +65,10 @@ def _pattern(number: int) -> tuple[re.Pattern[str], str | None]:
     return re.compile(pattern["expression"]), pattern.get("starts")
 
 
+def needs_made_up_value(number: int) -> bool:
+    return bool(_table()["pattern"][number].get("made_up"))
+
+
 def matches_of(number: int, text: str, places: list[int]) -> Iterator[re.Match[str]]:
     """What a pattern finds in a text that has its hints at these places."""
     expression, starts = _pattern(number)

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 
 import msgspec
@@ -14,9 +14,9 @@ from driftline.collector.secrets.documents import Documents
 from driftline.collector.secrets.redaction import restored
 from driftline.collector.secrets.sealer import Sealer
 from driftline.schemas.documents import Document
-from driftline.schemas.keys import CONTENT, Key, KeyPath
+from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, Key, KeyPath
 from driftline.schemas.rules import Rules
-from driftline.schemas.values import SEALED, plain_text
+from driftline.schemas.values import SEALED, Items, plain_text
 from driftline.statedir.writing import store_file
 from driftline.system.decoding import file_text, first_undecoded_line
 
@@ -34,9 +34,12 @@ class TextStore:
         #: The last few that were asked for, by their names and by what the sealer knew then.
         self._parsed: dict[tuple[str, int], Document] = {}
         self.persistent = writable and folder is not None
+        #: The record, if it declares fields.
+        self.declared: Mapping[KeyPath, Items] = {}
 
     def _documents(self, resource: KeyPath) -> Documents:
-        return Documents(self._sealer, self._rules, resource)
+        declared = frozenset(self.declared.get(resource, ())).difference(FILE_ATTRIBUTES)
+        return Documents(self._sealer, self._rules, resource, declared)
 
     def add(self, resource: KeyPath, content: str, data: bytes) -> None:
         """Keep one version of a file. This marks the secrets that it holds."""

@@ -13,7 +13,7 @@ from driftline.schemas.keys import CONTENT, METADATA, TYPE, Key, KeyPath
 from driftline.statedir.writing import store_file
 
 #: Rises with each release that finds more secrets than the one before, so that old history is searched again.
-_DETECTION = 3
+_DETECTION = 4
 
 
 class LateSecrets:

@@ -107,6 +107,8 @@ class FilesSource(TreeSource):
         has_declarations = self.record.kind is RecordKind.DECLARATIONS
         paths = [*request.paths, *(self._in_force.outdated() if has_declarations else ())]
         found = self._actual.read(paths, request.accept, request.progress)
+        if has_declarations:
+            self._texts.declared = declared
         self._keep_actual_texts(found, declared, request.progress)
         if has_declarations:
             self._in_force.add_to(found, declared)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from driftline.collector.formats.registry import record_format
 from driftline.collector.records.declarations import declared_path, load_declarations
+from driftline.collector.secrets.secret_names import is_label
 from driftline.differ.compare.files import DECLARED_ABSENT
 from driftline.engine.obstacles import CANNOT_CREATE, DIGEST_ONLY, NOT_WRITABLE, WRITABLE_TYPES
 from driftline.reconcile.apply.metadata import raises_privilege, with_attribute
@@ -184,6 +185,10 @@ class FilesPlanner(Planner):
             return donor
         if any(other[-1].startswith(selector("", "")) for other in others - mismatches.keys() if other):
             raise SkipFinding("another finding of the file holds a secret, and cannot be kept apart: apply both")
+        if _has_label(others):  # The editor knows such a field by its real name, so it is kept as one not chosen.
+            if CONTENT in chosen or _has_label(chosen):
+                raise SkipFinding("another finding of the file holds a secret, and cannot be kept apart: apply both")
+            others |= mismatches.keys() - chosen
         keep = others | {attribute for attribute in mismatches if self.view.rules.ignores(Key(path, attribute))}
         if not keep and (CONTENT in chosen or covers(self.view, self.options, Key(path, CONTENT))):
             return donor
@@ -192,3 +197,7 @@ class FilesPlanner(Planner):
         # Only the record's own text has the right order, so what must stay is carried over into that.
         back = Editor.towards(path, self.view.rules, editable(data))._replace(to_record=False)
         return back.take(donor, keep.__contains__, editable(data))
+
+
+def _has_label(attributes: set[KeyPath]) -> bool:
+    return any(is_label(name) for attribute in attributes for name in attribute)
