@@ -73,6 +73,11 @@ class Episodes:
         episodes = {} if new in self.open else self.open.pop(old, {})
         return [self.keep(replace(episode, key=Key(new, attribute))) for attribute, episode in episodes.items()]
 
+    def rekey(self, episode: Episode, key: Key) -> Episode:
+        """Let an open episode go on at another key of its resource."""
+        del self.open[episode.key.resource][episode.key.attribute]
+        return self.keep(replace(episode, key=key))
+
     def update(self, episode: Episode, difference: Difference) -> Episode:
         if difference.actual_token != episode.difference.actual_token:
             episode = episode.acknowledged(None, None, None)

@@ -1,26 +1,26 @@
 """One target's state, advanced by observations. Only the resources that changed are compared."""
 
 from collections import ChainMap
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from driftline.differ.companions import has_companions
-from driftline.differ.compare.classifier import Classifier, SideView
+from driftline.differ.compare.classifier import SideView
 from driftline.differ.compare.files import no_longer_parses
 from driftline.differ.coverage import Coverage
 from driftline.differ.episodes import Episodes
 from driftline.differ.handover import hand_over
-from driftline.differ.holds import Credits, Held, mixes_with_drift, sums_up_edits
+from driftline.differ.holds import Held, Settlement
 from driftline.differ.pending import Differences, PendingChanges
 from driftline.differ.record_versions import next_version
 from driftline.differ.side_state import SideState
+from driftline.differ.step import CompareOptions, Step
+from driftline.differ.transition import Transition
 from driftline.schemas.actors import Credit
 from driftline.schemas.history import (
     Change,
     Commit,
-    Difference,
     Episode,
     Resolution,
     ResumeState,
@@ -28,42 +28,9 @@ from driftline.schemas.history import (
     Trigger,
 )
 from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, TYPE, Key, KeyPath, prefixes
-from driftline.schemas.observation import Observation, Reading, Sides
+from driftline.schemas.observation import Observation, Sides
 from driftline.schemas.traits import LayoutTraits
 from driftline.schemas.values import Items
-
-# File times come from a clock that lags by up to a scheduler tick.
-_CLOCK_TICK = 10_000
-
-
-class CompareOptions(NamedTuple):
-    """How one observation is judged."""
-
-    classifier: Classifier
-    return_window: int
-    credits: Credits
-    #: The rules or the defaults may be new, so every resource is compared again.
-    revised: bool = False
-    #: A deploy has just finished: the whole record counts as applied.
-    applied: bool = False
-    #: The keys that the daemon has just written.
-    corrected: Container[Key] = ()
-    #: Whether the commit is stored. Otherwise no one will ask for the record's hash.
-    is_stored: bool = True
-
-
-class _Step(NamedTuple):
-    options: CompareOptions
-    now: int
-    record: dict[KeyPath, Change]
-    actual: dict[KeyPath, Change]
-    #: None before the first record.
-    old_record: SideView | None
-    old_coverage: Coverage
-    #: Gathers the ids of the open episodes whose actual value has changed.
-    edited: set[int]
-    #: What the source has said of the actual state.
-    reading: Reading
 
 
 class Ledger:
@@ -76,7 +43,7 @@ class Ledger:
         self.version = resumed.version
         self.last = resumed.status.last or Snapshot(taken_at=0, trigger="scan")
         self.pending = PendingChanges(resumed.applied)
-        #: They are not stored, so after a restart they are drift.
+        #: What running acts have changed. It is not stored, so after a restart it is drift.
         self.held: dict[KeyPath, dict[KeyPath, Held]] = {}
 
     @property
@@ -90,7 +57,7 @@ class Ledger:
         blindness = self.coverage.changes("record", observation.record, now)
         blindness += self.coverage.changes("actual", observation.actual, now)
         old_record = ChainMap({r: change.before for r, change in record.items()}, self.record.resources)
-        step = _Step(
+        step = Step(
             options, now, record, actual, old_record if self.version else None, self.coverage, set(), observation.actual
         )
         if blindness:
@@ -102,6 +69,10 @@ class Ledger:
         if not self.layout.whole_resources:
             scopes += (resource for resource in record if len(resource) < 2)  # These may hold a null over others.
         moved = [episode for old, new in step.reading.moved.items() for episode in self.episodes.move(old, new)]
+        if self.version is not None:
+            options.credits.note_changes(actual)
+        if options.settlement:
+            moved += self._follow_renames(options.settlement)
         due = {
             *record,
             *actual,
@@ -109,7 +80,8 @@ class Ledger:
             *(observation.actual.verdicts.keys() & self.episodes.open.keys()),
         }
         due |= {*self._reached_by(scopes), *(self.pending.mark_all() if options.applied else ())}
-        due |= set(self._no_longer_awaited(options.credits))
+        if options.settlement:
+            due |= self.held.keys()
         due = set(filter(self._may_differ, due))
         if any(map(has_companions, due)):  # Whether one of them can be restored depends on the others.
             due.update(filter(has_companions, self.episodes.open))
@@ -149,10 +121,16 @@ class Ledger:
             if not scope:
                 yield from self.episodes.open
 
-    def _no_longer_awaited(self, credits: Credits) -> Iterator[KeyPath]:
-        for resource, held in self.held.items():
-            if not all(credits.is_awaited(each.credit.change_set) for each in held.values()):
-                yield resource
+    def _follow_renames(self, settlement: Settlement) -> Iterator[Episode]:
+        """Let the episodes of a file that an expected act has renamed go on under its new name."""
+        for old, new in settlement.renamed.items():
+            if episodes := self.episodes.move(old, new):
+                self.held.pop(old, None)
+                self.held[new] = {
+                    episode.key.attribute: Held(None, (Credit(episode.change_set, episode.changed_by),), True)
+                    for episode in episodes
+                }
+                yield from episodes
 
     def _may_differ(self, resource: KeyPath) -> bool:
         if resource in self.episodes.open or resource in self.held or resource in self.pending:
@@ -160,7 +138,7 @@ class Ledger:
         record, actual = self.record.resources.get(resource), self.actual.resources.get(resource)
         return record is not actual and record != actual
 
-    def _hand_over(self, step: _Step) -> Iterator[Episode]:
+    def _hand_over(self, step: Step) -> Iterator[Episode]:
         classifier = step.options.classifier
         for whole in [episode for episode in self.episodes.all() if episode.key.attribute == CONTENT]:
             resource = whole.key.resource
@@ -171,11 +149,10 @@ class Ledger:
             if classifier.rules.was_text(resource):
                 yield from hand_over(whole, differences, self.episodes, self.pending, step.now)
 
-    def _reconcile(self, resource: KeyPath, step: _Step) -> Iterator[Episode]:
+    def _reconcile(self, resource: KeyPath, step: Step) -> Iterator[Episode]:
         classifier = step.options.classifier
         actual = self.actual.resources.get(resource, {})
         found: Differences = classifier.differences(resource, self.record.resources, actual)
-        known = dict(self.episodes.of(resource))
         # How the record as it is now differs from the actual state as it was.
         before_actual_moved: Differences | None = None
         if step.old_record is not None and self._record_moved(resource, step):
@@ -195,62 +172,19 @@ class Ledger:
             resource, seen, lambda k: self.coverage.hides(k) or _superseded(k.attribute, seen)
         )
 
-        held = self.held.pop(resource, {})
-        for attribute in sorted(known.keys() | found.keys()):
-            key, episode, difference = Key(resource, attribute), known.get(attribute), found.get(attribute)
+        def is_unseen(key: Key, episode: Episode | None) -> bool:
             is_hidden = self.coverage.hides(key) and resource not in step.reading.audited
-            if is_hidden or (episode and self._is_obscured(episode, found, step)):
-                continue
-            if episode and difference and episode.is_drift == (difference.kind != "pending"):
-                is_edited = episode.difference.actual_token != difference.actual_token and resource in step.actual
-                if is_edited and episode.is_drift:
-                    episode = self._edited(episode, step)
-                if episode.difference != difference:
-                    yield self.episodes.update(episode, difference)
-                continue
-            if episode:
-                resolution = self._resolution(episode, found, before_actual_moved, step)
-                yield self.episodes.end(episode, step.now, resolution, key in step.options.corrected)
-                if resolution == "reverted":
-                    step.options.credits.credit(key)
-            if difference:
-                yield from self._begin(key, difference, known, held.get(attribute), step)
+            return is_hidden or bool(episode and self._is_obscured(episode, found, step))
 
-    def _edited(self, episode: Episode, step: _Step) -> Episode:
-        """An open episode whose actual value has changed. Drift stays drift, also if an expected act rewrites it."""
-        credit = step.options.credits.credit(episode.key)
-        if not step.options.credits.is_awaited(credit.change_set):
-            step.edited.add(episode.id)
-        if sums_up_edits(episode.key.attribute) and credit.change_set != episode.change_set:
-            credit = Credit()
-        return replace(episode, change_set=credit.change_set, changed_by=credit.changed_by)
+        def resolution_of(key: Key) -> Resolution:
+            return self._resolution(key, found, before_actual_moved, step)
 
-    def _begin(
-        self, key: Key, difference: Difference, known: Mapping[KeyPath, Episode], held: Held | None, step: _Step
-    ) -> Iterator[Episode]:
-        """Open an episode for a new difference, or hold that back while the expected act that made it runs."""
-        credits, is_pending = step.options.credits, difference.kind == "pending"
-        credit = Credit() if is_pending else self._credit(key, difference, held, step)
-        if mixes_with_drift(key.attribute, difference, known.values()):
-            credit = credit if all(e.change_set == credit.change_set for e in known.values()) else Credit()
-        elif credits.is_awaited(credit.change_set) and not difference.immutable:
-            self.held.setdefault(key.resource, {})[key.attribute] = Held(difference, credit)
-            return
-        born_after, changed_at = self._birth(key, is_pending, known.get(key.attribute), step)
-        yield self.episodes.begin(key, difference, step.now, born_after, changed_at, step.options.return_window, credit)
+        transition = Transition(resource, found, self.held.pop(resource, {}), self.episodes, step, resolution_of)
+        yield from transition.run(is_unseen)
+        if transition.still_held:
+            self.held[resource] = transition.still_held
 
-    def _credit(self, key: Key, difference: Difference, held: Held | None, step: _Step) -> Credit:
-        credits, is_changed = step.options.credits, key.resource in step.actual
-        if held and held.difference.actual_token == difference.actual_token and (key.attribute or not is_changed):
-            return held.credit
-        if not is_changed or step.old_record is None:
-            return Credit()
-        credit = credits.credit(key)
-        return (
-            Credit() if held and sums_up_edits(key.attribute) and not credits.is_awaited(credit.change_set) else credit
-        )
-
-    def _is_obscured(self, episode: Episode, found: Differences, step: _Step) -> bool:
+    def _is_obscured(self, episode: Episode, found: Differences, step: Step) -> bool:
         """A field that someone wants kept stays open while its file does not parse, or a typo would unprotect it."""
         resource, attribute = episode.key
         if not (episode.returns or episode.is_acknowledged(step.now)) or attribute in ((), *FILE_ATTRIBUTES):
@@ -260,34 +194,16 @@ class Ledger:
         record, actual = (side.get(resource, {}) for side in self.sides)
         return no_longer_parses(resource, record, actual, step.options.classifier.lookups)
 
-    def _record_moved(self, resource: KeyPath, step: _Step) -> bool:
+    def _record_moved(self, resource: KeyPath, step: Step) -> bool:
         if self.layout.whole_resources:
             return resource in step.record
         return any(prefix in step.record for prefix in prefixes(resource))
 
-    def _birth(self, key: Key, pending: bool, previous: Episode | None, step: _Step) -> tuple[int | None, int | None]:
-        """When a key was last known to be clean, and when the source says that it changed."""
-        if pending:
-            return None, None
-        born_after = step.old_coverage.last_seen(self.layout.place(key))
-        changed_at = step.options.classifier.lookups.change_time(key)
-        is_recent = born_after is not None and changed_at is not None and changed_at >= born_after - _CLOCK_TICK
-        changed = key.resource in step.actual and (not step.options.revised or is_recent or self._was_read(key, step))
-        if changed or previous:
-            return born_after, changed_at
-        # New rules, or a record that became readable, brought it to light: it was never known to be clean.
-        return None, changed_at
-
-    def _was_read(self, key: Key, step: _Step) -> bool:
-        """Whether the history holds a key already. One that was ignored is new to it, but not to the disk."""
-        before = step.actual[key.resource].before
-        return bool(before) if self.layout.whole_resources else any(each in before for each in prefixes(key.attribute))
-
     def _resolution(
-        self, episode: Episode, found: Differences, before_actual_moved: Differences | None, step: _Step
+        self, key: Key, found: Differences, before_actual_moved: Differences | None, step: Step
     ) -> Resolution:
-        resource, attribute = episode.key
-        if not step.options.classifier.compares(episode.key, self.record.resources) or _superseded(attribute, found):
+        resource, attribute = key
+        if not step.options.classifier.compares(key, self.record.resources) or _superseded(attribute, found):
             return "unmanaged"
         if before_actual_moved is not None and (attribute not in before_actual_moved or resource not in step.actual):
             return "adopted"

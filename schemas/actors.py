@@ -1,10 +1,11 @@
 """Who made a change, and the change set that it is part of."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from driftline.schemas.keys import Key
 
@@ -12,6 +13,7 @@ from driftline.schemas.keys import Key
 HostName = str | UnsetType
 
 _ELEVATORS = ("sudo", "su", "doas", "pkexec")
+_MOST_OTHERS = 4
 
 
 class Actor(Struct, frozen=True, kw_only=True):
@@ -26,6 +28,8 @@ class Actor(Struct, frozen=True, kw_only=True):
     unit: str | None = None
     #: The field manager, in Kubernetes.
     manager: str | None = None
+    #: If the item holds the edits of others too: those writers, the latest first. Otherwise it is left out of JSON.
+    also: "tuple[Actor, ...] | UnsetType" = UNSET
 
     @property
     def program_name(self) -> str | None:
@@ -36,15 +40,33 @@ class Actor(Struct, frozen=True, kw_only=True):
         return self.login or self.user or self.manager or "an unknown user"
 
     def in_words(self) -> str:
-        """Such as `by alice (sudo, sed)`."""
+        """Such as `by alice (sudo, sed)`, or `by alice (sed) and bob (vi)`."""
+        return "by " + " and ".join(each.name_and_means for each in self.writers)
+
+    @property
+    def writers(self) -> list["Actor"]:
+        return [replace(self, also=UNSET), *(self.also or ())]
+
+    @property
+    def name_and_means(self) -> str:
         elevator = next((name for name in self.via if name in _ELEVATORS), None)
         means = ", ".join(filter(None, (elevator, self.program_name, None if self.login else self.unit)))
-        return f"by {self.who} ({means})" if means else f"by {self.who}"
+        return f"{self.who} ({means})" if means else self.who
 
     def shared_with(self, other: "Actor") -> "Actor":
         """What is true of both of two actors."""
         same = {name: value for name, value in asdict(self).items() if getattr(other, name) == value}
         return Actor(**same)
+
+
+def all_of(actors: Iterable[Actor | None]) -> Actor | None:
+    """The last of some writers, naming the others beside it. None if not one is known."""
+    named = [each for actor in reversed(list(actors)) for each in (actor or Actor()).writers]
+    by_name = {each.name_and_means: each for each in reversed(named)}
+    latest, *others = [by_name[name] for name in dict.fromkeys(each.name_and_means for each in named)] or [Actor()]
+    if others:
+        return replace(latest, also=tuple(others[:_MOST_OTHERS]))
+    return None if latest == Actor() else latest
 
 
 def act_in_words(actor: Actor | None, count: int, target: str) -> str:

@@ -105,12 +105,12 @@ def load(path: str, layout: LayoutTraits) -> tuple[Reading, Extent]:
     return reading, Extent(baseline.extended, older_than)
 
 
-def amend(setup: Setup, changes: Resources) -> None:
-    """Replace some resources of a target's baseline. One with no items goes."""
+def amend(setup: Setup, changes: Resources, save_at: str | None = None) -> None:
+    """Replace some resources of a target's baseline, or of a copy of it. One with no items goes."""
     record, extent = load(path := setup.state.baseline(setup.name), setup.layout)
     resources = {resource: items for resource, items in (record.resources | changes).items() if items}
     marked = {key for key in record.marked | setup.sealer.sensitive_files(changes) if key.resource in resources}
-    save(path, setup.layout, replace(record, resources=resources, marked=marked), extent)
+    save(save_at or path, setup.layout, replace(record, resources=resources, marked=marked), extent)
 
 
 class BaselineRecord(OneFileRecord):

@@ -24,6 +24,7 @@ _FORWARDED = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, sign
 _FROM_THE_KERNEL = 0x80
 _SET_CHILD_SUBREAPER = 36
 _CANNOT_RUN, _NOT_FOUND = 126, 127
+_MOST_NAMED = 5
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -78,19 +79,34 @@ def _run(command: tuple[str, ...]) -> int:
 
 
 def _report(deployed: Deployed, given: TargetOptions) -> Iterator[str]:
+    """What the deploy has come to in one target."""
+
+    def adopt(change_set: int) -> str:
+        options = {"--config": given.config, "--state-dir": given.state_dir, "--target": deployed.name}
+        words = [word for option, value in options.items() if value for word in (option, value)]
+        return shlex.join(["driftline", "adopt", *words, "--change-set", str(change_set)])
+
     if deployed.error:
         yield f"the end of the deploy was not recorded, so its changes may be drift: {deployed.error}"
+    if deployed.is_blind:
+        yield "not all of it can be read, so changes may have been missed: see `driftline status`"
     if deployed.unattributed:
-        yield f"attribution is off ({deployed.unattributed}), so nothing is adopted by itself"
+        yield f"attribution is off ({deployed.unattributed}), so nothing is adopted by itself in this target"
     if deployed.unexplained:
         yield f"{deployed.unexplained:,} finding(s) arose meanwhile with no known writer: see `driftline activity`"
-    if deployed.change_set is None:
+    if deployed.mixed:
+        named = ", ".join(deployed.mixed[:_MOST_NAMED]) + (", …" if len(deployed.mixed) > _MOST_NAMED else "")
+        yield f"{len(deployed.mixed):,} finding(s) hold someone else's edit too, and were not adopted: {named}"
+    for earlier in deployed.earlier_runs:
+        yield f"an earlier run with this reason left findings. To adopt them: {adopt(earlier)}"
+    if (number := deployed.change_set) is None:
         return
-    if not deployed.open:
-        yield f"change set {deployed.change_set} is recorded{'' if deployed.unexplained else ', and left no drift'}"
-        return
-    options = [
-        word for pair in (("--config", given.config), ("--state-dir", given.state_dir)) if pair[1] for word in pair
-    ]
-    adopt = shlex.join(["driftline", "adopt", *map(str, options), "--change-set", str(deployed.change_set)])
-    yield f"change set {deployed.change_set} left {deployed.open:,} finding(s). To adopt them: {adopt}"
+    if deployed.open:
+        check = "Check that they are the deploy's, then adopt them" if deployed.unattributed else "To adopt them"
+        yield f"change set {number} left {deployed.open:,} finding(s). {check}: {adopt(number)}"
+    elif deployed.findings:
+        yield f"change set {number} is recorded. This target has {deployed.findings:,} finding(s) outside it"
+    elif deployed.is_blind:
+        yield f"change set {number} is recorded"
+    else:
+        yield f"change set {number} is recorded, and left no drift in this target"

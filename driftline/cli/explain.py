@@ -47,7 +47,7 @@ def _text(found: Explanation) -> str:
         wanted = "" if default.value is None else f" = {value_text(default.value)}"
         rows.append(("default", f"{default.pattern}{wanted} at {default.file}:{default.line}: {verdict}"))
     rows += [("why", line) for line in found.why]
-    if actor := found.changed_by:
+    for actor in found.changed_by.writers if found.changed_by else ():
         chain = " < ".join((actor.program or "an unknown program", *actor.via))
         rows.append(("changed", f"by {actor.who}, as {actor.user or 'an unknown user'}: {chain}"))
         rows += [("unit", actor.unit)] if actor.unit else []

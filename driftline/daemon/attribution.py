@@ -9,7 +9,7 @@ from driftline.collector.attribution.witness import Connect, Witness
 from driftline.daemon.journal import log_commit
 from driftline.engine.live_status import LiveStatus
 from driftline.engine.tracker import Tracker
-from driftline.reconcile.expected import settle_ended
+from driftline.reconcile.expected.settle import settle_ended
 from driftline.system.mounts import identity_of
 
 log = logging.getLogger(__name__)

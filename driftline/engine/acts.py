@@ -1,8 +1,10 @@
 """Sort a target's changes into change sets, by the act that made each, and know which acts are expected."""
 
 import os
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -10,9 +12,11 @@ from driftline.collector.attribution.lineage import Lineage, actor_of, command_o
 from driftline.collector.attribution.witness import Witness
 from driftline.collector.source import Source
 from driftline.engine.causes import ChangeTimes, CycleCause
-from driftline.schemas.actors import Actor, ChangeSetPart, Credit
-from driftline.schemas.keys import Key
+from driftline.schemas.actors import Actor, ChangeSetPart, Credit, all_of
+from driftline.schemas.history import Change
+from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.times import SECOND
+from driftline.schemas.values import Items
 from driftline.system.accounts import Accounts
 from driftline.system.exits import ExitWatch
 
@@ -22,6 +26,23 @@ _BURST = 2 * SECOND
 _LONGEST_PAUSE = 600 * SECOND
 #: How long a cycle waits for a helper that is behind: briefly for a name, longer if a false alarm is at stake.
 _PATIENCE, _PATIENCE_WHEN_TRUSTING = 0.1, 2.0
+#: So many drifted files that expected acts have removed are remembered, in case another puts them back.
+_MOST_DEPARTED = 1000
+
+
+class Origin(NamedTuple):
+    """A version of a resource that holds drift. An expected act may move or copy it, and must not adopt it so."""
+
+    path: KeyPath
+    actual: Items
+    #: The same version without that drift.
+    record: Items
+    #: Who had made the drift.
+    writers: tuple[Credit, ...] = ()
+    #: Whether the act that is being settled has removed the resource.
+    is_removed: bool = False
+    #: Whether it may have held edits that were never read.
+    is_unseen: bool = False
 
 
 class Act(Struct, kw_only=True, eq=False):
@@ -41,6 +62,16 @@ class Act(Struct, kw_only=True, eq=False):
     expected: bool = False
     #: For a deploy: the change sets of what was written meanwhile by no known writer.
     beside: set[int] = set()
+    #: For an expected act: each resource before and after its writes. Another writer in between starts a new pair.
+    changes: dict[KeyPath, list[Change]] = {}
+    #: For an expected act: what has vanished meanwhile with no single known writer.
+    vanished: list[Origin] = []
+
+    def add_change(self, resource: KeyPath, change: Change) -> None:
+        changes = self.changes.setdefault(resource, [])
+        if changes and changes[-1].after == change.before:
+            change = Change(changes.pop().before, change.after)
+        changes.append(change)
 
 
 class Acts:
@@ -57,6 +88,7 @@ class Acts:
         self._commands: dict[tuple[str, bool], Act] = {}
         self._bursts: list[Act] = []
         self._awaited: dict[int, Act] = {}
+        self._departed: deque[Origin] = deque(maxlen=_MOST_DEPARTED)
         self._new_keys: dict[Act, list[Key]] = {}
         self._now = 0
         self._own: Act | None = None
@@ -64,6 +96,7 @@ class Acts:
 
     def take_over(self, earlier: "Acts") -> None:
         self.deploys, self._commands, self._awaited = earlier.deploys, earlier._commands, earlier._awaited
+        self._departed = earlier._departed
 
     def begin_cycle(self, cause: CycleCause, now: int) -> None:
         self._now, self._is_synced = now, None
@@ -71,14 +104,41 @@ class Acts:
         self._accounts.refresh()
         self._bursts = [burst for burst in self._bursts[-1:] if self._source.setup.layout.is_tree]
         self._commands = {
-            name: act for name, act in self._commands.items() if act.running or now - act.last_at < _LONGEST_PAUSE
+            name: act
+            for name, act in self._commands.items()
+            if self.is_awaited(act.id) or now - act.last_at < _LONGEST_PAUSE
         }
+
+    def note_changes(self, changes: Mapping[KeyPath, Change]) -> None:
+        if self._own or not (self.deploys or self._trusted) or not self._source.setup.layout.is_tree:
+            return
+        layout = self._source.setup.layout
+        for resource, change in changes.items():
+            before, after = change
+            names = [name for name in before.keys() | after.keys() if before.get(name) != after.get(name)]
+            places = {layout.place(Key(resource, name)) for name in names}
+            acts = {self._act_behind(layout.key_at(place)) for place in places}
+            for act in acts:
+                if act and act.running:
+                    act.add_change(resource, change)
+            if None in acts and not after:
+                for running in {*self.deploys.values(), *self._awaited.values()}:
+                    running.vanished.append(Origin(resource, before, before, (Credit(),), True, is_unseen=True))
+
+    def is_expected(self, key: Key) -> bool:
+        if self._own or not (self.deploys or self._trusted):
+            return False
+        act = self._act_behind(key)
+        return act is not None and act.running is not None
+
+    def _act_behind(self, key: Key) -> Act | None:
+        return self._witnessed(key)[0] or self._unwitnessed_deploy()
 
     def credit(self, key: Key) -> Credit:
         if self._new_id is None:
             return Credit()
         act, actor = (self._own, self._own.changed_by) if self._own else self._witnessed(key)
-        at = self._now
+        at, has_one_writer = self._now, act is not None
         if act is None:
             at = min(self._change_times(key) or at, at)
             act = self._unwitnessed(at)
@@ -86,7 +146,7 @@ class Acts:
             act.id, act.started_at = self._new_id(), at
         if act.running:
             self._awaited[act.id] = act
-        elif actor is None:
+        elif not has_one_writer:
             for deploy in self.deploys.values():
                 deploy.beside.add(act.id)
         act.started_at, act.last_at = min(act.started_at, at), max(act.last_at, at)
@@ -111,10 +171,11 @@ class Acts:
             return None, None
         lineages = list({write.lineage[0].serial: write.lineage for write in writes}.values())
         acts = list(map(self._act_of, lineages))
+        actors = [actor_of(lineage, self._accounts) for lineage in lineages]
         # Two runs of a trusted program may both have written before the file is read.
         if len(set(acts)) > 1 and not all(act.running and not act.is_deploy for act in acts):
-            return None, None
-        return acts[-1], reduce(Actor.shared_with, (actor_of(lineage, self._accounts) for lineage in lineages))
+            return None, all_of(actors)
+        return acts[-1], reduce(Actor.shared_with, actors)
 
     def _act_of(self, lineage: Lineage) -> Act:
         if (depth := deploy_depth(lineage, self.deploys)) is not None:
@@ -129,10 +190,14 @@ class Acts:
             act.running = ExitWatch(trusted.pid)
         return act
 
-    def _unwitnessed(self, at: int) -> Act:
+    def _unwitnessed_deploy(self) -> Act | None:
         """Without attribution, all that changes during a deploy may be that deploy's."""
         if self.deploys and (self.witness is None or self.witness.why_off):
-            deploy = list(self.deploys.values())[-1]
+            return list(self.deploys.values())[-1]
+        return None
+
+    def _unwitnessed(self, at: int) -> Act:
+        if deploy := self._unwitnessed_deploy():
             deploy.is_witnessed = False
             return deploy
         for burst in reversed(self._bursts[-100:]):
@@ -152,9 +217,28 @@ class Acts:
         paused = [act for act in unsettled if not act.is_deploy and now - act.last_at > _LONGEST_PAUSE]
         return [act for act in unsettled if act in paused or (act.running and act.running.has_exited())]
 
-    def end(self, act: Act, expected: bool) -> None:
-        """Wait no longer for an act. What is still held of it is drift at the next cycle."""
-        act.running, act.expected = None, expected
+    def begin_deploy(self, pid: int, reason: str, failed_run: int | None = None) -> Act:
+        """Expect the changes of a process and its descendants. A rerun goes on with its failed run's change set."""
+        act = Act(reason=reason, running=ExitWatch(pid), is_deploy=True, id=failed_run, started_at=self._now)
+        if failed_run is not None:
+            self._awaited[failed_run] = act
+        self.deploys[pid] = act
+        return act
+
+    def removed_by_others(self, act: Act) -> list[Origin]:
+        """The drifted files that ended acts have taken out of the tree, and all that running ones have."""
+        removed = list(self._departed)
+        for other in set(self._awaited.values()) - {act}:
+            for path, changes in other.changes.items():
+                before, after = changes[-1]
+                if before and not after:
+                    removed.append(Origin(path, before, before, (Credit(),), is_unseen=True))
+        return removed
+
+    def end(self, act: Act, expected: bool, removed: Iterable[Origin]) -> None:
+        """Wait no longer for an act. `removed` are the drifted files that it has taken out of the tree."""
+        self._departed.extend(origin._replace(is_removed=False) for origin in removed)
+        act.running, act.expected, act.changes, act.vanished = None, expected, {}, []
         self.deploys = {pid: deploy for pid, deploy in self.deploys.items() if deploy is not act}
         if act.id is not None:
             self._awaited.pop(act.id, None)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
+from driftline.differ.holds import Settlement
 from driftline.schemas.actors import Actor
 from driftline.schemas.history import AuditEvent, Trigger
 from driftline.schemas.keys import Key, KeyPath
@@ -37,3 +38,5 @@ class CycleCause(NamedTuple):
     #: Set if Driftline itself has just written what is read.
     written_by: Actor | None = None
     reason: str | None = None
+    #: Set if an expected act has just ended.
+    settlement: Settlement | None = None

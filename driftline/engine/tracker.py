@@ -8,14 +8,17 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from driftline.collector.records import baseline
 from driftline.collector.setup import Setup
 from driftline.collector.source import Prior, Request
 from driftline.collector.targets import open_source
 from driftline.collector.unmatched import unmatched_patterns
 from driftline.differ.compare.classifier import Classifier
 from driftline.differ.events import events_of
-from driftline.differ.ledger import CompareOptions, Ledger
+from driftline.differ.ledger import Ledger
+from driftline.differ.step import CompareOptions
 from driftline.engine.acts import Acts
+from driftline.engine.baseline_moves import finish_interrupted_move, move_baseline
 from driftline.engine.causes import CycleCause, Timing
 from driftline.engine.late_secrets import LateSecrets
 from driftline.engine.live_status import LiveStatus
@@ -27,7 +30,7 @@ from driftline.schemas.counters import Counters
 from driftline.schemas.defaults import Defaults
 from driftline.schemas.history import AuditEvent, Commit, Episode, ResumeState, Snapshot, Trigger
 from driftline.schemas.keys import Key, KeyPath
-from driftline.schemas.observation import Observation, Verdicts
+from driftline.schemas.observation import Observation, Reading, Resources, Verdicts
 from driftline.schemas.times import micros
 
 if TYPE_CHECKING:
@@ -42,6 +45,8 @@ class Tracker:
     ) -> None:
         """`resumed` is where a tracker without a store starts from."""
         self.setup = setup
+        if store is not None:
+            finish_interrupted_move(setup, store)
         self.source = open_source(setup)
         self._store = store
         self._live = live
@@ -118,7 +123,9 @@ class Tracker:
     def _compare(self, seen: Observation, snapshot: Snapshot, cause: CycleCause, revised: bool) -> Commit:
         applied = cause.applied and not snapshot.error
         classifier, is_stored = self._classifier(seen.actual.verdicts), self._store is not None
-        options = CompareOptions(classifier, self._window, self.acts, revised, applied, cause.corrected, is_stored)
+        options = CompareOptions(
+            classifier, self._window, self.acts, revised, applied, cause.corrected, is_stored, cause.settlement
+        )
         return with_missed_changes(self._ledger.advance(seen, snapshot, options), self.setup.layout, cause.unannounced)
 
     def _is_worth_storing(self, commit: Commit, before: Snapshot, always: bool) -> bool:
@@ -138,6 +145,18 @@ class Tracker:
     def amend(self, episodes: Sequence[Episode], trigger: Trigger, events: Sequence[AuditEvent]) -> None:
         """Replace open episodes, without a look at the source."""
         self._commit(self._ledger.amend(episodes, trigger, self._clock()), events)
+
+    def move_baseline(self, to: Reading | Resources, event: AuditEvent) -> None:
+        """Replace the whole baseline by a reading, or some of its resources. The next cycle compares with it."""
+
+        def write(path: str) -> None:
+            if isinstance(to, Reading):
+                baseline.save(path, self.setup.layout, to)
+            else:
+                baseline.amend(self.setup, to, save_at=path)
+
+        assert self._store is not None
+        move_baseline(self.setup, self._store, write, event)
 
     def take_over(self, earlier: "Tracker") -> None:
         """Go on with the deploys and the trusted programs that were running under the target's last definition."""

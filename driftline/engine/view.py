@@ -61,12 +61,16 @@ class TargetView:
         return self.episodes_of(key.resource).get(key.attribute)
 
     def held(self) -> Mapping[KeyPath, Mapping[KeyPath, Held]]:
-        """The differences that are no findings yet, because the expected act that made them still runs."""
+        """The keys that have been changed by expected acts that still run."""
         return self._ledger.held
 
     def differences(self, resource: KeyPath) -> dict[KeyPath, Difference]:
         """How a resource differs, with pending changes classified as the drift that they would otherwise be."""
         return self._classifier().differences(resource, self.record, self.actual.get(resource, {}))
+
+    def differences_between(self, resource: KeyPath, record: Items, actual: Items) -> dict[KeyPath, Difference]:
+        """How any two versions of a resource would differ."""
+        return self._classifier().differences(resource, {resource: record} if record else {}, actual)
 
     def awaits_deploy(self, key: Key) -> bool:
         """Whether putting the record's value at a key would deploy an edit of the record."""

@@ -1,16 +1,19 @@
-"""Open and close the window of a `deploy` on one target."""
+"""Open and close the window of a `deploy` on its targets."""
 
+import os
 from collections.abc import Sequence
 
 from driftline.collector.source import Request
 from driftline.engine.acts import Act
 from driftline.engine.causes import CycleCause
 from driftline.engine.tracker import Tracker
-from driftline.reconcile.expected import settle
+from driftline.reconcile.expected.settle import BASELINES, settle
 from driftline.schemas.errors import DriftlineError, Refusal
 from driftline.service.requests import Deploy, Deployed
 from driftline.service.runner import Runner
-from driftline.system.exits import ExitWatch
+
+#: The id that the kernel gives for a process outside the daemon's namespace.
+_NO_PID = 0
 
 
 def announce_deploy(runners: Sequence[Runner], message: Deploy, pid: int) -> list[Deployed]:
@@ -35,34 +38,75 @@ def announce_deploy(runners: Sequence[Runner], message: Deploy, pid: int) -> lis
 
 def _begin(runner: Runner, message: Deploy, pid: int) -> None:
     """What has changed so far is seen first, so that it does not pass for the deploy's."""
+
+    def open_window(tracker: Tracker) -> None:
+        if pid in tracker.acts.deploys:  # A killed deploy had this id.
+            settle(tracker, tracker.acts.deploys[pid], succeeded=False)
+        tracker.acts.begin_deploy(pid, message.reason, _failed_run(runner, tracker, message.reason))
+
     runner.scan(Request(), CycleCause(), full=False)
-    if runner.watches:
-        runner.run(lambda tracker: _window(tracker, message, pid))
+    if runner.watches and pid != _NO_PID:
+        runner.run(open_window)
+
+
+def _earlier_runs(runner: Runner, tracker: Tracker, reason: str) -> list[int]:
+    """The change sets with this reason that have not ended well and still have findings, the latest first."""
+    assert runner.context.store is not None
+    with_findings = {episode.change_set for episode in tracker.view.episodes()}
+    numbers = runner.context.store.change_sets_for(runner.name, reason)
+    return [number for number in numbers if number in with_findings and not tracker.acts.is_awaited(number)]
+
+
+def _failed_run(runner: Runner, tracker: Tracker, reason: str) -> int | None:
+    """The change set that a rerun settles. Without attribution a set may hold anyone's changes, so it never is."""
+    if tracker.view.record_kind not in BASELINES:
+        return None
+    for number in _earlier_runs(runner, tracker, reason):
+        writers = [episode.changed_by for episode in tracker.view.episodes() if episode.change_set == number]
+        if all(writer and writer.program != "driftline" for writer in writers):
+            return number
+    return None
 
 
 def _end(runner: Runner, message: Deploy, pid: int) -> Deployed:
-    was_open, act = runner.run(lambda tracker: (pid in tracker.acts.deploys, _window(tracker, message, pid)))
-    act.is_witnessed = act.is_witnessed and was_open
-    runner.scan(Request(), CycleCause("deploy"), full=False)
+    def window(tracker: Tracker) -> tuple[bool, Act]:
+        if pid in tracker.acts.deploys:
+            return True, tracker.acts.deploys[pid]
+        # Its beginning was not seen. The scan below finds what it has changed, but not who has.
+        act = tracker.acts.begin_deploy(pid or os.getpid(), message.reason)
+        act.is_witnessed = False
+        return False, act
 
     def close(tracker: Tracker) -> Deployed:
-        if act.running:
-            settle(tracker, act, bool(message.succeeded), message.actor)
-        why = None
-        if runner.target.facts and act.id is None:
-            return Deployed(runner.name, None, 0, None)
-        if not act.is_witnessed and runner.watches and tracker.source.witnessed() is None:
-            why = "nothing shows who has changed this fact"
-        elif not act.is_witnessed:
-            absent = "the daemon was restarted meanwhile" if runner.watches else "no daemon is running"
-            why = (runner.live.attribution_off or "it was off for a while") if was_open else absent
-        still_open = sum(episode.change_set == act.id for episode in tracker.view.episodes()) if act.id else 0
-        unexplained = sum(episode.change_set in act.beside for episode in tracker.view.episodes())
-        return Deployed(runner.name, act.id, still_open, why, unexplained)
+        mixed = settle(tracker, act, bool(message.succeeded), message.actor).mixed if act.running else []
+        view = tracker.view
+        drift = [episode for episode in view.episodes() if episode.is_drift]
+        is_untouched_fact = bool(runner.target.facts) and act.id is None
+        return Deployed(
+            runner.name,
+            act.id,
+            open=sum(episode.change_set == act.id for episode in drift) if act.id else 0,
+            unattributed=None if act.is_witnessed or is_untouched_fact else _why_not(runner, tracker, was_open, pid),
+            unexplained=sum(episode.change_set in act.beside for episode in drift),
+            mixed=tuple(map(view.show, mixed)),
+            earlier_runs=tuple(each for each in _earlier_runs(runner, tracker, message.reason) if each != act.id),
+            findings=sum(episode.difference.severity != "info" for episode in drift),
+            is_blind=view.last_snapshot.failed or bool(view.blind_scopes()),
+        )
 
+    was_open, act = runner.run(window)
+    runner.scan(Request(), CycleCause("deploy"), full=False)
     return runner.run(close)
 
 
-def _window(tracker: Tracker, message: Deploy, pid: int) -> Act:
-    act = Act(reason=message.reason, running=ExitWatch(pid), is_deploy=True)
-    return tracker.acts.deploys.setdefault(pid, act)
+def _why_not(runner: Runner, tracker: Tracker, was_open: bool, pid: int) -> str:
+    """Why the changes of a deploy cannot be told from those of others."""
+    if not runner.watches:
+        return "no daemon is watching it"
+    if tracker.source.witnessed() is None:
+        return "nothing shows who has changed this fact"
+    if pid == _NO_PID:
+        return "the daemon is in a container, and cannot see the deploy's processes"
+    if not was_open:
+        return "the daemon was restarted meanwhile"
+    return runner.live.attribution_off or "it was off for a while"

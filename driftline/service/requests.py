@@ -75,6 +75,13 @@ class Deployed(Struct, frozen=True):
     unattributed: str | None = None
     #: How many other findings arose meanwhile, and may be its own.
     unexplained: int = 0
+    #: The keys of the findings that hold both one of its edits and someone else's.
+    mixed: tuple[str, ...] = ()
+    #: The change sets of earlier runs with the same reason that still have findings.
+    earlier_runs: tuple[int, ...] = ()
+    #: How many findings the target has in all, and whether a part of it cannot be read.
+    findings: int = 0
+    is_blind: bool = False
     #: Why the target could not be told of the deploy.
     error: str | None = None
 

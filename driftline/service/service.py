@@ -8,7 +8,6 @@ from functools import partial
 
 from driftline.collector.feeds.transport import Fetched
 from driftline.collector.layouts.registry import TRAITS
-from driftline.collector.records import baseline
 from driftline.collector.secrets.sensitive_keys import prune_sensitive_keys
 from driftline.collector.source import Request
 from driftline.differ.findings import failed
@@ -140,9 +139,11 @@ class Service:
             reading, request = tracker.source.capture(
                 Request(progress=self._progress, handed_in=_as_fetched(message.data))
             )
-            baseline.save(self.state.baseline(runner.name), tracker.view.layout, reading)
-            event = AuditEvent(self._timing.clock(), "baseline", message.actor, [], None)
-            tracker.cycle(request, CycleCause("baseline", applied=True, events=[event]))
+            tracker.move_baseline(reading, AuditEvent(self._timing.clock(), "baseline", message.actor, [], None))
+            try:
+                tracker.cycle(request, CycleCause("baseline", applied=True))
+            except StoreError as error:
+                raise StoreError(f"the baseline was taken, but the scan after it was not stored: {error}") from None
 
         runner.run(capture)
 

@@ -124,6 +124,26 @@ class Store:
         if scrub is not None or not commit.is_empty:
             self.revision += 1
 
+    def add_events(self, target: str, events: Iterable[AuditEvent]) -> None:
+        with self.database.transaction() as connection:
+            self._catch_up(connection)
+            self._add_events(connection, target, events)
+        self.revision += 1
+
+    def has_event_at(self, target: str, time: int) -> bool:
+        query = "SELECT 1 FROM store.audit WHERE target = ? AND happened_at = ? LIMIT 1"
+        with self.database.reading() as connection:
+            return bool(connection.execute(query, [target, time]).fetchall())
+
+    def change_sets_for(self, target: str, reason: str) -> list[int]:
+        """The change sets with this reason that have not ended well, the latest first."""
+        query = (
+            "SELECT id FROM store.change_sets WHERE target = ? AND reason = ? "
+            "GROUP BY id HAVING NOT arg_max(expected, snapshot_id) ORDER BY id DESC"
+        )
+        with self.database.reading() as connection:
+            return [number for (number,) in connection.execute(query, [target, reason]).fetchall()]
+
     def _add_events(self, connection: Connection, target: str, events: Iterable[AuditEvent]) -> None:
         numbered = ((number, *rows.with_json(event)) for number, event in enumerate(events, self.last_event_id + 1))
         self.last_event_id += rows.insert(

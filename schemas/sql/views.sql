@@ -52,6 +52,10 @@ CREATE OR REPLACE MACRO store.actor_of(text) AS from_json(
     '{"login": "VARCHAR", "user": "VARCHAR", "program": "VARCHAR", "via": ["VARCHAR"], "unit": "VARCHAR", "manager": "VARCHAR"}'
 );
 
+CREATE OR REPLACE MACRO store.others_of(text) AS list_transform(
+    json_extract(text, '$.also[*]'), lambda other: store.actor_of(other)
+);
+
 CREATE OR REPLACE MACRO store.as_episodes(source) AS TABLE
 SELECT
     target,             -- The target's name.
@@ -86,7 +90,8 @@ SELECT
     returns > 0 AS live_fix,   -- It came back after a revert, so rolling it back probably breaks something.
     returns >= 3 AS flapping,  -- It came back three times or more: two writers are fighting.
     change_set,         -- The id of the change set that made it; NULL if there was none, or more than one.
-    store.actor_of(e.changed_by) AS changed_by   -- Who made it: login, user, program, via, unit and manager.
+    store.actor_of(e.changed_by) AS changed_by,  -- Who made it: login, user, program, via, unit and manager.
+    store.others_of(e.changed_by) AS also_changed_by   -- Those whose earlier edits it holds too, the latest first.
 FROM query_table(source) e;
 
 CREATE OR REPLACE VIEW snapshots AS

@@ -56,9 +56,9 @@ def test_a_baseline_moves_with_a_deploy_field_by_field(baseline, watch):
         daemon.expect(earlier | meanwhile)
     assert (deploy.returncode, set(ask("status").findings), set(ask("check").findings)) == (
         0,
-        *[earlier | meanwhile] * 2,
+        *[earlier | {"app/app.conf:database.host", "new/b:@mode"}] * 2,
     )
-    assert {row["key"] for row in sql("FROM drift_episodes")} == earlier | meanwhile
+    assert {row["key"] for row in sql("FROM drift_episodes")} == earlier | meanwhile | {"new/b:@mode"}
     (expected,) = (each for each in change_sets() if each["expected"])
     assert (expected["reason"], {"app/app.conf:app.workers", "fstab", "hosts:@mode"} <= set(expected["keys"])) == (
         "CHG-1",

@@ -3,15 +3,16 @@
 import os
 from collections.abc import Callable, Sequence
 
-from driftline.collector.records import baseline
 from driftline.collector.source import Request
 from driftline.engine.causes import CycleCause
 from driftline.engine.tracker import Tracker
 from driftline.reconcile.adopt.adoption import Adoption
 from driftline.reconcile.adopt.patches import patch_of
+from driftline.reconcile.apply.execute import Unrecorded
 from driftline.reconcile.selection import chosen, leave, subject_of
 from driftline.reconcile.steps import write_steps
 from driftline.reconcile.tree import Tree
+from driftline.schemas.errors import StoreError
 from driftline.schemas.history import AuditEvent, Episode
 from driftline.schemas.keys import printable
 from driftline.schemas.plans import ActionOptions, Operation, Outcome
@@ -55,19 +56,25 @@ def write_adoption(tracker: Tracker, adoption: Adoption, flag: str | None) -> Ou
     view, outcome, options = tracker.view, adoption.outcome, adoption.options
     if not adoption.adopted:
         return outcome
+    detail = " ".join(filter(None, (options.reason, flag))) or None
+
+    def event() -> AuditEvent:
+        return AuditEvent(view.now(), "adopt", options.actor, [finding.key for finding in outcome.findings], detail)
+
     if edits := [edit for edit in adoption.edits if edit.step.before != edit.step.after]:
         names = (printable(os.path.join(edit.root, *edit.step.path)) for edit in edits)
         outcome.operations = [Operation(edit.step.action, name, []) for edit, name in zip(edits, names, strict=True)]
         write_steps(Tree(edits[0].root), [edit.step for edit in edits], outcome.operations)
     if adoption.baseline:
-        baseline.amend(tracker.setup, adoption.baseline)
-    places = [episode.key.resource for episode in adoption.adopted] if view.layout.is_tree else []
-    tracker.cycle(Request(places), CycleCause("adopt"))
-
-    still = {subject_of(view, episode): episode for episode in view.episodes()}
-    leave(view, outcome, (still[found] for found in outcome.findings if found in still), "it still differs")
-    outcome.findings = [found for found in outcome.findings if found not in still]
-    detail = " ".join(filter(None, (options.reason, flag))) or None
-    event = AuditEvent(view.now(), "adopt", options.actor, [finding.key for finding in outcome.findings], detail)
-    tracker.amend([], "adopt", [event])
+        tracker.move_baseline(adoption.baseline, event())
+    try:
+        places = [episode.key.resource for episode in adoption.adopted] if view.layout.is_tree else []
+        tracker.cycle(Request(places), CycleCause("adopt"))
+        still = {subject_of(view, episode): episode for episode in view.episodes()}
+        leave(view, outcome, (still[found] for found in outcome.findings if found in still), "it still differs")
+        outcome.findings = [found for found in outcome.findings if found not in still]
+        if not adoption.baseline:
+            tracker.amend([], "adopt", [event()])
+    except StoreError as error:
+        raise Unrecorded(outcome, error) from None
     return outcome

@@ -1,0 +1,112 @@
+"""Replay an act's changes of a file onto the baseline's version of that file."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from io import BytesIO
+
+from driftline.collector.secrets.text_store import TextStore
+from driftline.collector.tree.file_reader import checksum
+from driftline.engine.acts import Origin
+from driftline.engine.view import TargetView
+from driftline.reconcile.expected.lines import replayed
+from driftline.schemas.history import Change, Difference
+from driftline.schemas.keys import CONTENT, METADATA, TYPE, KeyPath
+from driftline.schemas.values import Items
+from driftline.system.decoding import MAX_TEXT_BYTES
+from driftline.system.files import read_below
+
+
+class Conflict(Exception):
+    """An act's edits cannot be parted from someone else's."""
+
+
+class FileReplay:
+    def __init__(self, view: TargetView, texts: TextStore) -> None:
+        self._view, self._texts = view, texts
+
+    def replay(self, path: KeyPath, record: Items, change: Change) -> Items:
+        """The record's version of a file with one change made in it."""
+        before, after = change
+        if before == after:
+            return record
+        if not before or not after or before[TYPE] != after[TYPE]:
+            return after  # Nothing is left of what was there.
+        foreign = self._view.differences_between(path, record, before)
+        if not foreign or not self._view.differences_between(path, record, after):
+            return after
+        if () in foreign or TYPE in foreign:
+            raise Conflict
+        merged = dict(record)
+        for attribute in METADATA:
+            if before.get(attribute) != after.get(attribute):
+                if attribute in foreign and after.get(attribute) != record.get(attribute):
+                    raise Conflict
+                _copy(after, merged, attribute)
+        if before.get(CONTENT) == after.get(CONTENT):
+            return merged
+        if foreign.keys() <= set(METADATA):
+            return merged | {CONTENT: after[CONTENT]}
+        merged[CONTENT] = self._merged_content(path, Origin(path, before, record), after)
+        self._prove(foreign, self._view.differences_between(path, merged, after))
+        return merged
+
+    def without_drift_of(self, origin: Origin, path: KeyPath, items: Items) -> Items:
+        """What a file would be if it had been moved or copied from the record's version of its origin."""
+        if origin.is_unseen:
+            raise Conflict
+        if not origin.record:
+            return {}
+        foreign = self._view.differences_between(origin.path, origin.record, origin.actual)
+        if TYPE in foreign:
+            raise Conflict
+        merged = dict(items)
+        for attribute in foreign.keys() & set(METADATA):
+            if items.get(attribute) == origin.actual.get(attribute):
+                _copy(origin.record, merged, attribute)
+        if not foreign.keys() <= set(METADATA):
+            merged[CONTENT] = self._merged_content(path, origin, items)
+        return merged
+
+    def _merged_content(self, path: KeyPath, origin: Origin, after: Items) -> str:
+        present = self._present(path)
+        versions = ((origin.path, origin.record), (origin.path, origin.actual), (path, after))
+        merged = replayed(*(self._lines(kept_as, items, present) for kept_as, items in versions))
+        if merged is None:
+            raise Conflict
+        data = "".join(merged).encode("utf-8", "surrogateescape")
+        self._texts.add(path, checksum(data), data)
+        return self._view.sealed(path, {CONTENT: checksum(data)})[CONTENT]
+
+    def _lines(self, path: KeyPath, items: Items, present: bytes) -> list[str]:
+        """The exact lines of a kept version. Its secrets were not kept, so they must still be in the present file."""
+        if CONTENT in items:
+            for data in (present, *self._texts.restore(path, items[CONTENT], lambda: present, exactly=True), b""):
+                if self._view.stands_for(path, items[CONTENT], checksum(data)):
+                    return [line.decode("utf-8", "surrogateescape") for line in BytesIO(data)]
+        raise Conflict
+
+    def _present(self, path: KeyPath) -> bytes:
+        with suppress(OSError):
+            return read_below(self._view.target.actual or "", path, MAX_TEXT_BYTES)
+        return b""
+
+    @staticmethod
+    def _prove(foreign: Mapping[KeyPath, Difference], left: Mapping[KeyPath, Difference]) -> None:
+        """Lines can merge into nonsense. In a file with fields, what is left must be drift that was there before."""
+        if CONTENT in foreign and foreign[CONTENT].severity != "info":
+            return
+        warned = (difference for difference in left.values() if difference.severity != "info")
+        if not _values(warned) <= _values(foreign.values()):
+            raise Conflict
+
+
+def _values(differences: Iterable[Difference]) -> Counter[tuple[str, str]]:
+    return Counter((difference.record_token, difference.actual_token) for difference in differences)
+
+
+def _copy(source: Items, target: Items, attribute: KeyPath) -> None:
+    if attribute in source:
+        target[attribute] = source[attribute]
+    else:
+        target.pop(attribute, None)

@@ -1,0 +1,163 @@
+"""Work out the baseline that holds an act's own changes, and no one else's."""
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+
+from driftline.collector.secrets.text_store import TextStore
+from driftline.differ.authorship import distinct
+from driftline.engine.acts import Act, Origin
+from driftline.engine.view import TargetView
+from driftline.reconcile.adopt.adoption import Adoption
+from driftline.reconcile.adopt.baseline import into_file_baseline, into_item_baseline
+from driftline.reconcile.expected.files import Conflict, FileReplay
+from driftline.reconcile.expected.origins import Origins
+from driftline.schemas.actors import Credit
+from driftline.schemas.history import Change, Episode
+from driftline.schemas.keys import Key, KeyPath
+from driftline.schemas.observation import RecordKind, Resources
+from driftline.schemas.plans import ActionOptions
+from driftline.schemas.values import Items
+
+
+class OwnChanges:
+    """The changes of one act that has ended. Nothing is written to the baseline here."""
+
+    def __init__(self, view: TargetView, texts: TextStore, act: Act, departed: Collection[Origin]) -> None:
+        """`departed` are the drifted files that other expected acts have taken out of the tree."""
+        self._view, self._texts, self._act = view, texts, act
+        self._files = FileReplay(view, texts)
+        #: Of each resource that the act has changed: the record's version with those changes, where they merge.
+        self._replayed: Resources = {}
+        candidates = [origin for path, changes in act.changes.items() for origin in self._replay(path, changes)]
+        #: The drifted resources that the act has removed.
+        self.removed = [origin for origin in candidates if origin.is_removed]
+        #: The drifted resource from which the act has moved or copied each of some others.
+        self.origins: dict[KeyPath, Origin] = {}
+        if view.layout.is_tree and act.changes:
+            origins = Origins(view, [*candidates, *act.vanished, *self._drifted_elsewhere(), *departed])
+            for path, changes in act.changes.items():
+                if origin := origins.find(path, changes[0].before, changes[-1].after):
+                    self.origins[path] = origin
+        self.renamed: dict[KeyPath, KeyPath] = {}
+
+    def baseline(self) -> Resources:
+        """The resources to replace in a baseline. One with no items goes."""
+        if self._view.record_kind is RecordKind.FILE_BASELINE:
+            changes = self._of_files()
+        else:
+            changes = self._by_key(self._own_resources() - self.origins.keys())
+        # A file whose move cannot be followed keeps its place in the record.
+        for path, origin in self.origins.items():
+            if path not in changes and origin.is_removed and changes.get(origin.path) == {}:
+                del changes[origin.path]
+        for path, origin in self.origins.items():
+            if path in changes and origin.is_removed and changes.get(origin.path) == {}:
+                self.renamed.setdefault(origin.path, path)
+        return {path: items for path, items in changes.items() if not self._view.is_blind_at(Key(path))}
+
+    def _replay(self, path: KeyPath, changes: list[Change]) -> list[Origin]:
+        """Replay the changes of one resource. Returns its versions that held someone else's edits."""
+        record = self._view.record.get(path, {})
+        is_removed = not self._view.actual.get(path)
+        versions = []
+        with suppress(Conflict):
+            for change in changes:
+                if change.before and self._holds_drift(path, record, change.before):
+                    versions.append(Origin(path, change.before, record, self._other_writers(path), is_removed))
+                if self._view.record_kind is not RecordKind.FILE_BASELINE:
+                    raise Conflict
+                record = self._files.replay(path, record, change)
+            self._replayed[path] = record
+        present = self._view.actual.get(path, {})
+        if present and self._other_writers(path) and self._holds_drift(path, record, present):
+            versions.append(Origin(path, present, record, self._other_writers(path)))
+        return versions
+
+    def _holds_drift(self, path: KeyPath, record: Items, actual: Items) -> bool:
+        differences = self._view.differences_between(path, record, actual).values()
+        return any(difference.kind != "provider_default" for difference in differences)
+
+    def _other_writers(self, path: KeyPath) -> tuple[Credit, ...]:
+        episodes = (episode for episode in self._view.episodes_of(path).values() if episode.is_drift)
+        writers = [Credit(episode.change_set, episode.changed_by) for episode in episodes]
+        writers += (writer for held in self._view.held().get(path, {}).values() for writer in held.writers)
+        return distinct(writer for writer in writers if writer.change_set != self._act.id)
+
+    def _drifted_elsewhere(self) -> Iterator[Origin]:
+        view = self._view
+        drifted = {episode.key.resource for episode in view.episodes() if episode.difference.kind != "provider_default"}
+        for path in sorted((drifted | view.held().keys()) - self._act.changes.keys()):
+            if view.actual.get(path) and (writers := self._other_writers(path)):
+                yield Origin(path, view.actual[path], view.record.get(path, {}), writers)
+
+    def _of_files(self) -> Resources:
+        changes: Resources = {}
+        by_key = set()
+        for path in self._own_resources() | self._act.changes.keys():
+            merged = self._merged(path)
+            is_own = path not in self.origins and self._is_unmixed(path)
+            if is_own and (merged is None or self._left_by_failed_run(path)):
+                by_key.add(path)
+            elif merged is not None:
+                changes[path] = merged
+        return changes | self._by_key(by_key)
+
+    def _merged(self, path: KeyPath) -> Items | None:
+        """The record's version of a file with the act's changes, if they merge and touch nothing immutable."""
+        merged, record = self._replayed.get(path), self._view.record.get(path, {})
+        if merged and path in self.origins:
+            try:
+                merged = self._files.without_drift_of(self.origins[path], path, merged)
+            except Conflict:
+                return None
+            if record and not merged:
+                return None
+        if merged is None:
+            return None
+        differences = self._view.differences_between(path, record, merged).values()
+        if any(difference.immutable for difference in differences):
+            return None
+        return merged if differences else record
+
+    def _own_resources(self) -> set[KeyPath]:
+        number = self._act.id
+        held = {path for path, keys in self._view.held().items() if any(k.is_also_by(number) for k in keys.values())}
+        return held | {episode.key.resource for episode in self._view.episodes() if episode.change_set == number}
+
+    def _is_unmixed(self, path: KeyPath) -> bool:
+        """Whether the act has only changed keys of a file that no one else has, and no other act is at work on it."""
+        return all(held.is_only_by(self._act.id) for held in self._view.held().get(path, {}).values())
+
+    def _left_by_failed_run(self, path: KeyPath) -> bool:
+        return any(episode.change_set == self._act.id for episode in self._view.episodes_of(path).values())
+
+    def _by_key(self, paths: Collection[KeyPath]) -> Resources:
+        """Adopt the keys that are the act's alone. A file is adopted only if all such keys of it can be."""
+        adoption = Adoption(self._view, self._texts, ActionOptions())
+        own = [episode for path in sorted(paths) for episode in self._own_keys(path).values()]
+        if self._view.record_kind is RecordKind.ITEM_BASELINE:
+            into_item_baseline(adoption, own)
+            return adoption.baseline
+        into_file_baseline(adoption, own)
+        left = {episode.key for episode in own} - {episode.key for episode in adoption.adopted}
+        unmerged = {key.resource for key in left}
+        return {path: items for path, items in adoption.baseline.items() if path not in unmerged}
+
+    def _own_keys(self, path: KeyPath) -> Mapping[KeyPath, Episode]:
+        """The differences of a resource that are the act's alone, as the episodes that they are or would be."""
+        number, time = self._act.id, self._act.started_at
+        own = {name: episode for name, episode in self._view.episodes_of(path).items() if episode.change_set == number}
+        for name, held in self._view.held().get(path, {}).items():
+            own.pop(name, None)
+            if held.difference and held.is_only_by(number):
+                key, difference = Key(path, name), held.difference
+                own[name] = Episode(
+                    id=0,
+                    key=key,
+                    difference=difference,
+                    born_after=None,
+                    born_at=time,
+                    detected_at=time,
+                    delay_basis=None,
+                )
+        return {name: episode for name, episode in own.items() if not episode.difference.immutable}

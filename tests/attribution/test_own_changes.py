@@ -1,0 +1,235 @@
+"""A deploy adopts its own changes, and no other."""
+
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.attribution import attributing, change_sets, logged_in, needs_root
+from tests.support.commands import ask, run, sql
+from tests.support.deploys import deploy, deploy_command, deploying, recorded_files, recorded_texts
+from tests.support.files import write
+
+pytestmark = needs_root
+
+CONFIG = '[target.t]\nactual = "t"\nlayout = "files"\n'
+USERS = "users:\n- name: a\n  admin: false\n"
+SCRIPT = "echo one\necho two\necho three\n"
+
+
+@pytest.fixture
+def start(watch):
+    def start(files, config=CONFIG):
+        write({"driftline.toml": config, "t/kept": "1\n"} | {f"t/{path}": text for path, text in files.items()})
+        run("baseline")
+        return attributing(watch)
+
+    return start
+
+
+def by_hand(script):
+    logged_in("sh", "-c", script)
+    return ask("scan").findings
+
+
+def findings():
+    """The daemon's findings, which a fresh look must bear out."""
+    found = ask("status").findings
+    assert set(found) == set(ask("check").findings)
+    return found
+
+
+def logins(finding):
+    writer = finding["changed_by"]
+    return [each["login"] for each in (writer, *writer.get("also", ()))]
+
+
+def test_drift_that_a_deploy_shifts_keeps_its_episode_its_writer_and_its_acknowledgement(start):
+    start({"c.yaml": USERS})
+    (before,) = by_hand("sed -i s/false/true/ t/c.yaml").values()
+    run("ack", "c.yaml", "--reason", "incident")
+    deploy(r"sed -i 's/^users:/&\n- name: z\n  admin: false/' t/c.yaml")
+    assert recorded_texts()["c.yaml"] == "users:\n- name: z\n  admin: false\n- name: a\n  admin: false\n"
+    (after,) = findings().values()
+    assert after["key"] == "c.yaml:users[1].admin"
+    assert after["changed_by"] == before["changed_by"]
+    assert after["change_set"] == before["change_set"]
+    assert after["acknowledged"]
+    assert len(sql("FROM drift_episodes")) == 1
+
+
+@pytest.mark.parametrize(
+    ("script", "recorded"),
+    [
+        ("mv t/a.sh t/b.sh", {"b.sh": SCRIPT}),
+        ("mv t/a.sh t/b.sh; sed -i s/one/1/ t/b.sh", {"b.sh": SCRIPT.replace("one", "1")}),
+        ("mkdir t/d; mv t/a.sh t/d/a.sh", {"d/a.sh": SCRIPT}),
+        ("mv t/a.sh away; sleep 0.6; mv away t/a.sh", {"a.sh": SCRIPT}),
+        ("echo echo four >> t/a.sh", {"a.sh": f"{SCRIPT}echo four\n"}),
+    ],
+)
+def test_a_deploys_edits_and_renames_are_replayed_without_the_hand_edit(start, script, recorded):
+    start({"a.sh": SCRIPT})
+    (before,) = by_hand("echo HAND >> t/a.sh").values()
+    deploy(script)
+    assert recorded_texts() == {"kept": "1\n", **recorded}
+    (after,) = findings().values()
+    assert after["key"] == f"{next(iter(recorded))}:@content"
+    assert after["changed_by"] == before["changed_by"]
+    assert len(sql("FROM drift_episodes")) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "hand", "script"),
+    [
+        (
+            "a.ini",
+            "[a]\nn = 1\nm = 1\n",
+            "sed -i 's/n = 1/n = HAND/' t/a.ini",
+            "sed -i 's/^n /k /;s/m = 1/m = 2/' t/a.ini",
+        ),
+        ("group", "root:x:0:\nsudo:x:27:alice\n", "sed -i s/alice/alice,HAND/ t/group", "sed -i '2s/$/,bob/' t/group"),
+        ("list", "m\nn\no\n", "echo HAND >> t/list", "sort -o t/list t/list"),
+        ("a.json", '{"l": [{"a": "x"}]}', "sed -i s/x/HAND/ t/a.json", 'sed -i \'s/\\[/[{"a": "y"}, /\' t/a.json'),
+    ],
+)
+@pytest.mark.parametrize("ending", ["true", "false"])
+def test_what_does_not_merge_is_neither_adopted_nor_in_the_deploys_change_set(start, name, text, hand, script, ending):
+    start({name: text})
+    by_hand(hand)
+    printed = deploy(f"{script}; {ending}")
+    assert recorded_texts()[name] == text
+    assert "someone else's edit" in printed
+    assert any(logins(finding)[1:] == ["daemon"] for finding in findings().values())
+    (own,) = (each for each in change_sets() if each["reason"])
+    run("adopt", "--change-set", str(own["id"]))
+    assert "HAND" not in recorded_texts()[name]
+
+
+def test_an_item_with_two_writers_names_both(start):
+    start({"a.sh": SCRIPT})
+    by_hand("sed -i s/one/1/ t/a.sh")
+    deploy("perl -pi -e 's/1/2/' t/a.sh")
+    assert "(perl) and daemon (sed)" in run("status").out
+    (episode,) = sql("SELECT change_set, also_changed_by[1].login AS also FROM drift_episodes")
+    assert episode == {"change_set": None, "also": "daemon"}
+
+
+@pytest.mark.parametrize(
+    ("hand", "script"),
+    [
+        ("echo HAND >> t/a.sh", "cp t/a.sh t/copy.sh"),
+        ("echo HAND >> t/a.sh", "sed s/one/1/ t/a.sh > t/copy.sh"),
+        ("echo HAND >> t/a.sh", "mv t/a.sh t/kept"),
+        ("echo HAND > t/new", "mv t/new t/renamed"),
+        ("chmod 4755 t/a.sh", "mv t/a.sh t/b.sh"),
+        ("chmod 4644 t/a.sh", "chmod +x t/a.sh"),
+    ],
+)
+def test_drift_is_not_adopted_under_another_name(start, hand, script):
+    start({"a.sh": SCRIPT})
+    by_hand(hand)
+    deploy(script)
+    assert findings()
+    for text, mode in recorded_files().values():
+        assert "HAND" not in text
+        assert mode.startswith("0")
+
+
+def test_a_closed_file_that_had_drifted_is_not_adopted_under_another_name(start):
+    start({"a": SCRIPT, "b": SCRIPT.upper()})
+    Path("t/a").chmod(0o600)
+    Path("t/b").chmod(0o600)
+    run("baseline")
+    by_hand("echo HAND >> t/a; echo HAND >> t/b")
+    deploy("mv t/a t/moved; mv t/b t/edited; echo more >> t/edited")
+    assert {"moved", "edited"} <= set(findings())
+
+
+def test_drift_that_one_deploy_takes_out_and_another_puts_back_is_drift(start):
+    start({"a.sh": SCRIPT})
+    by_hand("echo HAND >> t/a.sh")
+    deploy("mv t/a.sh away")
+    assert findings() == {}
+    deploy("mv away t/a.sh", "CHG-2")
+    assert recorded_texts()["a.sh"] == SCRIPT
+    assert set(findings()) == {"a.sh:@content"}
+
+
+def test_a_value_that_had_drifted_is_not_adopted_in_a_renamed_folder(start):
+    start({"vm/web/count": "1\n", "vm/web/size": "s\n"}, CONFIG.replace("files", "attributes"))
+    by_hand("echo 9 > t/vm/web/count")
+    deploy("mv t/vm/web t/vm/www; echo 2 > t/kept")
+    assert not any("kept" in key for key in findings())
+    assert any("www" in key for key in findings())
+
+
+def test_a_template_that_overwrites_a_hand_edit_leaves_no_drift(start):
+    start({"a.conf": "a 1\nb 1\n"})
+    by_hand("sed -i 's/a 1/a 2/' t/a.conf; echo HAND x >> t/a.conf")
+    printed = deploy(r"printf 'a 1\nb 2\n' > t/a.conf")
+    assert findings() == {}
+    assert "left no drift" in printed
+    assert {row["resolution"] for row in sql("FROM drift_episodes")} == {"reverted"}
+
+
+def test_another_field_on_the_same_line_is_adopted(start):
+    start({"a.json": '{"a": 1, "b": 1}\n'})
+    by_hand('sed -i \'s/"a": 1/"a": 2/\' t/a.json')
+    deploy('sed -i \'s/"b": 1/"b": 3/\' t/a.json')
+    assert recorded_texts()["a.json"] == '{"a": 1, "b": 3}\n'
+    assert set(findings()) == {"a.json:a"}
+
+
+def test_a_failed_deploys_lines_are_not_adopted_beside_a_good_ones(start):
+    start({"a.sh": SCRIPT})
+    with deploying("echo BAD >> t/a.sh", "false", reason="BAD"):
+        deploy("echo good >> t/a.sh")
+        assert ask("status").findings == {}
+    assert recorded_texts()["a.sh"] == f"{SCRIPT}good\n"
+    (failed,) = (each for each in change_sets() if each["reason"] == "BAD")
+    assert findings()["a.sh:@content"]["change_set"] == failed["id"]
+
+
+@pytest.mark.parametrize("rerun", ["true", "sed -i 's/n = 2/n = 3/' t/a.ini; echo more >> t/a.sh"])
+def test_a_good_rerun_with_the_same_reason_settles_the_failed_run(start, watch, rerun):
+    daemon = start({"a.ini": "[a]\nn = 1\nm = 1\n", "a.sh": SCRIPT})
+    by_hand("sed -i 's/m = 1/m = 5/' t/a.ini")
+    deploy("sed -i 's/n = 1/n = 2/' t/a.ini; echo half >> t/a.sh; false")
+    daemon.stop()
+    attributing(watch)
+    deploy("true", reason="another")
+    assert set(findings()) == {"a.ini:a.m", "a.ini:a.n", "a.sh:@content"}
+    deploy(rerun)
+    assert set(findings()) == {"a.ini:a.m"}
+
+
+def test_a_rerun_without_attribution_says_how_to_adopt_the_failed_run():
+    write({"driftline.toml": CONFIG, "t/a.sh": SCRIPT})
+    run("baseline")
+    deploy("echo half >> t/a.sh; false")
+    advice = deploy("true").rpartition("To adopt them: driftline ")[2]
+    assert run(*advice.split()).code == 0
+    assert findings() == {}
+
+
+def test_a_deploy_goes_on_through_a_reload(start):
+    daemon = start({"a.sh": SCRIPT})
+    with deploying("echo first >> t/a.sh", "echo second > t/b.sh"):
+        write({"driftline.toml": f'{CONFIG}ignore = ["*.log"]\n'})
+        daemon.process.send_signal(signal.SIGHUP)
+        daemon.wait(lambda: "reloaded" in daemon.log)
+        assert ask("scan").findings == {}
+    assert findings() == {}
+    assert sql("FROM drift_episodes") == []
+
+
+def test_a_deploy_in_a_container_adopts_only_its_own_writes(start):
+    start({"a.sh": SCRIPT})
+    contained = ["unshare", "--pid", "--fork", "--mount-proc", *deploy_command("echo 1 > t/b; echo; read line", "r")]
+    with subprocess.Popen(contained, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        by_hand("echo HAND >> t/a.sh")
+        process.communicate(b"\n")
+    assert set(findings()) == {"a.sh:@content"}
