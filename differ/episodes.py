@@ -7,13 +7,14 @@ from msgspec.structs import replace
 from driftline.schemas.actors import Credit
 from driftline.schemas.history import DelayBasis, Difference, Episode, Resolution, ResumeState
 from driftline.schemas.keys import Key, KeyPath
+from driftline.schemas.reverts import Revert
 
 
 class Episodes:
     def __init__(self, resumed: ResumeState) -> None:
         self._last_id = resumed.last_episode_id
         self.open: dict[KeyPath, dict[KeyPath, Episode]] = {}
-        self._reverted = {episode.key: episode for episode in resumed.reverted}
+        self._reverts = resumed.reverts
         for episode in resumed.status.episodes:
             self.keep(episode)
 
@@ -40,10 +41,10 @@ class Episodes:
             born_after = min(born_after, now)
             basis = "last_clean" if changed_at is None else "change_time"
         born_at = now if changed_at is None else min(max(changed_at, born_after or 0), now)
-        earlier = self._reverted.pop(key, None) if difference.kind != "pending" else None
+        earlier = self._reverts.pop(key) if difference.kind != "pending" else None
         # After a correction any value counts, or a writer that never repeats itself would be fought for ever.
-        repeats = earlier and (earlier.corrected or earlier.difference.actual_token == difference.actual_token)
-        if earlier and (not repeats or born_at - (earlier.closed_at or 0) > window):
+        repeats = earlier and (earlier.corrected or earlier.value_hash == hash(difference.actual_token))
+        if earlier and (not repeats or born_at - earlier.closed_at > window):
             earlier = None
         self._last_id += 1
         episode = Episode(
@@ -54,7 +55,7 @@ class Episodes:
             born_at=born_at,
             detected_at=now,
             delay_basis=basis,
-            returned_from=earlier.id if earlier else None,
+            returned_from=earlier.episode_id if earlier else None,
             returns=earlier.returns + 1 if earlier else 0,
             change_set=credit.change_set,
             changed_by=credit.changed_by,
@@ -90,17 +91,20 @@ class Episodes:
             del self.open[resource]
         closed = replace(episode, closed_at=now, resolution=resolution if episode.is_drift else None)
         if closed.resolution == "reverted":
-            self._reverted[closed.key] = closed = replace(closed, corrected=corrected)
+            closed = replace(closed, corrected=corrected)
+            value_hash = hash(closed.difference.actual_token)
+            self._reverts.add(closed.key, Revert(closed.id, now, value_hash, closed.returns, corrected))
         return closed
 
-    def pardon(self, keys: Iterable[Key]) -> None:
+    def forget_reverts(self, keys: Iterable[Key]) -> None:
         """Forget reverts that are undone: what comes back so is no live fix. A correction must still stop."""
         for key in keys:
-            if key in self._reverted and not self._reverted[key].corrected:
-                del self._reverted[key]
+            revert = self._reverts.pop(key)
+            if revert and revert.corrected:
+                self._reverts.add(key, revert)
 
     def all(self) -> Iterator[Episode]:
         return (episode for of_resource in self.open.values() for episode in of_resource.values())
 
-    def forget_reverts(self, before: int) -> None:
-        self._reverted = {key: e for key, e in self._reverted.items() if (e.closed_at or 0) >= before}
+    def expire_reverts(self, before: int) -> None:
+        self._reverts.drop_older(before)

@@ -93,7 +93,7 @@ class Ledger:
         if snapshot.complete_from is not None:
             snapshot = replace(snapshot, complete_from=min(snapshot.complete_from, now))
             self.coverage.note([()], snapshot.complete_from or now)
-            self.episodes.forget_reverts(now - options.return_window)
+            self.episodes.expire_reverts(now - options.return_window)
         blind = {scope for _, scope in self.coverage.blind}
         snapshot = replace(snapshot, taken_at=now, blind_spots=len(blind), failed=bool(snapshot.error) or () in blind)
         self.last = self._counted(snapshot, record, actual)

@@ -10,6 +10,7 @@ from driftline.schemas.actors import Actor, ChangeSetPart
 from driftline.schemas.config import Severity
 from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.observation import Resources, SourceInfo
+from driftline.schemas.reverts import Reverts
 from driftline.schemas.times import SECOND
 from driftline.schemas.values import Items
 
@@ -211,7 +212,7 @@ class ResumeState(Struct, frozen=True, kw_only=True):
     actual: Resources = field(default_factory=dict)
     version: RecordVersion | None = None
     applied: dict[Key, str] = field(default_factory=dict)
-    reverted: Sequence[Episode] = ()
+    reverts: Reverts = field(default_factory=Reverts)
     #: When each scope was last read.
     looked: dict[KeyPath, int] = field(default_factory=dict)
     last_episode_id: int = 0

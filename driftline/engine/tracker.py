@@ -165,9 +165,9 @@ class Tracker:
             self.acts.take_over(earlier.acts)
             self._ledger.held = earlier._ledger.held
 
-    def pardon(self, keys: Iterable[Key]) -> None:
+    def forget_reverts(self, keys: Iterable[Key]) -> None:
         """Let reverted drift come back at these keys without counting as a live fix."""
-        self._ledger.episodes.pardon(keys)
+        self._ledger.episodes.forget_reverts(keys)
 
     def prune_sensitive_keys(self) -> None:
         """Forget the sensitive keys of what has been pruned from the history."""

@@ -10,6 +10,7 @@ from driftline.schemas.counters import Counters
 from driftline.schemas.history import Episode, RecordVersion, ResumeState, Side, Snapshot, TargetStatus
 from driftline.schemas.keys import KeyPath, parse_resource, parse_suffix
 from driftline.schemas.observation import Resources
+from driftline.schemas.reverts import Revert, Reverts
 from driftline.schemas.traits import LayoutTraits, TraitsByName
 from driftline.store import rows
 from driftline.store.schema import Connection
@@ -32,7 +33,7 @@ class Recall(NamedTuple):
 
     def _rows(self, query: str, **parameters: Any) -> Iterator[rows.Row]:
         result = self.connection.execute(query, {"target": self.target, **parameters})
-        while batch := result.fetchmany(20_000):
+        while batch := result.fetchmany(2048):
             yield from batch
 
     def _value(self, query: str, **parameters: Any) -> Any:
@@ -77,20 +78,31 @@ class Recall(NamedTuple):
             "SELECT resource, suffix, arg_max_null(token, snapshot_id) AS last FROM store.applied "
             "WHERE target = $target GROUP BY ALL HAVING last IS NOT NULL"
         )
-        last_of_each_key = (
-            "(FROM store.episodes WHERE target = $target AND kind <> 'pending' AND taken_at >= $since "
-            "QUALIFY row_number() OVER (PARTITION BY resource, suffix ORDER BY snapshot_id DESC) = 1)"
-        )
         return ResumeState(
             status=self.status(),
             record=self.items("record"),
             actual=self.items("actual"),
             version=next((RecordVersion(*row) for row in list(self._rows(versions))), None),
             applied={rows.key_of(style, resource, suffix): token for resource, suffix, token in self._rows(applied)},
-            reverted=self._episodes(f"{last_of_each_key} WHERE resolution = 'reverted'", since=reverted_since),
+            reverts=self._reverts(reverted_since),
             looked=self._looked(),
             last_episode_id=self.last_episode_id(),
         )
+
+    def _reverts(self, since: int) -> Reverts:
+        """The keys whose last episode was reverted. The rows are replayed, because grouping them takes far more memory."""
+        reverts = Reverts()
+        query = (
+            "SELECT resource, suffix, resolution, id, closed_at, actual_token, returns, corrected FROM store.episodes "
+            "WHERE target = $target AND kind <> 'pending' AND taken_at >= $since ORDER BY snapshot_id, id"
+        )
+        for resource, suffix, resolution, number, closed_at, token, returns, corrected in self._rows(query, since=since):
+            key = rows.key_of(self.layout.style, resource, suffix)
+            if resolution == "reverted":
+                reverts.add(key, Revert(number, closed_at, hash(token), returns, corrected))
+            else:
+                reverts.pop(key)
+        return reverts
 
     def _looked(self) -> dict[KeyPath, int]:
         """The last complete look, and each item that a later event saw change."""

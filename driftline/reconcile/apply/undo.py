@@ -80,7 +80,7 @@ def undo(tracker: Tracker, options: ActionOptions, approved: Collection[str] | N
     backup.drop(number for number, each in saved.items() if each.path not in left)
     restored = keys_at("done")
     outcome.triggers = triggers.run(restored, partial(tracker.meanwhile, [step.path for step in steps]))
-    tracker.pardon(restored)
+    tracker.forget_reverts(restored)
     event = audit_event(view, "undo", options, restored)
     tracker.cycle(Request([step.path for step in steps]), as_own_write(CycleCause("undo", events=[event]), options))
     return outcome
