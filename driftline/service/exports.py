@@ -120,25 +120,33 @@ class Exporter:
             self._tables_until, self._fields_until, self._fields = {}, {}, {}
             in_tables = {file.history_id for file in table_files(self._destination, "snapshots", host=self._host)}
             self._has_older_tables = bool(in_tables - found.keys() - {journal.history_id})
+        self._replaces_statuses = self._replaces_statuses or not journal.notes.rows_digest
+        extent = self._export_batch(journal, found)
+        while journal.notes.snapshot < extent.cursor.snapshot:
+            extent = self._export_batch(journal, found)
+        self._extent = extent
+        self._journal = _Written(journal.history_id, journal.files, journal.notes)
+
+    def _export_batch(self, journal: Journal, found: Mapping[str, Files]) -> Extent:
+        """Add the next rows to the journal. Returns how much the history held meanwhile."""
         exported = journal.notes
-        self._replaces_statuses = self._replaces_statuses or not exported.rows_digest
         with self._history() as history:
             extent = exchange.extent_of(history)
             self._layouts = {name: layout.name for name, layout in history.layouts.items()}
             secrets = secrets_digest(self._state, self._layouts)
-            rows = exchange.journal_rows(history, exported.cursor, extent.cursor)
-            digest = exchange.rows_digest(history, extent.cursor)
+            until = exchange.end_of_batch(history, exported.cursor, extent.cursor)
+            rows = exchange.journal_rows(history, exported.cursor, until)
+            digest = exchange.rows_digest(history, until)
             has_changed = exchange.rows_digest(history, exported.cursor) != exported.rows_digest
         journal.note(has_gap=exported.has_gap or (extent.was_pruned and not journal.files))
         has_lost_rows = extent.was_pruned or self._has_older_tables or bool(found.keys() - {journal.history_id})
         knows_more = has_lost_rows and secrets != self._secrets_exported(journal, found)
         if has_changed or knows_more:
             self._rewrite(journal, found, knows_more)
-        journal.note(**extent.cursor._asdict(), rows_digest=digest, secrets_digest=secrets)
+        journal.note(**until._asdict(), rows_digest=digest, secrets_digest=secrets)
         if any(table.num_rows for table in rows.values()) or (journal.files and (has_changed or knows_more)):
             journal.add(rows)
-        self._extent = extent
-        self._journal = _Written(journal.history_id, journal.files, journal.notes)
+        return extent
 
     def _secrets_exported(self, journal: Journal, found: Mapping[str, Files]) -> str:
         """The digest of the secrets by which the host's files were last sealed."""
@@ -207,28 +215,37 @@ class Exporter:
 
     def _export_tables(self) -> Exported:
         assert self._extent is not None
-        assert self._journal is not None
-        history_id, forked_after = self._journal.history_id, self._journal.notes.forked_after
         done = Exported(self._host, 0, dict.fromkeys(exchange.TABLES, 0))
         for target, last in self._extent.last_snapshots.items():
-            if self._tables_until.get(target) == last:
-                continue
-            files = {
-                table: DailyFiles(self._destination, table, self._host, target, history_id, forked_after)
-                for table in exchange.TABLES
-            }
-            with self._history() as history:
-                days: list[tuple[str, tuple[str, int, Any]]] = [
-                    (table, day)
-                    for table in files
-                    for day in exchange.new_days(history, history_id, table, target, files[table].last)
-                ]
-            for table, (day, first, rows) in days:
-                files[table].add(day, first, rows)
-                done.files += 1
-                done.rows[table] += rows.num_rows
-            self._tables_until[target] = last
+            while self._tables_until.get(target) != last:
+                if self._export_days(target, done) < exchange.BATCH:
+                    self._tables_until[target] = last
         return done
+
+    def _export_days(self, target: str, done: Exported) -> int:
+        """Add to a target's tables, and stop once a batch is full. Returns the number of rows."""
+        assert self._journal is not None
+        history_id, forked_after = self._journal.history_id, self._journal.notes.forked_after
+        files = {
+            table: DailyFiles(self._destination, table, self._host, target, history_id, forked_after)
+            for table in exchange.TABLES
+        }
+        batch: list[tuple[str, str, int, Any]] = []
+        size = 0
+        with self._history() as history:
+            days = (
+                (table, *day)
+                for table in files
+                for day in exchange.new_days(history, history_id, table, target, files[table].last)
+            )
+            while size < exchange.BATCH and (day := next(days, None)):
+                batch.append(day)
+                size += day[3].num_rows
+        for table, date, first, rows in batch:
+            files[table].add(date, first, rows)
+            done.files += 1
+            done.rows[table] += rows.num_rows
+        return size
 
     def _export_fields(self) -> None:
         assert self._extent is not None

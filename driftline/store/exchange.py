@@ -13,6 +13,8 @@ from driftline.store.reader import History
 TABLES = ("changes", "episodes", "snapshots")
 #: The columns that tell a snapshot from one of the same number in another history.
 IDENTITY = ["target", "snapshot_id", "taken_at", "duration"]
+#: About so many snapshots are exported at a time.
+BATCH = 50_000
 
 
 class Extent(NamedTuple):
@@ -36,6 +38,13 @@ def extent_of(history: History) -> Extent:
     last = {target: snapshot for target, snapshot, _ in found}
     changed = {target: snapshot for target, _, snapshot in found}
     return Extent(store_id, Cursor(max(last.values(), default=0), event), was_pruned, last, changed)
+
+
+def end_of_batch(history: History, after: Cursor, end: Cursor) -> Cursor:
+    """How far to go in one write, so that a long history is not in memory at once."""
+    query = "SELECT snapshot_id FROM store.snapshots WHERE snapshot_id > $after ORDER BY 1 LIMIT 1 OFFSET $size"
+    found = history.query(query, {"after": after.snapshot, "size": BATCH}).rows
+    return Cursor(found[0][0], end.event) if found else end
 
 
 def journal_rows(history: History, after: Cursor, until: Cursor) -> dict[str, Any]:
@@ -80,8 +89,9 @@ def table_rows(history: History, history_id: str, table: str, target: str, after
 
 
 def new_days(history: History, history_id: str, table: str, target: str, after: int) -> Iterator[tuple[str, int, Any]]:
-    """A target's rows after a snapshot, day by day: the day, its first snapshot, and an Arrow table."""
-    days = f"SELECT taken_at::DATE::VARCHAR, min(snapshot_id), max(snapshot_id) {_rows_of(table)} GROUP BY 1 ORDER BY 2"
+    """A target's rows after a snapshot, by day and batch: the day, its first snapshot, and an Arrow table."""
+    days = f"SELECT taken_at::DATE::VARCHAR, min(snapshot_id), max(snapshot_id) {_rows_of(table)} "
+    days += f"GROUP BY 1, (snapshot_id - $after) // {BATCH} ORDER BY 2"
     for day, first, last in history.query(days, {"target": target, "after": after}).rows:
         yield day, first, table_rows(history, history_id, table, target, first - 1, last)
 

@@ -9,6 +9,7 @@ import duckdb
 import pytest
 
 from driftline.exporter.fleet import journal
+from driftline.store import exchange
 from tests.support.commands import COMMAND, ask, run, sql
 from tests.support.files import write
 from tests.support.fleet import LAKE, blind_hosts, export, make_host, own, timeless
@@ -211,3 +212,17 @@ def test_a_fresh_export_of_an_old_look_is_blind():
     run("ingest", "rows.csv", "-t", "fed")
     assert stale() == []
     assert run("status", *LAKE).code == 0
+
+
+def test_a_long_history_is_exported_in_batches(monkeypatch):
+    monkeypatch.setattr(exchange, "BATCH", 2)
+    monkeypatch.setattr(journal, "_FULL", 1)
+    make_host("a", pool("recorded"))
+    for number in range(5):
+        write(pool(number), "a/etc")
+        run("scan", *own("a"))
+    export("a")
+    assert len(list(Path("lake/journal/host=a").iterdir())) == 2
+    assert timeless(ask("history", *LAKE).json) == timeless(ask("history", *own("a")).json)
+    for table in ("snapshots", "changes"):
+        assert len(times_in(table)) == len(sql(f"FROM {table}", *own("a")))
