@@ -96,7 +96,9 @@ class Recall(NamedTuple):
             "SELECT resource, suffix, resolution, id, closed_at, actual_token, returns, corrected FROM store.episodes "
             "WHERE target = $target AND kind <> 'pending' AND taken_at >= $since ORDER BY snapshot_id, id"
         )
-        for resource, suffix, resolution, number, closed_at, token, returns, corrected in self._rows(query, since=since):
+        for resource, suffix, resolution, number, closed_at, token, returns, corrected in self._rows(
+            query, since=since
+        ):
             key = rows.key_of(self.layout.style, resource, suffix)
             if resolution == "reverted":
                 reverts.add(key, Revert(number, closed_at, hash(token), returns, corrected))
