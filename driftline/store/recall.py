@@ -90,7 +90,7 @@ class Recall(NamedTuple):
         )
 
     def _reverts(self, since: int) -> Reverts:
-        """The keys whose last episode was reverted. The rows are replayed, because grouping them takes far more memory."""
+        """The keys whose last episode was reverted. Replaying the rows takes far less memory than grouping them."""
         reverts = Reverts()
         query = (
             "SELECT resource, suffix, resolution, id, closed_at, actual_token, returns, corrected FROM store.episodes "

@@ -46,7 +46,8 @@ class RowsSource(FeedSource):
         if not self._sheets:
             return record
         sides = Sides(known.record, actual.resources if actual.scopes and not actual.blind else known.actual)
-        resources, blind = dict(self._other_rows), {}
+        resources = dict(self._other_rows)
+        blind: dict[KeyPath, str] = {}
         for reading in (sheet.fitted(sides) for sheet in self._sheets):
             resources |= reading.resources
             blind |= reading.blind
