@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
-from driftline.schemas.history import Trigger
+from driftline.schemas.history import SnapshotCause
 from driftline.schemas.keys import KeyPath
 
 
@@ -11,7 +11,7 @@ class ChangeNotice(NamedTuple):
     """A hint that something within a path has changed. The empty path is everything."""
 
     path: KeyPath = ()
-    trigger: Trigger = "event"
+    trigger: SnapshotCause = "event"
 
 
 Notify = Callable[[ChangeNotice], None]

@@ -14,7 +14,7 @@ class Credits(Protocol):
     def note_changes(self, changes: Mapping[KeyPath, Change]) -> None:
         """Hear of all that has changed in the actual state, whether or not it differs from the record."""
 
-    def credit(self, key: Key) -> Credit:
+    def attribute(self, key: Key) -> Credit:
         """Attribute the change of a key to its act, and add the key to that act's change set."""
 
     def is_expected(self, key: Key) -> bool:

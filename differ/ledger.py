@@ -25,7 +25,7 @@ from driftline.schemas.history import (
     Resolution,
     ResumeState,
     Snapshot,
-    Trigger,
+    SnapshotCause,
 )
 from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, TYPE, Key, KeyPath, prefixes
 from driftline.schemas.observation import Observation, Sides
@@ -223,7 +223,7 @@ class Ledger:
             union_items=union,
         )
 
-    def amend(self, episodes: Sequence[Episode], trigger: Trigger, now: int) -> Commit:
+    def amend(self, episodes: Sequence[Episode], trigger: SnapshotCause, now: int) -> Commit:
         """Replace open episodes, without a look at the source."""
         unread = replace(self.last, complete_from=None, duration=0.0, files_read=0, missed_changes=0)
         self.last = replace(unread, taken_at=max(now, self.last.taken_at + 1), trigger=trigger)

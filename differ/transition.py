@@ -122,9 +122,9 @@ class Transition:
             # An episode that an expected act has taken away waits, because its edit may turn up elsewhere.
             may_return = bool(self._found) or not self._step.actual[self._resource].after
             if may_return and self._credits.is_expected(key):
-                return distinct((*earlier, self._credits.credit(key))), True
+                return distinct((*earlier, self._credits.attribute(key))), True
             return (), False
-        writer = self._credits.credit(key)
+        writer = self._credits.attribute(key)
         is_expected = self._credits.is_awaited(writer.change_set)
         earlier = self._earlier_edits.writers_of(key.attribute, difference)
         if episode and not is_expected and replaces_whole_value(key.attribute, episode.difference, difference):
@@ -177,7 +177,7 @@ class Transition:
     def _end(self, episode: Episode, held: Held | None) -> Episode:
         resolution = self._resolution_of(episode.key)
         if resolution == "reverted":
-            self._credits.credit(episode.key)
+            self._credits.attribute(episode.key)
         elif held and held.is_waiting and held.difference is None and not self._found:
             resolution = "reverted"
         return self._episodes.end(episode, self._step.now, resolution, episode.key in self._step.options.corrected)

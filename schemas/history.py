@@ -17,7 +17,7 @@ from driftline.schemas.values import Items
 Kind = Literal["manual_change", "missing_item", "out_of_record", "provider_default", "pending"]
 Resolution = Literal["reverted", "adopted", "unmanaged"]
 DelayBasis = Literal["change_time", "last_clean"]
-Trigger = Literal[
+SnapshotCause = Literal[
     "scan",
     "start",
     "event",
@@ -116,7 +116,7 @@ class Blindness(Struct, frozen=True):
 
 class Snapshot(Struct, frozen=True, kw_only=True):
     taken_at: int
-    trigger: Trigger
+    trigger: SnapshotCause
     #: When the look began, if it covered the whole target.
     complete_from: int | None = None
     duration: float = 0.0

@@ -27,7 +27,7 @@ class Attribution:
 
     def attach(self, tracker: Tracker) -> None:
         self._tracker = tracker
-        tracker.acts.witness = self._witness
+        tracker.change_sets.witness = self._witness
 
     def start(self) -> None:
         """Have the helper watch the target's tree, unless it does so already."""
@@ -39,7 +39,7 @@ class Attribution:
         if watch:
             self._witness, self._witnessed = Witness(self._connect, watch, self._wake), wanted
             self._witness.start()
-        self._tracker.acts.witness = self._witness
+        self._tracker.change_sets.witness = self._witness
 
     def stop(self) -> None:
         if self._witness:
@@ -47,7 +47,7 @@ class Attribution:
         self._witness = self._witnessed = None
 
     def poll(self, is_behind: bool, is_idle: bool) -> None:
-        if witness := self._tracker.acts.witness:
+        if witness := self._tracker.change_sets.witness:
             witness.poll(is_behind, is_idle)
             off = witness.why_off
             if off != self._live.attribution_off:
@@ -57,7 +57,7 @@ class Attribution:
     @property
     def is_unsettled(self) -> bool:
         """Whether an act is running, or the helper is there and not yet in step."""
-        acts = self._tracker.acts
+        acts = self._tracker.change_sets
         return acts.are_running or bool(acts.witness and acts.witness.is_connected and acts.witness.why_off)
 
     def settle(self) -> None:

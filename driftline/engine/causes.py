@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from driftline.differ.holds import Settlement
 from driftline.schemas.actors import Actor
-from driftline.schemas.history import AuditEvent, Trigger
+from driftline.schemas.history import AuditEvent, SnapshotCause
 from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.times import Clock
 from driftline.system import clock as system_clock
@@ -23,7 +23,7 @@ class Timing(NamedTuple):
 class CycleCause(NamedTuple):
     """Why a cycle runs."""
 
-    trigger: Trigger = "scan"
+    trigger: SnapshotCause = "scan"
     #: A deploy has just finished, so the whole record counts as applied.
     applied: bool = False
     #: When the sweep began that this cycle completes.

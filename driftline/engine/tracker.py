@@ -17,9 +17,9 @@ from driftline.differ.compare.classifier import Classifier
 from driftline.differ.events import events_of
 from driftline.differ.ledger import Ledger
 from driftline.differ.step import CompareOptions
-from driftline.engine.acts import Acts
 from driftline.engine.baseline_moves import finish_interrupted_move, move_baseline
 from driftline.engine.causes import CycleCause, Timing
+from driftline.engine.change_sets import ChangeSetTracker
 from driftline.engine.late_secrets import LateSecrets
 from driftline.engine.live_status import LiveStatus
 from driftline.engine.lookups import SourceLookups
@@ -28,7 +28,7 @@ from driftline.engine.snapshots import Snapshots, is_comparable, with_missed_cha
 from driftline.engine.view import TargetView
 from driftline.schemas.counters import Counters
 from driftline.schemas.defaults import Defaults
-from driftline.schemas.history import AuditEvent, Commit, Episode, ResumeState, Snapshot, Trigger
+from driftline.schemas.history import AuditEvent, Commit, Episode, ResumeState, Snapshot, SnapshotCause
 from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.observation import Observation, Reading, Resources, Verdicts
 from driftline.schemas.times import micros
@@ -62,7 +62,7 @@ class Tracker:
         self._late_secrets = LateSecrets(self.source, self._ledger)
         if store is not None:
             self._late_secrets.search_history(partial(store.values, setup.name, setup.layout.style))
-        self.acts = Acts(self.source, store.new_change_set if store else None, self._change_times)
+        self.change_sets = ChangeSetTracker(self.source, store.new_change_set if store else None, self._change_times)
         #: The paths that were written to while the last cycle read them.
         self.to_read_again: list[KeyPath] = []
         #: Called while a trigger runs, with the paths that were just written. The daemon goes on reading the others.
@@ -80,10 +80,10 @@ class Tracker:
         revised = self._take_defaults(seen)
         self._late_secrets.seal_known(everything=revised and self.setup.rules.decides_secrets)
         snapshot = self._snapshots.draft(seen, cause, self._clock(), time.perf_counter() - began)
-        self.acts.begin_cycle(cause, snapshot.taken_at)
-        commit = replace(self._compare(seen, snapshot, cause, revised), change_sets=self.acts.take_parts())
-        if self.acts.witness:
-            self.to_read_again += self.acts.witness.have_been_read(seen.actual.scopes, read_from)
+        self.change_sets.begin_cycle(cause, snapshot.taken_at)
+        commit = replace(self._compare(seen, snapshot, cause, revised), change_sets=self.change_sets.take_parts())
+        if self.change_sets.witness:
+            self.to_read_again += self.change_sets.witness.have_been_read(seen.actual.scopes, read_from)
         self._show_warnings(seen)
         if not self._is_worth_storing(commit, before, always=cause.always and not seen.warning):
             return None
@@ -124,7 +124,7 @@ class Tracker:
         applied = cause.applied and not snapshot.error
         classifier, is_stored = self._classifier(seen.actual.verdicts), self._store is not None
         options = CompareOptions(
-            classifier, self._window, self.acts, revised, applied, cause.corrected, is_stored, cause.settlement
+            classifier, self._window, self.change_sets, revised, applied, cause.corrected, is_stored, cause.settlement
         )
         return with_missed_changes(self._ledger.advance(seen, snapshot, options), self.setup.layout, cause.unannounced)
 
@@ -142,7 +142,7 @@ class Tracker:
     def _show_warnings(self, seen: Observation) -> None:
         self._live.warnings = (*filter(None, [seen.warning]), *self._pattern_warnings)
 
-    def amend(self, episodes: Sequence[Episode], trigger: Trigger, events: Sequence[AuditEvent]) -> None:
+    def amend(self, episodes: Sequence[Episode], trigger: SnapshotCause, events: Sequence[AuditEvent]) -> None:
         """Replace open episodes, without a look at the source."""
         self._commit(self._ledger.amend(episodes, trigger, self._clock()), events)
 
@@ -162,7 +162,7 @@ class Tracker:
         """Go on with the deploys and the trusted programs that were running under the target's last definition."""
         old, new = earlier.setup.target, self.setup.target
         if (old.actual, old.facts) == (new.actual, new.facts):
-            self.acts.take_over(earlier.acts)
+            self.change_sets.take_over(earlier.change_sets)
             self._ledger.held = earlier._ledger.held
 
     def forget_reverts(self, keys: Iterable[Key]) -> None:

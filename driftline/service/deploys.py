@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 
 from driftline.collector.source import Request
-from driftline.engine.acts import Act
 from driftline.engine.causes import CycleCause
+from driftline.engine.change_sets import OpenChangeSet
 from driftline.engine.tracker import Tracker
 from driftline.reconcile.expected.settle import BASELINES, settle
 from driftline.schemas.errors import DriftlineError, Refusal
@@ -40,9 +40,9 @@ def _begin(runner: Runner, message: Deploy, pid: int) -> None:
     """What has changed so far is seen first, so that it does not pass for the deploy's."""
 
     def open_window(tracker: Tracker) -> None:
-        if pid in tracker.acts.deploys:  # A killed deploy had this id.
-            settle(tracker, tracker.acts.deploys[pid], succeeded=False)
-        tracker.acts.begin_deploy(pid, message.reason, _failed_run(runner, tracker, message.reason))
+        if pid in tracker.change_sets.deploys:  # A killed deploy had this id.
+            settle(tracker, tracker.change_sets.deploys[pid], succeeded=False)
+        tracker.change_sets.begin_deploy(pid, message.reason, _failed_run(runner, tracker, message.reason))
 
     runner.scan(Request(), CycleCause(), full=False)
     if runner.watches and pid != _NO_PID:
@@ -54,7 +54,7 @@ def _earlier_runs(runner: Runner, tracker: Tracker, reason: str) -> list[int]:
     assert runner.context.store is not None
     with_findings = {episode.change_set for episode in tracker.view.episodes()}
     numbers = runner.context.store.change_sets_for(runner.name, reason)
-    return [number for number in numbers if number in with_findings and not tracker.acts.is_awaited(number)]
+    return [number for number in numbers if number in with_findings and not tracker.change_sets.is_awaited(number)]
 
 
 def _failed_run(runner: Runner, tracker: Tracker, reason: str) -> int | None:
@@ -69,12 +69,12 @@ def _failed_run(runner: Runner, tracker: Tracker, reason: str) -> int | None:
 
 
 def _end(runner: Runner, message: Deploy, pid: int) -> Deployed:
-    def window(tracker: Tracker) -> tuple[bool, Act]:
-        if pid in tracker.acts.deploys:
-            return True, tracker.acts.deploys[pid]
+    def window(tracker: Tracker) -> tuple[bool, OpenChangeSet]:
+        if pid in tracker.change_sets.deploys:
+            return True, tracker.change_sets.deploys[pid]
         # Its beginning was not seen. The scan below finds what it has changed, but not who has.
-        act = tracker.acts.begin_deploy(pid or os.getpid(), message.reason)
-        act.is_witnessed = False
+        act = tracker.change_sets.begin_deploy(pid or os.getpid(), message.reason)
+        act.fully_attributed = False
         return False, act
 
     def close(tracker: Tracker) -> Deployed:
@@ -86,8 +86,10 @@ def _end(runner: Runner, message: Deploy, pid: int) -> Deployed:
             runner.name,
             act.id,
             open=sum(episode.change_set == act.id for episode in drift) if act.id else 0,
-            unattributed=None if act.is_witnessed or is_untouched_fact else _why_not(runner, tracker, was_open, pid),
-            unexplained=sum(episode.change_set in act.beside for episode in drift),
+            unattributed=None
+            if act.fully_attributed or is_untouched_fact
+            else _why_not(runner, tracker, was_open, pid),
+            unexplained=sum(episode.change_set in act.unattributed_during for episode in drift),
             mixed=tuple(map(view.show, mixed)),
             earlier_runs=tuple(each for each in _earlier_runs(runner, tracker, message.reason) if each != act.id),
             findings=sum(episode.difference.severity != "info" for episode in drift),

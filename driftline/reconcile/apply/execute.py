@@ -17,7 +17,7 @@ from driftline.reconcile.steps import CHANGED, Step, write_steps
 from driftline.reconcile.tree import Tree, fingerprint
 from driftline.schemas.actors import Actor
 from driftline.schemas.errors import StoreError
-from driftline.schemas.history import AuditEvent, Trigger
+from driftline.schemas.history import AuditEvent, SnapshotCause
 from driftline.schemas.keys import Key, show_path
 from driftline.schemas.plans import ActionOptions, Operation, Outcome, Stage, TriggerRun
 from driftline.store.rows import key_row
@@ -73,7 +73,7 @@ def as_own_write(cause: CycleCause, options: ActionOptions) -> CycleCause:
 def execute(tracker: Tracker, plan: Plan, options: ActionOptions, approved: Collection[str] | None) -> ApplyResult:
     """`approved` holds the tokens of the steps that a person was shown."""
     view, triggers = tracker.view, Triggers(tracker.view)
-    name: Trigger = "correct" if options.by_policy else "apply"
+    name: SnapshotCause = "correct" if options.by_policy else "apply"
     request = Request([step.path for step in plan.steps])
 
     # The plan read the disk after the findings were made. A second look shows that both saw the same.

@@ -7,7 +7,7 @@ from io import BytesIO
 
 from driftline.collector.secrets.text_store import TextStore
 from driftline.collector.tree.file_reader import checksum
-from driftline.engine.acts import Origin
+from driftline.engine.change_sets import Origin
 from driftline.engine.view import TargetView
 from driftline.reconcile.expected.lines import replayed
 from driftline.schemas.history import Change, Difference

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from driftline.collector.tree.file_reader import checksum
-from driftline.engine.acts import Origin
+from driftline.engine.change_sets import Origin
 from driftline.engine.view import TargetView
 from driftline.schemas.keys import CONTENT, KeyPath
 from driftline.schemas.traits import Unit

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from driftline.collector.secrets.text_store import TextStore
 from driftline.differ.authorship import distinct
-from driftline.engine.acts import Act, Origin
+from driftline.engine.change_sets import OpenChangeSet, Origin
 from driftline.engine.view import TargetView
 from driftline.reconcile.adopt.adoption import Adoption
 from driftline.reconcile.adopt.baseline import into_file_baseline, into_item_baseline
@@ -22,7 +22,7 @@ from driftline.schemas.values import Items
 class OwnChanges:
     """The changes of one act that has ended. Nothing is written to the baseline here."""
 
-    def __init__(self, view: TargetView, texts: TextStore, act: Act, departed: Collection[Origin]) -> None:
+    def __init__(self, view: TargetView, texts: TextStore, act: OpenChangeSet, departed: Collection[Origin]) -> None:
         """`departed` are the drifted files that other expected acts have taken out of the tree."""
         self._view, self._texts, self._act = view, texts, act
         self._files = FileReplay(view, texts)

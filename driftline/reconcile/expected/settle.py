@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from driftline.collector.source import Request
 from driftline.differ.holds import Settlement
-from driftline.engine.acts import Act
 from driftline.engine.causes import CycleCause
+from driftline.engine.change_sets import OpenChangeSet
 from driftline.engine.tracker import Tracker
 from driftline.reconcile.expected.own_changes import OwnChanges
 from driftline.schemas.history import AuditEvent, Commit
@@ -23,13 +23,13 @@ class Settled(NamedTuple):
 
 
 def settle_ended(tracker: Tracker) -> Iterator[Commit | None]:
-    for act in tracker.acts.over(tracker.view.now()):
+    for act in tracker.change_sets.finished(tracker.view.now()):
         yield settle(tracker, act, succeeded=not act.is_deploy).commit
 
 
-def settle(tracker: Tracker, act: Act, succeeded: bool, actor: str | None = None) -> Settled:
-    view, expected = tracker.view, succeeded and act.is_witnessed
-    changes = OwnChanges(view, tracker.setup.texts, act, tracker.acts.removed_by_others(act))
+def settle(tracker: Tracker, act: OpenChangeSet, succeeded: bool, actor: str | None = None) -> Settled:
+    view, expected = tracker.view, succeeded and act.fully_attributed
+    changes = OwnChanges(view, tracker.setup.texts, act, tracker.change_sets.removed_by_others(act))
     adopted: Resources = {}
     if expected and act.id is not None and view.record_kind in BASELINES and not view.last_snapshot.failed:
         adopted = changes.baseline()
@@ -45,7 +45,7 @@ def settle(tracker: Tracker, act: Act, succeeded: bool, actor: str | None = None
     event = AuditEvent(view.now(), name, actor, list(map(view.show, keys)), act.reason, None, act.id, act.changed_by)
     if moved:
         tracker.move_baseline(moved, event)
-    tracker.acts.end(act, expected, [origin for origin in changes.removed if origin.path not in changes.renamed])
+    tracker.change_sets.end(act, expected, [origin for origin in changes.removed if origin.path not in changes.renamed])
 
     whole_files = adopted.keys() if view.record_kind is RecordKind.FILE_BASELINE else ()
     carried = {path: origin.writers for path, origin in changes.origins.items()}

@@ -45,7 +45,7 @@ class Origin(NamedTuple):
     is_unseen: bool = False
 
 
-class Act(Struct, kw_only=True, eq=False):
+class OpenChangeSet(Struct, kw_only=True, eq=False):
     """One command with its descendants, or one burst."""
 
     changed_by: Actor | None = None
@@ -58,10 +58,10 @@ class Act(Struct, kw_only=True, eq=False):
     running: ExitWatch | None = None
     is_deploy: bool = False
     #: Whether all its changes are known to be its own, so that they may be adopted.
-    is_witnessed: bool = True
+    fully_attributed: bool = True
     expected: bool = False
     #: For a deploy: the change sets of what was written meanwhile by no known writer.
-    beside: set[int] = set()
+    unattributed_during: set[int] = set()
     #: For an expected act: each resource before and after its writes. Another writer in between starts a new pair.
     changes: dict[KeyPath, list[Change]] = {}
     #: For an expected act: what has vanished meanwhile with no single known writer.
@@ -74,7 +74,7 @@ class Act(Struct, kw_only=True, eq=False):
         changes.append(change)
 
 
-class Acts:
+class ChangeSetTracker:
     """Implements the differ's `Credits`, for one cycle after the other."""
 
     def __init__(self, source: Source, new_id: Callable[[], int] | None, change_times: ChangeTimes) -> None:
@@ -84,23 +84,23 @@ class Acts:
         self._accounts = Accounts()
         self.witness: Witness | None = None
         #: By the id of the process that runs the command.
-        self.deploys: dict[int, Act] = {}
-        self._commands: dict[tuple[str, bool], Act] = {}
-        self._bursts: list[Act] = []
-        self._awaited: dict[int, Act] = {}
+        self.deploys: dict[int, OpenChangeSet] = {}
+        self._commands: dict[tuple[str, bool], OpenChangeSet] = {}
+        self._bursts: list[OpenChangeSet] = []
+        self._awaited: dict[int, OpenChangeSet] = {}
         self._departed: deque[Origin] = deque(maxlen=_MOST_DEPARTED)
-        self._new_keys: dict[Act, list[Key]] = {}
+        self._new_keys: dict[OpenChangeSet, list[Key]] = {}
         self._now = 0
-        self._own: Act | None = None
+        self._own: OpenChangeSet | None = None
         self._is_synced: bool | None = None
 
-    def take_over(self, earlier: "Acts") -> None:
+    def take_over(self, earlier: "ChangeSetTracker") -> None:
         self.deploys, self._commands, self._awaited = earlier.deploys, earlier._commands, earlier._awaited
         self._departed = earlier._departed
 
     def begin_cycle(self, cause: CycleCause, now: int) -> None:
         self._now, self._is_synced = now, None
-        self._own = Act(changed_by=cause.written_by, reason=cause.reason) if cause.written_by else None
+        self._own = OpenChangeSet(changed_by=cause.written_by, reason=cause.reason) if cause.written_by else None
         self._accounts.refresh()
         self._bursts = [burst for burst in self._bursts[-1:] if self._source.setup.layout.is_tree]
         self._commands = {
@@ -131,10 +131,10 @@ class Acts:
         act = self._act_behind(key)
         return act is not None and act.running is not None
 
-    def _act_behind(self, key: Key) -> Act | None:
+    def _act_behind(self, key: Key) -> OpenChangeSet | None:
         return self._witnessed(key)[0] or self._unwitnessed_deploy()
 
-    def credit(self, key: Key) -> Credit:
+    def attribute(self, key: Key) -> Credit:
         if self._new_id is None:
             return Credit()
         act, actor = (self._own, self._own.changed_by) if self._own else self._witnessed(key)
@@ -148,7 +148,7 @@ class Acts:
             self._awaited[act.id] = act
         elif not has_one_writer:
             for deploy in self.deploys.values():
-                deploy.beside.add(act.id)
+                deploy.unattributed_during.add(act.id)
         act.started_at, act.last_at = min(act.started_at, at), max(act.last_at, at)
         self._new_keys.setdefault(act, []).append(key)
         return Credit(act.id, actor)
@@ -156,9 +156,11 @@ class Acts:
     def is_awaited(self, change_set: int | None) -> bool:
         return change_set in self._awaited
 
-    def _witnessed(self, key: Key) -> tuple[Act | None, Actor | None]:
+    def _witnessed(self, key: Key) -> tuple[OpenChangeSet | None, Actor | None]:
         if manager := self._source.manager_of(key):
-            act = self._commands.setdefault((f"{manager} {self._now}", False), Act(changed_by=Actor(manager=manager)))
+            act = self._commands.setdefault(
+                (f"{manager} {self._now}", False), OpenChangeSet(changed_by=Actor(manager=manager))
+            )
             return act, act.changed_by
         if lineage := self._source.maker_of(key):
             return self._act_of(lineage), actor_of(lineage, self._accounts)
@@ -177,7 +179,7 @@ class Acts:
             return None, all_of(actors)
         return acts[-1], reduce(Actor.shared_with, actors)
 
-    def _act_of(self, lineage: Lineage) -> Act:
+    def _act_of(self, lineage: Lineage) -> OpenChangeSet:
         if (depth := deploy_depth(lineage, self.deploys)) is not None:
             deploy = self.deploys[lineage[depth].pid]
             deploy.changed_by = deploy.changed_by or actor_of(lineage[max(0, depth - 1) :], self._accounts)
@@ -185,25 +187,25 @@ class Acts:
         trusted = trusted_ancestor(lineage, self._trusted)
         command = command_of(lineage, trusted)
         if (act := self._commands.get(name := (command[0].serial, trusted is not None))) is None:
-            act = self._commands[name] = Act(changed_by=actor_of(command, self._accounts), last_at=self._now)
+            act = self._commands[name] = OpenChangeSet(changed_by=actor_of(command, self._accounts), last_at=self._now)
         if trusted and (act.running is None or act.running.has_exited()):
             act.running = ExitWatch(trusted.pid)
         return act
 
-    def _unwitnessed_deploy(self) -> Act | None:
+    def _unwitnessed_deploy(self) -> OpenChangeSet | None:
         """Without attribution, all that changes during a deploy may be that deploy's."""
         if self.deploys and (self.witness is None or self.witness.why_off):
             return list(self.deploys.values())[-1]
         return None
 
-    def _unwitnessed(self, at: int) -> Act:
+    def _unwitnessed(self, at: int) -> OpenChangeSet:
         if deploy := self._unwitnessed_deploy():
-            deploy.is_witnessed = False
+            deploy.fully_attributed = False
             return deploy
         for burst in reversed(self._bursts[-100:]):
             if burst.started_at - _BURST <= at <= burst.last_at + _BURST:
                 return burst
-        self._bursts.append(Act())
+        self._bursts.append(OpenChangeSet())
         return self._bursts[-1]
 
     @property
@@ -211,21 +213,21 @@ class Acts:
         """Whether an expected act is under way."""
         return bool(self.deploys or self._awaited)
 
-    def over(self, now: int) -> list[Act]:
+    def finished(self, now: int) -> list[OpenChangeSet]:
         """The trusted acts that have ended or long paused, and the deploys that ended without a word: by a kill."""
         unsettled = dict.fromkeys((*self.deploys.values(), *self._awaited.values()))
         paused = [act for act in unsettled if not act.is_deploy and now - act.last_at > _LONGEST_PAUSE]
         return [act for act in unsettled if act in paused or (act.running and act.running.has_exited())]
 
-    def begin_deploy(self, pid: int, reason: str, failed_run: int | None = None) -> Act:
+    def begin_deploy(self, pid: int, reason: str, failed_run: int | None = None) -> OpenChangeSet:
         """Expect the changes of a process and its descendants. A rerun goes on with its failed run's change set."""
-        act = Act(reason=reason, running=ExitWatch(pid), is_deploy=True, id=failed_run, started_at=self._now)
+        act = OpenChangeSet(reason=reason, running=ExitWatch(pid), is_deploy=True, id=failed_run, started_at=self._now)
         if failed_run is not None:
             self._awaited[failed_run] = act
         self.deploys[pid] = act
         return act
 
-    def removed_by_others(self, act: Act) -> list[Origin]:
+    def removed_by_others(self, act: OpenChangeSet) -> list[Origin]:
         """The drifted files that ended acts have taken out of the tree, and all that running ones have."""
         removed = list(self._departed)
         for other in set(self._awaited.values()) - {act}:
@@ -235,7 +237,7 @@ class Acts:
                     removed.append(Origin(path, before, before, (Credit(),), is_unseen=True))
         return removed
 
-    def end(self, act: Act, expected: bool, removed: Iterable[Origin]) -> None:
+    def end(self, act: OpenChangeSet, expected: bool, removed: Iterable[Origin]) -> None:
         """Wait no longer for an act. `removed` are the drifted files that it has taken out of the tree."""
         self._departed.extend(origin._replace(is_removed=False) for origin in removed)
         act.running, act.expected, act.changes, act.vanished = None, expected, {}, []
