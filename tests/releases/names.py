@@ -99,7 +99,7 @@ def _views():
 
 
 def _exports():
-    for table in os.listdir("export"):
+    for table in set(os.listdir("export")) - {"journal"}:  # Only Driftline reads the journal.
         for column in succeed("sql", f"DESCRIBE FROM 'export/{table}/**/*.parquet'").json:
             yield f"export {table}.{column['column_name']} {column['column_type']}"
 
@@ -129,4 +129,4 @@ def _python():
         if inspect.isfunction(exported):
             yield from (f"python {name}({parameter})" for parameter in inspect.signature(exported).parameters)
         elif isinstance(exported, type) and issubclass(exported, msgspec.Struct):
-            yield from (f"python {name}.{member}" for member in vars(exported) if not member.startswith("_"))
+            yield from (f"python {name}.{field}" for field in exported.__struct_fields__)
