@@ -7,6 +7,7 @@ from driftline.collector.secrets.sealer import Sealer
 from driftline.collector.secrets.text_store import TextStore
 from driftline.schemas.config import Target
 from driftline.schemas.defaults import Default
+from driftline.schemas.errors import DriftlineError
 from driftline.schemas.rules import Rules
 from driftline.schemas.traits import LayoutTraits
 from driftline.statedir.names import StateDir
@@ -27,3 +28,10 @@ class Setup(NamedTuple):
     reviews: bool = False
     #: Further paths that Driftline writes, and so never reads.
     own_files: Sequence[str] = ()
+
+    @property
+    def root(self) -> str:
+        """The folder of a target that is a tree."""
+        if self.target.actual is None:
+            raise DriftlineError(f"the {self.layout.name} layout reads a folder: set `actual`, or another `layout`")
+        return self.target.actual

@@ -63,6 +63,16 @@ class Source(ABC):
         else:
             self._defaults_file = Input(path, lambda: load_defaults(path, setup.layout.style))
 
+    @property
+    def location(self) -> str | None:
+        """Names what is read. If a reload changes it, the target watches something else than before."""
+        return self.setup.target.actual
+
+    @property
+    def needs_polling(self) -> bool:
+        """Whether the daemon must keep polling this source while it is idle, because no event would wake it."""
+        return False
+
     def observe(self, request: Request, prior: Prior) -> Observation:
         """Read the record and the actual state."""
         file = self._defaults_file

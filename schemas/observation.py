@@ -1,7 +1,6 @@
 """What the collector hands to the differ."""
 
 from collections.abc import Callable, Mapping
-from enum import Enum, auto
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -73,26 +72,6 @@ class Observation(Struct, frozen=True):
     error: str | None = None
     #: What is doubtful about an input, such as why it changed nothing.
     warning: str | None = None
-
-
-class RecordKind(Enum):
-    FILE_BASELINE = auto()
-    #: A baseline of attributes, rows or another tool's resources.
-    ITEM_BASELINE = auto()
-    #: A directory that holds each file as it should be.
-    GOLDEN = auto()
-    #: A golden directory of which only what git tracks counts.
-    CHECKOUT = auto()
-    #: A list of only the paths that matter.
-    DECLARATIONS = auto()
-    #: Attributes in .infra, YAML, JSON or TOML.
-    ATTRIBUTE_TEXT = auto()
-    #: Another tool's document, such as manifests or an earlier state.
-    DOCUMENT = auto()
-    #: A document that names only the members that matter, as declared rows do.
-    PARTIAL_DOCUMENT = auto()
-    #: It comes with each input.
-    EMBEDDED = auto()
 
 
 class Sides(NamedTuple):

@@ -1,4 +1,4 @@
-"""What a layout means for keys and for the comparison. The layers that compare and store know no more of it."""
+"""The traits of layouts and records: all that the layers outside the collector know about either."""
 
 from collections.abc import Mapping
 from enum import Enum, auto
@@ -10,7 +10,7 @@ from driftline.schemas.keys import Key, KeyPath, Style, attribute_key
 
 
 class Unit(Enum):
-    """What is read, and what appears or vanishes, as one."""
+    """The smallest thing that a layout reads, and that appears or vanishes as a whole."""
 
     ATTRIBUTE = auto()
     #: An entry of a directory, with its metadata and its content.
@@ -29,20 +29,26 @@ class LayoutTraits(Struct, frozen=True):
     merges: bool = False
     #: Whether an edit of the record can be told from a change of the actual state.
     sees_record_move: bool = True
-    #: An input may hold its own record.
+    #: An input may hold its own record, as a Terraform plan does.
     brings_record: bool = False
-    #: The actual state is asked of the running host. It may be empty, no apply reaches it, and a list is of lines.
-    is_fact: bool = False
-    #: Its source spells each value in one way, so `True` is another text than `true`. A value may be a whole file.
+    #: The source spells each value in one way, so `True` differs from `true`. A value may be a whole file.
     is_typed: bool = False
+    #: A list's elements are lines, such as a firewall's rules, and are compared as the lines of a file are.
+    lists_are_lines: bool = False
+    #: An empty actual state is normal, and needs no `allow_empty`.
+    may_be_empty: bool = False
+    #: The actual state is on this host, so a command run by `driftline deploy` may change it.
+    is_local: bool = False
+    #: Why no apply, of Driftline or of another tool, closes a finding. None if one may.
+    why_no_apply: str | None = None
 
     @property
     def whole_resources(self) -> bool:
-        """Whether a resource that appears or vanishes is one finding, which no scope cuts in two."""
+        """Whether a resource that appears or vanishes is one finding, and is always read as a whole."""
         return self.unit is not Unit.ATTRIBUTE
 
     def place(self, key: Key) -> KeyPath:
-        """Where in the source a key is read: what scopes and blind spots are prefixes of."""
+        """The path in the source at which a key is read. Scopes and blind spots are prefixes of such paths."""
         return key.resource if self.whole_resources else key.resource + key.attribute
 
     def key_at(self, place: KeyPath) -> Key:
@@ -51,3 +57,33 @@ class LayoutTraits(Struct, frozen=True):
 
 #: The traits of every layout, by the name that a history stores.
 TraitsByName = Mapping[str, LayoutTraits]
+
+
+class Adopter(Enum):
+    """Names the code in `reconcile/adopt` that edits a record."""
+
+    FILE_BASELINE = auto()
+    ITEM_BASELINE = auto()
+    GOLDEN = auto()
+    CHECKOUT = auto()
+    DECLARATIONS = auto()
+    ATTRIBUTES = auto()
+
+
+class RecordTraits(Struct, frozen=True, kw_only=True):
+    #: None if Driftline does not edit the record.
+    adopter: Adopter | None = None
+    #: Driftline took the record from the actual state. It has secrets only as digests, and a deploy may move it.
+    is_baseline: bool = False
+    #: The record lists only the resources that matter. The others are not compared.
+    is_partial: bool = False
+    #: The record of a resource names only the members that matter, as a declared row does.
+    has_partial_resources: bool = False
+    #: The record itself holds the bytes of its files, where it has them. A baseline relies on the kept texts.
+    holds_content: bool = False
+    #: The record may declare single fields of a file, in place of its content.
+    declares_fields: bool = False
+    #: The record arrives with each input, as in a Terraform plan.
+    comes_with_input: bool = False
+    #: The modes of its files may be an accident of how the record was copied: git does not keep 0600.
+    has_incidental_modes: bool = False

@@ -22,8 +22,9 @@ from driftline.collector.setup import Setup
 from driftline.collector.source import Prior, Request, Source
 from driftline.collector.watcher import Notify, Watcher
 from driftline.schemas.errors import DriftlineError, ParseError, Unreadable
-from driftline.schemas.observation import Observation, Reading, RecordKind, Sides, SourceInfo
+from driftline.schemas.observation import Observation, Reading, Sides, SourceInfo
 from driftline.schemas.times import CLOCK_TOLERANCE, iso, parse_time
+from driftline.schemas.traits import RecordTraits
 from driftline.schemas.values import Node
 from driftline.system.clock import now
 from driftline.system.commands import Command
@@ -46,8 +47,8 @@ class Feed(NamedTuple):
 class FeedSource(Source):
     """An input that cannot be trusted makes the target blind. It never opens or closes anything."""
 
-    #: The kind of the record that a target names.
-    written_record = RecordKind.DOCUMENT
+    #: The traits of a record that the target names with `record` or `record_command`.
+    written_record = RecordTraits()
     #: What the codec does with bytes that do not decode.
     decoding_errors = "strict"
 

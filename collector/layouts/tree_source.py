@@ -21,15 +21,14 @@ from driftline.schemas.observation import Observation, Reading, Sides
 
 class TreeSource(Source):
     def __init__(self, setup: Setup, reader: Reader) -> None:
-        if setup.target.actual is None:
-            raise DriftlineError(f"the {setup.layout.name} layout reads a folder: set `actual`, or another `layout`")
+        root = setup.root
         if setup.target.record_command:
             raise DriftlineError("`record_command` renders a document, such as manifests: name that `layout`")
         self.reader = reader
         self.selection = Selection(setup, reader)
-        self._actual = walker_for(setup, setup.target.actual, reader, self.selection)
+        self._actual = walker_for(setup, root, reader, self.selection)
         super().__init__(setup, self._open_record(setup))
-        self._actual_mounts = LostMounts(setup, setup.target.actual, "actual")
+        self._actual_mounts = LostMounts(setup, root, "actual")
         self._record_mounts = [LostMounts(setup, walker.root, "record") for walker in self.record.walkers]
         self._caches = [each for each in (*self.record.walkers, self._actual) if isinstance(each, CachingWalker)]
 

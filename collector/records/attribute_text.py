@@ -3,14 +3,15 @@
 from driftline.collector.formats.registry import record_format
 from driftline.collector.records.base import OneFileRecord, Place, place_in
 from driftline.schemas.keys import Key
-from driftline.schemas.observation import Reading, RecordKind, Resources
+from driftline.schemas.observation import Reading, Resources
+from driftline.schemas.traits import Adopter, RecordTraits
 from driftline.system.decoding import parse_file
 
 
 class AttributeTextRecord(OneFileRecord):
     @property
-    def kind(self) -> RecordKind:
-        return RecordKind.ATTRIBUTE_TEXT
+    def traits(self) -> RecordTraits:
+        return RecordTraits(adopter=Adopter.ATTRIBUTES)
 
     def _load(self) -> Reading:
         return self._unless_empty(Reading(scopes=[()], resources=load_attributes(self.path)))

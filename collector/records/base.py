@@ -11,7 +11,8 @@ from driftline.collector.tree.reader import Accept
 from driftline.collector.tree.walker import Walker
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import Key, KeyPath, printable
-from driftline.schemas.observation import Reading, RecordKind
+from driftline.schemas.observation import Reading
+from driftline.schemas.traits import RecordTraits
 from driftline.schemas.values import Items
 from driftline.system.decoding import MAX_TEXT_BYTES, parse_file
 
@@ -44,7 +45,7 @@ class Record(ABC):
 
     @property
     @abstractmethod
-    def kind(self) -> RecordKind: ...
+    def traits(self) -> RecordTraits: ...
 
     @abstractmethod
     def read(self, paths: Sequence[KeyPath], accept: Accept | None) -> RecordReading:
@@ -55,7 +56,7 @@ class Record(ABC):
         candidates = (*self._versions(path, stored, limit), b"")
         return next((data for data in candidates if self.setup.sealer.stands_for(path, stored, checksum(data))), None)
 
-    def holds_content(self, path: KeyPath, stored: str) -> bool:
+    def can_restore(self, path: KeyPath, stored: str) -> bool:
         """Whether a file can be restored byte for byte."""
         return self.content(path, stored, MAX_TEXT_BYTES) is not None
 

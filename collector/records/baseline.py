@@ -25,8 +25,8 @@ from driftline.schemas.keys import (
     show_resource,
     show_suffix,
 )
-from driftline.schemas.observation import Reading, RecordKind, Resources
-from driftline.schemas.traits import LayoutTraits
+from driftline.schemas.observation import Reading, Resources
+from driftline.schemas.traits import Adopter, LayoutTraits, RecordTraits
 from driftline.schemas.values import Items
 from driftline.statedir.writing import store_file
 from driftline.system.decoding import MAX_TEXT_BYTES
@@ -118,8 +118,8 @@ class BaselineRecord(OneFileRecord):
         super().__init__(setup, setup.state.baseline(setup.name))
 
     @property
-    def kind(self) -> RecordKind:
-        return RecordKind.ITEM_BASELINE
+    def traits(self) -> RecordTraits:
+        return RecordTraits(adopter=Adopter.ITEM_BASELINE, is_baseline=True)
 
     def _load(self) -> Reading:
         reading, (self.holds_extended, self.older_than) = load(self.path, self.setup.layout)
@@ -167,8 +167,8 @@ class FileBaseline(TreeBaseline):
     """A baseline of files. Their bytes come from the kept texts, and the secrets in them from the actual files."""
 
     @property
-    def kind(self) -> RecordKind:
-        return RecordKind.FILE_BASELINE
+    def traits(self) -> RecordTraits:
+        return RecordTraits(adopter=Adopter.FILE_BASELINE, is_baseline=True)
 
     def _versions(self, path: KeyPath, stored: str, limit: int) -> Iterable[bytes]:
         return self.setup.texts.restore(path, stored, partial(self._present, path), exactly=True)
@@ -178,5 +178,5 @@ class FileBaseline(TreeBaseline):
 
     def _present(self, path: KeyPath) -> bytes:
         with suppress(OSError):
-            return read_below(self.setup.target.actual or "", path, MAX_TEXT_BYTES)
+            return read_below(self.setup.root, path, MAX_TEXT_BYTES)
         return b""

@@ -18,7 +18,8 @@ from driftline.collector.tree.reader import Accept
 from driftline.collector.tree.selection import Selection
 from driftline.schemas.errors import DriftlineError, ParseError, Unreadable
 from driftline.schemas.keys import CONTENT, GROUP, LINK, MODE, OWNER, TYPE, Key, KeyPath, prefixes, printable
-from driftline.schemas.observation import Reading, RecordKind, Resources
+from driftline.schemas.observation import Reading, Resources
+from driftline.schemas.traits import Adopter, RecordTraits
 from driftline.schemas.values import EXECUTABLE, NOT_EXECUTABLE, Items
 from driftline.system.accounts import Accounts
 from driftline.system.commands import Command, run_command
@@ -37,7 +38,7 @@ class _Listing(NamedTuple):
 class CheckoutRecord(GoldenRecord):
     def __init__(self, setup: Setup, path: str, selection: Selection) -> None:
         super().__init__(setup, path, selection)
-        if os.path.realpath(path) == os.path.realpath(setup.target.actual or ""):
+        if os.path.realpath(path) == os.path.realpath(setup.root):
             raise DriftlineError("the checkout is the watched folder itself, so nothing could differ: clone it")
         self._selection = selection
         index = os.path.join(path, os.fsdecode(self._git("rev-parse", "--git-path", "index")).removesuffix("\n"))
@@ -47,8 +48,8 @@ class CheckoutRecord(GoldenRecord):
         self._failure: str | None = None
 
     @property
-    def kind(self) -> RecordKind:
-        return RecordKind.CHECKOUT
+    def traits(self) -> RecordTraits:
+        return RecordTraits(adopter=Adopter.CHECKOUT, is_partial=True, holds_content=True)
 
     def _git(self, *arguments: str) -> bytes:
         command = Command.of(self.setup.target, ["git", "-C", self.path, "-c", "core.fsmonitor=false", *arguments])

@@ -30,8 +30,9 @@ from driftline.schemas.keys import (
     Key,
     KeyPath,
 )
-from driftline.schemas.observation import Reading, RecordKind, Resources
+from driftline.schemas.observation import Reading, Resources
 from driftline.schemas.rules import Rules
+from driftline.schemas.traits import Adopter, RecordTraits
 from driftline.schemas.values import NULL, UNMANAGED, Items, Node, leaves
 from driftline.system.accounts import Accounts
 from driftline.system.decoding import parse_file
@@ -55,8 +56,8 @@ class DeclarationsRecord(OneFileRecord):
         self._accounts = Accounts()
 
     @property
-    def kind(self) -> RecordKind:
-        return RecordKind.DECLARATIONS
+    def traits(self) -> RecordTraits:
+        return RecordTraits(adopter=Adopter.DECLARATIONS, is_partial=True, holds_content=True, declares_fields=True)
 
     def read(self, paths: Sequence[KeyPath], accept: Accept | None) -> RecordReading:
         if self._accounts.take_renamed():  # An owner that is declared by its number stands for another name now.

@@ -10,19 +10,22 @@ from driftline.collector.setup import Setup
 from driftline.collector.tree.reader import Accept
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import KeyPath
-from driftline.schemas.observation import Reading, RecordKind
+from driftline.schemas.observation import Reading
+from driftline.schemas.traits import RecordTraits
 from driftline.system.commands import Command
 
 
 class DocumentRecord(OneFileRecord):
-    def __init__(self, setup: Setup, path: str, kind: RecordKind, parse: Callable[[list[Fetched]], Reading]) -> None:
+    def __init__(
+        self, setup: Setup, path: str, traits: RecordTraits, parse: Callable[[list[Fetched]], Reading]
+    ) -> None:
         super().__init__(setup, path)
-        self._kind = kind
+        self._traits = traits
         self._parse = parse
 
     @property
-    def kind(self) -> RecordKind:
-        return self._kind
+    def traits(self) -> RecordTraits:
+        return self._traits
 
     def _load(self) -> Reading:
         return self._unless_empty(self._parse(read_path(self.path, self.setup.target.max_output_mb)))
@@ -31,17 +34,17 @@ class DocumentRecord(OneFileRecord):
 class RenderedRecord(Record):
     """A record that a command prints at each full look. If that fails, the last good one stays in force."""
 
-    def __init__(self, setup: Setup, kind: RecordKind, parse: Callable[[list[Fetched]], Reading]) -> None:
+    def __init__(self, setup: Setup, traits: RecordTraits, parse: Callable[[list[Fetched]], Reading]) -> None:
         command = Command.of(setup.target, setup.target.record_command)
         super().__init__(setup, f"the output of {command.program}")
-        self._kind, self._parse = kind, parse
+        self._traits, self._parse = traits, parse
         self.transport = CommandTransport(command, setup.target.every)
         self._is_rendered = False
         self._error: str | None = None
 
     @property
-    def kind(self) -> RecordKind:
-        return self._kind
+    def traits(self) -> RecordTraits:
+        return self._traits
 
     def read(self, paths: Sequence[KeyPath], accept: Accept | None) -> RecordReading:
         if self._is_rendered and () not in paths:

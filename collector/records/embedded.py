@@ -5,16 +5,17 @@ import os
 from driftline.collector.records.base import Place
 from driftline.collector.records.baseline import BaselineRecord
 from driftline.schemas.keys import Key
-from driftline.schemas.observation import Reading, RecordKind
+from driftline.schemas.observation import Reading
+from driftline.schemas.traits import RecordTraits
 
 
 class EmbeddedRecord(BaselineRecord):
     @property
-    def kind(self) -> RecordKind:
-        return super().kind if os.path.lexists(self.path) else RecordKind.EMBEDDED
+    def traits(self) -> RecordTraits:
+        return super().traits if os.path.lexists(self.path) else RecordTraits(comes_with_input=True)
 
     def _load(self) -> Reading:
-        return Reading() if self.kind is RecordKind.EMBEDDED else super()._load()
+        return Reading() if self.traits.comes_with_input else super()._load()
 
     def locate(self, key: Key) -> Place:
-        return Place("the input") if self.kind is RecordKind.EMBEDDED else super().locate(key)
+        return Place("the input") if self.traits.comes_with_input else super().locate(key)

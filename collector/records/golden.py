@@ -13,7 +13,8 @@ from driftline.collector.tree.reader import Accept
 from driftline.collector.tree.selection import Selection
 from driftline.collector.tree.stat_cache import walker_for
 from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, LINK, MODE, TYPE, Key, KeyPath, printable
-from driftline.schemas.observation import Reading, RecordKind
+from driftline.schemas.observation import Reading
+from driftline.schemas.traits import Adopter, RecordTraits
 from driftline.system.accounts import Accounts
 from driftline.system.files import read_below
 
@@ -30,8 +31,8 @@ class GoldenRecord(Record):
         self.holds_extended = False
 
     @property
-    def kind(self) -> RecordKind:
-        return RecordKind.GOLDEN
+    def traits(self) -> RecordTraits:
+        return RecordTraits(adopter=Adopter.GOLDEN, holds_content=True, has_incidental_modes=True)
 
     def read(self, paths: Sequence[KeyPath], accept: Accept | None) -> RecordReading:
         found = self._walker.read(paths, accept)
@@ -46,7 +47,7 @@ class GoldenRecord(Record):
         }
         return RecordReading(replace(found.finished(), resources=resources), None)
 
-    def holds_content(self, path: KeyPath, stored: str) -> bool:
+    def can_restore(self, path: KeyPath, stored: str) -> bool:
         return True
 
     def _versions(self, path: KeyPath, stored: str, limit: int) -> Iterable[bytes]:

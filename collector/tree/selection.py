@@ -28,7 +28,7 @@ class Selection:
         if reader.follows_links:
             unlisted.append(_VOLUME_INTERNALS)
         self.may_be_unlisted = lru_cache(maxsize=1024)(re.compile("|".join(unlisted), re.DOTALL).fullmatch)
-        self._root_names = os.path.abspath(setup.target.actual or "").split("/")
+        self._root_names = os.path.abspath(setup.root).split("/")
         self._only: set[KeyPath] | None = None
 
     def is_unlisted(self, path: KeyPath) -> bool:

@@ -23,9 +23,8 @@ from driftline.schemas.config import Severity
 from driftline.schemas.defaults import Default, Defaults
 from driftline.schemas.history import Difference, Kind
 from driftline.schemas.keys import CONTENT, EXTENDED, LINK, TYPE, Key, KeyPath
-from driftline.schemas.observation import RecordKind
 from driftline.schemas.rules import Rules
-from driftline.schemas.traits import LayoutTraits, Unit
+from driftline.schemas.traits import LayoutTraits, RecordTraits, Unit
 from driftline.schemas.values import HIDDEN, UNMANAGED, Items, holds_secret, is_sealed, show
 
 SideView = Mapping[KeyPath, Items]
@@ -38,18 +37,18 @@ class Classifier(Struct, frozen=True, kw_only=True):
     rules: Rules
     defaults: Defaults
     report_undeclared: bool
-    record_kind: RecordKind
+    record_traits: RecordTraits
     lookups: Lookups
 
     @property
     def partial(self) -> bool:
         """Whether the record lists only the resources that it cares about."""
-        return self.record_kind in (RecordKind.DECLARATIONS, RecordKind.CHECKOUT)
+        return self.record_traits.is_partial
 
     @property
     def named_only(self) -> bool:
         """Whether the record of a resource names only the members that it cares about."""
-        return self.record_kind is RecordKind.PARTIAL_DOCUMENT
+        return self.record_traits.has_partial_resources
 
     def differences(self, resource: KeyPath, record: SideView, actual: Items) -> dict[KeyPath, Difference]:
         declared = record.get(resource, {})
@@ -76,7 +75,7 @@ class Classifier(Struct, frozen=True, kw_only=True):
             return False
         if not declared or (self.report_undeclared and not self.partial and not self.named_only):
             return True
-        if key.attribute in EXTENDED and self.record_kind is RecordKind.FILE_BASELINE:
+        if key.attribute in EXTENDED and self.record_traits.is_baseline and self.layout.unit is Unit.FILE:
             return True
         return not key.attribute or CONTENT in declared or any(key.attribute[: len(a)] == a for a in declared)
 
@@ -92,7 +91,7 @@ class Classifier(Struct, frozen=True, kw_only=True):
             self.rules,
             merges=self.layout.merges,
             named_only=self.named_only,
-            of_lines=self.layout.is_fact,
+            of_lines=self.layout.lists_are_lines,
             is_typed=self.layout.is_typed,
         )
         if not self.layout.whole_resources:
@@ -102,7 +101,7 @@ class Classifier(Struct, frozen=True, kw_only=True):
                 yield Mismatch((), DECLARED_ABSENT, _summary(actual))
         elif record and actual and self.layout.unit is Unit.FILE:
             yield from file_mismatches(structure, record, actual, self.lookups)
-            yield from extended_mismatches(record, actual, self.record_kind is not RecordKind.FILE_BASELINE)
+            yield from extended_mismatches(record, actual, named_only=not self.record_traits.is_baseline)
         elif record and actual:
             mismatches = item_mismatches(structure, record, actual, enclosed=not self.layout.merges)
             if self.layout.is_typed:

@@ -1,4 +1,4 @@
-"""Follow a document or a host fact: read it when a watcher says so, and notice when it has gone quiet."""
+"""Follow a source that is not a tree: read it when a watcher says so, and notice when it has gone quiet."""
 
 import os
 from collections import deque
@@ -27,8 +27,8 @@ class FeedFollower(Follower):
     ) -> None:
         super().__init__(tracker, live, interrupt, attribution, wake)
         self._notices: deque[ChangeNotice] = deque()
-        #: The sentry cannot see a change of a file inside a folder, nor what tells that a fact has changed.
-        self._needs_polls = bool(self._view.target.facts) or any(map(os.path.isdir, tracker.source.polled_paths()))
+        #: The sentry cannot see a change of a file inside a folder.
+        self._needs_polls = tracker.source.needs_polling or any(map(os.path.isdir, tracker.source.polled_paths()))
 
     def _notice(self, notice: ChangeNotice) -> None:
         """Any thread may call this."""

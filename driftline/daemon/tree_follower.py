@@ -22,7 +22,6 @@ from driftline.engine.causes import CycleCause
 from driftline.engine.live_status import LiveStatus
 from driftline.engine.tracker import Tracker
 from driftline.schemas.keys import KeyPath, prefixes
-from driftline.schemas.observation import RecordKind
 from driftline.schemas.times import seconds
 from driftline.system.durations import show_duration
 
@@ -52,7 +51,7 @@ class TreeFollower(Follower):
         self._rescan_every = seconds(rescan_every)
         self._source = tracker.source
         self._corrector = Corrector(tracker) if tracker.view.target.may_correct else None
-        self._root = tracker.view.target.actual or ""
+        self._root = tracker.view.root
         self._huge = HugeFiles(self._root, changes.add)
         self._restless = RestlessFiles(tracker, live, changes)
         tracker.meanwhile = self._read_beside
@@ -89,7 +88,7 @@ class TreeFollower(Follower):
     def _needs_polls(self) -> bool:
         """Whether something may become due that neither an event nor the sentry would tell of."""
         is_sparse = self._view.rules.only_places() is not None
-        has_other_inputs = self._view.record_kind is RecordKind.DECLARATIONS  # The drop-ins of what it declares.
+        has_other_inputs = self.tracker.source.needs_polling
         return bool(is_sparse or has_other_inputs or self._failure or self._view.blind_scopes())
 
     def scan(self, cause: CycleCause, full: bool) -> None:

@@ -7,7 +7,7 @@ from driftline.collector.records.base import Record
 from driftline.differ.companions import has_companions, is_of_content, sets_among
 from driftline.differ.compare.files import DECLARED_ABSENT
 from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, LINK, METADATA, TYPE, Key, KeyPath, show_path
-from driftline.schemas.observation import RecordKind, Sides
+from driftline.schemas.observation import Sides
 from driftline.schemas.traits import Unit
 from driftline.schemas.values import is_sealed, winner_of
 
@@ -16,7 +16,6 @@ CANNOT_CREATE = "the record does not say enough to create it"
 NOT_WRITABLE = "a socket or a device is never written to: change it by hand"
 WRITABLE_TYPES = ("file", "directory", "link", "fifo")
 
-_ONLY_READ = "a fact of the host is only read: change it by hand, or adopt it"
 _CHECKSUM = re.compile("sha256:[0-9a-f]{64}")
 
 
@@ -25,13 +24,13 @@ class Obstacles:
 
     def __init__(self, record: Record, sides: Sides) -> None:
         self._record, self._sides = record, sides
-        self._holds_content = cache(record.holds_content)
+        self._can_restore = cache(record.can_restore)
 
     def at(self, key: Key, is_secret: bool) -> str | None:
         """`is_secret` says that the record's value at the key is sealed."""
         layout = self._record.setup.layout
         if not layout.is_tree:
-            return _ONLY_READ if layout.is_fact else None
+            return layout.why_no_apply
         if layout.unit is not Unit.FILE:
             return self._of_attribute(key, is_secret)
         if (obstacle := self._of_file(key, is_secret)) or not (has_companions(key.resource) and is_of_content(key)):
@@ -44,7 +43,7 @@ class Obstacles:
         recorded = self._sides.record.get(key.resource, {}).get(key.attribute, "")
         present = self._sides.actual.get(key.resource, {}).get(key.attribute)
         is_binary = _CHECKSUM.fullmatch(recorded) and present is None
-        return DIGEST_ONLY if is_binary or (is_secret and self._record.kind is RecordKind.ITEM_BASELINE) else None
+        return DIGEST_ONLY if is_binary or (is_secret and self._record.traits.is_baseline) else None
 
     def _of_file(self, key: Key, is_secret: bool) -> str | None:
         path, attribute = key
@@ -59,7 +58,7 @@ class Obstacles:
             return CANNOT_CREATE
         if is_sealed(recorded.get(LINK)):
             return DIGEST_ONLY
-        if CONTENT not in recorded or self._holds_content(path, recorded[CONTENT]):
+        if CONTENT not in recorded or self._can_restore(path, recorded[CONTENT]):
             return None
         is_plain_field = attribute not in ((), *FILE_ATTRIBUTES) and not is_secret
         return None if is_plain_field and self._record.with_present_secrets(path, recorded[CONTENT]) else DIGEST_ONLY
@@ -78,6 +77,6 @@ class Obstacles:
             path: stuck
             for members in sets_among(changed)
             for stuck in sorted(members)
-            if not self._holds_content(stuck, record[stuck][CONTENT])
+            if not self._can_restore(stuck, record[stuck][CONTENT])
             for path in members - {stuck}
         }

@@ -58,7 +58,7 @@ class Tracker:
             resumed, counters = store.recall(setup.name, setup.layout, self._clock() - self._window)
         self._ledger = Ledger(setup.layout, resumed)
         live.restore(setup.layout.style, resumed.status, counters)
-        self._snapshots = Snapshots(self._ledger, setup.target.allow_empty or setup.layout.is_fact)
+        self._snapshots = Snapshots(self._ledger, setup.target.allow_empty or setup.layout.may_be_empty)
         self._late_secrets = LateSecrets(self.source, self._ledger)
         if store is not None:
             self._late_secrets.search_history(partial(store.values, setup.name, setup.layout.style))
@@ -109,7 +109,7 @@ class Tracker:
             rules=self.setup.rules,
             defaults=self._defaults or Defaults(self.setup.preset_defaults),
             report_undeclared=self.setup.target.undeclared == "report",
-            record_kind=self.source.record.kind,
+            record_traits=self.source.record.traits,
             lookups=SourceLookups(
                 self.source,
                 self._ledger.episodes,
@@ -160,8 +160,7 @@ class Tracker:
 
     def take_over(self, earlier: "Tracker") -> None:
         """Go on with the deploys and the trusted programs that were running under the target's last definition."""
-        old, new = earlier.setup.target, self.setup.target
-        if (old.actual, old.facts) == (new.actual, new.facts):
+        if earlier.source.location == self.source.location:
             self.change_sets.take_over(earlier.change_sets)
             self._ledger.held = earlier._ledger.held
 

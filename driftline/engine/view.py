@@ -15,10 +15,10 @@ from driftline.schemas.defaults import Default
 from driftline.schemas.documents import Document
 from driftline.schemas.history import Difference, Episode, Snapshot
 from driftline.schemas.keys import CONTENT, Key, KeyPath, show_key
-from driftline.schemas.observation import RecordKind
 from driftline.schemas.patterns import Pattern
 from driftline.schemas.results import TargetResult
 from driftline.schemas.times import Clock
+from driftline.schemas.traits import RecordTraits, Unit
 from driftline.schemas.values import Items
 
 
@@ -37,6 +37,11 @@ class TargetView:
         self.state = source.setup.state
         self.rules = source.setup.rules
         self.record, self.actual = ledger.sides
+
+    @property
+    def root(self) -> str:
+        """The folder of a target that is a tree."""
+        return self._setup.root
 
     def show(self, key: Key) -> str:
         return show_key(self.layout.style, key)
@@ -95,8 +100,17 @@ class TargetView:
         return self._ledger.version is not None
 
     @property
-    def record_kind(self) -> RecordKind:
-        return self._source.record.kind
+    def record_traits(self) -> RecordTraits:
+        return self._source.record.traits
+
+    @property
+    def has_file_baseline(self) -> bool:
+        return self.record_traits.is_baseline and self.layout.unit is Unit.FILE
+
+    @property
+    def record_path(self) -> str:
+        """The file or the folder that holds the record."""
+        return self._source.record.path
 
     def recorded_bytes(self, path: KeyPath, limit: int) -> bytes | None:
         """A file's content as the record has it, or None where it has only a digest."""

@@ -1,7 +1,6 @@
 """Plan, apply and adopt, each with the part that suits the target's kind of record."""
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
 from driftline.engine.tracker import Tracker
 from driftline.engine.view import TargetView
@@ -10,7 +9,7 @@ from driftline.reconcile.adopt.attributes import into_attributes
 from driftline.reconcile.adopt.baseline import into_file_baseline, into_item_baseline
 from driftline.reconcile.adopt.declarations import into_declarations
 from driftline.reconcile.adopt.defaults import into_defaults
-from driftline.reconcile.adopt.execute import Adopter, into_nothing, prepare_adoption, with_patch, write_adoption
+from driftline.reconcile.adopt.execute import AdoptInto, into_nothing, prepare_adoption, with_patch, write_adoption
 from driftline.reconcile.adopt.golden import into_checkout, into_golden
 from driftline.reconcile.advice import advise
 from driftline.reconcile.apply.attributes import AttributesPlanner
@@ -19,36 +18,28 @@ from driftline.reconcile.apply.files import FilesPlanner
 from driftline.reconcile.apply.planner import Planner
 from driftline.reconcile.selection import chosen
 from driftline.schemas.history import Episode
-from driftline.schemas.observation import RecordKind
 from driftline.schemas.plans import ActionOptions, Outcome
+from driftline.schemas.traits import Adopter, Unit
 
-
-class _Parts(NamedTuple):
-    #: Plans the writes to a tree. Any other target gets advice instead.
-    planner: type[Planner] | None
-    adopter: Adopter
-
-
-_PARTS = {
-    RecordKind.FILE_BASELINE: _Parts(FilesPlanner, into_file_baseline),
-    RecordKind.ITEM_BASELINE: _Parts(AttributesPlanner, into_item_baseline),
-    RecordKind.GOLDEN: _Parts(FilesPlanner, into_golden),
-    RecordKind.CHECKOUT: _Parts(FilesPlanner, into_checkout),
-    RecordKind.DECLARATIONS: _Parts(FilesPlanner, into_declarations),
-    RecordKind.ATTRIBUTE_TEXT: _Parts(AttributesPlanner, into_attributes),
-    RecordKind.DOCUMENT: _Parts(None, into_nothing),
-    RecordKind.PARTIAL_DOCUMENT: _Parts(None, into_nothing),
-    RecordKind.EMBEDDED: _Parts(None, into_nothing),
+#: What plans the writes to a tree. A target that is not a tree gets advice instead.
+_PLANNERS: dict[Unit, type[Planner]] = {Unit.FILE: FilesPlanner, Unit.ATTRIBUTE: AttributesPlanner}
+_ADOPTERS: dict[Adopter | None, AdoptInto] = {
+    Adopter.FILE_BASELINE: into_file_baseline,
+    Adopter.ITEM_BASELINE: into_item_baseline,
+    Adopter.GOLDEN: into_golden,
+    Adopter.CHECKOUT: into_checkout,
+    Adopter.DECLARATIONS: into_declarations,
+    Adopter.ATTRIBUTES: into_attributes,
+    None: into_nothing,
 }
 
 
 def plan(view: TargetView, options: ActionOptions, episodes: Sequence[Episode] | None = None) -> Plan:
     """What an apply would do about some findings; by default, about those that the options choose."""
     episodes = chosen(view, options) if episodes is None else episodes
-    make_planner = _PARTS[view.record_kind].planner
-    if make_planner is None or not view.layout.is_tree:
+    if not view.layout.is_tree:
         return Plan(advise(view, episodes), [])
-    planner = make_planner(view, options)
+    planner = _PLANNERS[view.layout.unit](view, options)
     return Plan.of(view, planner.outcome, planner.plan(episodes))
 
 
@@ -69,7 +60,8 @@ def correct(tracker: Tracker, episodes: Sequence[Episode]) -> ApplyResult:
 
 
 def _adoption(tracker: Tracker, options: ActionOptions, as_default: bool) -> Adoption:
-    return prepare_adoption(tracker, options, into_defaults if as_default else _PARTS[tracker.view.record_kind].adopter)
+    adopt_into = into_defaults if as_default else _ADOPTERS[tracker.view.record_traits.adopter]
+    return prepare_adoption(tracker, options, adopt_into)
 
 
 def preview_adoption(tracker: Tracker, options: ActionOptions, as_default: bool) -> Outcome:

@@ -7,7 +7,7 @@ from driftline.collector.source import Request
 from driftline.engine.causes import CycleCause
 from driftline.engine.change_sets import OpenChangeSet
 from driftline.engine.tracker import Tracker
-from driftline.reconcile.expected.settle import BASELINES, settle
+from driftline.reconcile.expected.settle import settle
 from driftline.schemas.errors import DriftlineError, Refusal
 from driftline.service.requests import Deploy, Deployed
 from driftline.service.runner import Runner
@@ -17,12 +17,12 @@ _NO_PID = 0
 
 
 def announce_deploy(runners: Sequence[Runner], message: Deploy, pid: int) -> list[Deployed]:
-    """Tell the trees and the facts that a deploy begins, or has ended. A broken target stops no other."""
+    """Tell the targets on this host that a deploy begins, or has ended. A broken target stops no other."""
     results: list[Deployed] = []
     has_any = False
     for runner in runners:
         try:
-            if runner.target.facts is None and not runner.run(lambda tracker: tracker.view.layout.is_tree):
+            if not runner.run(lambda tracker: tracker.view.layout.is_local):
                 continue
             if message.succeeded is None:
                 _begin(runner, message, pid)
@@ -59,7 +59,7 @@ def _earlier_runs(runner: Runner, tracker: Tracker, reason: str) -> list[int]:
 
 def _failed_run(runner: Runner, tracker: Tracker, reason: str) -> int | None:
     """The change set that a rerun settles. Without attribution a set may hold anyone's changes, so it never is."""
-    if tracker.view.record_kind not in BASELINES:
+    if not tracker.view.record_traits.is_baseline:
         return None
     for number in _earlier_runs(runner, tracker, reason):
         writers = [episode.changed_by for episode in tracker.view.episodes() if episode.change_set == number]
@@ -81,14 +81,12 @@ def _end(runner: Runner, message: Deploy, pid: int) -> Deployed:
         mixed = settle(tracker, act, bool(message.succeeded), message.actor).mixed if act.running else []
         view = tracker.view
         drift = [episode for episode in view.episodes() if episode.is_drift]
-        is_untouched_fact = bool(runner.target.facts) and act.id is None
+        is_untouched = not view.layout.is_tree and act.id is None
         return Deployed(
             runner.name,
             act.id,
             open=sum(episode.change_set == act.id for episode in drift) if act.id else 0,
-            unattributed=None
-            if act.fully_attributed or is_untouched_fact
-            else _why_not(runner, tracker, was_open, pid),
+            unattributed=None if act.fully_attributed or is_untouched else _why_not(runner, tracker, was_open, pid),
             unexplained=sum(episode.change_set in act.unattributed_during for episode in drift),
             mixed=tuple(map(view.show, mixed)),
             earlier_runs=tuple(each for each in _earlier_runs(runner, tracker, message.reason) if each != act.id),

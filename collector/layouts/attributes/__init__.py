@@ -9,7 +9,7 @@ from driftline.schemas.traits import LayoutTraits, Unit
 
 
 class AttributesLayout(Layout):
-    traits = LayoutTraits("attributes", Style.DOTTED, Unit.ATTRIBUTE, is_tree=True)
+    traits = LayoutTraits("attributes", Style.DOTTED, Unit.ATTRIBUTE, is_tree=True, is_local=True)
 
     def is_implied_by(self, target: Target) -> bool:
         return (target.record or "").endswith(".infra")

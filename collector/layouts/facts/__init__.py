@@ -10,7 +10,15 @@ from driftline.schemas.traits import LayoutTraits, Unit
 
 
 class FactsLayout(Layout):
-    traits = LayoutTraits("facts", Style.DOTTED, Unit.OBJECT, is_fact=True)
+    traits = LayoutTraits(
+        "facts",
+        Style.DOTTED,
+        Unit.OBJECT,
+        lists_are_lines=True,
+        may_be_empty=True,
+        is_local=True,
+        why_no_apply="a fact of the host is only read: change it by hand, or adopt it",
+    )
     has_preset = True
 
     def is_implied_by(self, target: Target) -> bool:

@@ -46,6 +46,14 @@ class FactsSource(Source):
         self._due_at = 0.0
         self._signs: dict[str, int | None] = {}
 
+    @property
+    def location(self) -> str | None:
+        return self.setup.target.facts
+
+    @property
+    def needs_polling(self) -> bool:
+        return True
+
     def _observe(self, request: Request, prior: Prior) -> Observation:
         if request.handed_in:
             raise Refusal("it reads a fact of this host, not a document")

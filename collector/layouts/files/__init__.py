@@ -13,7 +13,7 @@ from driftline.schemas.traits import LayoutTraits, Unit
 
 
 class FilesLayout(Layout):
-    traits = LayoutTraits("files", Style.SLASHED, Unit.FILE, is_tree=True)
+    traits = LayoutTraits("files", Style.SLASHED, Unit.FILE, is_tree=True, is_local=True)
     named_presets = ("linux",)
 
     def is_implied_by(self, target: Target) -> bool:

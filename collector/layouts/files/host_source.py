@@ -6,7 +6,7 @@ from driftline.collector.layouts.files.older_baselines import drop_unchanged_sin
 from driftline.collector.layouts.files.resolvers import RESOLV_CONF, ResolvConf
 from driftline.collector.layouts.files.source import FilesSource
 from driftline.collector.source import Request
-from driftline.schemas.observation import Reading, RecordKind, Sides
+from driftline.schemas.observation import Reading, Sides
 from driftline.schemas.values import Items
 
 
@@ -16,7 +16,7 @@ class HostSource(FilesSource):
         recorded = record.resources if () in record.scopes else ChainMap(record.resources, known.record)  # type: ignore[arg-type]
         if self.record.older_than is not None:
             drop_unchanged_since(self.record.older_than, self.setup.target, actual.resources, recorded)
-        if self.setup.target.preset == "linux" and self.record.kind is not RecordKind.DECLARATIONS:
+        if self.setup.target.preset == "linux" and not self.record.traits.declares_fields:
             self._judge_resolv_conf(actual, recorded.get(RESOLV_CONF, {}), known.actual.get(RESOLV_CONF, {}))
         return actual
 
@@ -25,6 +25,6 @@ class HostSource(FilesSource):
         is_read = () in reading.scopes or RESOLV_CONF in reading.scopes
         actual = reading.resources.get(RESOLV_CONF, {}) if is_read else last_seen
         if actual and actual != record:
-            is_whole = self.record.kind is RecordKind.FILE_BASELINE and self.record.older_than is None
+            is_whole = self.record.traits.is_baseline and self.record.older_than is None
             both = ResolvConf(self._actual.root, record, actual, is_whole, self.document)
             reading.verdicts[RESOLV_CONF] = both.verdict

@@ -26,7 +26,7 @@ from driftline.collector.tree.reader import Progress, TreeReading
 from driftline.schemas.documents import Document
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import CONTENT, LINK, MODE, TYPE, XATTRS, Key, KeyPath
-from driftline.schemas.observation import Observation, Reading, RecordKind, Resources, Sides, SourceInfo
+from driftline.schemas.observation import Observation, Reading, Resources, Sides, SourceInfo
 from driftline.schemas.values import Items
 from driftline.system.accounts import Accounts
 from driftline.system.decoding import MAX_TEXT_BYTES
@@ -58,8 +58,13 @@ class FilesSource(TreeSource):
 
         return InForce(self._actual.root, self._sealer)
 
+    @property
+    def needs_polling(self) -> bool:
+        """A declared field may be overridden by a drop-in that no watcher covers."""
+        return self.record.traits.declares_fields
+
     def inputs_changed(self) -> bool:
-        return super().inputs_changed() or (self.record.kind is RecordKind.DECLARATIONS and self._in_force.poll())
+        return super().inputs_changed() or (self.record.traits.declares_fields and self._in_force.poll())
 
     def overrides(self, resource: KeyPath) -> str | None:
         return self._in_force.overrides(resource) if "/".join(resource).endswith(".conf") else None
@@ -78,7 +83,7 @@ class FilesSource(TreeSource):
 
     def _observe(self, request: Request, prior: Prior) -> Observation:
         seen = super()._observe(request, prior)
-        if self.record.kind is RecordKind.FILE_BASELINE and not self.record.holds_extended:
+        if self.record.traits.is_baseline and not self.record.holds_extended:
             return replace(seen, info=SourceInfo(notes=_NO_EXTENDED))
         return seen
 
@@ -95,16 +100,16 @@ class FilesSource(TreeSource):
     def _read_tree(self, request: Request, record: Reading, known: Sides) -> Reading:
         declared = record.resources if () in record.scopes else _overlay(record, known.record)
         self._sealer.mark(record.marked)
-        if self.record.kind is RecordKind.DECLARATIONS and (record.scopes or request.everything):
+        if self.record.traits.declares_fields and (record.scopes or request.everything):
             self.selection.restrict(declared)
             request = request._replace(paths=[()])
-        if self.record.kind is RecordKind.CHECKOUT and () in record.scopes:  # Other paths may be tracked now.
+        if self.record.traits.is_partial and () in record.scopes:  # Other paths may be tracked now.
             request = request._replace(paths=[()])
         self._accounts.refresh()
         # A renamed account changes no file. To ask after every name costs too much for each event.
         if request.accept is None and self._accounts.take_renamed():
             request = request._replace(paths=[()])
-        has_declarations = self.record.kind is RecordKind.DECLARATIONS
+        has_declarations = self.record.traits.declares_fields
         paths = [*request.paths, *(self._in_force.outdated() if has_declarations else ())]
         found = self._actual.read(paths, request.accept, request.progress)
         if has_declarations:
@@ -113,7 +118,7 @@ class FilesSource(TreeSource):
         if has_declarations:
             self._in_force.add_to(found, declared)
         actual = found.finished()
-        if self.record.kind is not RecordKind.FILE_BASELINE:
+        if self.record.traits.holds_content:
             self._keep_record_texts(record, actual, known)
         return actual
 
@@ -211,7 +216,7 @@ class FilesSource(TreeSource):
             items = items | {LINK: self._sealer.seal_value(resource, items[LINK])}
         if XATTRS in items and self._is_secret_xattr(resource, items[XATTRS]):
             items = items | {XATTRS: self._sealer.seal_value(resource, items[XATTRS])}
-        return super()._inspect(resource, items) if self.record.kind is RecordKind.DECLARATIONS else items
+        return super()._inspect(resource, items) if self.record.traits.declares_fields else items
 
     def _is_secret_xattr(self, resource: KeyPath, xattrs: str) -> bool:
         """Only who may read a file may read its user xattrs."""

@@ -10,13 +10,14 @@ from driftline.collector.setup import Setup
 from driftline.collector.source import Prior
 from driftline.schemas.errors import DriftlineError, Unreadable, nearest
 from driftline.schemas.keys import KeyPath, named, show_attribute
-from driftline.schemas.observation import Reading, RecordKind, Resources, Sides
+from driftline.schemas.observation import Reading, Resources, Sides
+from driftline.schemas.traits import RecordTraits
 from driftline.schemas.values import NULL, UNMANAGED, Node, leaves
 from driftline.system.decoding import first_undecoded_line
 
 
 class RowsSource(FeedSource):
-    written_record = RecordKind.PARTIAL_DOCUMENT
+    written_record = RecordTraits(has_partial_resources=True)
     # One stray byte in a package's description must not blind the target, nor garble the other rows.
     decoding_errors = "surrogateescape"
 

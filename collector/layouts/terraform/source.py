@@ -15,7 +15,7 @@ from driftline.collector.layouts.terraform.plans import Plan
 from driftline.collector.source import Prior
 from driftline.schemas.errors import ParseError
 from driftline.schemas.nodes import as_map, dig
-from driftline.schemas.observation import Reading, RecordKind, Sides, Verdict
+from driftline.schemas.observation import Reading, Sides, Verdict
 from driftline.schemas.values import Items, decode
 
 _MOST_OPENED = 50
@@ -31,7 +31,7 @@ class TerraformSource(FeedSource):
 
     def _fit_record(self, record: Reading, actual: Reading, known: Sides) -> Reading:
         """An earlier release kept the wrappers of raw state in its baselines."""
-        if self.record.kind is not RecordKind.ITEM_BASELINE:
+        if not self.record.traits.is_baseline:
             return record
         return replace(record, resources={name: _unwrapped(items) for name, items in record.resources.items()})
 
@@ -44,7 +44,7 @@ class TerraformSource(FeedSource):
 
     def _parse_document(self, document: Values, prior: Prior) -> Feed:
         time = own_time(document.get("timestamp"))
-        if self.record.kind is not RecordKind.EMBEDDED:
+        if not self.record.traits.comes_with_input:
             actual = self._state_reading(document)
             actual.verdicts.update(dict.fromkeys((*actual.resources, *prior.sides.record), lambda _: Verdict(None)))
             return Feed(actual, None, time)

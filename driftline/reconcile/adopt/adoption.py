@@ -69,7 +69,7 @@ class Adoption:
         """An entry of a tree of files, as it was when it was judged."""
         if is_sealed(self.actual[path].get(LINK)):
             raise SkipFinding(SECRET)
-        entry, content = Tree(self.view.target.actual or "").read(path), self.actual[path].get(CONTENT)
+        entry, content = Tree(self.view.root).read(path), self.actual[path].get(CONTENT)
         if entry is None or (content and not self.view.stands_for(path, content, checksum(entry.data))):
             raise SkipFinding("it changed just now: try again")
         return entry

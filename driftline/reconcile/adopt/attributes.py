@@ -35,5 +35,6 @@ def into_attributes(adoption: Adoption, episodes: Sequence[Episode]) -> None:
     amend_record(
         adoption,
         [(group, partial(amend, key, group)) for key, group in ordered],
-        secret_values(adoption, load_attributes(adoption.view.target.record or "")),
+        secret_values(adoption, load_attributes(adoption.view.record_path)),
+        judged=True,
     )

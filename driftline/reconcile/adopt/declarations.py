@@ -25,9 +25,10 @@ def into_declarations(adoption: Adoption, episodes: Sequence[Episode]) -> None:
         simple = [episode for episode in group if episode.key.attribute in ((), TYPE, *METADATA)]
         parts = [*([episode] for episode in simple), adoption.without_secrets([e for e in group if e not in simple])]
         amendments += ((part, partial(_amend_declaration, adoption, part)) for part in parts if part)
-    resources, contents = load_declarations(adoption.view.target.record or "", adoption.view.rules)
+    resources, contents = load_declarations(adoption.view.record_path, adoption.view.rules)
     unsealed = resources | {p: resources[p] | {CONTENT: data.decode()} for p, data in contents.items()}
-    amend_record(adoption, amendments, [text.removeprefix("sha256:") for text in secret_values(adoption, unsealed)])
+    secrets = [text.removeprefix("sha256:") for text in secret_values(adoption, unsealed)]
+    amend_record(adoption, amendments, secrets, judged=False)
 
 
 def _amend_declaration(adoption: Adoption, episodes: Sequence[Episode], tree: Map) -> None:

@@ -18,10 +18,10 @@ from driftline.schemas.keys import printable
 from driftline.schemas.plans import ActionOptions, Operation, Outcome
 
 #: Gathers the edits that make one kind of record agree with some findings.
-Adopter = Callable[[Adoption, Sequence[Episode]], None]
+AdoptInto = Callable[[Adoption, Sequence[Episode]], None]
 
 
-def prepare_adoption(tracker: Tracker, options: ActionOptions, adopter: Adopter) -> Adoption:
+def prepare_adoption(tracker: Tracker, options: ActionOptions, adopt_into: AdoptInto) -> Adoption:
     view = tracker.view
     adoption, episodes = Adoption(view, tracker.setup.texts, options), list[Episode]()
     if adoption.outcome.error:
@@ -33,7 +33,7 @@ def prepare_adoption(tracker: Tracker, options: ActionOptions, adopter: Adopter)
             leave(view, adoption.outcome, [episode], "that would undo an edit of the record (--force overrides)")
         else:
             episodes.append(episode)
-    adopter(adoption, episodes)
+    adopt_into(adoption, episodes)
     adoption.outcome.findings = [subject_of(view, e) for e in sorted(adoption.adopted, key=lambda e: e.key)]
     return adoption
 

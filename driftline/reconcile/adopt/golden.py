@@ -18,7 +18,7 @@ from driftline.schemas.values import holds_secret, is_sealed
 
 
 def into_golden(adoption: Adoption, episodes: Sequence[Episode]) -> None:
-    _Golden(adoption, adoption.view.target.record or "").adopt(episodes)
+    _Golden(adoption, adoption.view.record_path).adopt(episodes)
 
 
 def into_checkout(adoption: Adoption, episodes: Sequence[Episode]) -> None:

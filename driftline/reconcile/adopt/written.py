@@ -13,7 +13,7 @@ from driftline.schemas.errors import ParseError, SkipFinding
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import KeyPath
 from driftline.schemas.nodes import ABSENT, Part
-from driftline.schemas.observation import RecordKind, Resources
+from driftline.schemas.observation import Resources
 from driftline.schemas.values import Node, encode, holds_secret
 from driftline.system.decoding import written_text
 
@@ -42,9 +42,9 @@ def _rewritten(format: TreeFormat, data: bytes, amendments: Sequence[Amendment])
     raise SkipFinding("the record cannot be edited here without changing more: edit it by hand")
 
 
-def amend_record(adoption: Adoption, amendments: Sequence[Amendment], secrets: list[str]) -> None:
+def amend_record(adoption: Adoption, amendments: Sequence[Amendment], secrets: list[str], judged: bool) -> None:
     """Make all amendments at once or, if that fails, by halves, so that one refusal costs only its own findings."""
-    path = adoption.view.target.record or ""
+    path = adoption.view.record_path
     edit, format = file_edit(path), record_format(path)
 
     def attempt(data: bytes, some: Sequence[Amendment]) -> bytes:
@@ -61,11 +61,7 @@ def amend_record(adoption: Adoption, amendments: Sequence[Amendment], secrets: l
 
     if amendments and edit.step.before:
         new = attempt(edit.step.before.data, amendments)
-        adoption.edits.append(
-            with_data(edit, new)._replace(
-                secrets=secrets, judged=adoption.view.record_kind is RecordKind.ATTRIBUTE_TEXT
-            )
-        )
+        adoption.edits.append(with_data(edit, new)._replace(secrets=secrets, judged=judged))
 
 
 def secret_values(adoption: Adoption, unsealed: Resources) -> list[str]:

@@ -16,7 +16,6 @@ from driftline.schemas.errors import SkipFinding
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import Key, KeyPath, bare_name
 from driftline.schemas.nodes import ABSENT, Part, item_over
-from driftline.schemas.observation import RecordKind
 from driftline.schemas.values import UNMANAGED, Node, holds_secret
 from driftline.system.decoding import parse_file
 
@@ -27,11 +26,11 @@ class AttributesPlanner(Planner):
     @cached_property
     def _written(self) -> Node:
         """The record's file, with the secrets and the quotes that the history does not have."""
-        path = self.view.target.record or ""
+        path = self.view.record_path
         return _with_unmanaged(parse_file(path, record_format(path).tree))
 
     def _declared(self, key: Key) -> Part:
-        if self.view.record_kind is RecordKind.ITEM_BASELINE:
+        if self.view.record_traits.is_baseline:
             return part_at(self.view.record.get(key.resource, {}), key.attribute)
         return node_at(self._written, key.resource + key.attribute)
 

@@ -105,7 +105,7 @@ def _skip_outdated(view: TargetView, plan: Plan, approved: Collection[str] | Non
 
 
 def _write_with_backup(view: TargetView, plan: Plan) -> None:
-    home, tree = view.state.backups(view.name), Tree(view.target.actual or "")
+    home, tree = view.state.backups(view.name), Tree(view.root)
     backup, operations = Backup.next(home), plan.outcome.operations
 
     def keep(number: int, step: Step) -> None:

@@ -31,7 +31,7 @@ from driftline.schemas.keys import (
     selector,
 )
 from driftline.schemas.nodes import as_map
-from driftline.schemas.observation import RecordKind, Resources
+from driftline.schemas.observation import Resources
 from driftline.schemas.values import EXECUTABLE, NOT_EXECUTABLE, Items, Node, wanted_mode, winner_of
 from driftline.system.decoding import file_text, parse_file
 
@@ -42,11 +42,11 @@ class FilesPlanner(Planner):
     @cached_property
     def _declarations(self) -> Resources:
         """The declarations with their secrets, which the history has only as digests."""
-        return load_declarations(self.view.target.record or "", self.view.rules).resources
+        return load_declarations(self.view.record_path, self.view.rules).resources
 
     @cached_property
     def _written_fields(self) -> dict[KeyPath, Node]:
-        record = self.view.target.record or ""
+        record = self.view.record_path
         entries = as_map(parse_file(record, record_format(record).tree))
         return {declared_path(name): as_map(entry).get("fields") for name, entry in entries.items()}
 
@@ -135,7 +135,7 @@ class FilesPlanner(Planner):
             entry = entry.holding(data)
         entry = entry._replace(mode=wanted_mode(record[MODE], entry.mode) if MODE in record else entry.mode)
         # git does not keep 0600, so a golden file's mode is no reason to create a secret open to all.
-        is_golden = self.view.record_kind is RecordKind.GOLDEN or record.get(MODE) in (EXECUTABLE, NOT_EXECUTABLE)
+        is_golden = self.view.record_traits.has_incidental_modes or record.get(MODE) in (EXECUTABLE, NOT_EXECUTABLE)
         if kind == "file" and self.view.is_sensitive(Key(path)) and not self.options.force:
             hidden = entry.mode & stat.S_IROTH and (is_golden or MODE not in record)
             entry = entry._replace(mode=entry.mode & ~_OTHERS if hidden else entry.mode)
@@ -152,7 +152,7 @@ class FilesPlanner(Planner):
         return changed
 
     def _with_fields(self, path: KeyPath, data: bytes, chosen: set[KeyPath] | None) -> bytes:
-        declared = self._declarations.get(path, {}) if self.view.record_kind is RecordKind.DECLARATIONS else {}
+        declared = self._declarations.get(path, {}) if self.view.record_traits.declares_fields else {}
         fields = {name: value for name, value in declared.items() if name not in FILE_ATTRIBUTES}
         if not fields:
             return data

@@ -23,7 +23,7 @@ UNDECLARED = "the record does not declare it: adopt it, or delete it with --prun
 class Planner(ABC):
     def __init__(self, view: TargetView, options: ActionOptions) -> None:
         self.view, self.options = view, options
-        self.tree = Tree(view.target.actual or "")
+        self.tree = Tree(view.root)
         self.outcome = outcome_of(view)
         self.steps: dict[KeyPath, Step] = {}
         self._approved: dict[KeyPath, list[Episode]] = {}

@@ -25,7 +25,7 @@ from driftline.store.rows import key_of
 def plan_undo(view: TargetView, options: ActionOptions) -> Plan:
     outcome, backup = outcome_of(view), Backup.last(view.state.backups(view.name))
     saved = {parse_path(each.path): each for each in (backup.load() if backup else {}).values()}
-    tree = Tree(view.target.actual or "")
+    tree = Tree(view.root)
     steps = [_restoring(tree, path, each) for path, each in saved.items()]
     steps = in_write_order([step for step in steps if step.before != step.after])
     for step in steps:
@@ -75,7 +75,7 @@ def undo(tracker: Tracker, options: ActionOptions, approved: Collection[str] | N
             redo.save(number, replace(earlier, findings=[], before=step.before, after=fingerprint(step.after)))
 
     triggers.owe(triggers.due(keys_at("planned")))
-    write_steps(Tree(view.target.actual or ""), steps, outcome.operations, keep)
+    write_steps(Tree(view.root), steps, outcome.operations, keep)
     left = {operation.path for operation in outcome.operations if operation.result != "done"}
     backup.drop(number for number, each in saved.items() if each.path not in left)
     restored = keys_at("done")

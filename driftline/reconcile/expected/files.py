@@ -88,7 +88,7 @@ class FileReplay:
 
     def _present(self, path: KeyPath) -> bytes:
         with suppress(OSError):
-            return read_below(self._view.target.actual or "", path, MAX_TEXT_BYTES)
+            return read_below(self._view.root, path, MAX_TEXT_BYTES)
         return b""
 
     @staticmethod

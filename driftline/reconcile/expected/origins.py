@@ -75,7 +75,7 @@ class Origins:
         same = list(self._by_content[content]) if is_sealed(content) else []
         if is_sealed(content):
             with suppress(OSError):
-                content = checksum(read_below(self._view.target.actual or "", path, MAX_TEXT_BYTES))
+                content = checksum(read_below(self._view.root, path, MAX_TEXT_BYTES))
         same += self._by_content[content]
         same += (each for each in self._sealed if self._view.stands_for(each.path, each.actual[CONTENT], content))
         return [origin for origin in same if origin.is_removed or content != _EMPTY]

@@ -14,7 +14,7 @@ from driftline.reconcile.expected.origins import Origins
 from driftline.schemas.actors import Credit
 from driftline.schemas.history import Change, Episode
 from driftline.schemas.keys import Key, KeyPath
-from driftline.schemas.observation import RecordKind, Resources
+from driftline.schemas.observation import Resources
 from driftline.schemas.plans import ActionOptions
 from driftline.schemas.values import Items
 
@@ -42,7 +42,7 @@ class OwnChanges:
 
     def baseline(self) -> Resources:
         """The resources to replace in a baseline. One with no items goes."""
-        if self._view.record_kind is RecordKind.FILE_BASELINE:
+        if self._view.has_file_baseline:
             changes = self._of_files()
         else:
             changes = self._by_key(self._own_resources() - self.origins.keys())
@@ -64,7 +64,7 @@ class OwnChanges:
             for change in changes:
                 if change.before and self._holds_drift(path, record, change.before):
                     versions.append(Origin(path, change.before, record, self._other_writers(path), is_removed))
-                if self._view.record_kind is not RecordKind.FILE_BASELINE:
+                if not self._view.has_file_baseline:
                     raise Conflict
                 record = self._files.replay(path, record, change)
             self._replayed[path] = record
@@ -135,7 +135,7 @@ class OwnChanges:
         """Adopt the keys that are the act's alone. A file is adopted only if all such keys of it can be."""
         adoption = Adoption(self._view, self._texts, ActionOptions())
         own = [episode for path in sorted(paths) for episode in self._own_keys(path).values()]
-        if self._view.record_kind is RecordKind.ITEM_BASELINE:
+        if not self._view.has_file_baseline:
             into_item_baseline(adoption, own)
             return adoption.baseline
         into_file_baseline(adoption, own)

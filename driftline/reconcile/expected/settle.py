@@ -11,9 +11,7 @@ from driftline.engine.tracker import Tracker
 from driftline.reconcile.expected.own_changes import OwnChanges
 from driftline.schemas.history import AuditEvent, Commit
 from driftline.schemas.keys import Key
-from driftline.schemas.observation import RecordKind, Resources
-
-BASELINES = (RecordKind.FILE_BASELINE, RecordKind.ITEM_BASELINE)
+from driftline.schemas.observation import Resources
 
 
 class Settled(NamedTuple):
@@ -31,7 +29,7 @@ def settle(tracker: Tracker, act: OpenChangeSet, succeeded: bool, actor: str | N
     view, expected = tracker.view, succeeded and act.fully_attributed
     changes = OwnChanges(view, tracker.setup.texts, act, tracker.change_sets.removed_by_others(act))
     adopted: Resources = {}
-    if expected and act.id is not None and view.record_kind in BASELINES and not view.last_snapshot.failed:
+    if expected and act.id is not None and view.record_traits.is_baseline and not view.last_snapshot.failed:
         adopted = changes.baseline()
     moved = {path: items for path, items in adopted.items() if items != view.record.get(path, {})}
 
@@ -47,7 +45,7 @@ def settle(tracker: Tracker, act: OpenChangeSet, succeeded: bool, actor: str | N
         tracker.move_baseline(moved, event)
     tracker.change_sets.end(act, expected, [origin for origin in changes.removed if origin.path not in changes.renamed])
 
-    whole_files = adopted.keys() if view.record_kind is RecordKind.FILE_BASELINE else ()
+    whole_files = adopted.keys() if view.has_file_baseline else ()
     carried = {path: origin.writers for path, origin in changes.origins.items()}
     cause = CycleCause(
         "deploy",
