@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -21,8 +22,19 @@ from tests.support.daemon import Daemon
 from tests.support.etc import build_etc
 from tests.support.files import CASES
 from tests.support.network import free_port, http
+from tests.support.prebuilt import copying_new_databases
 from tests.support.programs import program
 from tests.support.waiting import wait_for
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection walks all the modules and tests again.
+
+
+@pytest.fixture(scope="session", autouse=True)
+def prebuilt_database(tmp_path_factory):
+    with copying_new_databases(tmp_path_factory.mktemp("prebuilt")):
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -119,12 +131,19 @@ def s3(monkeypatch, tmp_path):
             server.kill()
 
 
-@pytest.fixture
-def page():
+@pytest.fixture(scope="module")
+def browser():
+    """One Chromium for a file's tests. It goes no further: Playwright keeps a thread, and then no scan would fork."""
     from playwright.sync_api import expect, sync_playwright
 
     expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium", "chromium-browser", "google-chrome"))
-        yield browser.new_page()
-        browser.close()
+    chromium = program("chromium", "chromium-browser", "google-chrome")
+    with sync_playwright() as playwright, closing(playwright.chromium.launch(executable_path=chromium)) as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    """A tab with its own cookies and cache, in the shared browser."""
+    with closing(browser.new_page()) as page:
+        yield page
