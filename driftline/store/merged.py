@@ -58,7 +58,7 @@ class Origin(NamedTuple):
 class MergedStore:
     def __init__(self) -> None:
         self._connection = schema.connect(":memory:", settings={"allocator_flush_threshold": "16MB"})
-        schema.upgrade(self._connection, is_new=True)
+        schema.migrate(self._connection)
         self._connection.execute(schema.sql("earlier_histories"))
 
     def columns(self, table: str) -> list[str]:

@@ -57,11 +57,16 @@ def upgrade(connection: Connection, is_new: bool) -> None:
     """Run the missing migrations and the views, all or nothing."""
     done = 0 if is_new else connection.execute("SELECT format FROM store.meta").fetchall()[0][0]
     connection.begin()
+    migrate(connection, done)
+    comment_columns(connection, {})
+    connection.commit()
+
+
+def migrate(connection: Connection, done: int = 0) -> None:
+    """Run the migrations after the first `done`, and the views. Commenting their columns takes as long again."""
     for script in (*migrations()[done:], sql("views")):
         connection.execute(script)
-    comment_columns(connection, {})
     connection.execute("UPDATE store.meta SET format = ?, views = ?", [len(migrations()), _views_checksum()])
-    connection.commit()
 
 
 def comment_columns(connection: Connection, more: Mapping[str, str]) -> None:
