@@ -55,10 +55,16 @@ class LiveTarget(Protocol):
     """A target's committed state, which any thread may read."""
 
     name: str
-    style: Style
-    #: Rises whenever the open findings change.
-    version: int
-    ready: bool
+
+    @property
+    def style(self) -> Style: ...
+
+    @property
+    def version(self) -> int:
+        """A number that rises whenever the open findings change."""
+
+    @property
+    def ready(self) -> bool: ...
 
     def status(self, with_episodes: bool = True) -> TargetStatus: ...
 

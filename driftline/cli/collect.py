@@ -142,7 +142,7 @@ def watch(given: TargetOptions, listen: str | None, rescan_every: str | None, lo
 
     SIGHUP reloads the config. SIGTERM stops it.
     """
-    from driftline.daemon import journal
+    from driftline.daemon import logs
     from driftline.daemon.main import Daemon, DaemonConfig
 
     def read_settings() -> DaemonConfig:
@@ -151,5 +151,5 @@ def watch(given: TargetOptions, listen: str | None, rescan_every: str | None, lo
         return DaemonConfig(config, chosen.definitions, rescan_every, new_matches(given.globs()))
 
     chosen = given.to_compare()
-    journal.configure(log_format or chosen.config.log_format)
+    logs.configure(log_format or chosen.config.log_format)
     Daemon(chosen.state, read_settings).run()

@@ -83,7 +83,7 @@ def fleet(dest: str, config: str | None, listen: str | None, log_format: str | N
     It only reads, and stores nothing. SIGHUP reads the token again. SIGTERM stops it.
     """
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)  # Before any thread starts, so that only this one takes them.
-    from driftline.daemon import journal
+    from driftline.daemon import logs
     from driftline.daemon.served_fleet import ServedFleet
     from driftline.exporter.web.server import Server
 
@@ -93,7 +93,7 @@ def fleet(dest: str, config: str | None, listen: str | None, log_format: str | N
         return replace(settings, listen=listen or (_LISTEN if is_the_daemons else settings.listen))
 
     settings = read_settings()
-    journal.configure(log_format or settings.log_format)
+    logs.configure(log_format or settings.log_format)
     server = Server(settings, served := ServedFleet(dest))
     served.start()
     server.start()

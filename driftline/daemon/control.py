@@ -14,26 +14,26 @@ from driftline.schemas.errors import DriftlineError, StoreError, reason
 from driftline.service.channel import decode_message, socket_address
 from driftline.service.requests import Message, Reply
 from driftline.statedir.names import StateDir
+from driftline.system.repeating import Repeater, Task
 
 log = logging.getLogger(__name__)
 
-_CLIENT_PATIENCE = 60
-_RETRY = 0.1
+_CLIENT_TIMEOUT = 60
+_RETRY_INTERVAL = 0.1
 
 
-def _process_behind(connection: socket.socket) -> int:
+def _peer_pid(connection: socket.socket) -> int:
     """The peer's process id in the daemon's own namespace, or 0 if it has none there."""
     layout = struct.Struct("iII")
     pid, _, _ = layout.unpack(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, layout.size))
     return int(pid)
 
 
-class Control:
+class ControlSocket:
     def __init__(self, state: StateDir, handle: Callable[[Message, int], Reply]) -> None:
-        """`handle` gets each message with the id of the process that has sent it."""
+        """`handle` gets each message with the id of the process that sent it."""
         self._path = state.socket
         self._handle = handle
-        self._closed = threading.Event()
         self._listener = socket.socket(socket.AF_UNIX)
         try:
             with suppress(FileNotFoundError):
@@ -44,23 +44,27 @@ class Control:
         except OSError as error:
             raise StoreError(f"cannot create {self._path}: {reason(error)}") from None
         self._listener.listen(64)
-        threading.Thread(target=self._accept, name="control", daemon=True).start()
+        self._accept = Task("accepting commands", self._accept_one)
+        self._thread = Repeater("control", self._step)
+        self._thread.start()
 
-    def _accept(self) -> None:
-        failure = None
-        while not self._closed.is_set():
-            try:
-                threading.Thread(target=self._answer, args=(self._listener.accept()[0],), daemon=True).start()
-                failure = None
-            except (OSError, RuntimeError) as error:  # Out of descriptors or of threads, for now.
-                if not self._closed.wait(_RETRY) and str(error) != failure:
-                    log.error("cannot take a command, and will try again: %s", error)
-                failure = str(error)
+    def _step(self) -> float:
+        self._accept.run()  # It fails while the process is out of descriptors or threads.
+        return _RETRY_INTERVAL if self._accept.failure else 0
+
+    def _accept_one(self) -> None:
+        try:
+            connection, _ = self._listener.accept()
+        except OSError:
+            if self._thread.stopping.is_set():
+                return
+            raise
+        threading.Thread(target=self._answer, args=(connection,), daemon=True).start()
 
     def _answer(self, connection: socket.socket) -> None:
         with connection, suppress(OSError), connection.makefile("rb") as stream:
-            connection.settimeout(_CLIENT_PATIENCE)
-            connection.sendall(msgspec.json.encode(self._reply(stream.read(), _process_behind(connection))))
+            connection.settimeout(_CLIENT_TIMEOUT)
+            connection.sendall(msgspec.json.encode(self._reply(stream.read(), _peer_pid(connection))))
 
     def _reply(self, data: bytes, sender: int) -> Reply:
         try:
@@ -76,7 +80,7 @@ class Control:
             return Reply(error=f"internal error in the daemon: {type(error).__name__}; its log has more")
 
     def close(self) -> None:
-        self._closed.set()
+        self._thread.stop()
         with suppress(OSError):
             os.unlink(self._path)
         with suppress(OSError):

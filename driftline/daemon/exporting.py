@@ -1,6 +1,5 @@
-"""The daemon's exports, on a thread of their own, so that a slow destination holds up nothing else."""
+"""The daemon's exports. A thread of their own sends them, so that a slow destination delays nothing else."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable
@@ -8,24 +7,24 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from driftline.schemas.config import Config
-from driftline.schemas.errors import DriftlineError
 from driftline.schemas.times import seconds
 from driftline.service.service import Service
 from driftline.store.reader import History
 from driftline.system.clock import now
+from driftline.system.repeating import Repeater, Task
 
 if TYPE_CHECKING:
     from driftline.service.exports import Exporter, Present
 
-log = logging.getLogger(__name__)
-
 _TICK = 0.5
-#: After an export the next waits this many times as long as it took, between these limits in seconds.
-_RESTING, _SHORTEST_REST, _LONGEST_REST = 4, 1.0, 10.0
+#: After an export, rest for four times its duration: at least 1 s, at most 10 s.
+_REST_FACTOR, _MIN_REST, _MAX_REST = 4, 1.0, 10.0
+#: The seconds for which a stopping daemon waits for its last export.
+_CLOSE_TIMEOUT = 5.0
 
 
 class Exporting:
-    """A change is exported at once, and those that follow it in batches. A heartbeat goes out between them."""
+    """Exports the first change at once and later ones in batches. When nothing changes, it sends a heartbeat."""
 
     def __init__(
         self,
@@ -35,82 +34,81 @@ class Exporting:
         problems: Callable[[], list[str]],
     ) -> None:
         self._service, self._config, self._history, self._problems = service, config, history, problems
-        #: Why the last export failed.
-        self.failure: str | None = None
         self._exporter: tuple[Config, Exporter] | None = None
+        #: The result of `_fingerprint` at the last export. None after a failure, which forces an export.
         self._exported: object = None
-        self._exported_at = self._heard_at = self._rest_until = float("-inf")
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._loop, name="exports", daemon=True)
+        self._exported_at = self._status_sent_at = float("-inf")
+        self._task = Task("the export", self._send_if_due)
+        self._thread = Repeater("exports", self._step, first_rest=_TICK)
+
+    @property
+    def failure(self) -> str | None:
+        """Why the last export failed."""
+        return self._task.failure
 
     def start(self) -> None:
         self._thread.start()
 
-    def _loop(self) -> None:
-        while not self._stopping.wait(_TICK):
-            if time.monotonic() >= self._rest_until:
-                self._step()
-        self._step()
+    def close(self) -> None:
+        """Export what is left, if the destination answers soon."""
+        if self._thread.is_alive():
+            last_export = threading.Thread(target=self._export_last, name="last-export", daemon=True)
+            last_export.start()
+            last_export.join(_CLOSE_TIMEOUT)
 
-    def _step(self) -> None:
+    def _export_last(self) -> None:
+        self._thread.stop(_CLOSE_TIMEOUT)
+        if not self._thread.is_alive():
+            self._exported = None
+            self._task.run()
+
+    def _step(self) -> float:
+        sent_before = self._status_sent_at
+        self._task.run()
+        if self._status_sent_at == sent_before and not self.failure:
+            return _TICK
+        rest = _REST_FACTOR * self._task.duration
+        if self.failure:
+            self._exported = None
+            rest += _MIN_REST
+        return max(_TICK, min(max(rest, _MIN_REST), _MAX_REST, _heartbeat_interval(self._config())))
+
+    def _send_if_due(self) -> None:
         config, began = self._config(), time.monotonic()
-        if config.export is None:
-            self.failure = None
+        if config.export is None or not any(runner.live.ready for runner in self._service.workers):
             return
-        if not any(runner.live.ready for runner in self._service.workers):
-            return
-        try:
-            if not self._export_if_due(config, began):
-                return
-            self.failure = None
-        except Exception as error:
-            expected = isinstance(error, DriftlineError | OSError)
-            message = str(error) if expected else f"internal error: {type(error).__name__}"
-            if self.failure is None or not expected:
-                log.error("export failed, and will be tried again: %s", message, exc_info=not expected)
-            self.failure, self._exported = message, None
-        rest = _RESTING * (time.monotonic() - began) + (_SHORTEST_REST if self.failure else 0)
-        self._rest_until = time.monotonic() + min(max(rest, _SHORTEST_REST), _LONGEST_REST, _rhythm(config))
+        from driftline.service.exports import Exporter  # Slow to import, and most daemons never export.
 
-    def _export_if_due(self, config: Config, time: float) -> bool:
-        from driftline.service.exports import Exporter
-
-        assert config.export is not None
         if self._exporter is None or self._exporter[0] is not config:
             self._exporter = config, Exporter(self._service.state, config.export, self._history, self._present)
             self._exported = None
-        state = self._state()
-        is_due = time - self._exported_at >= seconds(config.export.every) or self._stopping.is_set()
-        if state != self._exported or is_due:
-            self._exporter[1].export()
-            self._exported, self._exported_at = state, time
-        elif time - self._heard_at >= _rhythm(config):
-            self._exporter[1].send_status()
-        else:
-            return False
-        self._heard_at = time
-        return True
+        _, exporter = self._exporter
+        fingerprint = self._fingerprint()
+        if fingerprint != self._exported or began - self._exported_at >= seconds(config.export.every):
+            exporter.export()
+            self._exported = fingerprint
+            self._exported_at = self._status_sent_at = began
+        elif began - self._status_sent_at >= _heartbeat_interval(config):
+            exporter.send_status()
+            self._status_sent_at = began
 
-    def _state(self) -> object:
-        """All that is exported at once when it changes."""
+    def _fingerprint(self) -> object:
+        """A value that changes whenever there is something to export at once."""
         store = self._service.store
-        lives = [runner.live for runner in self._service.workers]
-        health = [(live.name, live.ready, live.trouble, live.is_stuck, live.watching) for live in lives]
-        return store.revision, store.last_event_id, health, self._problems()
+        targets = []
+        for runner in self._service.workers:
+            health = runner.live.health()
+            targets.append((runner.name, health.ready, health.error, health.is_stuck, health.watching))
+        return store.revision, store.last_event_id, targets, self._problems()
 
     def _present(self) -> "Present":
         from driftline.service.exports import Present
 
-        config, lives = self._config(), [runner.live for runner in self._service.workers]
-        targets = [(live.result(now()), live.watching) for live in lives]
-        return Present(targets, config.labels, _rhythm(config), tuple(self._problems()))
-
-    def close(self) -> None:
-        """Export what is left, if the destination answers soon."""
-        self._stopping.set()
-        if self._thread.is_alive():
-            self._thread.join(timeout=5)
+        config = self._config()
+        targets = [(runner.live.result(now()), runner.live.health().watching) for runner in self._service.workers]
+        return Present(targets, config.labels, _heartbeat_interval(config), tuple(self._problems()))
 
 
-def _rhythm(config: Config) -> float:
+def _heartbeat_interval(config: Config) -> float:
+    """The longest time for which the destination hears nothing from this host."""
     return min(seconds(config.export.every), seconds(config.export.heartbeat)) if config.export else 0

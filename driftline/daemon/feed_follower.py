@@ -1,4 +1,4 @@
-"""Follow a source that is not a tree: read it when a watcher says so, and notice when it has gone quiet."""
+"""Follow a source that is not a tree: read it when a watcher says so, and notice when it has become stale."""
 
 import os
 from collections import deque
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from driftline.collector.feeds.staleness import silence
 from driftline.collector.source import Request
 from driftline.collector.tree.reader import Progress
-from driftline.collector.watcher import ChangeNotice
+from driftline.collector.watcher import ChangeNotice, Watcher
 from driftline.daemon.attribution import Attribution
 from driftline.daemon.follower import Follower
 from driftline.engine.causes import CycleCause
@@ -26,12 +26,13 @@ class FeedFollower(Follower):
         wake: Callable[[], None],
     ) -> None:
         super().__init__(tracker, live, interrupt, attribution, wake)
+        self._watchers: list[Watcher] = []
         self._notices: deque[ChangeNotice] = deque()
-        #: The sentry cannot see a change of a file inside a folder.
-        self._needs_polls = tracker.source.needs_polling or any(map(os.path.isdir, tracker.source.polled_paths()))
+        #: The root poller does not see a file change inside a folder.
+        self._needs_polling = tracker.source.needs_polling or any(map(os.path.isdir, tracker.source.polled_paths()))
 
     def _notice(self, notice: ChangeNotice) -> None:
-        """Any thread may call this."""
+        """Queue a notice for the next step. Any thread may call this."""
         self._notices.append(notice)
         self._wake()
 
@@ -51,30 +52,35 @@ class FeedFollower(Follower):
             request = Request(list({notice.path for notice in notices}), progress=self._interrupt)
             self._cycle(request, CycleCause("event", always=False))
         elif self.tracker.source.inputs_changed():
-            # To read a file again costs little, but a command keeps to its timer.
+            # The record has changed. A file is cheap to read again with it, but a command runs only on its timer.
             paths = [()] if self._view.target.actual else []
             self._cycle(Request(paths, progress=self._interrupt), CycleCause("record", always=False))
-        elif self._has_gone_quiet():
+        elif self._has_become_stale():
             self._cycle(Request(()), CycleCause("stale"))
         self._attribution.settle()
-        if notices or self._needs_polls:
-            self.stay_alert()
-        # A timer is then late by a twentieth at most.
-        return self._pause(
-            min(map(seconds, filter(None, (self._view.target.every, self._view.target.stale_after)))) / 20
-        )
+        if notices or self._needs_polling:
+            self.keep_polling()
+        timers = [seconds(timer) for timer in (self._view.target.every, self._view.target.stale_after) if timer]
+        return self._pause(min(timers) / 20)  # So that no timer fires more than 5% late.
 
     def scan(self, cause: CycleCause, full: bool) -> None:
         self._cycle(Request(progress=self._interrupt), cause)
         self._attribution.settle()
 
+    def stop(self) -> None:
+        for watcher in self._watchers:
+            watcher.stop()
+        self._watchers = []
+
     def _start(self) -> None:
         self._watchers = self.tracker.source.watchers(self._notice)
         self._attribution.start()
         self.scan(CycleCause("start"), full=True)
-        self._started = self._live.ready = self._live.watching = True
+        self._live.set_watching(True)
+        self._live.set_ready()
+        self._started = True
 
-    def _has_gone_quiet(self) -> bool:
+    def _has_become_stale(self) -> bool:
         view = self._view
         if () in view.blind_scopes() or not view.has_record:
             return False

@@ -1,4 +1,4 @@
-"""What following any target takes."""
+"""The base of the followers. A follower decides when the daemon reads one target."""
 
 import logging
 import time
@@ -7,10 +7,9 @@ from collections.abc import Callable
 
 from driftline.collector.source import Request
 from driftline.collector.tree.reader import Progress
-from driftline.collector.watcher import Watcher
 from driftline.daemon.attribution import Attribution
-from driftline.daemon.journal import log_commit
-from driftline.daemon.sentry import POLL
+from driftline.daemon.logs import log_commit
+from driftline.daemon.root_poller import POLL_INTERVAL
 from driftline.engine.causes import CycleCause
 from driftline.engine.live_status import LiveStatus
 from driftline.engine.tracker import Tracker
@@ -18,8 +17,9 @@ from driftline.schemas.history import Commit
 
 log = logging.getLogger(__name__)
 
-#: After anything has happened, a target is polled for so many seconds. Then it sleeps, for so many at most.
-_ALERT, _LONGEST_SLEEP = 3.0, 20.0
+#: After any activity a target is polled for this many seconds. Then it sleeps until it is woken or work is due.
+_POLLING_SECONDS = 3.0
+_MAX_SLEEP = 20.0
 
 
 class Follower(ABC):
@@ -36,47 +36,46 @@ class Follower(ABC):
         self._view = tracker.view
         self._live = live
         self._interrupt, self._wake = interrupt, wake
-        self._watchers: list[Watcher] = []
         self._attribution = attribution
         self._started = False
         #: Whether the last step left a change unread that was due.
         self.is_behind = False
-        self._alert_until = time.monotonic() + _ALERT
+        self._polling_until = time.monotonic() + _POLLING_SECONDS
 
-    def alarm(self) -> None:
-        """Have the target polled now. Any thread may call this."""
-        self.stay_alert()
+    def poll_now(self) -> None:
+        """Wake the target's thread, and have it poll. Any thread may call this."""
+        self.keep_polling()
         self._wake()
 
-    def stay_alert(self) -> None:
-        self._alert_until = time.monotonic() + _ALERT
+    def keep_polling(self) -> None:
+        self._polling_until = time.monotonic() + _POLLING_SECONDS
 
     def _pause(self, until_due: float) -> float:
-        """How long to wait for a notice. `until_due` is the time to the next thing that is due by itself."""
-        if self._attribution.is_unsettled:
-            return POLL
-        return POLL if time.monotonic() < self._alert_until else max(POLL, min(until_due, _LONGEST_SLEEP))
+        """The seconds to wait for a notice, if the next timed work is due in `until_due` seconds."""
+        if self._attribution.needs_polling or time.monotonic() < self._polling_until:
+            return POLL_INTERVAL
+        return max(POLL_INTERVAL, min(until_due, _MAX_SLEEP))
 
     @abstractmethod
     def step(self) -> float:
-        """Do what is due, and return how long there is nothing to do but wait for notices."""
+        """Do the work that is due. Returns the seconds until the next step, unless a notice comes first."""
 
     @abstractmethod
     def scan(self, cause: CycleCause, full: bool) -> None:
-        """A scan that a command waits for."""
+        """Scan for a command that is waiting."""
 
+    @abstractmethod
     def stop(self) -> None:
-        for watcher in self._watchers:
-            watcher.stop()
-        self._watchers = []
+        """Stop the target's watchers."""
 
     def _cycle(self, request: Request, cause: CycleCause) -> Commit | None:
-        """Run a cycle, and log what is new."""
-        error_before, warned = (self._view.last_snapshot.error, self._live.warnings) if self._started else (None, ())
+        """Run a cycle, and log its findings and any new error or warning."""
+        error_before = self._view.last_snapshot.error if self._started else None
+        warnings_before = self._live.health().warnings if self._started else ()
         commit = self.tracker.cycle(request, cause)
         if commit is not None:
             log_commit(self._view, commit, error_before)
-        for warning in self._live.warnings:
-            if warning not in warned:
+        for warning in self._live.health().warnings:
+            if warning not in warnings_before:
                 log.warning("%s", warning, extra={"target": self._view.name})
         return commit

@@ -1,4 +1,4 @@
-"""The daemon's life: start, reload on SIGHUP, keep house, stop on SIGTERM."""
+"""The daemon's main thread: start every part, reload on SIGHUP, and stop on SIGTERM."""
 
 import logging
 import os
@@ -12,11 +12,11 @@ from functools import partial
 from typing import NamedTuple
 
 from driftline.collector.layouts.registry import TRAITS
-from driftline.daemon.control import Control
+from driftline.daemon.control import ControlSocket
 from driftline.daemon.exporting import Exporting
-from driftline.daemon.helper_line import HelperLine
+from driftline.daemon.helper_connector import HelperConnector
 from driftline.daemon.maintenance import Maintenance
-from driftline.daemon.sentry import Sentry
+from driftline.daemon.root_poller import RootPoller
 from driftline.daemon.served_host import ServedHost
 from driftline.daemon.systemd import notify
 from driftline.daemon.worker import Worker
@@ -36,18 +36,18 @@ from driftline.store.reader import History, open_history
 
 log = logging.getLogger(__name__)
 
-_LOCK_PATIENCE = 600
-#: A checkpoint holds up commits, so after one a page waits so many times as long, or so many seconds, for the next.
-_RESTING, _LONGEST_REST = 20, 5.0
+_LOCK_TIMEOUT = 600
+#: Publishing delays commits, so the page publishes again only after 20 times the last publish's duration, at most 5 s.
+_PUBLISH_REST_FACTOR, _MAX_PUBLISH_REST = 20, 5.0
 
 
 class DaemonConfig(NamedTuple):
-    """What the daemon is told by its config and its flags."""
+    """The daemon's settings, from its config and its flags."""
 
     config: Config
     definitions: Definitions
     rescan_every: str | None = None
-    #: Whether a glob in `actual` has come to match other files.
+    #: Whether a glob in `actual` matches other files than when the config was read.
     has_new_targets: Callable[[], bool] = lambda: False
 
 
@@ -58,10 +58,10 @@ class Daemon:
         self._settings = read_settings()
         self._signals: queue.SimpleQueue[int] = queue.SimpleQueue()
         #: Why the last reload was refused.
-        self._refusal: str | None = None
-        self._announced = False
+        self._reload_error: str | None = None
+        self._has_notified_ready = False
         self._watched: Watched | None = None
-        self._reading = threading.Lock()
+        self._history_lock = threading.Lock()
         self._publish_after = 0.0
         self._service: Service
         self._server: Server
@@ -73,25 +73,28 @@ class Daemon:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda received, _: self._signals.put(received))
         with ExitStack() as stack:
-            self._take(stack.enter_context(closing(Lock(self._state))))
+            self._acquire(stack.enter_context(closing(Lock(self._state))))
             receivers = receivers_of(self._settings.config)
             served = ServedHost(self._state, self.statuses, self.vitals, self._problems, self.history)
             self._server = server = Server(self._settings.config, served)
-            helper = stack.enter_context(closing(HelperLine(self._state, self._settings.config)))
+            helper = stack.enter_context(closing(HelperConnector(self._state, self._settings.config)))
             make_worker = partial(
-                Worker, connect=helper.connect, sentry=Sentry(), rescan_every=self._settings.rescan_every
+                Worker, connect=helper.connect, root_poller=RootPoller(), rescan_every=self._settings.rescan_every
             )
             self._service = stack.enter_context(closing(Service(self._state, make_worker)))
             self._senders = stack.enter_context(closing(WebhookSenders(self._service.store)))
-            self._senders.configure(receivers)  # First, so that a new webhook hears of the first scan.
+            self._senders.configure(receivers)  # First, so that a new webhook gets the events of the first scan.
             self._service.targets.replace_all(self._settings.definitions)
             maintenance = stack.enter_context(closing(Maintenance(self._service, lambda: self._settings.config)))
             exporting = Exporting(
-                self._service, lambda: self._settings.config, partial(self.history, True), self._faults
+                self._service,
+                lambda: self._settings.config,
+                partial(self.history, publish_first=True),
+                self._local_problems,
             )
             self._exporting = stack.enter_context(closing(exporting))
-            stack.enter_context(closing(Control(self._state, self._service.handle)))
-            self._note_watched(stopped=False)
+            stack.enter_context(closing(ControlSocket(self._state, self._service.handle)))
+            self._save_watched(stopped=False)
             server.start()
             maintenance.start()
             exporting.start()
@@ -104,22 +107,22 @@ class Daemon:
             while self._next_signal() == signal.SIGHUP:
                 self._reload()
             notify("STOPPING=1")
-            self._note_watched(stopped=True)
+            self._save_watched(stopped=True)
             log.info("stopping")
 
     def _next_signal(self) -> int:
         # The kernel may hand a signal to any thread, and Python runs its handler only when this one wakes.
         while True:
-            self._note_watched(stopped=False)
-            if not self._announced and all(live.ready for live in self.statuses()):
+            self._save_watched(stopped=False)
+            if not self._has_notified_ready and all(live.ready for live in self.statuses()):
                 notify("READY=1")
-                self._announced = True
+                self._has_notified_ready = True
             if self._settings.has_new_targets():
                 return signal.SIGHUP
             with suppress(queue.Empty):
                 return self._signals.get(timeout=0.5)
 
-    def _note_watched(self, stopped: bool) -> None:
+    def _save_watched(self, stopped: bool) -> None:
         runners, every = self._service.workers, self._settings.rescan_every
         watched = Watched({each.name: every or each.target.rescan_every for each in runners}, stopped)
         if watched != self._watched:
@@ -127,13 +130,13 @@ class Daemon:
                 save_watched(self._state, watched)
                 self._watched = watched
 
-    def _take(self, lock: Lock) -> None:
+    def _acquire(self, lock: Lock) -> None:
         """Wait for a command that is using the state directory, but not for another daemon."""
         began = time.monotonic()
         while not lock.acquire("daemon"):
             role, pid = lock.holder()
             waited = time.monotonic() - began
-            if (role == "daemon" and waited > 0.2) or waited > _LOCK_PATIENCE or not self._signals.empty():
+            if (role == "daemon" and waited > 0.2) or waited > _LOCK_TIMEOUT or not self._signals.empty():
                 raise DriftlineError(
                     f"another {role} (process {pid}) is already running on {printable(self._state.path)}: "
                     "stop it, or name another --state-dir"
@@ -150,16 +153,16 @@ class Daemon:
             self._senders.configure(receivers)  # It changes nothing if it fails.
         except DriftlineError as error:
             log.error("not reloaded, the last good config stays in force: %s", error)
-            self._refusal = str(error)
+            self._reload_error = str(error)
             return
         self._server.configure(access, settings.config.item_series)
         try:
             self._service.targets.replace_all(settings.definitions)
         except StoreError as error:
-            log.error("the new config is in force, but the history will hear of it only at the next reload: %s", error)
+            log.error("the new config is in force, but could not be recorded; reload again to record it: %s", error)
         if settings.config.listen != self._settings.config.listen:
-            log.warning("a new `listen` address takes a restart")
-        self._settings, self._refusal = settings, None
+            log.warning("restart the daemon to use the new `listen` address")
+        self._settings, self._reload_error = settings, None
         log.info("reloaded: %d target(s)", len(self._service.workers))
 
     def statuses(self) -> Sequence[LiveTarget]:
@@ -169,33 +172,37 @@ class Daemon:
         workers = [runner for runner in self._service.workers if isinstance(runner, Worker)]
         return Vitals(
             alive=all(worker.alive for worker in workers),
-            stuck=[worker.name for worker in workers if worker.live.is_stuck],
+            stuck=[worker.name for worker in workers if worker.live.health().is_stuck],
             store_up=self._service.store.database.failure is None,
-            config_up=self._refusal is None,
+            config_up=self._reload_error is None,
             webhooks=self._senders.progress(),
             export_up=self._exporting.failure is None if self._settings.config.export else None,
         )
 
-    def _faults(self) -> list[str]:
-        """What is wrong with the daemon itself."""
-        refusal = (
-            self._refusal and f"the config was not reloaded, and the last good one stays in force: {self._refusal}"
-        )
-        return list(filter(None, (refusal, self._service.store.database.failure)))
+    def _local_problems(self) -> list[str]:
+        """What is wrong with the daemon itself, apart from its exports."""
+        problems = []
+        if error := self._reload_error:
+            problems.append(f"the config was not reloaded, and the last good one stays in force: {error}")
+        if error := self._service.store.database.failure:
+            problems.append(error)
+        return problems
 
     def _problems(self) -> list[str]:
-        failure = self._exporting.failure
-        return self._faults() + (
-            [f"the export failed, so the fleet cannot see this host: {failure}"] if failure else []
-        )
+        problems = self._local_problems()
+        if error := self._exporting.failure:
+            problems.append(f"the export failed, so the fleet cannot see this host: {error}")
+        return problems
 
     @contextmanager
-    def history(self, is_exact: bool = False) -> Iterator[History]:
-        """The history, for one reader at a time: DuckDB would hand a second one the first one's copy, however old."""
-        with self._reading:
-            if is_exact or time.monotonic() >= self._publish_after:
+    def history(self, publish_first: bool = False) -> Iterator[History]:
+        """Open the published history, for one reader at a time: DuckDB would give a second the first's stale copy."""
+        with self._history_lock:
+            if publish_first or time.monotonic() >= self._publish_after:
                 began = time.monotonic()
                 self._service.store.database.publish()
-                self._publish_after = time.monotonic() + min(_RESTING * (time.monotonic() - began), _LONGEST_REST)
+                self._publish_after = time.monotonic() + min(
+                    _PUBLISH_REST_FACTOR * (time.monotonic() - began), _MAX_PUBLISH_REST
+                )
             with open_history(self._state.history, TRAITS) as history:
                 yield history

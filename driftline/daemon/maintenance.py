@@ -1,59 +1,46 @@
-"""The daemon's timed work on the history, on a thread of its own so that it never delays a signal."""
+"""Check, prune and publish the history on a timer. A thread of its own does this, so that it never delays a signal."""
 
-import logging
-import threading
-import time
 from collections.abc import Callable
 
 from driftline.schemas.config import Config
-from driftline.schemas.errors import DriftlineError
 from driftline.schemas.times import seconds
 from driftline.service.service import Service
-
-log = logging.getLogger(__name__)
+from driftline.system.repeating import Repeater, Task
 
 _TICK = 0.5
-_LONGEST_RETRY = 60.0
+_MAX_PRUNE_INTERVAL = 3600.0
+_MAX_RETRY_INTERVAL = 60.0
 
 
 class Maintenance:
     def __init__(self, service: Service, config: Callable[[], Config]) -> None:
-        self._service = service
-        self._config = config
-        self._done_at: dict[str, float] = {}
-        self._failures: dict[str, str] = {}
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._loop, name="chores", daemon=True)
+        self._service, self._config = service, config
+        self._verify = Task("checking the database", service.store.database.verify)
+        self._prune = Task("pruning the history", service.prune)
+        self._publish = Task("publishing the history", service.store.database.publish)
+        self._thread = Repeater("maintenance", self._step, first_rest=self._tick())
 
     def start(self) -> None:
         self._thread.start()
 
-    def _loop(self) -> None:
-        while not self._stopping.wait(min(_TICK, seconds(self._config().publish_every))):
-            config = self._config()
-            if not any(runner.live.ready for runner in self._service.workers):
-                continue
-            self._every(0, "the check of the database", self._service.store.database.verify)
-            if config.keep is not None:
-                self._every(min(3600, seconds(config.keep) / 10), "prune", self._service.prune)
-            self._every(seconds(config.publish_every), "publish", self._service.store.database.publish)
-
-    def _every(self, interval: float, name: str, task: Callable[[], object]) -> None:
-        interval = min(interval, _LONGEST_RETRY) if name in self._failures else interval
-        if name in self._done_at and time.monotonic() - self._done_at[name] < interval:
-            return
-        try:
-            task()
-            self._failures.pop(name, None)
-        except Exception as error:
-            expected = isinstance(error, DriftlineError)
-            message = str(error) if expected else type(error).__name__
-            if self._failures.get(name) != message:
-                log.error("%s failed, and will be tried again: %s", name, message, exc_info=not expected)
-            self._failures[name] = message
-        self._done_at[name] = time.monotonic()
-
     def close(self) -> None:
-        self._stopping.set()
-        if self._thread.is_alive():
-            self._thread.join(timeout=10)
+        self._thread.stop(timeout=10)
+
+    def _tick(self) -> float:
+        return min(_TICK, seconds(self._config().publish_every))
+
+    def _step(self) -> float:
+        config = self._config()
+        if any(runner.live.ready for runner in self._service.workers):
+            self._verify.run()
+            if config.keep is not None:
+                _run_if_due(self._prune, min(seconds(config.keep) / 10, _MAX_PRUNE_INTERVAL))
+            _run_if_due(self._publish, seconds(config.publish_every))
+        return self._tick()
+
+
+def _run_if_due(task: Task, interval: float) -> None:
+    if task.failure:
+        interval = min(interval, _MAX_RETRY_INTERVAL)
+    if task.seconds_since_run() >= interval:
+        task.run()

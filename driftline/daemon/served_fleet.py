@@ -1,9 +1,8 @@
-"""A fleet, as its page, its API and its metrics see it. Threads of its own follow the exports."""
+"""Answer the page, the API and the metrics of a fleet. Background threads keep reading the hosts' exports."""
 
-import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
@@ -26,15 +25,15 @@ from driftline.service.outliers import OutlierFinder
 from driftline.store.merged import Needs
 from driftline.store.reader import History
 from driftline.system.clock import now
+from driftline.system.repeating import Repeater, Task
 
-log = logging.getLogger(__name__)
+#: Repeat a piece of work after five times its duration, and at least 2 s.
+_REST_FACTOR, _MIN_REST = 5, 2.0
+#: The seconds for which a `_FleetState` is reused.
+_STATE_MAX_AGE = 1.0
 
-#: Each piece of work is repeated after so many seconds at the soonest, and after so many times as long as it took.
-_POLL, _RESTING = 2.0, 5
-_FRESH = 1.0
 
-
-class _Moment(NamedTuple):
+class _FleetState(NamedTuple):
     """The fleet at one time."""
 
     hosts: dict[str, Host]
@@ -43,14 +42,14 @@ class _Moment(NamedTuple):
     findings: list[SharedFinding]
 
 
-class _KeptHistory:
-    """The history that was last merged for one use, kept for the next reader."""
+class _CachedHistory:
+    """The merged history that one kind of page last needed, cached for the next request."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.opened = ExitStack()
         self.history: History | None = None
-        self.until = 0.0
+        self.expires = 0.0
         self.files: Kept = {}
 
 
@@ -61,61 +60,60 @@ class ServedFleet:
         self._fleet = Fleet(place)
         self._finder = OutlierFinder(self._fleet.destination)
         self._failure: str | None = "the exports have not been read yet"
-        self._is_tried = threading.Event()
+        self._has_listed = threading.Event()
         self._outliers: Outliers | None = None
-        self._taking = threading.Lock()
-        self._moment: _Moment | None = None
-        self._moment_until = 0.0
-        self._kept: dict[int, _KeptHistory] = {}
-        self._threads = [
-            threading.Thread(target=_repeat, args=(work,), name=name, daemon=True)
-            for name, work in (("hosts", self._list_hosts), ("outliers", self._compare_hosts))
-        ]
+        self._state_lock = threading.Lock()
+        self._state: _FleetState | None = None
+        self._state_expires = 0.0
+        self._histories: dict[int, _CachedHistory] = {}
+        self._listing = Task("reading the exports", self._fleet.refresh)
+        self._comparing = Task("comparing the hosts", self._find_outliers)
+        self._threads = [Repeater("hosts", self._list_hosts), Repeater("outliers", self._compare_hosts)]
 
     def start(self) -> None:
         for thread in self._threads:
             thread.start()
 
-    def _list_hosts(self) -> None:
-        try:
-            self._fleet.refresh()
-            failure = None
-        except DriftlineError as error:
-            failure = str(error)
-        if failure != self._failure:
-            log.log(logging.ERROR if failure else logging.INFO, "%s", failure or "the exports can be read")
-            self._failure, self._moment_until = failure, 0.0
-        self._is_tried.set()
+    def _list_hosts(self) -> float:
+        self._listing.run()
+        if self._listing.failure != self._failure:
+            self._failure, self._state_expires = self._listing.failure, 0.0
+        self._has_listed.set()
+        return _rest_after(self._listing)
 
-    def _compare_hosts(self) -> None:
-        self._is_tried.wait()
-        hosts = list(self._now().hosts.values())
+    def _compare_hosts(self) -> float:
+        self._has_listed.wait()
+        self._comparing.run()
+        return _rest_after(self._comparing)
+
+    def _find_outliers(self) -> None:
+        hosts = list(self._current_state().hosts.values())
         try:
             self._outliers = self._finder.find(hosts)
         except DriftlineError as error:
             self._outliers = Outliers([], {host.name: str(error) for host in hosts}, [])
 
-    def _now(self) -> _Moment:
-        with self._taking:
-            if self._moment is None or time.monotonic() >= self._moment_until:
-                self._moment = _moment_of(self._fleet.hosts(unreachable=self._failure), self._failure)
-                self._moment_until = time.monotonic() + _FRESH
-            return self._moment
+    def _current_state(self) -> _FleetState:
+        with self._state_lock:
+            if self._state is None or time.monotonic() >= self._state_expires:
+                self._state = _state_of(self._fleet.hosts(unreachable=self._failure), self._failure)
+                self._state_expires = time.monotonic() + _STATE_MAX_AGE
+            return self._state
 
     def _host(self, name: str) -> Host:
-        if name not in (hosts := self._now().hosts):
+        if name not in (hosts := self._current_state().hosts):
             raise NotFound(f"no host is named {name!r}{nearest(name, hosts)}")
         return hosts[name]
 
     def overview(self, host: str | None) -> views.Overview:
-        return self._now().overview if host is None else _moment_of([self._host(host)], self._failure).overview
+        return self._current_state().overview if host is None else _state_of([self._host(host)], self._failure).overview
 
     def findings(self, wanted: Filter, offset: int, limit: int) -> tuple[int, list[SharedFinding]]:
-        moment = self._now() if wanted.host is None else _moment_of([self._host(wanted.host)], None)
+        state = self._current_state() if wanted.host is None else _state_of([self._host(wanted.host)], None)
         words = search_words(wanted.q)
         found = [
             each
-            for each in moment.findings
+            for each in state.findings
             if wanted.target in (None, each.target)
             and wanted.kind in (None, each.finding.kind)
             and wanted.severity in (None, each.finding.severity)
@@ -138,17 +136,17 @@ class ServedFleet:
             with self._fleet.history([self._host(host)], needs) as history:
                 yield history
             return
-        kept = self._kept.setdefault(id(needs), _KeptHistory())
-        with kept.lock:
-            if kept.history is None or time.monotonic() >= kept.until:
-                kept.history, began = None, time.monotonic()
-                kept.opened.close()
-                # All that a report needs is too much to keep twice.
-                hosts, files = list(self._now().hosts.values()), None if "changes" in needs else kept.files
+        cached = self._histories.setdefault(id(needs), _CachedHistory())
+        with cached.lock:
+            if cached.history is None or time.monotonic() >= cached.expires:
+                cached.history, began = None, time.monotonic()
+                cached.opened.close()
+                # A report's tables are too large to cache both as files and merged.
+                hosts, files = list(self._current_state().hosts.values()), None if "changes" in needs else cached.files
                 merged = self._fleet.history(hosts, needs, kept=files, retired=self._fleet.retired())
-                kept.history = kept.opened.enter_context(merged)
-                kept.until = time.monotonic() + _RESTING * (time.monotonic() - began)
-            yield kept.history
+                cached.history = cached.opened.enter_context(merged)
+                cached.expires = time.monotonic() + _REST_FACTOR * (time.monotonic() - began)
+            yield cached.history
 
     def command_options(self, host: str | None) -> list[str]:
         if host is None:
@@ -157,28 +155,22 @@ class ServedFleet:
         return ["--state-dir", status.state_dir] if status and status.state_dir else []
 
     def metrics(self, item_series: int) -> bytes:
-        moment = self._now()
-        hosts = [host.result for host in moment.hosts.values()]
-        return render_fleet(moment.gauges, hosts, now(), self._outliers, up=self._failure is None)
+        state = self._current_state()
+        hosts = [host.result for host in state.hosts.values()]
+        return render_fleet(state.gauges, hosts, now(), self._outliers, up=self._failure is None)
 
     def unhealthy(self) -> str | None:
         return None if all(thread.is_alive() for thread in self._threads) else "a reader of the exports died"
 
     def unready(self) -> str | None:
-        return None if self._is_tried.is_set() else "reading the exports"
+        return None if self._has_listed.is_set() else "reading the exports"
 
 
-def _repeat(work: Callable[[], None]) -> None:
-    while True:
-        began = time.monotonic()
-        try:
-            work()
-        except Exception as error:
-            log.error("internal error: %s", type(error).__name__, exc_info=True)
-        time.sleep(max(_POLL, _RESTING * (time.monotonic() - began)))
+def _rest_after(task: Task) -> float:
+    return max(_MIN_REST, _REST_FACTOR * task.duration)
 
 
-def _moment_of(hosts: list[Host], failure: str | None) -> _Moment:
+def _state_of(hosts: list[Host], failure: str | None) -> _FleetState:
     gauges, targets, summaries = [], [], []
     for host in hosts:
         own = [replace(gauges_of(each.result), watching=each.watching) for each in host.targets]
@@ -193,7 +185,7 @@ def _moment_of(hosts: list[Host], failure: str | None) -> _Moment:
         summaries[0].status if summaries else "error", targets, [failure] if failure else [], summaries
     )
     findings = sorted(shared_findings(each.result for host in hosts for each in host.targets), key=_urgency)
-    return _Moment({host.name: host for host in hosts}, gauges, overview, findings)
+    return _FleetState({host.name: host for host in hosts}, gauges, overview, findings)
 
 
 def _urgency(shared: SharedFinding) -> tuple[bool, int, bool, float, str]:

@@ -1,4 +1,4 @@
-"""A running daemon, as its page, its API and its metrics see it."""
+"""Answer the page, the API and the metrics of one host's daemon."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager

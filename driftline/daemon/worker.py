@@ -15,24 +15,26 @@ from driftline.collector.tree.change_queue import ChangeQueue
 from driftline.daemon.attribution import Attribution
 from driftline.daemon.feed_follower import FeedFollower
 from driftline.daemon.follower import Follower
-from driftline.daemon.sentry import Sentry
+from driftline.daemon.root_poller import RootPoller
 from driftline.daemon.tree_follower import TreeFollower
 from driftline.engine.causes import CycleCause
 from driftline.engine.expectations import expectations_of
 from driftline.engine.tracker import Tracker
+from driftline.reconcile.apply.pending import PendingApply
 from driftline.schemas.config import Target
 from driftline.schemas.errors import DriftlineError, StoreError
+from driftline.schemas.plans import Outcome
 from driftline.service.runner import STOPPED, Context, Runner
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_FIRST_RETRY, _LONGEST_RETRY = 0.5, 10.0
+_FIRST_RETRY, _MAX_RETRY = 0.5, 10.0
 
 
 class _Interrupted(Exception):
-    """Abandons a long scan. Nothing of it was committed."""
+    """Raised to abandon a long scan before any of it is committed."""
 
 
 class Worker(Runner):
@@ -44,20 +46,21 @@ class Worker(Runner):
         name: str,
         target: Target,
         connect: Connect,
-        sentry: Sentry,
+        root_poller: RootPoller,
         rescan_every: str | None,
     ) -> None:
         super().__init__(context, name, target)
-        self._sentry = sentry
+        self._root_poller = root_poller
         self._rescan_every = rescan_every
-        self._attribution = Attribution(self.live, connect, self._alarm)
-        self.live.watching = False
+        self._attribution = Attribution(self.live, connect, self._poll_now)
+        self.live.set_watching(False)
         self.live.caught_up()
         self._changes = ChangeQueue()
         self._jobs: queue.SimpleQueue[tuple[Callable[[Tracker], Any], Future[Any]]] = queue.SimpleQueue()
         self._follower: Follower | None = None
         self._stopping = self._is_in_job = False
-        self._accepting = threading.Lock()
+        #: Held to queue a job or to set `_stopping`, so that no job is queued after the last one is answered.
+        self._jobs_lock = threading.Lock()
         self._retry = _FIRST_RETRY
         self._thread = threading.Thread(target=self._loop, name=f"target-{name}", daemon=True)
         self._thread.start()
@@ -68,7 +71,7 @@ class Worker(Runner):
 
     def run(self, job: Callable[[Tracker], T]) -> T:
         future: Future[T] = Future()
-        with self._accepting:
+        with self._jobs_lock:
             if self._stopping:
                 raise DriftlineError(STOPPED)
             self._jobs.put((job, future))
@@ -78,25 +81,32 @@ class Worker(Runner):
     def scan(self, request: Request, cause: CycleCause, full: bool) -> None:
         self.run(lambda tracker: self._follow(tracker).scan(cause, full))
 
+    def finish_apply(self, apply: PendingApply) -> Outcome:
+        follower = self._follower
+        if isinstance(follower, TreeFollower) and follower.tracker is self._tracker:
+            return follower.finish_apply(apply).outcome
+        return super().finish_apply(apply)
+
     def redefine(self, context: Context, target: Target) -> None:
         super().redefine(context, target)
         self._changes.wake()
 
     def stop(self) -> None:
-        with self._accepting:
+        with self._jobs_lock:
             self._stopping = True
         self._changes.wake()
         self._thread.join()
 
-    def _alarm(self) -> None:
+    def _poll_now(self) -> None:
         if follower := self._follower:
-            follower.alarm()
+            follower.poll_now()
 
     def _check_interruption(self, count: int) -> None:
-        # A first scan gives way to a new definition, which may well ignore what takes so long.
+        # A reload interrupts the first scan, because the new config may ignore the files that make it slow.
         if self._stopping or (self._is_redefined and not self.live.ready and not self._is_in_job):
             raise _Interrupted
-        if not (self.live.ready and isinstance(self._follower, TreeFollower)):  # No change waits for this work.
+        # A first scan or a feed's command keeps no event waiting, so its duration is not lag.
+        if not (self.live.ready and isinstance(self._follower, TreeFollower)):
             self.live.caught_up()
 
     def _follow(self, tracker: Tracker) -> Follower:
@@ -104,7 +114,7 @@ class Worker(Runner):
             self._unfollow()
             target, is_tree = tracker.view.target, tracker.view.layout.is_tree
             rescan_every = self._rescan_every or target.rescan_every
-            self.live.expectations = expectations_of(target, is_tree, rescan_every)
+            self.live.set_expectations(expectations_of(target, is_tree, rescan_every))
             self._attribution.attach(tracker)
             if is_tree:
                 self._follower = TreeFollower(
@@ -114,12 +124,12 @@ class Worker(Runner):
                 self._follower = FeedFollower(
                     tracker, self.live, self._check_interruption, self._attribution, self._changes.wake
                 )
-            self._sentry.post(tracker.source.polled_paths(), self._follower.alarm)
+            self._root_poller.subscribe(tracker.source.polled_paths(), self._follower.poll_now)
         return self._follower
 
     def _unfollow(self) -> None:
         if self._follower is not None:
-            self._sentry.dismiss(self._follower.alarm)
+            self._root_poller.unsubscribe(self._follower.poll_now)
             self._follower.stop()
             self._follower = None
 
@@ -140,7 +150,7 @@ class Worker(Runner):
             except Exception as error:
                 self._fail(error)
                 resume_at = time.monotonic() + self._retry
-                self._retry = min(2 * self._retry, _LONGEST_RETRY)
+                self._retry = min(2 * self._retry, _MAX_RETRY)
         self._unfollow()
         self._attribution.stop()
         with suppress(queue.Empty):
@@ -152,15 +162,14 @@ class Worker(Runner):
         if self._follower and self._follower.is_behind:
             self._changes.wait(pause)
             return
-        self.live.is_resting = True
+        self.live.set_idle()
         self._changes.wait(pause)
         self.live.caught_up()
-        self.live.is_resting = False
 
     def _run_jobs(self) -> None:
         while not self._jobs.empty():
             if self._follower:
-                self._follower.stay_alert()
+                self._follower.keep_polling()
             job, future = self._jobs.get()
             self._is_in_job = True
             try:
@@ -172,13 +181,13 @@ class Worker(Runner):
             self._is_in_job = False
 
     def _fail(self, error: Exception) -> None:
-        """Report a failure. The tracker is gone. The next starts from the store and catches up with a full scan."""
-        expected = isinstance(error, DriftlineError)
-        trouble = str(error) if expected else f"internal error: {type(error).__name__}"
-        if trouble != self.live.trouble:
-            log.error("%s; trying again", trouble, extra={"target": self.name}, exc_info=not expected)
-        self.live.trouble, self.live.watching = trouble, False
+        """Report a failure. The runner has dropped its tracker: the next one loads the history and scans in full."""
+        is_bug = not isinstance(error, DriftlineError)
+        message = f"internal error: {type(error).__name__}" if is_bug else str(error)
+        if message != self.live.health().error:
+            log.error("%s; trying again", message, extra={"target": self.name}, exc_info=is_bug)
+        self.live.set_error(message)
         if not isinstance(error, StoreError):
-            self.live.ready = True
+            self.live.set_ready()
         self._unfollow()
         self._attribution.stop()

@@ -1,7 +1,7 @@
 """The one cycle that `check`, `scan`, `watch`, `ingest` and `simulate` all run: observe, compare, commit, show."""
 
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -65,8 +65,6 @@ class Tracker:
         self.change_sets = ChangeSetTracker(self.source, store.new_change_set if store else None, self._change_times)
         #: The paths that were written to while the last cycle read them.
         self.to_read_again: list[KeyPath] = []
-        #: Called while a trigger runs, with the paths that were just written. The daemon goes on reading the others.
-        self.meanwhile: Callable[[Collection[KeyPath]], None] = lambda written: None
         #: The defaults under which every resource was last compared.
         self._defaults: Defaults | None = None
         self._pattern_warnings: tuple[str, ...] = ()
@@ -140,7 +138,7 @@ class Tracker:
         self._live.post(commit)
 
     def _show_warnings(self, seen: Observation) -> None:
-        self._live.warnings = (*filter(None, [seen.warning]), *self._pattern_warnings)
+        self._live.set_warnings(filter(None, [seen.warning, *self._pattern_warnings]))
 
     def amend(self, episodes: Sequence[Episode], trigger: SnapshotCause, events: Sequence[AuditEvent]) -> None:
         """Replace open episodes, without a look at the source."""

@@ -13,8 +13,9 @@ from driftline.reconcile.adopt.execute import AdoptInto, into_nothing, prepare_a
 from driftline.reconcile.adopt.golden import into_checkout, into_golden
 from driftline.reconcile.advice import advise
 from driftline.reconcile.apply.attributes import AttributesPlanner
-from driftline.reconcile.apply.execute import ApplyResult, Plan, execute
+from driftline.reconcile.apply.execute import Plan, execute
 from driftline.reconcile.apply.files import FilesPlanner
+from driftline.reconcile.apply.pending import PendingApply
 from driftline.reconcile.apply.planner import Planner
 from driftline.reconcile.selection import chosen
 from driftline.schemas.history import Episode
@@ -43,19 +44,21 @@ def plan(view: TargetView, options: ActionOptions, episodes: Sequence[Episode] |
     return Plan.of(view, planner.outcome, planner.plan(episodes))
 
 
-def apply(tracker: Tracker, options: ActionOptions, approved: Collection[str] | None) -> Outcome:
+def apply(tracker: Tracker, options: ActionOptions, approved: Collection[str] | None) -> PendingApply:
     layout, planned = tracker.view.layout, plan(tracker.view, options)
     if not layout.is_tree:
         planned.outcome.error = f"Driftline does not write to a {layout.name} target: use the tool that owns it"
-    return planned.outcome if planned.outcome.error else execute(tracker, planned, options, approved).outcome
+    if planned.outcome.error:
+        return PendingApply.without_writes(planned.outcome)
+    return execute(tracker, planned, options, approved)
 
 
-def correct(tracker: Tracker, episodes: Sequence[Episode]) -> ApplyResult:
+def correct(tracker: Tracker, episodes: Sequence[Episode]) -> PendingApply:
     """Apply what the daemon has chosen by the `correct` policy."""
     options = ActionOptions(by_policy=True, reason="policy = correct")
     planned = plan(tracker.view, options, episodes)
     if planned.outcome.error or not planned.steps:
-        return ApplyResult(planned.outcome)
+        return PendingApply.without_writes(planned.outcome)
     return execute(tracker, planned, options, None)
 
 

@@ -8,7 +8,7 @@ from driftline.engine.causes import CycleCause
 from driftline.engine.tracker import Tracker
 from driftline.reconcile import actions
 from driftline.reconcile.ack import acknowledge
-from driftline.reconcile.apply.execute import Unrecorded
+from driftline.reconcile.apply.pending import Unrecorded
 from driftline.reconcile.apply.undo import undo
 from driftline.reconcile.selection import matched, require_matches
 from driftline.schemas.errors import DriftlineError, Refusal, StoreError
@@ -28,11 +28,12 @@ def carry_out(message: Act, runners: Sequence[Runner]) -> list[Outcome]:
         return runner.run
 
     def act(tracker: Tracker) -> Outcome:
+        runner = next(each for each in runners if each.name == tracker.view.name)
         match message:
             case Apply(undo=True):
-                return undo(tracker, message.options, message.approved)
+                return runner.finish_apply(undo(tracker, message.options, message.approved))
             case Apply() if tracker.view.layout.is_tree or len(runners) == 1:
-                return actions.apply(tracker, message.options, message.approved)
+                return runner.finish_apply(actions.apply(tracker, message.options, message.approved))
             case Adopt():
                 return actions.adopt(tracker, message.options, message.as_default)
             case Ack():

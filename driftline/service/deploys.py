@@ -109,4 +109,4 @@ def _why_not(runner: Runner, tracker: Tracker, was_open: bool, pid: int) -> str:
         return "the daemon is in a container, and cannot see the deploy's processes"
     if not was_open:
         return "the daemon was restarted meanwhile"
-    return runner.live.attribution_off or "it was off for a while"
+    return runner.live.health().attribution_off or "it was off for a while"

@@ -51,7 +51,7 @@ class Service:
     @property
     def workers(self) -> list[Runner]:
         """The runners of the targets that a daemon watches."""
-        return [runner for runner in self.targets.runners.values() if runner.watches]
+        return [runner for runner in self.targets.runners() if runner.watches]
 
     def handle(self, message: Message, sender: int | None = None) -> Reply:
         """`sender` is the id of the process that asks, if that is not this one."""
@@ -111,7 +111,7 @@ class Service:
         from driftline.service.deploys import announce_deploy
 
         # The deploy may itself have taken a target out of the config.
-        runners = [runner for name in message.targets if (runner := self.targets.runners.get(name))]
+        runners = [runner for name in message.targets if (runner := self.targets.find(name))]
         deployed = announce_deploy(runners, message, pid)
         for runner in runners:
             with suppress(StoreError):
@@ -149,9 +149,9 @@ class Service:
 
     def prune(self) -> None:
         """Prune the history. That rewrites the file, so it waits until a tenth of `keep`, or a day, has run out."""
-        if self.targets.known.keep is None:
+        if (setting := self.targets.known.keep) is None:
             return
-        keep = micros(self.targets.known.keep)
+        keep = micros(setting)
         time = self._timing.clock()
         horizon = time - keep - self.store.jumped_time(time, keep)
         if horizon - self.store.pruned_until() > min(DAY, keep // 10) and self.store.prune(horizon):
@@ -160,11 +160,11 @@ class Service:
                     documents_of(self.state, name, layout).prune(self.store.contents(name), horizon)
                 if os.path.exists(self.state.sensitive_keys(name)):
                     self._prune_sensitive_keys(name, layout)
-            log.info("pruned the history older than %s", self.targets.known.keep)
+            log.info("pruned the history older than %s", setting)
 
     def _prune_sensitive_keys(self, name: str, layout: LayoutTraits) -> None:
         """A running target adds to its list of keys, so it prunes that itself, between two cycles."""
-        if (runner := self.targets.runners.get(name)) is None:
+        if (runner := self.targets.find(name)) is None:
             prune_sensitive_keys(self.state.sensitive_keys(name), layout, self.store.resources(name, layout.style))
             return
         try:

@@ -25,22 +25,33 @@ class TargetSet:
     def __init__(self, context: Context, store: Store, known: Definitions, make_worker: MakeWorker | None) -> None:
         """`make_worker` is given in a daemon, and makes a runner that watches its target."""
         self._shared, self._store, self._make_worker = context, store, make_worker
-        #: Held while the fields below change. Each is replaced and never edited, so readers need no lock.
-        self._lock = threading.Lock()
+        #: Held for the whole of a change to the targets, which may wait for a runner to stop.
+        self._changing = threading.Lock()
+        #: Guards `_runners`. It is held only briefly, so that a scrape never waits for a change.
+        self._runners_lock = threading.Lock()
+        self._runners: dict[str, Runner] = {}
+        #: Immutable. It is replaced only under `_changing`.
         self.known = known
-        self.runners: dict[str, Runner] = {}
         self._daemons_own: Collection[str] = ()
         self._store.database.publish_to = self._published_file()
 
+    def runners(self) -> list[Runner]:
+        with self._runners_lock:
+            return list(self._runners.values())
+
+    def find(self, name: str) -> Runner | None:
+        with self._runners_lock:
+            return self._runners.get(name)
+
     def runner(self, name: str) -> Runner:
-        if name not in self.runners:
+        if (runner := self.find(name)) is None:
             raise DriftlineError(f"the daemon no longer has the target {name!r}: try again")
-        return self.runners[name]
+        return runner
 
     def validate(self, given: Definitions) -> None:
         """Refuse a definition that cannot be opened, if it would replace one that is being watched."""
         for name, target in given.targets.items():
-            current = self.runners.get(name)
+            current = self.find(name)
             if current is None or not current.watches or current.target == target:
                 continue
             try:
@@ -52,7 +63,7 @@ class TargetSet:
 
     def replace_all(self, given: Definitions) -> None:
         """Put targets and settings in force, for whoever holds the state directory's lock."""
-        with self._lock:
+        with self._changing:
             before = self.known
             if given.has_settings:
                 self.known = replace(self.known, publish_to=given.publish_to, keep=given.keep)
@@ -71,7 +82,7 @@ class TargetSet:
 
     def add_beside(self, given: Definitions) -> list[str]:
         """Take a command's targets in a daemon. Returns the names of those that the daemon defines otherwise."""
-        with self._lock:
+        with self._changing:
             others = {name: target for name, target in given.targets.items() if name not in self._daemons_own}
             self.validate(Definitions(others))
             for name, target in others.items():
@@ -81,13 +92,13 @@ class TargetSet:
             self._add_known(given, others.keys() & given.origins.keys())
             if self.known != before:
                 save_known(self._shared.state, self.known)
-            return [name for name, target in given.targets.items() if self.runners[name].target != target]
+            return [name for name, target in given.targets.items() if self.runner(name).target != target]
 
     def after_request(self, runner: Runner, succeeded: bool) -> None:
         """Remember a target that flags have defined, once it has worked: a mistyped flag must replace nothing."""
-        with self._lock:
+        with self._changing:
             name, before = runner.name, self.known
-            if self.runners.get(name) is not runner:
+            if self.find(name) is not runner:
                 return
             if succeeded or (name not in before.targets and name in self._store.layouts()):
                 self._add_known(Definitions({name: runner.target}), [name])
@@ -99,7 +110,7 @@ class TargetSet:
                 runner.rest()
 
     def stop(self) -> None:
-        for runner in self.runners.values():
+        for runner in self.runners():
             runner.stop()
 
     def _published_file(self) -> str | None:
@@ -112,17 +123,20 @@ class TargetSet:
         return self._shared._replace(own_files=own)
 
     def _put(self, name: str, target: Target, watched: bool) -> None:
-        current = self.runners.get(name)
+        current = self.find(name)
         if current is not None and current.watches == watched:
             current.redefine(self._context(), target)
             return
         self._drop(name)
         make = self._make_worker if watched and self._make_worker else Runner
-        self.runners = self.runners | {name: make(self._context(), name, target)}
+        runner = make(self._context(), name, target)
+        with self._runners_lock:
+            self._runners[name] = runner
 
     def _drop(self, name: str) -> None:
-        if runner := self.runners.get(name):
-            self.runners = {other: each for other, each in self.runners.items() if other != name}
+        with self._runners_lock:
+            runner = self._runners.pop(name, None)
+        if runner is not None:
             runner.stop()
 
     def _add_known(self, given: Definitions, names: Collection[str]) -> None:

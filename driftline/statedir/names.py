@@ -86,7 +86,7 @@ class StateDir(NamedTuple):
         """The tree of a simulation that was kept."""
         return self.file("estate")
 
-    def owed_triggers(self, target: str) -> str:
+    def pending_triggers(self, target: str) -> str:
         return self.file("backups", target, "owed")
 
     def backups(self, target: str) -> str:

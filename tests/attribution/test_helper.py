@@ -10,7 +10,7 @@ import pytest
 
 from driftline.collector.attribution.messages import Failed, Watch, encode_line
 from driftline.collector.attribution.session import LONGEST_REQUEST
-from driftline.daemon.helper_line import HelperLine
+from driftline.daemon.helper_connector import HelperConnector
 from driftline.schemas.config import Config
 from driftline.schemas.errors import DriftlineError
 from driftline.statedir.names import StateDir
@@ -95,7 +95,7 @@ def test_the_daemon_does_not_take_another_users_listener_for_the_helper():
         with as_user(STRANGER):
             listener.listen()
         with pytest.raises(DriftlineError, match="runs as neither root nor the daemon's user"):
-            HelperLine(StateDir("state"), Config(attribution_socket="other.sock")).connect()
+            HelperConnector(StateDir("state"), Config(attribution_socket="other.sock")).connect()
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import threading
 from hashlib import sha256
 from pathlib import Path
 
-from driftline.daemon.sentry import Sentry
+from driftline.daemon.root_poller import RootPoller
 from tests.support.commands import ask, run, spawn
 from tests.support.files import write
 
@@ -46,6 +46,20 @@ def test_an_edit_is_seen_while_a_trigger_runs(watch):
     assert ask("activity").json["change_sets"][0]["changed_by"]["program"] == "driftline"
 
 
+def test_an_edit_is_seen_while_the_trigger_of_a_correction_runs(watch):
+    waits = "touch started; while [ ! -e done ]; do sleep 0.05; done"
+    rule = 'grace = "0s"\n[[target.t.rule]]\nmatch = "a"\npolicy = "correct"\n'
+    baselined({}, f'{rule}[[target.t.trigger]]\nmatch = "a"\ncommand = ["sh", "-c", "{waits}"]\n')
+    daemon = watch()
+    write({"etc/a": "2\n"})
+    daemon.wait(Path("started").exists)
+    write({"etc/b": "2\n"})
+    daemon.expect({"a:@content", "b:@content"})
+    Path("done").touch()
+    daemon.expect({"b:@content"})
+    assert Path("etc/a").read_text() == "1\n"
+
+
 def test_a_growing_log_is_named_keeps_one_text_and_is_read_once_it_rests(watch):
     start = "".join(f"line {number}\n" for number in range(10_000))
     baselined({"log": start})
@@ -66,14 +80,14 @@ def test_a_growing_log_is_named_keeps_one_text_and_is_read_once_it_rests(watch):
     assert Path("etc/log").read_text() == start
 
 
-def test_the_sentry_tells_of_a_saved_file_and_of_a_swapped_root():
+def test_the_root_poller_tells_of_a_saved_file_and_of_a_swapped_root():
     write({"record": "1", "one/a": "", "two/a": ""})
     os.symlink("one", "root")
     os.symlink("two", "next")
-    alarm, sentry = threading.Event(), Sentry()
-    sentry.post([os.path.abspath("record"), os.path.abspath("root")], alarm.set)
+    alarm, root_poller = threading.Event(), RootPoller()
+    root_poller.subscribe([os.path.abspath("record"), os.path.abspath("root")], alarm.set)
     for change in (lambda: os.unlink("record"), lambda: write({"record": "2"}), lambda: os.replace("next", "root")):
         alarm.clear()
         change()
         assert alarm.wait(20)
-    sentry.dismiss(alarm.set)
+    root_poller.unsubscribe(alarm.set)

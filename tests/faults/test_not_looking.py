@@ -148,7 +148,7 @@ def test_commands_are_answered_again_after_the_daemon_ran_out_of_descriptors(wat
     for _ in range(2):  # An accept that is already waiting has its descriptor.
         with socket.socket(socket.AF_UNIX) as client:
             client.connect(".driftline/daemon.sock")
-    daemon.wait(lambda: "cannot take a command" in daemon.log)
+    daemon.wait(lambda: "accepting commands failed" in daemon.log)
     resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE, limits)
     daemon.expect(set())
     assert run("status").err == ""

@@ -8,7 +8,7 @@ from driftline.engine.causes import CycleCause
 from driftline.engine.tracker import Tracker
 from driftline.reconcile.adopt.adoption import Adoption
 from driftline.reconcile.adopt.patches import patch_of
-from driftline.reconcile.apply.execute import Unrecorded
+from driftline.reconcile.apply.pending import Unrecorded
 from driftline.reconcile.selection import chosen, leave, subject_of
 from driftline.reconcile.steps import write_steps
 from driftline.reconcile.tree import Tree

@@ -1,4 +1,4 @@
-"""Carry out a plan: write, run the triggers, and look again to verify."""
+"""Carry out a plan: back up and write its files, and hand back the triggers and the verification that must follow."""
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -10,13 +10,13 @@ from driftline.engine.causes import CycleCause
 from driftline.engine.tracker import Tracker
 from driftline.engine.view import TargetView
 from driftline.reconcile.apply.backups import Backup, Saved, drop_old
+from driftline.reconcile.apply.pending import ApplyResult, PendingApply
 from driftline.reconcile.apply.together import keep_sets_whole
 from driftline.reconcile.apply.triggers import Triggers
 from driftline.reconcile.selection import subject_of
 from driftline.reconcile.steps import CHANGED, Step, write_steps
 from driftline.reconcile.tree import Tree, fingerprint
 from driftline.schemas.actors import Actor
-from driftline.schemas.errors import StoreError
 from driftline.schemas.history import AuditEvent, SnapshotCause
 from driftline.schemas.keys import Key, show_path
 from driftline.schemas.plans import ActionOptions, Operation, Outcome, Stage, TriggerRun
@@ -47,14 +47,6 @@ class Plan(NamedTuple):
         return _keys(step for step, operation in self.pairs() if operation.result == result)
 
 
-class ApplyResult(NamedTuple):
-    outcome: Outcome
-    #: The keys that someone else changed between the plan and the write.
-    overtaken: Collection[Key] = ()
-    #: The keys that were written, and differ all the same.
-    overwritten: Collection[Key] = ()
-
-
 def _keys(steps: Iterable[Step]) -> list[Key]:
     return [episode.key for step in steps for episode in step.episodes]
 
@@ -70,8 +62,8 @@ def as_own_write(cause: CycleCause, options: ActionOptions) -> CycleCause:
     return cause._replace(written_by=actor, reason=": ".join(filter(None, (cause.trigger, options.reason))))
 
 
-def execute(tracker: Tracker, plan: Plan, options: ActionOptions, approved: Collection[str] | None) -> ApplyResult:
-    """`approved` holds the tokens of the steps that a person was shown."""
+def execute(tracker: Tracker, plan: Plan, options: ActionOptions, approved: Collection[str] | None) -> PendingApply:
+    """Write a plan's files. `approved` holds the tokens of the steps that a person was shown."""
     view, triggers = tracker.view, Triggers(tracker.view)
     name: SnapshotCause = "correct" if options.by_policy else "apply"
     request = Request([step.path for step in plan.steps])
@@ -83,18 +75,18 @@ def execute(tracker: Tracker, plan: Plan, options: ActionOptions, approved: Coll
     tracker.cycle(request, CycleCause(name, events=events, always=bool(events)))
     _skip_outdated(view, plan, approved)
 
-    triggers.owe(triggers.due(_keys(plan.steps)))
+    triggers.save_pending(triggers.due(_keys(plan.steps)))
     _write_with_backup(view, plan)
     written = plan.keys("done")
-    try:
-        plan.outcome.triggers = triggers.run(written, partial(tracker.meanwhile, request.paths))
+
+    def verify() -> ApplyResult:
         events = [audit_event(view, name, options, written)] if written or not options.by_policy else []
         corrected = set(written if options.by_policy else ())
         cause = CycleCause(name, events=events, always=bool(events), corrected=corrected)
         tracker.cycle(request, as_own_write(cause, options))
-    except StoreError as error:
-        raise Unrecorded(plan.outcome, error) from None
-    return ApplyResult(plan.outcome, set(plan.keys("skipped")), _verify(view, plan))
+        return ApplyResult(plan.outcome, set(plan.keys("skipped")), _verify(view, plan))
+
+    return PendingApply(plan.outcome, request.paths, partial(triggers.run, triggers.due(written)), verify)
 
 
 def _skip_outdated(view: TargetView, plan: Plan, approved: Collection[str] | None) -> None:
@@ -138,12 +130,3 @@ def _is_untouched(tree: Tree, step: Step, operation: Operation) -> bool:
         return operation.result == "skipped" or (operation.result == "failed" and tree.read(step.path) == step.before)
     except OSError:
         return False
-
-
-class Unrecorded(StoreError):
-    """Files were written, and then the store failed. What was done must still be told."""
-
-    def __init__(self, outcome: Outcome, error: StoreError) -> None:
-        super().__init__(str(error))
-        self.outcome = outcome
-        outcome.error = f"what was written is not verified: {error}"

@@ -1,7 +1,7 @@
-"""Reloads and restarts. One that is due stays owed, on disk, until it has succeeded."""
+"""Reloads and restarts. One that is due stays pending, on disk, until it has succeeded."""
 
 import os
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 
 from driftline.engine.view import TargetView
 from driftline.reconcile.selection import compiled
@@ -17,7 +17,7 @@ class Triggers:
     def __init__(self, view: TargetView) -> None:
         self._view = view
         self._hooks = in_order(view.target.trigger)
-        self._file = view.state.owed_triggers(view.name)
+        self._file = view.state.pending_triggers(view.name)
         self._saved = self._from_before = self._load() & {hook.title for hook in self._hooks}
 
     def _load(self) -> set[str]:
@@ -38,30 +38,30 @@ class Triggers:
     def due(self, keys: Collection[Key]) -> list[Hook]:
         return [hook for hook in self._hooks if hook.title in self._from_before or self._fires(hook, keys)]
 
-    def owe(self, hooks: Iterable[Hook]) -> None:
+    def save_pending(self, hooks: Iterable[Hook]) -> None:
         if (titles := {hook.title for hook in hooks}) != self._saved:
             store_file(self._file, "\0".join(sorted(titles)).encode())
             self._saved = titles
 
-    def run(self, keys: Collection[Key], meanwhile: Callable[[], None]) -> list[TriggerRun]:
-        owed, runs, stuck = self.due(keys), [], set[str]()
-        self.owe(owed)
+    def run(self, due: Iterable[Hook]) -> list[TriggerRun]:
+        pending, runs, stuck = list(due), [], set[str]()
+        self.save_pending(pending)
         for hook in self._hooks:
             if waits := stuck.intersection(listed(hook.after)):
                 stuck.add(hook.title)
-                if hook in owed:
+                if hook in pending:
                     runs.append(TriggerRun(hook.title, "skipped", f"it waits for {min(waits)}"))
-            elif hook in owed and (failure := self._failure_of(hook, meanwhile)):
+            elif hook in pending and (failure := self._failure_of(hook)):
                 stuck.add(hook.title)
                 runs.append(TriggerRun(hook.title, "failed", failure))
-            elif hook in owed:
-                owed.remove(hook)
-                self.owe(owed)
+            elif hook in pending:
+                pending.remove(hook)
+                self.save_pending(pending)
                 runs.append(TriggerRun(hook.title, "done"))
         return runs
 
-    def _failure_of(self, hook: Hook, meanwhile: Callable[[], None]) -> str | None:
+    def _failure_of(self, hook: Hook) -> str | None:
         try:
-            return run_command(Command.of(self._view.target, hook.command), lambda _: meanwhile()).failure
+            return run_command(Command.of(self._view.target, hook.command)).failure
         except Unreadable as error:
             return str(error)

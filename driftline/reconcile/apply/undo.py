@@ -12,13 +12,14 @@ from driftline.engine.tracker import Tracker
 from driftline.engine.view import TargetView
 from driftline.reconcile.apply.backups import Backup, Saved
 from driftline.reconcile.apply.execute import Plan, as_own_write, audit_event
+from driftline.reconcile.apply.pending import ApplyResult, PendingApply
 from driftline.reconcile.apply.triggers import Triggers
 from driftline.reconcile.selection import outcome_of
 from driftline.reconcile.steps import CHANGED, Step, in_write_order, write_steps
 from driftline.reconcile.tree import Tree, fingerprint
 from driftline.schemas.errors import Refusal, reason
 from driftline.schemas.keys import Key, KeyPath, parse_path, printable, show_path, within
-from driftline.schemas.plans import ActionOptions, Operation, Outcome, Stage
+from driftline.schemas.plans import ActionOptions, Operation, Stage
 from driftline.store.rows import key_of
 
 
@@ -53,12 +54,12 @@ def _restoring(tree: Tree, path: KeyPath, saved: Saved) -> Step:
     return Step(path, present, earlier)
 
 
-def undo(tracker: Tracker, options: ActionOptions, approved: Collection[str] | None) -> Outcome:
+def undo(tracker: Tracker, options: ActionOptions, approved: Collection[str] | None) -> PendingApply:
     """Restore the last backup. What is restored leaves it, so the next undo goes one apply further back."""
     view, home = tracker.view, tracker.view.state.backups(tracker.view.name)
     outcome, steps = plan = plan_undo(view, options)
     if (backup := Backup.last(home)) is None:
-        return outcome
+        return PendingApply.without_writes(outcome)
     for step, operation in plan.pairs():
         if approved is not None and step.token not in approved:
             operation.result, operation.error = "skipped", CHANGED
@@ -74,13 +75,17 @@ def undo(tracker: Tracker, options: ActionOptions, approved: Collection[str] | N
         if fingerprint(step.before) != (earlier := by_path[show_path(step.path)]).after:
             redo.save(number, replace(earlier, findings=[], before=step.before, after=fingerprint(step.after)))
 
-    triggers.owe(triggers.due(keys_at("planned")))
+    triggers.save_pending(triggers.due(keys_at("planned")))
     write_steps(Tree(view.root), steps, outcome.operations, keep)
     left = {operation.path for operation in outcome.operations if operation.result != "done"}
     backup.drop(number for number, each in saved.items() if each.path not in left)
     restored = keys_at("done")
-    outcome.triggers = triggers.run(restored, partial(tracker.meanwhile, [step.path for step in steps]))
-    tracker.forget_reverts(restored)
-    event = audit_event(view, "undo", options, restored)
-    tracker.cycle(Request([step.path for step in steps]), as_own_write(CycleCause("undo", events=[event]), options))
-    return outcome
+    paths = [step.path for step in steps]
+
+    def verify() -> ApplyResult:
+        tracker.forget_reverts(restored)
+        event = audit_event(view, "undo", options, restored)
+        tracker.cycle(Request(paths), as_own_write(CycleCause("undo", events=[event]), options))
+        return ApplyResult(outcome)
+
+    return PendingApply(outcome, paths, partial(triggers.run, triggers.due(restored)), verify)

@@ -1,4 +1,4 @@
-"""The daemon's log: plain or JSON lines, with names and never values."""
+"""The daemon's log: plain or JSON lines, which name keys and never show their values."""
 
 import json
 import logging
@@ -14,7 +14,7 @@ from driftline.schemas.times import SECOND, iso
 
 log = logging.getLogger(__name__)
 
-_FIELDS = (
+_EXTRA_FIELDS = (
     "target",
     "event",
     "key",
@@ -26,7 +26,8 @@ _FIELDS = (
     "change_set",
     "changed_by",
 )
-_MOST_LINES = 20
+#: The most findings, and the most blind spots, that are logged for one commit.
+_MAX_LINES = 20
 
 
 class _Formatter(logging.Formatter):
@@ -40,8 +41,8 @@ class _Formatter(logging.Formatter):
             "level": record.levelname.lower(),
             "message": printable(record.getMessage()),
         }
-        line |= {name: getattr(record, name) for name in _FIELDS if hasattr(record, name)}
-        # The frames alone: an exception's own text may quote a value.
+        line |= {name: getattr(record, name) for name in _EXTRA_FIELDS if hasattr(record, name)}
+        # Only the frames are logged, because an exception's own text may quote a value.
         frames = "".join(traceback.format_tb(record.exc_info[2])).rstrip() if record.exc_info else ""
         if self._as_json:
             return json.dumps(line | ({"traceback": frames} if frames else {}))
@@ -58,6 +59,7 @@ def configure(log_format: str) -> None:
 
 
 def log_commit(view: TargetView, commit: Commit, error_before: str | None) -> None:
+    """Log what a commit changed: the target's error, its blind spots, its findings and its expected changes."""
     snapshot, about = commit.snapshot, {"target": view.name}
     if snapshot.error != error_before:
         log.log(logging.ERROR if snapshot.error else logging.INFO, "%s", snapshot.error or "recovered", extra=about)
@@ -65,27 +67,27 @@ def log_commit(view: TargetView, commit: Commit, error_before: str | None) -> No
         log.info(
             "scanned %d items in %.2fs", snapshot.actual_items, snapshot.duration, extra=about | {"event": "scanned"}
         )
-    for spot in commit.blindness[:_MOST_LINES]:
+    for spot in commit.blindness[:_MAX_LINES]:
         if spot.ended_at is None:
             log.warning("blind at %s: %s", show_path(spot.scope), spot.reason, extra=about)
         else:
             log.info("can read %s again", show_path(spot.scope), extra=about)
-    for episode in commit.episodes[:_MOST_LINES]:
+    for episode in commit.episodes[:_MAX_LINES]:
         key, kind = view.show(episode.key), episode.difference.kind
         fields = about | {"key": key, "kind": kind, "severity": episode.difference.severity}
-        fields_of_act = {"change_set": episode.change_set, "changed_by": msgspec.to_builtins(episode.changed_by)}
+        attribution = {"change_set": episode.change_set, "changed_by": msgspec.to_builtins(episode.changed_by)}
         by = f" {episode.changed_by.in_words()}" if episode.changed_by else ""
         if episode.closed_at is not None:
             ending = {"event": "closed", "resolution": episode.resolution}
             log.info("%s %s", episode.resolution or "no longer pending:", key, extra=fields | ending)
         elif episode.detected_at == snapshot.taken_at:
             opening = {"event": "opened", "detection_delay_seconds": episode.detection_delay}
-            log.info("%s %s%s", kind, key, by, extra=fields | fields_of_act | opening)
+            log.info("%s %s%s", kind, key, by, extra=fields | attribution | opening)
         elif episode.id in commit.edited:
-            log.info("changed again: %s%s", key, by, extra=fields | fields_of_act | {"event": "changed"})
+            log.info("changed again: %s%s", key, by, extra=fields | attribution | {"event": "changed"})
     for part in commit.change_sets:
         if part.expected and not part.keys:
-            act = {"event": "expected", "change_set": part.id, "changed_by": msgspec.to_builtins(part.changed_by)}
-            log.info("change set %d was expected", part.id, extra=about | act)
-    if len(commit.episodes) > _MOST_LINES:
-        log.info("and %d more findings changed", len(commit.episodes) - _MOST_LINES, extra=about)
+            expected = {"event": "expected", "change_set": part.id, "changed_by": msgspec.to_builtins(part.changed_by)}
+            log.info("change set %d was expected", part.id, extra=about | expected)
+    if len(commit.episodes) > _MAX_LINES:
+        log.info("and %d more findings changed", len(commit.episodes) - _MAX_LINES, extra=about)

@@ -1,4 +1,4 @@
-"""Reach the attribution helper: a child of the daemon where that has the capability, or else a unit of its own."""
+"""Connect to the attribution helper: a child process if the daemon has CAP_SYS_ADMIN, or else a separate service."""
 
 import os
 import socket
@@ -19,13 +19,13 @@ from driftline.system.inodes import path_in
 _CAP_SYS_ADMIN = 21
 
 
-def _has_capability() -> bool:
+def _has_cap_sys_admin() -> bool:
     with open("/proc/self/status", encoding="ascii", errors="replace") as status:
         effective = next(line for line in status if line.startswith("CapEff:"))
     return bool(int(effective.split()[1], 16) >> _CAP_SYS_ADMIN & 1)
 
 
-class HelperLine:
+class HelperConnector:
     def __init__(self, state: StateDir, config: Config) -> None:
         self._state, self._config = state, config
         self._child: subprocess.Popen[bytes] | None = None
@@ -34,7 +34,7 @@ class HelperLine:
     def connect(self) -> socket.socket:
         if not self._config.attribution:
             raise DriftlineError("the config says attribution = false")
-        if self._config.attribution_socket is None and _has_capability():
+        if self._config.attribution_socket is None and _has_cap_sys_admin():
             with self._starting, closing(os.open(self._state.path, os.O_RDONLY | os.O_DIRECTORY)) as folder:
                 address = path_in(folder, os.path.basename(self._state.helper_socket))
                 self._ensure_child(address)
@@ -43,8 +43,8 @@ class HelperLine:
         try:
             return _connected(address)
         except OSError as error:
-            lacks = "" if self._config.attribution_socket else "the daemon lacks CAP_SYS_ADMIN, and "
-            raise DriftlineError(f"{lacks}no helper answers at {printable(address)}: {reason(error)}") from None
+            prefix = "" if self._config.attribution_socket else "the daemon prefix CAP_SYS_ADMIN, and "
+            raise DriftlineError(f"{prefix}no helper answers at {printable(address)}: {reason(error)}") from None
 
     def _ensure_child(self, address: str) -> None:
         if self._child is None or self._child.poll() is not None:
@@ -70,7 +70,9 @@ def _connected(address: str) -> socket.socket:
         connection.settimeout(0.1)
         connection.connect(address)
         connection.settimeout(None)
-        if user_at(connection) not in (0, os.geteuid()):  # Its word decides what is adopted.
-            raise DriftlineError(f"what listens at {printable(address)} runs as neither root nor the daemon's user")
+        if user_at(connection) not in (0, os.geteuid()):  # The helper's reports decide what is adopted.
+            raise DriftlineError(
+                f"the process that listens at {printable(address)} runs as neither root nor the daemon's user"
+            )
         stack.pop_all()
         return connection
