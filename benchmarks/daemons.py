@@ -48,8 +48,8 @@ def writes(home: Path) -> Iterator[Figure]:
             "a save by rename": _median_delay(running, rename),
             "a new file": _median_delay(running, lambda n: (tree / f"new{n}.ini").write_text("[s]\na = 2\n")),
         }
-    measured = "; ".join(f"{kind} {shown(delay)}" for kind, delay in delays.items())
-    yield Figure(f"Write to `/metrics`, 1,000 files, attribution {attribution}", measured)
+    for kind, delay in delays.items():
+        yield Figure(f"Write to `/metrics`, 1,000 files, attribution {attribution}, {kind}", shown(delay))
 
 
 def log(home: Path) -> Iterator[Figure]:
@@ -73,20 +73,17 @@ def log(home: Path) -> Iterator[Figure]:
     state = _baselined(home / "log", {"app.log": "".join(line() for _ in range(17_000))})
     with daemon(state) as running:
         first = size()
-        early = running.share_of_a_core(60, grow)
+        grow(60)
         second = size()
-        later = running.share_of_a_core(60 * minutes, grow)
+        share = running.share_of_a_core(60 * minutes, grow)
         hourly = (size() - second) * 60 / minutes / 1e6
         if "`ignore`" not in "".join(ask("status", f"--state-dir={state}")["targets"][0]["warnings"]):
             raise SystemExit("there is no hint to ignore the log")
     measure = "A 1 MB log that grows by 10 lines a second"
     yield Figure(
-        f"{measure}, MB of state an hour",
-        f"over {minutes} minutes, after {(second - first) / 1e6:.1f} MB in the first",
-        hourly,
-        10,
+        f"{measure}, disk", f"{hourly:.1f} MB an hour, after {(second - first) / 1e6:.1f} MB in the first minute"
     )
-    yield Figure(f"{measure}, % of a core", f"over {minutes} minutes, after {early:.1f}% in the first", later, 5)
+    yield Figure(f"{measure}, CPU", f"{share:.1f}% of a core")
 
 
 def idle_targets(home: Path) -> Iterator[Figure]:
@@ -100,9 +97,5 @@ def idle_targets(home: Path) -> Iterator[Figure]:
     with daemon(folder / "state", f"--config={config}") as running:
         time.sleep(10)
         share, threads = running.share_of_a_core(60), len(os.listdir(f"/proc/{running.process.pid}/task"))
-        yield Figure(
-            f"{_TARGETS} idle targets, % of a core",
-            f"over 60 s; {threads:,} threads; {running.megabytes():.0f} MB",
-            share,
-            2,
-        )
+        measured = f"{share:.1f}% of a core; {threads:,} threads; {running.megabytes():.0f} MB"
+        yield Figure(f"Idle, {_TARGETS} targets", measured)

@@ -96,21 +96,22 @@ def fleet(home: Path) -> Iterator[Figure]:
         raise SystemExit("the fleet's findings are not those of its hosts")
     times = medians({name: timed([*DRIFTLINE, "status", "--exports", lake], [1]) for name, lake in lakes.items()}, 7)
     measure = "`status --exports`, 1,000 hosts with a month"
-    yield ratio(measure, times["large"], "100 hosts", times["small"], 12)
-    yield ratio(measure, times["large"], "with a day", times["young"], 2)
+    yield ratio(measure, times["large"], "100 hosts", times["small"])
+    yield ratio(measure, times["large"], "1,000 hosts with a day", times["young"])
     commands = {
         name: timed([*DRIFTLINE, name, "--exports", lakes["large"]]) for name in ("outliers", "activity", "report")
     }
-    yield Figure("The same fleet", "; ".join(f"`{name}` {shown(took)}" for name, took in medians(commands, 1).items()))
+    for name, took in medians(commands, 1).items():
+        yield Figure(f"`{name} --exports`, 1,000 hosts with a month", shown(took))
     with daemon(home / "fleet-page", str(lakes["large"]), command="fleet") as running:
         while running.get("/api/v1/outliers")[0] != 200:
             time.sleep(0.5)
         pages = {
-            "its page": "/",
+            "the first page": "/",
             "a host's page": "/?host=host0007",
-            "its activity": "/activity",
-            "its metrics": "/metrics",
+            "the activity page": "/activity",
+            "a scrape": "/metrics",
         }
         for name, took in medians({name: _request(running, path) for name, path in pages.items()}, 5).items():
-            yield Figure(f"The same fleet, {name}, in seconds", shown(took), took, 1)
-        yield Figure("The same fleet, its server", f"{running.megabytes():.0f} MB")
+            yield Figure(f"`fleet`, 1,000 hosts, {name}", shown(took))
+        yield Figure("`fleet`, 1,000 hosts, memory", f"{running.megabytes():.0f} MB")

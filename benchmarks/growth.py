@@ -1,4 +1,4 @@
-"""Ten times the input must take at most twelve times the CPU, under a cap on memory."""
+"""How the CPU time of a command grows with ten times the input, under a cap on memory."""
 
 import os
 import resource
@@ -38,5 +38,5 @@ def growth(home: Path) -> Iterator[Figure]:
         if os.environ.get("GROWTH", "") in name:
             size = case.size * int(os.environ.get("SCALE", 1))
             (small, _), (large, megabytes) = (_cost(home / "growth", case.build(n)) for n in (size, 10 * size))
-            measured = f"{shown(small)} to {shown(large)} of CPU; {megabytes} MB"
-            yield Figure(f"{name}, {size:,} to {10 * size:,}", measured, large / small, 12)
+            measured = f"{shown(large)} of CPU; {megabytes} MB"
+            yield Figure(f"{name}, {10 * size:,}", measured, f"{size:,}: {shown(small)}", large / small)

@@ -20,17 +20,17 @@ Command = Sequence[str | Path]
 
 
 class Figure(NamedTuple):
+    """One row of the tables in docs/performance.md."""
+
     measure: str
     measured: str
-    #: What is held to the limit: a ratio or an amount.
-    value: float | None = None
-    limit: float | None = None
+    compared_with: str = ""
+    ratio: float | None = None
 
     def row(self) -> str:
-        if self.value is None or self.limit is None:
-            return f"| {self.measure} | {self.measured} | | | |"
-        verdict = "met" if self.value <= self.limit else "**short**"
-        return f"| {self.measure} | {self.measured} | {self.value:.3g} | {self.limit:g} | {verdict} |"
+        ratio = "" if self.ratio is None else f"{self.ratio:.2f}"
+        cells = (self.measure, self.measured, self.compared_with, ratio)
+        return "|" + "".join(f" {cell} |" if cell else " |" for cell in cells)
 
 
 class Took(float):
@@ -50,8 +50,8 @@ def shown(seconds: float) -> str:
     return f"{wall} ({seconds.cpu:.2f} CPU)" if isinstance(seconds, Took) else wall
 
 
-def ratio(measure: str, ours: float, other: str, theirs: float, limit: float) -> Figure:
-    return Figure(measure, f"{shown(ours)}; {other} {shown(theirs)}", ours / theirs, limit)
+def ratio(measure: str, ours: float, other: str, theirs: float) -> Figure:
+    return Figure(measure, shown(ours), f"{other}: {shown(theirs)}", ours / theirs)
 
 
 def output(command: Command, statuses: Sequence[int] = (0,)) -> str:

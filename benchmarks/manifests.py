@@ -41,4 +41,4 @@ def manifests(home: Path) -> Iterator[Figure]:
         }
         times = medians(contenders, runs=5)
     measure = f"`check` of {len(documents)} manifests, {record.stat().st_size / 1e6:.1f} MB"
-    yield ratio(measure, times["check"], "`kubectl diff`", times["kubectl"], 0.3)
+    yield ratio(measure, times["check"], "`kubectl diff`", times["kubectl"])

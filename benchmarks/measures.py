@@ -17,14 +17,12 @@ from benchmarks.harness import (
     DRIFTLINE,
     Daemon,
     Figure,
-    Took,
     ask,
     daemon,
     emptied,
     medians,
     output,
     ratio,
-    shown,
     timed,
 )
 from benchmarks.manifests import manifests
@@ -74,18 +72,13 @@ def _evict(tree: Path) -> None:
 
 def check(home: Path) -> Iterator[Figure]:
     made = estate(home, MEDIUM)
-    others = {"mtree": _mtree(home, made.actual), "find": _find(made), "git": timed(made.git("status", "-s"))}
-    times = medians({"check": _check(home, made), **others}, runs=9)
-    ours, theirs = times["check"], times["mtree"]
-    assert isinstance(ours, Took)
-    assert isinstance(theirs, Took)
-    yield ratio("`check`, 100,000 items, warm", ours, "mtree", theirs, 0.8)
-    yield ratio("The same, in CPU", ours.cpu, "mtree", theirs.cpu, 1.4)
+    times = medians({"check": _check(home, made), "mtree": _mtree(home, made.actual)}, runs=9)
+    yield ratio("`check`, 100,000 items", times["check"], "mtree", times["mtree"])
     evict = partial(_evict, made.actual)
     cold = medians({"check": _check(home, made, evict), "mtree": _mtree(home, made.actual, evict)}, runs=3)
-    yield ratio("The same, cold", cold["check"], "mtree", cold["mtree"], 0.5)
+    yield ratio("`check`, 100,000 items, cold cache", cold["check"], "mtree", cold["mtree"])
     aide = medians({"aide": _aide(home, made.actual)}, runs=1)["aide"]
-    yield Figure("The same tree", f"aide {shown(aide)}; find {shown(times['find'])}; git status {shown(times['git'])}")
+    yield ratio("`check`, 100,000 items", times["check"], "aide", aide)
 
 
 def real_tree(home: Path) -> Iterator[Figure]:
@@ -93,19 +86,14 @@ def real_tree(home: Path) -> Iterator[Figure]:
     baseline = timed([*DRIFTLINE, "baseline", tree, f"--state-dir={state}"], before=partial(emptied, state))
     times = medians({"baseline": baseline, "mtree": timed(["mtree", "-c", "-K", "sha256", "-p", tree])}, runs=3)
     (read,) = ask("sql", "SELECT max(files_read) AS files FROM snapshots", f"--state-dir={state}")
-    yield ratio(
-        f"The first `baseline` of /usr/share, {read['files']:,} files",
-        times["baseline"],
-        "`mtree -c`",
-        times["mtree"],
-        2,
-    )
+    measure = f"The first `baseline` of /usr/share, {read['files']:,} files"
+    yield ratio(measure, times["baseline"], "`mtree -c`", times["mtree"])
     sizes = [path.stat().st_blocks * 512 for path in state.rglob("*") if path.is_file()]
-    yield Figure("Its state directory", f"{sum(sizes) / 1e6:.0f} MB in {len(sizes):,} files")
+    yield Figure("The state directory of that baseline", f"{sum(sizes) / 1e6:.0f} MB in {len(sizes):,} files")
     times = medians(
         {"check": timed([*DRIFTLINE, "check", f"--state-dir={state}"]), "mtree": _mtree(home, tree)}, runs=5
     )
-    yield ratio("`check` of /usr/share", times["check"], "mtree", times["mtree"], 0.46)
+    yield ratio("`check` of /usr/share", times["check"], "mtree", times["mtree"])
 
 
 def scaling(home: Path) -> Iterator[Figure]:
@@ -116,7 +104,7 @@ def scaling(home: Path) -> Iterator[Figure]:
 
     for name, contender in (("`check`", partial(_check, home)), ("The first `scan`", first_scan)):
         times = medians({"medium": contender(medium), "large": contender(large)}, runs=3)
-        yield ratio(f"{name}, 1,000,000 items", times["large"], "at 100,000", times["medium"], 12)
+        yield ratio(f"{name}, 1,000,000 items", times["large"], "100,000 items", times["medium"])
     _verify(large, ask("status", f"--state-dir={state}"))
 
 
@@ -133,8 +121,8 @@ def rescan(home: Path) -> Iterator[Figure]:
 
         times = medians({"rescan": next_rescan, "find": _find(made)}, runs=7)
         opened = running.total("files_read_total") - reads
-    yield ratio("The daemon's rescan, 100,000 unchanged items", times["rescan"], "find", times["find"], 1.5)
-    yield Figure("Files opened by 8 such rescans", f"{opened:.0f}", opened, 0)
+    yield ratio("The daemon's rescan, 100,000 unchanged items", times["rescan"], "find", times["find"])
+    yield Figure("Files opened by 8 such rescans", f"{opened:.0f}")
 
 
 def _delays(running: Daemon, made: Estate) -> list[float]:
@@ -164,23 +152,22 @@ def latency(home: Path) -> Iterator[Figure]:
     git = medians({"git": timed(made.git("status", "-s"))}, runs=9)["git"]
     with daemon(emptied(state), *made.options) as running:
         delays = _delays(running, made)
-        yield ratio(f"{edit}, 100,000 items, median", statistics.median(delays), "git status", git, 0.2)
-        yield ratio(f"{edit}, 100,000 items, p99", delays[EDITS * 99 // 100 - 1], "git status", git, 0.5)
+        yield ratio(f"{edit}, 100,000 items, median", statistics.median(delays), "`git status`", git)
+        yield ratio(f"{edit}, 100,000 items, p99", delays[EDITS * 99 // 100 - 1], "`git status`", git)
         time.sleep(35)  # Past the publishing of those edits.
         idle = running.share_of_a_core(30)
-        yield Figure("Idle, 100,000 items, % of a core", f"{idle:.2f}% over 30 s", idle, 0.5)
+        yield Figure("Idle, 100,000 items", f"{idle:.1f}% of a core")
     with daemon(emptied(state), *estate(home, SMALL).options) as running:
         small = statistics.median(_delays(running, estate(home, SMALL)))
     made = estate(home, LARGE)
     for label, every in (("", "1h"), (", during rescans", "1ms")):
         with daemon(state if label else emptied(state), *made.options, f"--rescan-every={every}") as running:
-            yield ratio(
-                f"{edit}, 1,000,000 items{label}", statistics.median(_delays(running, made)), "at 1,000", small, 1.5
-            )
+            large = statistics.median(_delays(running, made))
+            yield ratio(f"{edit}, 1,000,000 items, median{label}", large, "1,000 items", small)
 
 
 def memory(home: Path) -> Iterator[Figure]:
-    for items, limit in ((MEDIUM, 250), (LARGE, 1000)):
+    for items in (MEDIUM, LARGE):
         made, state = estate(home, items), emptied(home / "memory")
         for start in ("first start", "restart"):
             with daemon(state, *made.options) as running:
@@ -188,7 +175,7 @@ def memory(home: Path) -> Iterator[Figure]:
                 ask("scan", f"--state-dir={state}")
                 running.sql("SELECT 1")
                 resident, peak = running.megabytes(), running.megabytes("VmHWM")
-            yield Figure(f"Resident MB, {items:,} items, {start}", f"{resident:.0f} (peak {peak:.0f})", resident, limit)
+            yield Figure(f"Memory, {items:,} items, {start}", f"{resident:.0f} MB (peak {peak:.0f})")
 
 
 def history(home: Path) -> Iterator[Figure]:
@@ -199,14 +186,14 @@ def history(home: Path) -> Iterator[Figure]:
     small = reference / "state"
     ask("scan", *Estate(reference, 26).options, f"--state-dir={small}")
     large, changes, grown = churned(reference, emptied(home / "churned"), LARGE)
-    yield Figure("Bytes a change, with its episode and events", f"over {changes:,} changes", grown / changes, 100)
+    yield Figure("Disk for a change, with its episode and events", f"{grown / changes:.1f} bytes")
     snapshots = 20_000
     grown = with_empty_snapshots(reference, emptied(home / "quiet"), snapshots)
-    yield Figure("Bytes a snapshot with no change", f"over {snapshots:,} snapshots", grown / snapshots, 100)
+    yield Figure("Disk for a snapshot with no change", f"{grown / snapshots:.1f} bytes")
 
     def compared(measure: str, contender: Callable[[Path], Callable[[], float]], runs: int) -> Figure:
         times = medians({"large": contender(large), "small": contender(small)}, runs)
-        return ratio(f"{measure}, 1,000,000 changes", times["large"], "reference estate", times["small"], 3)
+        return ratio(f"{measure}, 1,000,000 changes", times["large"], "a new history", times["small"])
 
     yield compared("`status`", lambda state: timed([*DRIFTLINE, "status", f"--state-dir={state}"], [1]), 7)
     page = (Path(__file__).parent.parent / "docs/sql.md").read_text().partition("## Cookbook")[2]
@@ -215,7 +202,7 @@ def history(home: Path) -> Iterator[Figure]:
             compared("The query", lambda state: timed([*DRIFTLINE, "sql", query, f"--state-dir={state}"]), 3)  # noqa: B023
             for query in re.findall(r"```sql\n(.*?)```", page, re.DOTALL)
         ),
-        key=lambda figure: figure.value or 0,
+        key=lambda figure: figure.ratio or 0,
     )
     yield queries[len(queries) // 2]._replace(measure="The median cookbook query, 1,000,000 changes")
     yield queries[-1]._replace(measure="The slowest cookbook query, 1,000,000 changes")
@@ -229,4 +216,5 @@ def history(home: Path) -> Iterator[Figure]:
         yield compared("A scrape", lambda state: partial(scrape, on_large if state == large else on_small), 200)
 
 
-ALL = (check, real_tree, rescan, latency, scaling, memory, history, fleet, writes, log, idle_targets, growth, manifests)
+#: In the order of docs/performance.md.
+ALL = (check, real_tree, scaling, manifests, latency, writes, rescan, memory, log, idle_targets, history, fleet, growth)
