@@ -1,0 +1,2 @@
+workers: 8  # one for each core
+log_level: info

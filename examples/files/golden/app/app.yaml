@@ -1,0 +1,2 @@
+workers: 4  # one for each core
+log_level: info
