@@ -1,41 +1,48 @@
-"""Whose edits a difference may hold. An edit does not stay at its key: a list shifts, and a field is renamed."""
+"""Work out whose edits a difference may hold.
+
+An edit does not always stay at its key: an insertion shifts a list's elements, and a field can be renamed.
+"""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from driftline.differ.holds import Held
-from driftline.schemas.actors import Credit, all_of
-from driftline.schemas.history import Difference
+from driftline.differ.expected_changes import HeldChange
+from driftline.schemas.actors import Writer, combine_actors
+from driftline.schemas.history import Difference, Episode
 from driftline.schemas.keys import BRACKET, CONTENT, METADATA, TYPE, KeyPath, prefixes
 
-Writers = tuple[Credit, ...]
+Writers = tuple[Writer, ...]
 
 #: The differences at these keys hold all the edits that a resource has had, and not the last value of one field.
 _WHOLE = ((), TYPE, CONTENT)
 _WORD = re.compile(r"\w+")
-_MOST_WRITERS = 8
+_MAX_WRITERS = 8
+
+
+def writer_of(episode: Episode) -> Writer:
+    return Writer(episode.change_set, episode.changed_by)
 
 
 def actual_token(difference: Difference | None) -> str | None:
     return difference.actual_token if difference else None
 
 
-def distinct(writers: Iterable[Credit]) -> Writers:
-    """Each writer once, at its latest place. Of very many, the first stays and those after it go."""
+def distinct(writers: Iterable[Writer]) -> Writers:
+    """Each writer once, in the order of their latest edits. If there are too many, keeps the first and the latest."""
     unique = list(dict.fromkeys(reversed(list(writers))))[::-1]
-    return tuple(unique if len(unique) <= _MOST_WRITERS else [unique[0], *unique[1 - _MOST_WRITERS :]])
+    return tuple(unique if len(unique) <= _MAX_WRITERS else [unique[0], *unique[1 - _MAX_WRITERS :]])
 
 
-def joint_credit(writers: Writers) -> Credit:
-    """An item with several writers names them all, and is in no change set: adopting one would take the others."""
+def joint_writer(writers: Writers) -> Writer:
+    """One writer that names them all. Edits of several change sets are in none, or adopting one would take the rest."""
     if len({writer.change_set for writer in writers}) == 1:
         return writers[-1]
-    return Credit(None, all_of(writer.changed_by for writer in writers))
+    return Writer(None, combine_actors(writer.changed_by for writer in writers))
 
 
 def replaces_whole_value(attribute: KeyPath, old: Difference, new: Difference) -> bool:
-    """Whether nothing is left of a field's earlier value, as when a port is changed twice, and no list has grown."""
+    """Whether no word of a field's earlier value is left: true of a port changed twice, false of a list that grew."""
     if attribute in _WHOLE or old.sensitive or new.sensitive or old.actual is None or new.actual is None:
         return False
     earlier = set(_WORD.findall(old.actual))
@@ -45,14 +52,21 @@ def replaces_whole_value(attribute: KeyPath, old: Difference, new: Difference) -
 class EarlierEdits:
     """The edits that one resource held before a change, and the keys to which that change may have moved them."""
 
-    def __init__(self, earlier: Mapping[KeyPath, Held], found: Mapping[KeyPath, Difference], is_tree: bool) -> None:
+    def __init__(
+        self, earlier: Mapping[KeyPath, HeldChange], found: Mapping[KeyPath, Difference], is_tree: bool
+    ) -> None:
         self._earlier = earlier
-        self._of_content: list[Credit] = []
-        self._of_changed_whole: list[Credit] = []
-        self._of_changed_entry: list[Credit] = []
-        self._of_vanished: list[Credit] = []
-        self._by_list: defaultdict[KeyPath, list[Credit]] = defaultdict(list)
-        self._by_value: defaultdict[str, list[Credit]] = defaultdict(list)
+        #: The writers of any earlier edit of the content.
+        self._of_content: list[Writer] = []
+        #: The writers of a whole-file difference that has changed or gone, perhaps into differences of fields.
+        self._of_changed_whole: list[Writer] = []
+        #: The same for a resource that was added, or had another type.
+        self._of_changed_entry: list[Writer] = []
+        #: The writers of fields that have gone, perhaps to reappear under another name.
+        self._of_vanished: list[Writer] = []
+        #: The writers of edits in each list, and of each value that has left its key.
+        self._by_list: defaultdict[KeyPath, list[Writer]] = defaultdict(list)
+        self._by_value: defaultdict[str, list[Writer]] = defaultdict(list)
         for attribute, (old, writers, _) in earlier.items():
             if old is None or attribute in METADATA or old.severity == "info" or _is_removal(attribute, old):
                 continue
@@ -71,7 +85,7 @@ class EarlierEdits:
                 _add(self._of_vanished, writers)
 
     def writers_of(self, attribute: KeyPath, new: Difference) -> Writers:
-        """Those whose earlier edits a difference that is new, or has just changed, may hold."""
+        """The earlier writers whose edits a new or changed difference may hold."""
         if _is_removal(attribute, new):
             return ()
         writers = list(self._of_changed_entry)
@@ -88,7 +102,7 @@ class EarlierEdits:
         return distinct(writers)
 
 
-def _add(gathered: list[Credit], writers: Writers) -> None:
+def _add(gathered: list[Writer], writers: Writers) -> None:
     gathered[:] = distinct((*gathered, *writers))
 
 

@@ -34,7 +34,7 @@ def sets_among(paths: Iterable[KeyPath]) -> list[set[KeyPath]]:
             home = folder[:-1] if folder and folder[-1] in _ROLE_FOLDERS else folder
             pairs[home][" ".join(_ROLES.sub("", re.sub(r"[._-]", " ", name)).split())].add(path)
     sets = list(accounts.values())
-    for by_owner in pairs.values():
-        # A name such as privkey.pem does not say whose it is, so it may belong with any file beside it.
-        sets += [set[KeyPath]().union(*by_owner.values())] if "" in by_owner else by_owner.values()
+    for by_stem in pairs.values():
+        # A name such as privkey.pem does not say which certificate it is for, so it may belong with any file beside it.
+        sets += [set[KeyPath]().union(*by_stem.values())] if "" in by_stem else by_stem.values()
     return [members for members in sets if len(members) > 1]

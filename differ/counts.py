@@ -33,6 +33,7 @@ def among(groups: Groups, **wanted: object) -> Groups:
 
 
 def size(groups: Groups) -> int:
+    """The number of findings in some groups."""
     return sum(number for number, _ in groups.values())
 
 

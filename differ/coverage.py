@@ -1,4 +1,4 @@
-"""When each place was last read, and which places cannot be read now."""
+"""When each place was last read, and which places cannot be read."""
 
 from collections.abc import Iterable, Iterator
 
@@ -14,18 +14,22 @@ _SEEN_WITHOUT_OPENING = frozenset(FILE_ATTRIBUTES) - {CONTENT, *EXTENDED}
 
 
 class Coverage:
-    def __init__(self, layout: LayoutTraits, looked: dict[KeyPath, int], blindness: Iterable[Blindness]) -> None:
+    def __init__(self, layout: LayoutTraits, read_at: dict[KeyPath, int], blindness: Iterable[Blindness]) -> None:
         self._layout = layout
-        self._looked = looked
+        self._read_at = read_at
         self.blind = {(spot.side, spot.scope): spot for spot in blindness}
+
+    def blind_scopes(self) -> list[KeyPath]:
+        return [scope for _, scope in self.blind]
 
     def last_seen(self, place: KeyPath) -> int | None:
         """When a place was last read. A scan that was blind there does not count."""
         if spots := list(self._spots_over(place)):
             times = [spot.last_seen for spot in spots if spot.last_seen is not None]
             return min(times) if len(times) == len(spots) else None
-        scopes = (s for s in self._looked if within(place, s)) if len(self._looked) < len(place) else prefixes(place)
-        return max((self._looked[scope] for scope in scopes if scope in self._looked), default=None)
+        # Both ways find the same scopes. This takes the shorter.
+        scopes = (s for s in self._read_at if within(place, s)) if len(self._read_at) < len(place) else prefixes(place)
+        return max((self._read_at[scope] for scope in scopes if scope in self._read_at), default=None)
 
     def hides(self, key: Key) -> bool:
         """Whether a key lies in a blind spot. The mode of a file that cannot be opened does not."""
@@ -46,7 +50,7 @@ class Coverage:
             replace(spot, ended_at=now)
             for scope, spot in known.items()
             if reading.blind.get(scope) != spot.reason
-            # Any look at all shows that the source as a whole can be read again.
+            # A read of any part shows that the source as a whole can be read again.
             if not scopes.isdisjoint(prefixes(scope)) or (scopes and not scope)
         ]
         begun = [
@@ -59,10 +63,10 @@ class Coverage:
     def after(self, changes: Iterable[Blindness]) -> "Coverage":
         """The coverage once blind spots have changed. This one still answers for the time before."""
         spots = self.blind | {(spot.side, spot.scope): spot for spot in changes}
-        return Coverage(self._layout, self._looked, (spot for spot in spots.values() if spot.ended_at is None))
+        return Coverage(self._layout, self._read_at, (spot for spot in spots.values() if spot.ended_at is None))
 
-    def note(self, scopes: Iterable[KeyPath], looked_at: int) -> None:
+    def note_read(self, scopes: Iterable[KeyPath], looked_at: int) -> None:
         for scope in scopes:
             if not scope:
-                self._looked = {path: time for path, time in self._looked.items() if time > looked_at}
-            self._looked[scope] = looked_at
+                self._read_at = {path: time for path, time in self._read_at.items() if time > looked_at}
+            self._read_at[scope] = looked_at

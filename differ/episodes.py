@@ -4,13 +4,15 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from driftline.schemas.actors import Credit
+from driftline.schemas.actors import Writer
 from driftline.schemas.history import DelayBasis, Difference, Episode, Resolution, ResumeState
 from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.reverts import Revert
 
 
 class Episodes:
+    """A target's open episodes, and the recent reverts by which drift is known to have come back."""
+
     def __init__(self, resumed: ResumeState) -> None:
         self._last_id = resumed.last_episode_id
         self.open: dict[KeyPath, dict[KeyPath, Episode]] = {}
@@ -22,6 +24,7 @@ class Episodes:
         return self.open.get(resource, {})
 
     def keep(self, episode: Episode) -> Episode:
+        """Make this the open episode at its key."""
         self.open.setdefault(episode.key.resource, {})[episode.key.attribute] = episode
         return episode
 
@@ -32,8 +35,8 @@ class Episodes:
         now: int,
         born_after: int | None,
         changed_at: int | None,
-        window: int,
-        credit: Credit,
+        return_window: int,
+        writer: Writer,
     ) -> Episode:
         """Open an episode. `changed_at` is the source's own change time, if it has one."""
         basis: DelayBasis | None = None
@@ -42,9 +45,10 @@ class Episodes:
             basis = "last_clean" if changed_at is None else "change_time"
         born_at = now if changed_at is None else min(max(changed_at, born_after or 0), now)
         earlier = self._reverts.pop(key) if difference.kind != "pending" else None
-        # After a correction any value counts, or a writer that never repeats itself would be fought for ever.
+        # After an automatic correction any value counts as a return. Otherwise the daemon would never stop
+        # correcting a program that writes a new value each time.
         repeats = earlier and (earlier.corrected or earlier.value_hash == hash(difference.actual_token))
-        if earlier and (not repeats or born_at - earlier.closed_at > window):
+        if earlier and (not repeats or born_at - earlier.closed_at > return_window):
             earlier = None
         self._last_id += 1
         episode = Episode(
@@ -57,8 +61,8 @@ class Episodes:
             delay_basis=basis,
             returned_from=earlier.episode_id if earlier else None,
             returns=earlier.returns + 1 if earlier else 0,
-            change_set=credit.change_set,
-            changed_by=credit.changed_by,
+            change_set=writer.change_set,
+            changed_by=writer.changed_by,
         )
         return self.keep(episode)
 
@@ -70,12 +74,12 @@ class Episodes:
         )
 
     def move(self, old: KeyPath, new: KeyPath) -> list[Episode]:
-        """Let the open episodes of a resource go on under its new name."""
+        """Move the open episodes of a resource to its new name."""
         episodes = {} if new in self.open else self.open.pop(old, {})
         return [self.keep(replace(episode, key=Key(new, attribute))) for attribute, episode in episodes.items()]
 
     def rekey(self, episode: Episode, key: Key) -> Episode:
-        """Let an open episode go on at another key of its resource."""
+        """Move an open episode to another key of its resource."""
         del self.open[episode.key.resource][episode.key.attribute]
         return self.keep(replace(episode, key=key))
 
@@ -97,7 +101,10 @@ class Episodes:
         return closed
 
     def forget_reverts(self, keys: Iterable[Key]) -> None:
-        """Forget reverts that are undone: what comes back so is no live fix. A correction must still stop."""
+        """Forget reverts that are being undone, so that the restored drift does not count as a live fix.
+
+        The daemon's own corrections are remembered, so that it does not correct the restored value again.
+        """
         for key in keys:
             revert = self._reverts.pop(key)
             if revert and revert.corrected:

@@ -1,12 +1,12 @@
-"""The events that a commit amounts to. They carry names, never values."""
+"""Derive the audit events of a commit. They carry names, never values."""
 
 from collections.abc import Iterator
 
-from driftline.schemas.actors import Credit
+from driftline.schemas.actors import Writer
 from driftline.schemas.history import AuditEvent, Commit, Snapshot
 from driftline.schemas.keys import Style, show_key, show_path
 
-_MOST_SCOPES = 20
+_MAX_SCOPES = 20
 
 
 def _is_blind(snapshot: Snapshot) -> bool:
@@ -18,29 +18,30 @@ def events_of(style: Style, before: Snapshot, commit: Commit) -> Iterator[AuditE
     if _is_blind(commit.snapshot) and not _is_blind(before):
         scopes = [show_path(spot.scope) for spot in commit.blindness if spot.ended_at is None]
         cause = "a part cannot be read" if scopes else "its record or its defaults cannot be used"
-        yield AuditEvent(now, "target.blind", None, scopes[:_MOST_SCOPES], cause, "critical")
+        yield AuditEvent(now, "target.blind", None, scopes[:_MAX_SCOPES], cause, "critical")
     elif _is_blind(before) and not _is_blind(commit.snapshot):
         yield AuditEvent(now, "target.recovered", None, [], None, "critical")
     for episode in commit.episodes:
-        found, names = episode.difference, []
+        difference = episode.difference
+        names = []
         if episode.id in commit.handed_over:
             continue
         if episode.resolution is not None:
             names = ["drift.corrected" if episode.corrected else "drift.closed"]
         elif episode.is_drift and episode.detected_at == now:
             names = ["drift.returned" if episode.returns else "drift.detected"]
-            if found.immutable:
+            if difference.immutable:
                 names.append("drift.immutable")
         elif episode.is_drift and episode.id in commit.edited:
             names = ["drift.changed"]
-        credit = Credit() if episode.resolution else Credit(episode.change_set, episode.changed_by)
+        writer = Writer() if episode.resolution else Writer(episode.change_set, episode.changed_by)
         for name in names:
             yield AuditEvent(
                 now,
                 name,
                 None,
                 [show_key(style, episode.key)],
-                episode.resolution or found.kind,
-                found.severity,
-                *credit,
+                episode.resolution or difference.kind,
+                difference.severity,
+                *writer,
             )

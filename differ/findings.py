@@ -21,14 +21,14 @@ ACTIONS: dict[Kind, str] = {
 
 
 def conclude(targets: Iterable[TargetResult], fail_on: Severity = "warning") -> Result:
-    """The worst status wins. With no target nothing was compared, which is an error."""
+    """Combine the targets' results under the worst of their statuses. With no target at all, that is an error."""
     listed = tuple(targets)
     statuses = [target.status(fail_on) for target in listed]
     return Result(max(statuses, key=list(EXIT_STATUS).index) if statuses else "error", listed, fail_on)
 
 
 def failed(name: str, error: DriftlineError) -> TargetResult:
-    """The result for a target that could not be looked at."""
+    """The result for a target that could not be read."""
     if isinstance(error, Unreadable):
         return TargetResult(name=name, counts=counts_of(None, {}), blind_spots=(BlindSpot(".", str(error)),))
     return TargetResult(name=name, counts=counts_of(None, {}), error=str(error))

@@ -1,4 +1,4 @@
-"""What the differ asks about only when it needs to know, because most resources never differ."""
+"""The questions that the differ asks only about resources that differ, since most never do."""
 
 from typing import Protocol
 
@@ -21,7 +21,7 @@ class Lookups(Protocol):
         """What is kept of a file's text, by its path and its @content."""
 
     def whole_document(self, resource: KeyPath, content: str) -> Document | None:
-        """The same for a file that is new or gone. Of a flood of such files only the first are looked into."""
+        """The text of a file that is new or gone. In a cycle with very many such files, only the first have one."""
 
     def overrides(self, resource: KeyPath) -> str | None:
         """In words, which settings of other files a drop-in overrides."""

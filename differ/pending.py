@@ -1,4 +1,4 @@
-"""The third side: what was last applied, for each key whose record has moved on since."""
+"""Remember what was last applied at each key whose record has been edited since. Such an edit is pending, not drift."""
 
 from collections.abc import Callable, Mapping
 
@@ -22,14 +22,14 @@ class PendingChanges:
     def __contains__(self, resource: KeyPath) -> bool:
         return resource in self._tokens
 
-    def record_moved(self, resource: KeyPath, under_old: Differences, under_new: Differences) -> None:
-        """Note an edit of the record, from how the old and the new one differ from the same earlier actual state."""
+    def note_record_edit(self, resource: KeyPath, under_old: Differences, under_new: Differences) -> None:
+        """Note an edit of the record, given how the same actual state differs from the old and the new record."""
         for attribute, new in under_new.items():
             old = under_old.get(attribute)
             if attribute in self._tokens.get(resource, ()) or (old and old.record_token == new.record_token):
                 continue
-            was_in_order = old is None or old.kind == "provider_default"
-            token = old.record_token if old and not was_in_order else new.actual_token
+            matched_old_record = old is None or old.kind == "provider_default"
+            token = old.record_token if old and not matched_old_record else new.actual_token
             self._tokens.setdefault(resource, {})[attribute] = self._unsaved[Key(resource, attribute)] = token
 
     def note_unapplied(self, resource: KeyPath, found: Differences) -> None:
@@ -38,17 +38,17 @@ class PendingChanges:
             token = self._unsaved[Key(resource, attribute)] = difference.actual_token
             self._tokens.setdefault(resource, {})[attribute] = token
 
-    def overrule(self, resource: KeyPath, found: Differences, says: Callable[[Key], bool | None]) -> None:
-        """Take the source's word for which differences are pending, where it has one."""
+    def follow_source(self, resource: KeyPath, found: Differences, says_pending: Callable[[Key], bool | None]) -> None:
+        """Let the source decide which differences are pending. `says_pending` gives None where it does not know."""
         for attribute, difference in found.items():
             key, tokens = Key(resource, attribute), self._tokens.get(resource, {})
-            if (is_pending := says(key)) and tokens.get(attribute) != difference.actual_token:
+            if (is_pending := says_pending(key)) and tokens.get(attribute) != difference.actual_token:
                 self.note_unapplied(resource, {attribute: difference})
             elif is_pending is False and tokens.pop(attribute, None) is not None:
                 self._unsaved[key] = None
 
     def mark_pending(self, resource: KeyPath, found: Differences, hidden: Callable[[Key], bool]) -> Differences:
-        """Mark as pending what still equals the last applied value, and forget what has reached the record."""
+        """Mark as pending each difference that still has its last applied value, and forget keys that match again."""
         tokens = self._tokens.get(resource)
         if tokens is None:
             return found
@@ -67,12 +67,12 @@ class PendingChanges:
 
     def awaits(self, key: Key) -> bool:
         """Whether putting the record's value at a key would deploy an edit of the record."""
-        moved = self._tokens.get(key.resource, {})
+        edited = self._tokens.get(key.resource, {})
         if key.attribute in (TYPE, CONTENT):
-            return bool(moved)
-        return any(within(key.attribute, other) or within(other, key.attribute) for other in moved)
+            return bool(edited)
+        return any(within(key.attribute, other) or within(other, key.attribute) for other in edited)
 
-    def mark_all(self) -> list[KeyPath]:
+    def mark_all_applied(self) -> list[KeyPath]:
         """Count the whole record as applied. Returns the resources that this concerns."""
         tokens, self._tokens = self._tokens, {}
         self._unsaved |= {Key(resource, attribute): None for resource in tokens for attribute in tokens[resource]}
@@ -84,6 +84,6 @@ class PendingChanges:
 
 
 def _can_apply(difference: Difference) -> bool:
-    """What the record no longer declares is in scope too, because a deploy removes it."""
-    is_stuck = difference.kind in ("manual_change", "missing_item") and difference.in_scope is False
-    return not (difference.immutable or is_stuck)
+    """Whether a deploy would close a difference. That includes an item dropped from the record, which it removes."""
+    is_out_of_scope = difference.kind in ("manual_change", "missing_item") and difference.in_scope is False
+    return not (difference.immutable or is_out_of_scope)

@@ -1,4 +1,4 @@
-"""Number a record's versions, and hash their meaning."""
+"""Number a record's versions, and hash the items of each."""
 
 from hashlib import blake2b
 

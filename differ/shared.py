@@ -12,7 +12,7 @@ from driftline.schemas.results import Finding, TargetResult
 
 class SharedFinding(NamedTuple):
     target: str
-    #: The oldest, with only what is true of all the others as its actor and its change set.
+    #: The oldest of the findings. If there are several, its actor is what their actors have in common.
     finding: Finding
     #: Empty on a single host.
     hosts: list[str]
@@ -39,6 +39,8 @@ def _representative(findings: list[Finding]) -> Finding:
     return replace(oldest, change_set=None, changed_by=actor if is_known else None)
 
 
-def hosts_in_words(hosts: list[str], most: int = 3) -> str:
+def hosts_in_words(hosts: list[str], limit: int = 3) -> str:
     """Such as `web1, web2, web3 and 40 more`."""
-    return ", ".join(hosts) if len(hosts) <= most + 1 else f"{', '.join(hosts[:most])} and {len(hosts) - most:,} more"
+    if len(hosts) <= limit + 1:
+        return ", ".join(hosts)
+    return f"{', '.join(hosts[:limit])} and {len(hosts) - limit:,} more"

@@ -1,4 +1,4 @@
-"""One side of a target, kept up to date from readings at a cost that follows their scope."""
+"""Keep one side of a target up to date. A reading costs in proportion to its scope, not to the target's size."""
 
 from collections.abc import Iterator
 
@@ -28,11 +28,11 @@ class SideState:
         touched = dict.fromkeys(reading.resources)
         for scope in scopes:
             touched.update(dict.fromkeys(self.reached_by(scope)))
-        everything = () in scopes and not reading.blind
+        is_complete = () in scopes and not reading.blind
         changes = {}
         for resource in touched:
             before, after = self.resources.get(resource, {}), reading.resources.get(resource, {})
-            if before != after and not everything:
+            if before != after and not is_complete:
                 after = self._unseen(resource, before, after, scopes, reading) | after
             if before != after:
                 changes[resource] = Change(before, after)
@@ -88,6 +88,7 @@ class SideState:
 
 
 def _link(children: dict[KeyPath, set[KeyPath]], path: KeyPath) -> None:
+    """Add a path, and the paths above it, to the index."""
     while path and path not in (siblings := children.setdefault(path[:-1], set())):
         siblings.add(path)
         path = path[:-1]

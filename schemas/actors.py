@@ -59,7 +59,7 @@ class Actor(Struct, frozen=True, kw_only=True):
         return Actor(**same)
 
 
-def all_of(actors: Iterable[Actor | None]) -> Actor | None:
+def combine_actors(actors: Iterable[Actor | None]) -> Actor | None:
     """The last of some writers, naming the others beside it. None if not one is known."""
     named = [each for actor in reversed(list(actors)) for each in (actor or Actor()).writers]
     by_name = {each.name_and_means: each for each in reversed(named)}
@@ -77,7 +77,7 @@ def act_in_words(actor: Actor | None, count: int, target: str) -> str:
     return f"{actor.program_name or 'an unknown program'} by {actor.who} changed {items} in {target}"
 
 
-class Credit(NamedTuple):
+class Writer(NamedTuple):
     """To whom the change of one key is put down."""
 
     change_set: int | None = None

@@ -27,7 +27,7 @@ class Attribution:
 
     def attach(self, tracker: Tracker) -> None:
         self._tracker = tracker
-        tracker.change_sets.witness = self._witness
+        tracker.change_sets.use_helper(self._witness)
 
     def start(self) -> None:
         """Have the helper watch the target's tree, unless it does so already."""
@@ -39,7 +39,7 @@ class Attribution:
         if watch:
             self._witness, self._watched = Witness(self._connect, watch, self._wake), wanted
             self._witness.start()
-        self._tracker.change_sets.witness = self._witness
+        self._tracker.change_sets.use_helper(self._witness)
 
     def stop(self) -> None:
         if self._witness:
@@ -47,7 +47,7 @@ class Attribution:
         self._witness = self._watched = None
 
     def poll(self, is_behind: bool, is_idle: bool) -> None:
-        if witness := self._tracker.change_sets.witness:
+        if witness := self._witness:
             witness.poll(is_behind, is_idle)
             off = witness.why_off
             if off != self._live.health().attribution_off:
@@ -57,10 +57,8 @@ class Attribution:
     @property
     def needs_polling(self) -> bool:
         """Whether an expected change is in progress, or the helper is connected and has not caught up yet."""
-        change_sets = self._tracker.change_sets
-        return change_sets.are_running or bool(
-            change_sets.witness and change_sets.witness.is_connected and change_sets.witness.why_off
-        )
+        witness = self._witness
+        return self._tracker.change_sets.any_running or bool(witness and witness.is_connected and witness.why_off)
 
     def settle(self) -> None:
         view = self._tracker.view

@@ -55,7 +55,7 @@ class Corrector:
 
     def step(self) -> None:
         view, now = self._view, self._view.now()
-        if self._tracker.change_sets.are_running or (view.version == self._version and now < self._next_at):
+        if self._tracker.change_sets.any_running or (view.version == self._version and now < self._next_at):
             return
         waiting = [(at, episode) for episode in view.episodes() if (at := self._due_at(episode))]
         ids = {episode.id for _, episode in waiting}

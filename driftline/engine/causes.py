@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
-from driftline.differ.holds import Settlement
+from driftline.differ.expected_changes import Settlement
 from driftline.schemas.actors import Actor
 from driftline.schemas.history import AuditEvent, SnapshotCause
 from driftline.schemas.keys import Key, KeyPath
@@ -15,8 +15,10 @@ ChangeTimes = Callable[[Key], int | None]
 
 
 class Timing(NamedTuple):
+    """Where a tracker gets its times. A simulation brings its own."""
+
     clock: Clock = system_clock.now
-    #: None reads them from the source.
+    #: With None, the source's own change times are used.
     change_times: ChangeTimes | None = None
 
 
@@ -28,15 +30,15 @@ class CycleCause(NamedTuple):
     applied: bool = False
     #: When the sweep began that this cycle completes.
     swept_from: int | None = None
-    #: Paths that no event announced.
+    #: The paths that a sweep found changed although no event announced them.
     unannounced: Collection[KeyPath] = ()
     events: Sequence[AuditEvent] = ()
     #: Store a snapshot even if nothing changed.
     always: bool = True
-    #: The keys that the daemon has just written.
+    #: The keys that the daemon has just corrected.
     corrected: Collection[Key] = ()
-    #: Set if Driftline itself has just written what is read.
+    #: Set if Driftline itself has just written what the cycle reads: who asked for that, and why.
     written_by: Actor | None = None
     reason: str | None = None
-    #: Set if an expected act has just ended.
+    #: Set if a deploy or a trusted program has just ended.
     settlement: Settlement | None = None

@@ -1,256 +1,274 @@
-"""Sort a target's changes into change sets, by the act that made each, and know which acts are expected."""
+"""Group a target's changes into change sets by who made them, and know which of those are expected.
+
+A change set is expected if it is a deploy's, or a trusted program's. When its process ends it is settled: see
+`reconcile/expected/settle.py`.
+"""
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import reduce
-from typing import NamedTuple
-
-from msgspec import Struct
 
 from driftline.collector.attribution.lineage import Lineage, actor_of, command_of, deploy_depth, trusted_ancestor
 from driftline.collector.attribution.witness import Witness
 from driftline.collector.source import Source
 from driftline.engine.causes import ChangeTimes, CycleCause
-from driftline.schemas.actors import Actor, ChangeSetPart, Credit, all_of
+from driftline.engine.open_change_set import DriftedVersion, OpenChangeSet
+from driftline.schemas.actors import Actor, ChangeSetPart, Writer, combine_actors
 from driftline.schemas.history import Change
 from driftline.schemas.keys import Key, KeyPath
-from driftline.schemas.times import SECOND
 from driftline.schemas.values import Items
 from driftline.system.accounts import Accounts
-from driftline.system.exits import ExitWatch
 
-#: Changes with no known writer are one burst while each follows the last within this time.
-_BURST = 2 * SECOND
-#: A program that writes again after this long, as an agent does, begins another change set.
-_LONGEST_PAUSE = 600 * SECOND
-#: How long a cycle waits for a helper that is behind: briefly for a name, longer if a false alarm is at stake.
-_PATIENCE, _PATIENCE_WHEN_TRUSTING = 0.1, 2.0
-#: So many drifted files that expected acts have removed are remembered, in case another puts them back.
-_MOST_DEPARTED = 1000
-
-
-class Origin(NamedTuple):
-    """A version of a resource that holds drift. An expected act may move or copy it, and must not adopt it so."""
-
-    path: KeyPath
-    actual: Items
-    #: The same version without that drift.
-    record: Items
-    #: Who had made the drift.
-    writers: tuple[Credit, ...] = ()
-    #: Whether the act that is being settled has removed the resource.
-    is_removed: bool = False
-    #: Whether it may have held edits that were never read.
-    is_unseen: bool = False
-
-
-class OpenChangeSet(Struct, kw_only=True, eq=False):
-    """One command with its descendants, or one burst."""
-
-    changed_by: Actor | None = None
-    reason: str | None = None
-    #: Its change set, from its first change on.
-    id: int | None = None
-    started_at: int = 0
-    last_at: int = 0
-    #: For an expected act that has not been settled: the process whose end it waits for.
-    running: ExitWatch | None = None
-    is_deploy: bool = False
-    #: Whether all its changes are known to be its own, so that they may be adopted.
-    fully_attributed: bool = True
-    expected: bool = False
-    #: For a deploy: the change sets of what was written meanwhile by no known writer.
-    unattributed_during: set[int] = set()
-    #: For an expected act: each resource before and after its writes. Another writer in between starts a new pair.
-    changes: dict[KeyPath, list[Change]] = {}
-    #: For an expected act: what has vanished meanwhile with no single known writer.
-    vanished: list[Origin] = []
-
-    def add_change(self, resource: KeyPath, change: Change) -> None:
-        changes = self.changes.setdefault(resource, [])
-        if changes and changes[-1].after == change.before:
-            change = Change(changes.pop().before, change.after)
-        changes.append(change)
+#: How many seconds a cycle waits for the attribution helper to catch up, when only a writer's name depends on it.
+_SYNC_TIMEOUT = 0.1
+#: The same when the change may be an expected one, so that giving up would raise a false alert.
+_SYNC_TIMEOUT_WHEN_EXPECTING = 2.0
+#: How many drifted files to remember after an expected change set removed them, in case a later one puts them back.
+_MAX_REMOVED_FILES = 1000
+#: How many of the latest bursts a change with no known writer may join.
+_MAX_BURSTS_SEARCHED = 100
 
 
 class ChangeSetTracker:
-    """Implements the differ's `Credits`, for one cycle after the other."""
+    """The differ's `Attributor` for one target."""
 
     def __init__(self, source: Source, new_id: Callable[[], int] | None, change_times: ChangeTimes) -> None:
-        """Without `new_id` there is no history, and so there are no change sets."""
-        self._source, self._new_id, self._change_times = source, new_id, change_times
+        """`new_id` numbers a change set. It is None where there is no history, and so there are no change sets."""
+        self._source = source
+        self._new_id = new_id
+        self._change_times = change_times
         self._trusted = {path for program in source.setup.target.trust for path in (program, os.path.realpath(program))}
         self._accounts = Accounts()
-        self.witness: Witness | None = None
-        #: By the id of the process that runs the command.
-        self.deploys: dict[int, OpenChangeSet] = {}
+        self._helper: Witness | None = None
+        #: The running deploys, by the id of the process that runs each one's command.
+        self._deploys: dict[int, OpenChangeSet] = {}
+        #: The change sets of recent commands, by the command's identity and by whether it is trusted.
         self._commands: dict[tuple[str, bool], OpenChangeSet] = {}
+        #: The change sets of changes with no known writer.
         self._bursts: list[OpenChangeSet] = []
-        self._awaited: dict[int, OpenChangeSet] = {}
-        self._departed: deque[Origin] = deque(maxlen=_MOST_DEPARTED)
-        self._new_keys: dict[OpenChangeSet, list[Key]] = {}
+        #: The running change sets that have changed something, by id.
+        self._running: dict[int, OpenChangeSet] = {}
+        self._removed_earlier: deque[DriftedVersion] = deque(maxlen=_MAX_REMOVED_FILES)
+        self._unsaved_keys: dict[OpenChangeSet, list[Key]] = {}
+        # The rest holds for one cycle.
         self._now = 0
-        self._own: OpenChangeSet | None = None
-        self._is_synced: bool | None = None
+        self._written_by_driftline: OpenChangeSet | None = None
+        self._is_helper_synced: bool | None = None
+
+    def use_helper(self, helper: Witness | None) -> None:
+        """Ask this attribution helper who wrote each file. With None, the writers of files are unknown."""
+        self._helper = helper
 
     def take_over(self, earlier: "ChangeSetTracker") -> None:
-        self.deploys, self._commands, self._awaited = earlier.deploys, earlier._commands, earlier._awaited
-        self._departed = earlier._departed
+        """Continue the change sets of the tracker that this one replaces after a reload."""
+        self._deploys = earlier._deploys
+        self._commands = earlier._commands
+        self._running = earlier._running
+        self._removed_earlier = earlier._removed_earlier
+
+    # One cycle
 
     def begin_cycle(self, cause: CycleCause, now: int) -> None:
-        self._now, self._is_synced = now, None
-        self._own = OpenChangeSet(changed_by=cause.written_by, reason=cause.reason) if cause.written_by else None
+        self._now = now
+        self._is_helper_synced = None
+        self._written_by_driftline = OpenChangeSet(cause.written_by, cause.reason) if cause.written_by else None
         self._accounts.refresh()
-        self._bursts = [burst for burst in self._bursts[-1:] if self._source.setup.layout.is_tree]
+        self._bursts = self._bursts[-1:] if self._source.setup.layout.is_tree else []
         self._commands = {
-            name: act
-            for name, act in self._commands.items()
-            if self.is_awaited(act.id) or now - act.last_at < _LONGEST_PAUSE
+            name: change_set
+            for name, change_set in self._commands.items()
+            if self.is_running(change_set.id) or not change_set.has_paused(now)
         }
 
+    def take_parts(self) -> list[ChangeSetPart]:
+        """What has been added to change sets since the last call."""
+        unsaved, self._unsaved_keys = self._unsaved_keys, {}
+        return [change_set.part(keys) for change_set, keys in unsaved.items()]
+
+    def written_while_read(self, scopes: Collection[KeyPath], read_from: int) -> list[KeyPath]:
+        """Tell the helper that these scopes have been read. Returns the paths that were written during the read."""
+        return self._helper.have_been_read(scopes, read_from) if self._helper else []
+
+    # What the differ asks
+
     def note_changes(self, changes: Mapping[KeyPath, Change]) -> None:
-        if self._own or not (self.deploys or self._trusted) or not self._source.setup.layout.is_tree:
-            return
         layout = self._source.setup.layout
+        if not self._may_be_expected or not layout.is_tree:
+            return
         for resource, change in changes.items():
             before, after = change
             names = [name for name in before.keys() | after.keys() if before.get(name) != after.get(name)]
             places = {layout.place(Key(resource, name)) for name in names}
-            acts = {self._act_behind(layout.key_at(place)) for place in places}
-            for act in acts:
-                if act and act.running:
-                    act.add_change(resource, change)
-            if None in acts and not after:
-                for running in {*self.deploys.values(), *self._awaited.values()}:
-                    running.vanished.append(Origin(resource, before, before, (Credit(),), True, is_unseen=True))
+            change_sets = {self._change_set_of(layout.key_at(place)) for place in places}
+            for change_set in change_sets:
+                if change_set and change_set.is_running:
+                    change_set.add_change(resource, change)
+            if None in change_sets and not after:
+                for running in self._unsettled():
+                    running.add_vanished(_as_last_read(resource, before)._replace(is_removed=True))
 
     def is_expected(self, key: Key) -> bool:
-        if self._own or not (self.deploys or self._trusted):
+        if not self._may_be_expected:
             return False
-        act = self._act_behind(key)
-        return act is not None and act.running is not None
+        change_set = self._change_set_of(key)
+        return change_set is not None and change_set.is_running
 
-    def _act_behind(self, key: Key) -> OpenChangeSet | None:
-        return self._witnessed(key)[0] or self._unwitnessed_deploy()
-
-    def attribute(self, key: Key) -> Credit:
+    def attribute(self, key: Key) -> Writer:
         if self._new_id is None:
-            return Credit()
-        act, actor = (self._own, self._own.changed_by) if self._own else self._witnessed(key)
-        at, has_one_writer = self._now, act is not None
-        if act is None:
-            at = min(self._change_times(key) or at, at)
-            act = self._unwitnessed(at)
-        if act.id is None:
-            act.id, act.started_at = self._new_id(), at
-        if act.running:
-            self._awaited[act.id] = act
+            return Writer()
+        change_set, actor = self._known_writer(key)
+        has_one_writer = change_set is not None
+        changed_at = self._now
+        if change_set is None:
+            changed_at = min(self._change_times(key) or self._now, self._now)
+            change_set = self._change_set_of_unknown_writer(changed_at)
+        number = change_set.id
+        if number is None:
+            number = self._new_id()
+            change_set.number(number, changed_at)
+        if change_set.is_running:
+            self._running[number] = change_set
         elif not has_one_writer:
-            for deploy in self.deploys.values():
-                deploy.unattributed_during.add(act.id)
-        act.started_at, act.last_at = min(act.started_at, at), max(act.last_at, at)
-        self._new_keys.setdefault(act, []).append(key)
-        return Credit(act.id, actor)
+            for deploy in self._deploys.values():
+                deploy.add_unattributed(number)
+        change_set.extend_to(changed_at)
+        self._unsaved_keys.setdefault(change_set, []).append(key)
+        return Writer(number, actor)
 
-    def is_awaited(self, change_set: int | None) -> bool:
-        return change_set in self._awaited
+    def is_running(self, change_set: int | None) -> bool:
+        return change_set in self._running
 
-    def _witnessed(self, key: Key) -> tuple[OpenChangeSet | None, Actor | None]:
+    # Finding the change set of a key
+
+    @property
+    def _may_be_expected(self) -> bool:
+        """Whether any change of this cycle can be a deploy's or a trusted program's."""
+        return self._written_by_driftline is None and bool(self._deploys or self._trusted)
+
+    def _change_set_of(self, key: Key) -> OpenChangeSet | None:
+        change_set, _ = self._known_writer(key)
+        return change_set or self._deploy_without_attribution()
+
+    def _known_writer(self, key: Key) -> tuple[OpenChangeSet | None, Actor | None]:
+        """The change set and the actor that changed a key. Several writers have an actor, but no change set."""
+        if own := self._written_by_driftline:
+            return own, own.changed_by
         if manager := self._source.manager_of(key):
-            act = self._commands.setdefault(
-                (f"{manager} {self._now}", False), OpenChangeSet(changed_by=Actor(manager=manager))
-            )
-            return act, act.changed_by
+            change_set = self._change_set_of_manager(manager)
+            return change_set, change_set.changed_by
         if lineage := self._source.maker_of(key):
-            return self._act_of(lineage), actor_of(lineage, self._accounts)
-        if self.witness is None:
+            return self._change_set_of_process(lineage), actor_of(lineage, self._accounts)
+        return self._writer_from_helper(key)
+
+    def _writer_from_helper(self, key: Key) -> tuple[OpenChangeSet | None, Actor | None]:
+        if self._helper is None:
             return None, None
-        if self._is_synced is None:
-            self._is_synced = self.witness.sync(_PATIENCE_WHEN_TRUSTING if self._trusted or self.deploys else _PATIENCE)
-        writes = self._source.writes_behind(key, self.witness) if self._is_synced else []
+        if self._is_helper_synced is None:
+            timeout = _SYNC_TIMEOUT_WHEN_EXPECTING if self._may_be_expected else _SYNC_TIMEOUT
+            self._is_helper_synced = self._helper.sync(timeout)
+        writes = self._source.writes_behind(key, self._helper) if self._is_helper_synced else []
         if not writes or not all(write.lineage for write in writes):
             return None, None
         lineages = list({write.lineage[0].serial: write.lineage for write in writes}.values())
-        acts = list(map(self._act_of, lineages))
+        change_sets = list(map(self._change_set_of_process, lineages))
         actors = [actor_of(lineage, self._accounts) for lineage in lineages]
-        # Two runs of a trusted program may both have written before the file is read.
-        if len(set(acts)) > 1 and not all(act.running and not act.is_deploy for act in acts):
-            return None, all_of(actors)
-        return acts[-1], reduce(Actor.shared_with, actors)
+        # Two runs of a trusted program may both have written before the file is read. The later run takes both edits.
+        are_all_trusted = all(each.is_running and not each.is_deploy for each in change_sets)
+        if len(set(change_sets)) > 1 and not are_all_trusted:
+            return None, combine_actors(actors)
+        return change_sets[-1], reduce(Actor.shared_with, actors)
 
-    def _act_of(self, lineage: Lineage) -> OpenChangeSet:
-        if (depth := deploy_depth(lineage, self.deploys)) is not None:
-            deploy = self.deploys[lineage[depth].pid]
-            deploy.changed_by = deploy.changed_by or actor_of(lineage[max(0, depth - 1) :], self._accounts)
+    def _change_set_of_manager(self, manager: str) -> OpenChangeSet:
+        """All that one Kubernetes field manager has changed in this cycle is one change set."""
+        name = (f"{manager} {self._now}", False)
+        if name not in self._commands:
+            self._commands[name] = OpenChangeSet(Actor(manager=manager))
+        return self._commands[name]
+
+    def _change_set_of_process(self, lineage: Lineage) -> OpenChangeSet:
+        if (depth := deploy_depth(lineage, self._deploys)) is not None:
+            deploy = self._deploys[lineage[depth].pid]
+            if deploy.changed_by is None:
+                deploy.name_writer(actor_of(lineage[max(0, depth - 1) :], self._accounts))
             return deploy
         trusted = trusted_ancestor(lineage, self._trusted)
         command = command_of(lineage, trusted)
-        if (act := self._commands.get(name := (command[0].serial, trusted is not None))) is None:
-            act = self._commands[name] = OpenChangeSet(changed_by=actor_of(command, self._accounts), last_at=self._now)
-        if trusted and (act.running is None or act.running.has_exited()):
-            act.running = ExitWatch(trusted.pid)
-        return act
+        name = (command[0].serial, trusted is not None)
+        if name not in self._commands:
+            self._commands[name] = OpenChangeSet(actor_of(command, self._accounts), last_change_at=self._now)
+        if trusted:
+            self._commands[name].wait_for(trusted.pid)
+        return self._commands[name]
 
-    def _unwitnessed_deploy(self) -> OpenChangeSet | None:
-        """Without attribution, all that changes during a deploy may be that deploy's."""
-        if self.deploys and (self.witness is None or self.witness.why_off):
-            return list(self.deploys.values())[-1]
+    def _deploy_without_attribution(self) -> OpenChangeSet | None:
+        """The latest running deploy, if attribution is off: any change made during it may then be its own."""
+        if self._deploys and (self._helper is None or self._helper.why_off):
+            return list(self._deploys.values())[-1]
         return None
 
-    def _unwitnessed(self, at: int) -> OpenChangeSet:
-        if deploy := self._unwitnessed_deploy():
-            deploy.fully_attributed = False
+    def _change_set_of_unknown_writer(self, changed_at: int) -> OpenChangeSet:
+        if deploy := self._deploy_without_attribution():
+            deploy.mark_partly_attributed()
             return deploy
-        for burst in reversed(self._bursts[-100:]):
-            if burst.started_at - _BURST <= at <= burst.last_at + _BURST:
+        for burst in reversed(self._bursts[-_MAX_BURSTS_SEARCHED:]):
+            if burst.is_near(changed_at):
                 return burst
         self._bursts.append(OpenChangeSet())
         return self._bursts[-1]
 
+    # Deploys and trusted programs
+
     @property
-    def are_running(self) -> bool:
-        """Whether an expected act is under way."""
-        return bool(self.deploys or self._awaited)
+    def any_running(self) -> bool:
+        """Whether a deploy or a trusted program is under way."""
+        return bool(self._deploys or self._running)
+
+    def _unsettled(self) -> list[OpenChangeSet]:
+        return list(dict.fromkeys((*self._deploys.values(), *self._running.values())))
 
     def finished(self, now: int) -> list[OpenChangeSet]:
-        """The trusted acts that have ended or long paused, and the deploys that ended without a word: by a kill."""
-        unsettled = dict.fromkeys((*self.deploys.values(), *self._awaited.values()))
-        paused = [act for act in unsettled if not act.is_deploy and now - act.last_at > _LONGEST_PAUSE]
-        return [act for act in unsettled if act in paused or (act.running and act.running.has_exited())]
+        """The change sets to settle: of trusted programs that have exited or paused, and of killed deploys."""
+        return [change_set for change_set in self._unsettled() if change_set.has_finished(now)]
+
+    def deploy_of(self, pid: int) -> OpenChangeSet | None:
+        """The running deploy that this process announced."""
+        return self._deploys.get(pid)
 
     def begin_deploy(self, pid: int, reason: str, failed_run: int | None = None) -> OpenChangeSet:
-        """Expect the changes of a process and its descendants. A rerun goes on with its failed run's change set."""
-        act = OpenChangeSet(reason=reason, running=ExitWatch(pid), is_deploy=True, id=failed_run, started_at=self._now)
+        """Expect the changes of a process and its descendants. A rerun continues its failed run's change set."""
+        deploy = OpenChangeSet.for_deploy(pid, reason, self._now, continues=failed_run)
         if failed_run is not None:
-            self._awaited[failed_run] = act
-        self.deploys[pid] = act
-        return act
+            self._running[failed_run] = deploy
+        self._deploys[pid] = deploy
+        return deploy
 
-    def removed_by_others(self, act: OpenChangeSet) -> list[Origin]:
-        """The drifted files that ended acts have taken out of the tree, and all that running ones have."""
-        removed = list(self._departed)
-        for other in set(self._awaited.values()) - {act}:
+    def begin_deploy_late(self, pid: int, reason: str) -> OpenChangeSet:
+        """Open a deploy whose start was not seen. A scan can find what has changed since, but not who changed it."""
+        deploy = self.begin_deploy(pid, reason)
+        deploy.mark_partly_attributed()
+        return deploy
+
+    def removed_by_others(self, change_set: OpenChangeSet) -> list[DriftedVersion]:
+        """The drifted files that settled change sets have removed, and all files that other running ones have."""
+        removed = list(self._removed_earlier)
+        for other in set(self._running.values()) - {change_set}:
             for path, changes in other.changes.items():
                 before, after = changes[-1]
                 if before and not after:
-                    removed.append(Origin(path, before, before, (Credit(),), is_unseen=True))
+                    removed.append(_as_last_read(path, before))
         return removed
 
-    def end(self, act: OpenChangeSet, expected: bool, removed: Iterable[Origin]) -> None:
-        """Wait no longer for an act. `removed` are the drifted files that it has taken out of the tree."""
-        self._departed.extend(origin._replace(is_removed=False) for origin in removed)
-        act.running, act.expected, act.changes, act.vanished = None, expected, {}, []
-        self.deploys = {pid: deploy for pid, deploy in self.deploys.items() if deploy is not act}
-        if act.id is not None:
-            self._awaited.pop(act.id, None)
-            self._new_keys.setdefault(act, [])
+    def end(self, change_set: OpenChangeSet, accepted: bool, removed: Iterable[DriftedVersion]) -> None:
+        """Stop holding a change set's changes back. `removed` are the drifted files that it took out of the tree."""
+        self._removed_earlier.extend(version._replace(is_removed=False) for version in removed)
+        change_set.end(accepted)
+        self._deploys = {pid: deploy for pid, deploy in self._deploys.items() if deploy is not change_set}
+        if change_set.id is not None:
+            self._running.pop(change_set.id, None)
+            self._unsaved_keys.setdefault(change_set, [])
 
-    def take_parts(self) -> list[ChangeSetPart]:
-        """What has been added to change sets since the last call."""
-        new_keys, self._new_keys = self._new_keys, {}
-        return [
-            ChangeSetPart(act.id, act.started_at, act.changed_by, act.reason, act.expected, keys)
-            for act, keys in new_keys.items()
-            if act.id is not None
-        ]
+
+def _as_last_read(path: KeyPath, last_read: Items) -> DriftedVersion:
+    """A removed file, which anyone may have edited between its last read and its removal."""
+    return DriftedVersion(path, last_read, last_read, (Writer(),), may_hold_unread_edits=True)

@@ -75,18 +75,17 @@ class Tracker:
         before, began = self._ledger.last, time.perf_counter()
         read_from = time.monotonic_ns()
         seen = self.source.observe(request, self._prior())
-        revised = self._take_defaults(seen)
-        self._late_secrets.seal_known(everything=revised and self.setup.rules.decides_secrets)
+        rules_changed = self._take_defaults(seen)
+        self._late_secrets.seal_known(everything=rules_changed and self.setup.rules.decides_secrets)
         snapshot = self._snapshots.draft(seen, cause, self._clock(), time.perf_counter() - began)
         self.change_sets.begin_cycle(cause, snapshot.taken_at)
-        commit = replace(self._compare(seen, snapshot, cause, revised), change_sets=self.change_sets.take_parts())
-        if self.change_sets.witness:
-            self.to_read_again += self.change_sets.witness.have_been_read(seen.actual.scopes, read_from)
+        commit = replace(self._compare(seen, snapshot, cause, rules_changed), change_sets=self.change_sets.take_parts())
+        self.to_read_again += self.change_sets.written_while_read(seen.actual.scopes, read_from)
         self._show_warnings(seen)
         if not self._is_worth_storing(commit, before, always=cause.always and not seen.warning):
             return None
         self._commit(commit, chain(cause.events, events_of(self.setup.layout.style, before, commit)))
-        if revised and not commit.snapshot.failed:
+        if rules_changed and not commit.snapshot.failed:
             self._pattern_warnings = tuple(unmatched_patterns(self.setup, self._ledger.sides, self._snapshots.skipped))
             self._show_warnings(seen)
         return commit
@@ -118,11 +117,18 @@ class Tracker:
             ),
         )
 
-    def _compare(self, seen: Observation, snapshot: Snapshot, cause: CycleCause, revised: bool) -> Commit:
+    def _compare(self, seen: Observation, snapshot: Snapshot, cause: CycleCause, rules_changed: bool) -> Commit:
         applied = cause.applied and not snapshot.error
         classifier, is_stored = self._classifier(seen.actual.verdicts), self._store is not None
         options = CompareOptions(
-            classifier, self._window, self.change_sets, revised, applied, cause.corrected, is_stored, cause.settlement
+            classifier,
+            self._window,
+            self.change_sets,
+            rules_changed,
+            applied,
+            cause.corrected,
+            is_stored,
+            cause.settlement,
         )
         return with_missed_changes(self._ledger.advance(seen, snapshot, options), self.setup.layout, cause.unannounced)
 
@@ -141,7 +147,7 @@ class Tracker:
         self._live.set_warnings(filter(None, [seen.warning, *self._pattern_warnings]))
 
     def amend(self, episodes: Sequence[Episode], trigger: SnapshotCause, events: Sequence[AuditEvent]) -> None:
-        """Replace open episodes, without a look at the source."""
+        """Replace open episodes, without reading the source."""
         self._commit(self._ledger.amend(episodes, trigger, self._clock()), events)
 
     def move_baseline(self, to: Reading | Resources, event: AuditEvent) -> None:
@@ -160,7 +166,7 @@ class Tracker:
         """Go on with the deploys and the trusted programs that were running under the target's last definition."""
         if earlier.source.location == self.source.location:
             self.change_sets.take_over(earlier.change_sets)
-            self._ledger.held = earlier._ledger.held
+            self._ledger.take_over(earlier._ledger)
 
     def forget_reverts(self, keys: Iterable[Key]) -> None:
         """Let reverted drift come back at these keys without counting as a live fix."""

@@ -1,4 +1,4 @@
-"""A target as its last cycle left it, for those that only read: reconcile, explain and the daemon."""
+"""A read-only view of a target as its last cycle left it, for reconcile, explain and the daemon."""
 
 from collections.abc import Callable, Iterator, Mapping
 
@@ -8,7 +8,7 @@ from driftline.collector.source import Source
 from driftline.collector.tree.selection import Selection
 from driftline.collector.unmatched import matching_nothing
 from driftline.differ.compare.classifier import Classifier
-from driftline.differ.holds import Held
+from driftline.differ.expected_changes import HeldChange
 from driftline.differ.ledger import Ledger
 from driftline.engine.live_status import LiveStatus
 from driftline.schemas.defaults import Default
@@ -65,8 +65,8 @@ class TargetView:
     def episode(self, key: Key) -> Episode | None:
         return self.episodes_of(key.resource).get(key.attribute)
 
-    def held(self) -> Mapping[KeyPath, Mapping[KeyPath, Held]]:
-        """The keys that have been changed by expected acts that still run."""
+    def held(self) -> Mapping[KeyPath, Mapping[KeyPath, HeldChange]]:
+        """The keys that running deploys and trusted programs have changed, by resource and attribute."""
         return self._ledger.held
 
     def differences(self, resource: KeyPath) -> dict[KeyPath, Difference]:
@@ -91,7 +91,7 @@ class TargetView:
         return self._ledger.coverage.hides(key)
 
     def blind_scopes(self) -> list[KeyPath]:
-        return [scope for _, scope in self._ledger.coverage.blind]
+        return self._ledger.coverage.blind_scopes()
 
     # The record
 
@@ -117,7 +117,7 @@ class TargetView:
         return self._source.record.content(path, self.record[path][CONTENT], limit)
 
     def recorded_with_present_secrets(self, path: KeyPath) -> bytes | None:
-        """A file's content as the record has it, but for the secrets in it that have changed."""
+        """A file's content as the record has it, except that secrets that have changed keep their present values."""
         return self._source.record.with_present_secrets(path, self.record[path][CONTENT])
 
     def obstacle(self, key: Key, is_secret: bool) -> str | None:
@@ -133,7 +133,7 @@ class TargetView:
 
     @property
     def selection(self) -> Selection:
-        """Which entries are read, of a target that is a tree."""
+        """Which of a tree's entries are read. Only a tree has a selection."""
         assert isinstance(self._source, TreeSource)
         return self._source.selection
 
@@ -149,14 +149,14 @@ class TargetView:
     # Secrets
 
     def is_sensitive(self, key: Key) -> bool:
-        """Whether a key's value is sealed. With no attribute: whether all of a file is."""
+        """Whether a key's value is sealed. For a key with no attribute: whether the whole file is."""
         return self._setup.sealer.hides(key)
 
     def has_secret(self, resource: KeyPath) -> bool:
         return self._setup.sealer.has_secret(resource)
 
     def stands_for(self, resource: KeyPath, stored: str, value: str) -> bool:
-        """Whether a stored value is this one, in the clear or sealed."""
+        """Whether `stored` is `value`, either in the clear or sealed."""
         return self._setup.sealer.stands_for(resource, stored, value)
 
     def token(self, resource: KeyPath, value: str) -> str:

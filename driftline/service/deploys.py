@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from driftline.collector.source import Request
 from driftline.engine.causes import CycleCause
-from driftline.engine.change_sets import OpenChangeSet
+from driftline.engine.open_change_set import OpenChangeSet
 from driftline.engine.tracker import Tracker
 from driftline.reconcile.expected.settle import settle
 from driftline.schemas.errors import DriftlineError, Refusal
@@ -40,8 +40,8 @@ def _begin(runner: Runner, message: Deploy, pid: int) -> None:
     """What has changed so far is seen first, so that it does not pass for the deploy's."""
 
     def open_window(tracker: Tracker) -> None:
-        if pid in tracker.change_sets.deploys:  # A killed deploy had this id.
-            settle(tracker, tracker.change_sets.deploys[pid], succeeded=False)
+        if killed := tracker.change_sets.deploy_of(pid):  # An earlier deploy had this process id.
+            settle(tracker, killed, succeeded=False)
         tracker.change_sets.begin_deploy(pid, message.reason, _failed_run(runner, tracker, message.reason))
 
     runner.scan(Request(), CycleCause(), full=False)
@@ -54,7 +54,7 @@ def _earlier_runs(runner: Runner, tracker: Tracker, reason: str) -> list[int]:
     assert runner.context.store is not None
     with_findings = {episode.change_set for episode in tracker.view.episodes()}
     numbers = runner.context.store.change_sets_for(runner.name, reason)
-    return [number for number in numbers if number in with_findings and not tracker.change_sets.is_awaited(number)]
+    return [number for number in numbers if number in with_findings and not tracker.change_sets.is_running(number)]
 
 
 def _failed_run(runner: Runner, tracker: Tracker, reason: str) -> int | None:
@@ -70,15 +70,12 @@ def _failed_run(runner: Runner, tracker: Tracker, reason: str) -> int | None:
 
 def _end(runner: Runner, message: Deploy, pid: int) -> Deployed:
     def window(tracker: Tracker) -> tuple[bool, OpenChangeSet]:
-        if pid in tracker.change_sets.deploys:
-            return True, tracker.change_sets.deploys[pid]
-        # Its beginning was not seen. The scan below finds what it has changed, but not who has.
-        act = tracker.change_sets.begin_deploy(pid or os.getpid(), message.reason)
-        act.fully_attributed = False
-        return False, act
+        if announced := tracker.change_sets.deploy_of(pid):
+            return True, announced
+        return False, tracker.change_sets.begin_deploy_late(pid or os.getpid(), message.reason)
 
     def close(tracker: Tracker) -> Deployed:
-        mixed = settle(tracker, act, bool(message.succeeded), message.actor).mixed if act.running else []
+        mixed = settle(tracker, deploy, bool(message.succeeded), message.actor).mixed if deploy.is_running else []
         view = tracker.view
         drift = [episode for episode in view.episodes() if episode.is_drift]
         is_untouched = not view.layout.is_tree and act.id is None
@@ -89,12 +86,12 @@ def _end(runner: Runner, message: Deploy, pid: int) -> Deployed:
             unattributed=None if act.fully_attributed or is_untouched else _why_not(runner, tracker, was_open, pid),
             unexplained=sum(episode.change_set in act.unattributed_during for episode in drift),
             mixed=tuple(map(view.show, mixed)),
-            earlier_runs=tuple(each for each in _earlier_runs(runner, tracker, message.reason) if each != act.id),
+            earlier_runs=tuple(each for each in _earlier_runs(runner, tracker, message.reason) if each != deploy.id),
             findings=sum(episode.difference.severity != "info" for episode in drift),
             is_blind=view.last_snapshot.failed or bool(view.blind_scopes()),
         )
 
-    was_open, act = runner.run(window)
+    was_open, deploy = runner.run(window)
     runner.scan(Request(), CycleCause("deploy"), full=False)
     return runner.run(close)
 

@@ -7,7 +7,7 @@ from io import BytesIO
 
 from driftline.collector.secrets.text_store import TextStore
 from driftline.collector.tree.file_reader import checksum
-from driftline.engine.change_sets import Origin
+from driftline.engine.open_change_set import DriftedVersion
 from driftline.engine.view import TargetView
 from driftline.reconcile.expected.lines import replayed
 from driftline.schemas.history import Change, Difference
@@ -47,13 +47,13 @@ class FileReplay:
             return merged
         if foreign.keys() <= set(METADATA):
             return merged | {CONTENT: after[CONTENT]}
-        merged[CONTENT] = self._merged_content(path, Origin(path, before, record), after)
+        merged[CONTENT] = self._merged_content(path, DriftedVersion(path, before, record), after)
         self._prove(foreign, self._view.differences_between(path, merged, after))
         return merged
 
-    def without_drift_of(self, origin: Origin, path: KeyPath, items: Items) -> Items:
+    def without_drift_of(self, origin: DriftedVersion, path: KeyPath, items: Items) -> Items:
         """What a file would be if it had been moved or copied from the record's version of its origin."""
-        if origin.is_unseen:
+        if origin.may_hold_unread_edits:
             raise Conflict
         if not origin.record:
             return {}
@@ -68,7 +68,7 @@ class FileReplay:
             merged[CONTENT] = self._merged_content(path, origin, items)
         return merged
 
-    def _merged_content(self, path: KeyPath, origin: Origin, after: Items) -> str:
+    def _merged_content(self, path: KeyPath, origin: DriftedVersion, after: Items) -> str:
         present = self._present(path)
         versions = ((origin.path, origin.record), (origin.path, origin.actual), (path, after))
         merged = replayed(*(self._lines(kept_as, items, present) for kept_as, items in versions))

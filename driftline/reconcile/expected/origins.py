@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from driftline.collector.tree.file_reader import checksum
-from driftline.engine.change_sets import Origin
+from driftline.engine.open_change_set import DriftedVersion
 from driftline.engine.view import TargetView
 from driftline.schemas.keys import CONTENT, KeyPath
 from driftline.schemas.traits import Unit
@@ -28,7 +28,7 @@ _EMPTY = checksum(b"")
 class _Text(NamedTuple):
     """An origin's lines, and what its drift consists of."""
 
-    origin: Origin
+    origin: DriftedVersion
     lines: frozenset[str]
     added: frozenset[str]
     #: The lines that have become neighbours because what stood between them was removed.
@@ -36,16 +36,16 @@ class _Text(NamedTuple):
 
 
 class Origins:
-    def __init__(self, view: TargetView, candidates: Sequence[Origin]) -> None:
+    def __init__(self, view: TargetView, candidates: Sequence[DriftedVersion]) -> None:
         self._view = view
         self._candidates = sorted(candidates, key=lambda origin: not origin.is_removed)
         self._removed = [origin for origin in self._candidates if origin.is_removed]
-        self._by_content: defaultdict[str | None, list[Origin]] = defaultdict(list)
+        self._by_content: defaultdict[str | None, list[DriftedVersion]] = defaultdict(list)
         for origin in self._candidates:
             self._by_content[origin.actual.get(CONTENT)].append(origin)
         self._sealed = [origin for origin in self._candidates if is_sealed(origin.actual.get(CONTENT))]
 
-    def find(self, path: KeyPath, before: Items, after: Items) -> Origin | None:
+    def find(self, path: KeyPath, before: Items, after: Items) -> DriftedVersion | None:
         """The origin of a resource that the act has made or changed."""
         if not after or not self._candidates:
             return None
@@ -59,7 +59,7 @@ class Origins:
         same = [origin for origin in self._with_same_content(path, after[CONTENT]) if origin.path != path or not before]
         return _likeliest(path, same) or self._with_similar_lines(path, after, is_new=not before)
 
-    def _of_items(self, path: KeyPath, before: Items, after: Items) -> Origin | None:
+    def _of_items(self, path: KeyPath, before: Items, after: Items) -> DriftedVersion | None:
         """In a tree of values: a drifted value that has left its place, or a drifted folder under a new name."""
         added = {value for attribute, value in after.items() if attribute not in before}
         for origin in self._candidates if added else ():
@@ -70,7 +70,7 @@ class Origins:
                 return origin
         return None
 
-    def _with_same_content(self, path: KeyPath, content: str) -> list[Origin]:
+    def _with_same_content(self, path: KeyPath, content: str) -> list[DriftedVersion]:
         """A sealed checksum depends on its file's path, so the file is read again for the plain one."""
         same = list(self._by_content[content]) if is_sealed(content) else []
         if is_sealed(content):
@@ -80,7 +80,7 @@ class Origins:
         same += (each for each in self._sealed if self._view.stands_for(each.path, each.actual[CONTENT], content))
         return [origin for origin in same if origin.is_removed or content != _EMPTY]
 
-    def _with_similar_lines(self, path: KeyPath, items: Items, is_new: bool) -> Origin | None:
+    def _with_similar_lines(self, path: KeyPath, items: Items, is_new: bool) -> DriftedVersion | None:
         """The origin of a file that was edited as well as moved. A file that was there already is no copy."""
         if not (is_new or self._removed):
             return None
@@ -88,7 +88,7 @@ class Origins:
         if lines is None:  # With no text to go by, any such file that the act has removed may be this one.
             unread = (o for o in self._removed if CONTENT in o.actual and self._lines(o.path, o.actual) is None)
             origin = next(unread, None) if is_new else None
-            return origin and origin._replace(is_unseen=True)
+            return origin and origin._replace(may_hold_unread_edits=True)
         present, neighbours = frozenset(lines), frozenset(pairwise(["", *lines, ""]))
         holders = (self._texts_by_line.get(line, ()) for line in present)
         best, best_share = None, 0.0
@@ -123,6 +123,6 @@ class Origins:
         return [line.strip() for line in document.text.splitlines() if _WORD.search(line)]
 
 
-def _likeliest(path: KeyPath, origins: Sequence[Origin]) -> Origin | None:
+def _likeliest(path: KeyPath, origins: Sequence[DriftedVersion]) -> DriftedVersion | None:
     """Of origins that are all alike, one that is gone, and of those one with the same name."""
     return min(origins, key=lambda origin: (not origin.is_removed, origin.path[-1:] != path[-1:]), default=None)

@@ -5,13 +5,13 @@ from contextlib import suppress
 
 from driftline.collector.secrets.text_store import TextStore
 from driftline.differ.authorship import distinct
-from driftline.engine.change_sets import OpenChangeSet, Origin
+from driftline.engine.open_change_set import DriftedVersion, OpenChangeSet
 from driftline.engine.view import TargetView
 from driftline.reconcile.adopt.adoption import Adoption
 from driftline.reconcile.adopt.baseline import into_file_baseline, into_item_baseline
 from driftline.reconcile.expected.files import Conflict, FileReplay
 from driftline.reconcile.expected.origins import Origins
-from driftline.schemas.actors import Credit
+from driftline.schemas.actors import Writer
 from driftline.schemas.history import Change, Episode
 from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.observation import Resources
@@ -22,7 +22,9 @@ from driftline.schemas.values import Items
 class OwnChanges:
     """The changes of one act that has ended. Nothing is written to the baseline here."""
 
-    def __init__(self, view: TargetView, texts: TextStore, act: OpenChangeSet, departed: Collection[Origin]) -> None:
+    def __init__(
+        self, view: TargetView, texts: TextStore, act: OpenChangeSet, departed: Collection[DriftedVersion]
+    ) -> None:
         """`departed` are the drifted files that other expected acts have taken out of the tree."""
         self._view, self._texts, self._act = view, texts, act
         self._files = FileReplay(view, texts)
@@ -32,7 +34,7 @@ class OwnChanges:
         #: The drifted resources that the act has removed.
         self.removed = [origin for origin in candidates if origin.is_removed]
         #: The drifted resource from which the act has moved or copied each of some others.
-        self.origins: dict[KeyPath, Origin] = {}
+        self.origins: dict[KeyPath, DriftedVersion] = {}
         if view.layout.is_tree and act.changes:
             origins = Origins(view, [*candidates, *act.vanished, *self._drifted_elsewhere(), *departed])
             for path, changes in act.changes.items():
@@ -55,7 +57,7 @@ class OwnChanges:
                 self.renamed.setdefault(origin.path, path)
         return {path: items for path, items in changes.items() if not self._view.is_blind_at(Key(path))}
 
-    def _replay(self, path: KeyPath, changes: list[Change]) -> list[Origin]:
+    def _replay(self, path: KeyPath, changes: list[Change]) -> list[DriftedVersion]:
         """Replay the changes of one resource. Returns its versions that held someone else's edits."""
         record = self._view.record.get(path, {})
         is_removed = not self._view.actual.get(path)
@@ -70,25 +72,25 @@ class OwnChanges:
             self._replayed[path] = record
         present = self._view.actual.get(path, {})
         if present and self._other_writers(path) and self._holds_drift(path, record, present):
-            versions.append(Origin(path, present, record, self._other_writers(path)))
+            versions.append(DriftedVersion(path, present, record, self._other_writers(path)))
         return versions
 
     def _holds_drift(self, path: KeyPath, record: Items, actual: Items) -> bool:
         differences = self._view.differences_between(path, record, actual).values()
         return any(difference.kind != "provider_default" for difference in differences)
 
-    def _other_writers(self, path: KeyPath) -> tuple[Credit, ...]:
+    def _other_writers(self, path: KeyPath) -> tuple[Writer, ...]:
         episodes = (episode for episode in self._view.episodes_of(path).values() if episode.is_drift)
-        writers = [Credit(episode.change_set, episode.changed_by) for episode in episodes]
+        writers = [Writer(episode.change_set, episode.changed_by) for episode in episodes]
         writers += (writer for held in self._view.held().get(path, {}).values() for writer in held.writers)
         return distinct(writer for writer in writers if writer.change_set != self._act.id)
 
-    def _drifted_elsewhere(self) -> Iterator[Origin]:
+    def _drifted_elsewhere(self) -> Iterator[DriftedVersion]:
         view = self._view
         drifted = {episode.key.resource for episode in view.episodes() if episode.difference.kind != "provider_default"}
         for path in sorted((drifted | view.held().keys()) - self._act.changes.keys()):
             if view.actual.get(path) and (writers := self._other_writers(path)):
-                yield Origin(path, view.actual[path], view.record.get(path, {}), writers)
+                yield DriftedVersion(path, view.actual[path], view.record.get(path, {}), writers)
 
     def _of_files(self) -> Resources:
         changes: Resources = {}

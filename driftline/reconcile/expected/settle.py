@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from driftline.collector.source import Request
-from driftline.differ.holds import Settlement
+from driftline.differ.expected_changes import Settlement
 from driftline.engine.causes import CycleCause
-from driftline.engine.change_sets import OpenChangeSet
+from driftline.engine.open_change_set import OpenChangeSet
 from driftline.engine.tracker import Tracker
 from driftline.reconcile.expected.own_changes import OwnChanges
 from driftline.schemas.history import AuditEvent, Commit
