@@ -35,14 +35,14 @@ def distinct(writers: Iterable[Writer]) -> Writers:
 
 
 def joint_writer(writers: Writers) -> Writer:
-    """One writer that names them all. Edits of several change sets are in none, or adopting one would take the rest."""
+    """Merge writers into one. An item of several change sets is in none: adopting one would take the rest."""
     if len({writer.change_set for writer in writers}) == 1:
         return writers[-1]
     return Writer(None, combine_actors(writer.changed_by for writer in writers))
 
 
 def replaces_whole_value(attribute: KeyPath, old: Difference, new: Difference) -> bool:
-    """Whether no word of a field's earlier value is left: true of a port changed twice, false of a list that grew."""
+    """Whether no word of a field's earlier value is left, as when a port is changed twice but not when a list grows."""
     if attribute in _WHOLE or old.sensitive or new.sensitive or old.actual is None or new.actual is None:
         return False
     earlier = set(_WORD.findall(old.actual))

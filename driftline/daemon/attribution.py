@@ -9,7 +9,7 @@ from driftline.collector.attribution.witness import Connect, Witness
 from driftline.daemon.logs import log_commit
 from driftline.engine.live_status import LiveStatus
 from driftline.engine.tracker import Tracker
-from driftline.reconcile.expected.settle import settle_ended
+from driftline.reconcile.expected.settle import settle_finished
 from driftline.system.mounts import identity_of
 
 log = logging.getLogger(__name__)
@@ -62,5 +62,5 @@ class Attribution:
 
     def settle(self) -> None:
         view = self._tracker.view
-        for commit in filter(None, settle_ended(self._tracker)):
+        for commit in filter(None, settle_finished(self._tracker)):
             log_commit(view, commit, view.last_snapshot.error)

@@ -1,4 +1,4 @@
-"""Move a baseline so that it never moves without its audit event, and the event never stands without the move.
+"""Replace a baseline and store the audit event for that, so that a crash leaves either both or neither.
 
 The new baseline is first written beside the old one, under the event's time. Committing the event decides the move,
 and a rename completes it. What a crash has left in between is completed or discarded at the next start.

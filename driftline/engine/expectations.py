@@ -1,4 +1,4 @@
-"""How soon a target must be looked at again."""
+"""Work out when a target counts as stale, and when its drift counts as detected late."""
 
 from driftline.schemas.config import Target
 from driftline.schemas.status import Expectations
@@ -6,7 +6,10 @@ from driftline.schemas.times import seconds
 
 
 def expectations_of(target: Target, is_tree: bool, rescan_every: str) -> Expectations:
-    """A target's limits. By default it is stale after three missed looks, and late after a minute or two runs."""
+    """By default a target is stale after three missed scans.
+
+    Detection is late after two polling intervals or, in a tree, after a minute.
+    """
     stale_after = delay = None
     if target.is_polled:
         stale_after, delay = 3 * seconds(target.every) + seconds(target.timeout), 2 * seconds(target.every)

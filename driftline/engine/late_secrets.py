@@ -1,4 +1,4 @@
-"""Seal what was known in the clear of values that have turned out to be sensitive."""
+"""When a key turns out to be secret, seal the values of it that were stored in the clear before that was known."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -12,7 +12,7 @@ from driftline.schemas.history import Scrub
 from driftline.schemas.keys import CONTENT, METADATA, TYPE, Key, KeyPath
 from driftline.statedir.writing import store_file
 
-#: Rises with each release that finds more secrets than the one before, so that old history is searched again.
+#: Raise this in each release that detects more secrets than the one before, so that old history is searched again.
 _DETECTION = 4
 
 
@@ -23,26 +23,27 @@ class LateSecrets:
         self._source, self._setup = source, source.setup
         self._sides = (ledger.record.resources, ledger.actual.resources)
         self._keys: list[Key] = []
-        #: The resources of which the history may hold a secret in the clear.
+        #: The resources whose secrets the history may hold in the clear.
         self._exposed: set[KeyPath] = set()
-        self._unsaved_recipe: bytes | None = None
+        self._unsaved_fingerprint: bytes | None = None
 
     def search_history(self, values: Callable[[], Iterable[tuple[Key, str]]]) -> None:
-        """If the rules are new, look for secrets in all that was ever stored, also of what is gone by now."""
+        """If the rules have changed, look for secrets in every stored value, even those of deleted resources."""
         setup = self._setup
         rules = [rule for rule in setup.target.rule if rule.sensitive is not None or rule.format or rule.ignore_lines]
-        recipe = sha256(repr((_DETECTION, rules)).encode()).hexdigest().encode()
+        rules_fingerprint = sha256(repr((_DETECTION, rules)).encode()).hexdigest().encode()
         with suppress(OSError), open(setup.state.sealed_by(setup.name), "rb") as file:
-            if file.read() == recipe:
+            if file.read() == rules_fingerprint:
                 return
-        self._unsaved_recipe, stored = recipe, list(values())
+        self._unsaved_fingerprint = rules_fingerprint
+        stored = list(values())
         self._source.renew_texts()
         self._exposed |= set(filter(setup.texts.reseal, {k.resource for k, _ in stored if k.attribute[:1] == CONTENT}))
         self._exposed |= {key.resource for key, value in stored if self._seal(key, value) != value}
         if setup.rules.decides_secrets:  # A value that was sealed all along may have had its lines shown.
             self._exposed |= {key.resource for key, _ in stored if setup.rules.settings(key).is_sensitive}
 
-    def seal_known(self, everything: bool) -> None:
+    def seal_in_memory(self, everything: bool) -> None:
         """Seal both sides in memory. `everything` is for new rules, which may concern any resource."""
         keys = self._setup.sealer.take_fresh()
         self._keys += keys
@@ -53,7 +54,7 @@ class LateSecrets:
                     side[resource] = sealed
                     self._exposed.add(resource)
 
-    def any_unsaved(self) -> bool:
+    def has_unsaved(self) -> bool:
         self._keys += self._setup.sealer.take_fresh()
         return bool(self._keys or self._exposed)
 
@@ -68,24 +69,24 @@ class LateSecrets:
         return Scrub(self._exposed, self._seal, self._is_hidden)
 
     def _is_hidden(self, key: Key) -> bool:
-        is_ruled = key.attribute not in (TYPE, *METADATA) and self._setup.rules.settings(key).is_sensitive
-        return bool(is_ruled) or self._setup.sealer.hides(key)
+        is_secret_by_rule = key.attribute not in (TYPE, *METADATA) and self._setup.rules.settings(key).is_sensitive
+        return bool(is_secret_by_rule) or self._setup.sealer.hides(key)
 
     def _seal(self, key: Key, value: str) -> str:
         return self._source.reseal(key.resource, {key.attribute: value})[key.attribute]
 
     def prune(self, stored: set[KeyPath]) -> None:
-        """Forget the sensitive keys of the resources that are neither in the history nor on a side."""
+        """Forget the sensitive keys of the resources that are not in the history, the record or the actual state."""
         setup = self._setup
         path = setup.state.sensitive_keys(setup.name)
         setup.sealer.forget(prune_sensitive_keys(path, setup.layout, stored.union(*self._sides)))
 
     def save(self) -> None:
-        """Called after the commit: if a crash comes between, the keys are found and scrubbed again."""
+        """Store the new sensitive keys. Call it after the commit: after a crash in between they are scrubbed again."""
         setup = self._setup
         self._keys += setup.sealer.take_fresh()
         if setup.texts.persistent:
             append_sensitive_keys(setup.state.sensitive_keys(setup.name), setup.layout.style, self._keys)
-        if self._unsaved_recipe is not None:
-            store_file(setup.state.sealed_by(setup.name), self._unsaved_recipe)
-        self._keys, self._exposed, self._unsaved_recipe = [], set(), None
+        if self._unsaved_fingerprint is not None:
+            store_file(setup.state.sealed_by(setup.name), self._unsaved_fingerprint)
+        self._keys, self._exposed, self._unsaved_fingerprint = [], set(), None

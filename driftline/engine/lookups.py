@@ -11,21 +11,24 @@ from driftline.schemas.documents import Document
 from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.observation import Verdict, Verdicts
 
-_MOST_WHOLE_FILES = 300
+#: How many new or deleted files have their text read in one cycle.
+_MAX_WHOLE_FILES = 300
 
 
 class SourceLookups(NamedTuple):
+    """The differ's `Lookups` for one cycle."""
+
     source: Source
     episodes: Episodes
     #: What the source has said in this cycle.
     verdicts: Mapping[KeyPath, Verdicts]
     change_times: ChangeTimes
     obstacles: Obstacles
-    #: The files that are new or gone, and have been looked into in this cycle.
-    wholes: dict[tuple[KeyPath, str], Document | None]
+    #: The texts of new and deleted files that this cycle has read, by path and checksum.
+    whole_documents: dict[tuple[KeyPath, str], Document | None]
 
     def verdict(self, key: Key) -> Verdict | None:
-        """The source's word now or, where it has not spoken in this cycle, what it said before."""
+        """The source's verdict in this cycle. If it gave none, the earlier one that the open episode reflects."""
         if key.resource in self.verdicts:
             return self.verdicts[key.resource](key.attribute)
         episode = None if self.source.setup.layout.is_tree else self.episodes.of(key.resource).get(key.attribute)
@@ -46,11 +49,11 @@ class SourceLookups(NamedTuple):
 
     def whole_document(self, resource: KeyPath, content: str) -> Document | None:
         key = (resource, content)
-        if key not in self.wholes and len(self.wholes) < _MOST_WHOLE_FILES:
-            # A look that stores nothing has kept no such text, and a source that stores has kept each one.
+        if key not in self.whole_documents and len(self.whole_documents) < _MAX_WHOLE_FILES:
+            # With a history, every text is in the text store. `check` keeps none, so it reads the file.
             read = self.document if self.source.setup.texts.persistent else self.source.document
-            self.wholes[key] = read(resource, content)
-        return self.wholes.get(key)
+            self.whole_documents[key] = read(resource, content)
+        return self.whole_documents.get(key)
 
     def overrides(self, resource: KeyPath) -> str | None:
         return self.source.overrides(resource)

@@ -1,4 +1,4 @@
-"""Why no apply can close a finding of a tree. Such a finding is out of scope, and no command is offered for it."""
+"""Say why `apply` cannot close a finding in a tree. Such a finding is out of scope, and gets no suggested command."""
 
 import re
 from functools import cache, cached_property
@@ -20,14 +20,14 @@ _CHECKSUM = re.compile("sha256:[0-9a-f]{64}")
 
 
 class Obstacles:
-    """Answers for the two sides as they are in one cycle."""
+    """The obstacles to an apply, given both sides as they are in one cycle."""
 
     def __init__(self, record: Record, sides: Sides) -> None:
         self._record, self._sides = record, sides
         self._can_restore = cache(record.can_restore)
 
     def at(self, key: Key, is_secret: bool) -> str | None:
-        """`is_secret` says that the record's value at the key is sealed."""
+        """Why `apply` cannot fix a key, or None if it can. `is_secret` says that the record's value is sealed."""
         layout = self._record.setup.layout
         if not layout.is_tree:
             return layout.why_no_apply
@@ -35,8 +35,8 @@ class Obstacles:
             return self._of_attribute(key, is_secret)
         if (obstacle := self._of_file(key, is_secret)) or not (has_companions(key.resource) and is_of_content(key)):
             return obstacle
-        if stuck := self._stuck_companions.get(key.resource):
-            return f"it belongs with {show_path(stuck)}, of which the record holds only a digest"
+        if unrestorable := self._unrestorable_companions.get(key.resource):
+            return f"it belongs with {show_path(unrestorable)}, of which the record holds only a digest"
         return None
 
     def _of_attribute(self, key: Key, is_secret: bool) -> str | None:
@@ -64,7 +64,7 @@ class Obstacles:
         return None if is_plain_field and self._record.with_present_secrets(path, recorded[CONTENT]) else DIGEST_ONLY
 
     @cached_property
-    def _stuck_companions(self) -> dict[KeyPath, KeyPath]:
+    def _unrestorable_companions(self) -> dict[KeyPath, KeyPath]:
         """For each file that belongs with one that has changed and cannot be restored: that other file."""
         record, actual = self._sides
         changed = [
@@ -74,9 +74,9 @@ class Obstacles:
             if not self._record.setup.rules.ignores(Key(path, CONTENT))
         ]
         return {
-            path: stuck
+            path: unrestorable
             for members in sets_among(changed)
-            for stuck in sorted(members)
-            if not self._can_restore(stuck, record[stuck][CONTENT])
-            for path in members - {stuck}
+            for unrestorable in sorted(members)
+            if not self._can_restore(unrestorable, record[unrestorable][CONTENT])
+            for path in members - {unrestorable}
         }

@@ -21,7 +21,7 @@ class Snapshots:
     def __init__(self, ledger: Ledger, allow_empty: bool) -> None:
         self._ledger = ledger
         self._allow_empty = allow_empty
-        #: The places that the last look at everything left unread because they are ignored.
+        #: The places that the last full scan skipped because they are ignored.
         self.skipped: list[KeyPath] = []
         self._uncounted_reads = 0
 
@@ -42,7 +42,7 @@ class Snapshots:
             **seen.info._asdict(),
         )
 
-    def stored(self) -> None:
+    def note_stored(self) -> None:
         self._uncounted_reads = 0
 
     def _has_items(self, seen: Observation) -> bool:
@@ -59,7 +59,7 @@ def is_comparable(seen: Observation, ledger: Ledger) -> bool:
 
 
 def with_missed_changes(commit: Commit, layout: LayoutTraits, unannounced: Collection[KeyPath]) -> Commit:
-    """A commit that counts the paths that did change although no event announced them."""
+    """Add to a commit's snapshot the number of paths that changed although no event announced them."""
     if not unannounced:
         return commit
     changed = {

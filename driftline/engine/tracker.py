@@ -52,10 +52,10 @@ class Tracker:
         self._live = live
         self._clock = timing.clock
         self._change_times = timing.change_times or self.source.change_time
-        self._window = micros(setup.target.return_window)
+        self._return_window = micros(setup.target.return_window)
         counters = Counters()
         if store is not None:
-            resumed, counters = store.recall(setup.name, setup.layout, self._clock() - self._window)
+            resumed, counters = store.recall(setup.name, setup.layout, self._clock() - self._return_window)
         self._ledger = Ledger(setup.layout, resumed)
         live.restore(setup.layout.style, resumed.status, counters)
         self._snapshots = Snapshots(self._ledger, setup.target.allow_empty or setup.layout.may_be_empty)
@@ -75,8 +75,8 @@ class Tracker:
         before, began = self._ledger.last, time.perf_counter()
         read_from = time.monotonic_ns()
         seen = self.source.observe(request, self._prior())
-        rules_changed = self._take_defaults(seen)
-        self._late_secrets.seal_known(everything=rules_changed and self.setup.rules.decides_secrets)
+        rules_changed = self._use_defaults(seen)
+        self._late_secrets.seal_in_memory(everything=rules_changed and self.setup.rules.decides_secrets)
         snapshot = self._snapshots.draft(seen, cause, self._clock(), time.perf_counter() - began)
         self.change_sets.begin_cycle(cause, snapshot.taken_at)
         commit = replace(self._compare(seen, snapshot, cause, rules_changed), change_sets=self.change_sets.take_parts())
@@ -93,8 +93,8 @@ class Tracker:
     def _prior(self) -> Prior:
         return Prior(self._clock(), self._ledger.sides, self._ledger.episodes.open, self._ledger.last.info)
 
-    def _take_defaults(self, seen: Observation) -> bool:
-        """Put an observation's defaults in force. Returns whether they are new, so that all is compared again."""
+    def _use_defaults(self, seen: Observation) -> bool:
+        """Start using an observation's defaults. Returns True if they are new, so all must be compared again."""
         if seen.defaults is self._defaults or not is_comparable(seen, self._ledger):
             return False
         self._defaults = seen.defaults
@@ -113,34 +113,32 @@ class Tracker:
                 verdicts,
                 self._change_times,
                 Obstacles(self.source.record, self._ledger.sides),
-                wholes={},
+                whole_documents={},
             ),
         )
 
     def _compare(self, seen: Observation, snapshot: Snapshot, cause: CycleCause, rules_changed: bool) -> Commit:
-        applied = cause.applied and not snapshot.error
-        classifier, is_stored = self._classifier(seen.actual.verdicts), self._store is not None
         options = CompareOptions(
-            classifier,
-            self._window,
-            self.change_sets,
-            rules_changed,
-            applied,
-            cause.corrected,
-            is_stored,
-            cause.settlement,
+            classifier=self._classifier(seen.actual.verdicts),
+            return_window=self._return_window,
+            attributor=self.change_sets,
+            rules_changed=rules_changed,
+            applied=cause.applied and not snapshot.error,
+            corrected=cause.corrected,
+            is_stored=self._store is not None,
+            settlement=cause.settlement,
         )
         return with_missed_changes(self._ledger.advance(seen, snapshot, options), self.setup.layout, cause.unannounced)
 
     def _is_worth_storing(self, commit: Commit, before: Snapshot, always: bool) -> bool:
-        has_news = not commit.is_empty or commit.snapshot.error != before.error
-        return self._late_secrets.any_unsaved() or has_news or always
+        has_changes = not commit.is_empty or commit.snapshot.error != before.error
+        return self._late_secrets.has_unsaved() or has_changes or always
 
     def _commit(self, commit: Commit, events: Iterable[AuditEvent]) -> None:
         if self._store is not None:
             self._store.append(self.setup.name, self.setup.layout, commit, events, self._late_secrets.scrub())
         self._late_secrets.save()
-        self._snapshots.stored()
+        self._snapshots.note_stored()
         self._live.post(commit)
 
     def _show_warnings(self, seen: Observation) -> None:
@@ -163,7 +161,7 @@ class Tracker:
         move_baseline(self.setup, self._store, write, event)
 
     def take_over(self, earlier: "Tracker") -> None:
-        """Go on with the deploys and the trusted programs that were running under the target's last definition."""
+        """After a reload, keep following the deploys and trusted programs that the earlier tracker was following."""
         if earlier.source.location == self.source.location:
             self.change_sets.take_over(earlier.change_sets)
             self._ledger.take_over(earlier._ledger)

@@ -78,13 +78,13 @@ def _end(runner: Runner, message: Deploy, pid: int) -> Deployed:
         mixed = settle(tracker, deploy, bool(message.succeeded), message.actor).mixed if deploy.is_running else []
         view = tracker.view
         drift = [episode for episode in view.episodes() if episode.is_drift]
-        is_untouched = not view.layout.is_tree and act.id is None
+        is_untouched = not view.layout.is_tree and deploy.id is None
         return Deployed(
             runner.name,
-            act.id,
-            open=sum(episode.change_set == act.id for episode in drift) if act.id else 0,
-            unattributed=None if act.fully_attributed or is_untouched else _why_not(runner, tracker, was_open, pid),
-            unexplained=sum(episode.change_set in act.unattributed_during for episode in drift),
+            deploy.id,
+            open=sum(episode.change_set == deploy.id for episode in drift) if deploy.id else 0,
+            unattributed=None if deploy.fully_attributed or is_untouched else _why_not(runner, tracker, was_open, pid),
+            unexplained=sum(episode.change_set in deploy.unattributed_during for episode in drift),
             mixed=tuple(map(view.show, mixed)),
             earlier_runs=tuple(each for each in _earlier_runs(runner, tracker, message.reason) if each != deploy.id),
             findings=sum(episode.difference.severity != "info" for episode in drift),

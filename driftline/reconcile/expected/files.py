@@ -1,4 +1,4 @@
-"""Replay an act's changes of a file onto the baseline's version of that file."""
+"""Replay a deploy's changes of a file onto the baseline's version of that file."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -18,10 +18,12 @@ from driftline.system.files import read_below
 
 
 class Conflict(Exception):
-    """An act's edits cannot be parted from someone else's."""
+    """A deploy's edits cannot be separated from someone else's."""
 
 
 class FileReplay:
+    """Merges files as `git cherry-pick` would. Each method raises `Conflict` rather than take foreign drift along."""
+
     def __init__(self, view: TargetView, texts: TextStore) -> None:
         self._view, self._texts = view, texts
 
@@ -48,7 +50,7 @@ class FileReplay:
         if foreign.keys() <= set(METADATA):
             return merged | {CONTENT: after[CONTENT]}
         merged[CONTENT] = self._merged_content(path, DriftedVersion(path, before, record), after)
-        self._prove(foreign, self._view.differences_between(path, merged, after))
+        self._check_only_foreign_is_left(foreign, self._view.differences_between(path, merged, after))
         return merged
 
     def without_drift_of(self, origin: DriftedVersion, path: KeyPath, items: Items) -> Items:
@@ -69,7 +71,8 @@ class FileReplay:
         return merged
 
     def _merged_content(self, path: KeyPath, origin: DriftedVersion, after: Items) -> str:
-        present = self._present(path)
+        """Keep the text that `after` would be without the origin's drift, and return its checksum."""
+        present = self._read_from_disk(path)
         versions = ((origin.path, origin.record), (origin.path, origin.actual), (path, after))
         merged = replayed(*(self._lines(kept_as, items, present) for kept_as, items in versions))
         if merged is None:
@@ -86,18 +89,20 @@ class FileReplay:
                     return [line.decode("utf-8", "surrogateescape") for line in BytesIO(data)]
         raise Conflict
 
-    def _present(self, path: KeyPath) -> bytes:
+    def _read_from_disk(self, path: KeyPath) -> bytes:
         with suppress(OSError):
             return read_below(self._view.root, path, MAX_TEXT_BYTES)
         return b""
 
     @staticmethod
-    def _prove(foreign: Mapping[KeyPath, Difference], left: Mapping[KeyPath, Difference]) -> None:
-        """Lines can merge into nonsense. In a file with fields, what is left must be drift that was there before."""
+    def _check_only_foreign_is_left(
+        foreign: Mapping[KeyPath, Difference], remaining: Mapping[KeyPath, Difference]
+    ) -> None:
+        """Lines can merge into nonsense, so check that each field that still differs was drift before the deploy."""
         if CONTENT in foreign and foreign[CONTENT].severity != "info":
             return
-        warned = (difference for difference in left.values() if difference.severity != "info")
-        if not _values(warned) <= _values(foreign.values()):
+        significant = (difference for difference in remaining.values() if difference.severity != "info")
+        if not _values(significant) <= _values(foreign.values()):
             raise Conflict
 
 
@@ -106,6 +111,7 @@ def _values(differences: Iterable[Difference]) -> Counter[tuple[str, str]]:
 
 
 def _copy(source: Items, target: Items, attribute: KeyPath) -> None:
+    """Give `target` the value that `source` has at an attribute, or none if `source` has none."""
     if attribute in source:
         target[attribute] = source[attribute]
     else:

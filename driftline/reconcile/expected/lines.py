@@ -1,4 +1,4 @@
-"""Make one writer's edits of a text in a copy that lacks the edits of others."""
+"""Merge lines three ways: make one writer's edits in the record's text, leaving out the edits of others."""
 
 import re
 from collections import Counter
@@ -16,12 +16,12 @@ class _Edit(NamedTuple):
     start: int
     end: int
     lines: Sequence[str]
-    #: True for an edit of the writer's. The others take back what someone else had done.
+    #: True for the writer's own edit. False for one that undoes someone else's.
     is_own: bool
 
 
 def replayed(record: Sequence[str], before: Sequence[str], after: Sequence[str]) -> list[str] | None:
-    """The record with the edits that made `after` of `before`. None if they touch what others had changed."""
+    """The record with the edits that turned `before` into `after`. None if they touch what others had changed."""
     own, undoing = list(_edits(before, after, is_own=True)), list(_edits(before, record, is_own=False))
     if _moves_a_foreign_line(record, before, own, undoing):
         return None
@@ -37,7 +37,7 @@ def replayed(record: Sequence[str], before: Sequence[str], after: Sequence[str])
 
 
 def _edits(old: Sequence[str], new: Sequence[str], is_own: bool) -> Iterator[_Edit]:
-    """The edits are as small as can be, so that neighbouring lines merge."""
+    """The edits that turn `old` into `new`, each as small as possible, so that neighbouring lines merge."""
     for a, b, c, d in (part for hunk in hunks(old, new) for part in _split_by_name(old, new, hunk)):
         if b - a == d - c:
             pairs = zip(range(a, b), new[c:d], strict=True)
@@ -49,7 +49,7 @@ def _edits(old: Sequence[str], new: Sequence[str], is_own: bool) -> Iterator[_Ed
 
 
 def _split_by_name(old: Sequence[str], new: Sequence[str], hunk: Hunk) -> Iterator[Hunk]:
-    """Cut a hunk so that lines that set the same name face each other."""
+    """Split a hunk so that an old and a new line that set the same name are paired."""
     old_names, new_names = list(map(_name, old[hunk.a : hunk.b])), list(map(_name, new[hunk.c : hunk.d]))
     for a, b, c, d in with_equal_parts(hunks(old_names, new_names), len(old_names)):
         yield Hunk(hunk.a + a, hunk.a + b, hunk.c + c, hunk.c + d)
@@ -76,7 +76,7 @@ def _overlapping(edits: Iterable[_Edit]) -> Iterator[list[_Edit]]:
 
 
 def _merge(before: Sequence[str], group: Sequence[_Edit]) -> Sequence[str] | None:
-    """What the lines of overlapping edits become. The writer's version stands if it has reverted the others'."""
+    """What the lines of overlapping edits become. The writer's version wins if it reverts the foreign edits."""
     if len(group) == 1:
         return group[0].lines
     start, end = group[0].start, max(edit.end for edit in group)
@@ -85,9 +85,9 @@ def _merge(before: Sequence[str], group: Sequence[_Edit]) -> Sequence[str] | Non
     recorded = _applied(before, start, end, undoing)
     restored = [line for edit in undoing for line in edit.lines]
     foreign = [line for edit in undoing for line in before[edit.start : edit.end]]
-    is_gone = set(foreign).difference(recorded).isdisjoint(own_version)
-    leaves_no_word = (_words(foreign) - _words(recorded)).isdisjoint(_words(own_version))
-    if set(restored) <= set(own_version) and is_gone and leaves_no_word:
+    keeps_no_foreign_line = set(foreign).difference(recorded).isdisjoint(own_version)
+    keeps_no_foreign_word = (_words(foreign) - _words(recorded)).isdisjoint(_words(own_version))
+    if set(restored) <= set(own_version) and keeps_no_foreign_line and keeps_no_foreign_word:
         return own_version
     if start == end:  # The writer has added lines where someone had removed others.
         return [*restored, *own_version]

@@ -1,6 +1,6 @@
-"""Work out the baseline that holds an act's own changes, and no one else's."""
+"""Work out the baseline that holds a deploy's own changes, and no one else's."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from driftline.collector.secrets.text_store import TextStore
@@ -10,7 +10,7 @@ from driftline.engine.view import TargetView
 from driftline.reconcile.adopt.adoption import Adoption
 from driftline.reconcile.adopt.baseline import into_file_baseline, into_item_baseline
 from driftline.reconcile.expected.files import Conflict, FileReplay
-from driftline.reconcile.expected.origins import Origins
+from driftline.reconcile.expected.origins import OriginFinder
 from driftline.schemas.actors import Writer
 from driftline.schemas.history import Change, Episode
 from driftline.schemas.keys import Key, KeyPath
@@ -20,34 +20,41 @@ from driftline.schemas.values import Items
 
 
 class OwnChanges:
-    """The changes of one act that has ended. Nothing is written to the baseline here."""
+    """The changes of one deploy or trusted program that has ended. This class does not write the baseline."""
 
     def __init__(
-        self, view: TargetView, texts: TextStore, act: OpenChangeSet, departed: Collection[DriftedVersion]
+        self,
+        view: TargetView,
+        texts: TextStore,
+        change_set: OpenChangeSet,
+        removed_by_others: Collection[DriftedVersion],
     ) -> None:
-        """`departed` are the drifted files that other expected acts have taken out of the tree."""
-        self._view, self._texts, self._act = view, texts, act
+        """`removed_by_others` are the drifted files that other deploys and trusted programs have removed."""
+        self._view, self._texts, self._change_set = view, texts, change_set
         self._files = FileReplay(view, texts)
-        #: Of each resource that the act has changed: the record's version with those changes, where they merge.
+        #: The record's version of each changed resource with the deploy's changes made in it, where they merge.
         self._replayed: Resources = {}
-        candidates = [origin for path, changes in act.changes.items() for origin in self._replay(path, changes)]
-        #: The drifted resources that the act has removed.
+        candidates = [origin for path, changes in change_set.changes.items() for origin in self._replay(path, changes)]
+        #: The drifted resources that the deploy has removed.
         self.removed = [origin for origin in candidates if origin.is_removed]
-        #: The drifted resource from which the act has moved or copied each of some others.
+        #: For each resource that the deploy moved or copied from a drifted one: that drifted version.
         self.origins: dict[KeyPath, DriftedVersion] = {}
-        if view.layout.is_tree and act.changes:
-            origins = Origins(view, [*candidates, *act.vanished, *self._drifted_elsewhere(), *departed])
-            for path, changes in act.changes.items():
+        if view.layout.is_tree and change_set.changes:
+            origins = OriginFinder(
+                view, [*candidates, *change_set.vanished, *self._drifted_elsewhere(), *removed_by_others]
+            )
+            for path, changes in change_set.changes.items():
                 if origin := origins.find(path, changes[0].before, changes[-1].after):
                     self.origins[path] = origin
+        #: The new path of each drifted file whose rename the record follows. `baseline` fills it.
         self.renamed: dict[KeyPath, KeyPath] = {}
 
     def baseline(self) -> Resources:
-        """The resources to replace in a baseline. One with no items goes."""
+        """The resources to replace in a baseline. One with no items is to be removed."""
         if self._view.has_file_baseline:
-            changes = self._of_files()
+            changes = self._baseline_of_files()
         else:
-            changes = self._by_key(self._own_resources() - self.origins.keys())
+            changes = self._adopt_by_key(self._own_resources() - self.origins.keys())
         # A file whose move cannot be followed keeps its place in the record.
         for path, origin in self.origins.items():
             if path not in changes and origin.is_removed and changes.get(origin.path) == {}:
@@ -57,7 +64,7 @@ class OwnChanges:
                 self.renamed.setdefault(origin.path, path)
         return {path: items for path, items in changes.items() if not self._view.is_blind_at(Key(path))}
 
-    def _replay(self, path: KeyPath, changes: list[Change]) -> list[DriftedVersion]:
+    def _replay(self, path: KeyPath, changes: Sequence[Change]) -> list[DriftedVersion]:
         """Replay the changes of one resource. Returns its versions that held someone else's edits."""
         record = self._view.record.get(path, {})
         is_removed = not self._view.actual.get(path)
@@ -65,7 +72,7 @@ class OwnChanges:
         with suppress(Conflict):
             for change in changes:
                 if change.before and self._holds_drift(path, record, change.before):
-                    versions.append(Origin(path, change.before, record, self._other_writers(path), is_removed))
+                    versions.append(DriftedVersion(path, change.before, record, self._other_writers(path), is_removed))
                 if not self._view.has_file_baseline:
                     raise Conflict
                 record = self._files.replay(path, record, change)
@@ -83,29 +90,30 @@ class OwnChanges:
         episodes = (episode for episode in self._view.episodes_of(path).values() if episode.is_drift)
         writers = [Writer(episode.change_set, episode.changed_by) for episode in episodes]
         writers += (writer for held in self._view.held().get(path, {}).values() for writer in held.writers)
-        return distinct(writer for writer in writers if writer.change_set != self._act.id)
+        return distinct(writer for writer in writers if writer.change_set != self._change_set.id)
 
     def _drifted_elsewhere(self) -> Iterator[DriftedVersion]:
         view = self._view
         drifted = {episode.key.resource for episode in view.episodes() if episode.difference.kind != "provider_default"}
-        for path in sorted((drifted | view.held().keys()) - self._act.changes.keys()):
+        for path in sorted((drifted | view.held().keys()) - self._change_set.changes.keys()):
             if view.actual.get(path) and (writers := self._other_writers(path)):
                 yield DriftedVersion(path, view.actual[path], view.record.get(path, {}), writers)
 
-    def _of_files(self) -> Resources:
+    def _baseline_of_files(self) -> Resources:
+        """Adopt each file by merging its text or, where that fails and the file has no other writer, key by key."""
         changes: Resources = {}
         by_key = set()
-        for path in self._own_resources() | self._act.changes.keys():
+        for path in self._own_resources() | self._change_set.changes.keys():
             merged = self._merged(path)
             is_own = path not in self.origins and self._is_unmixed(path)
             if is_own and (merged is None or self._left_by_failed_run(path)):
                 by_key.add(path)
             elif merged is not None:
                 changes[path] = merged
-        return changes | self._by_key(by_key)
+        return changes | self._adopt_by_key(by_key)
 
     def _merged(self, path: KeyPath) -> Items | None:
-        """The record's version of a file with the act's changes, if they merge and touch nothing immutable."""
+        """The record's version of a file with the deploy's changes, if they merge and touch nothing immutable."""
         merged, record = self._replayed.get(path), self._view.record.get(path, {})
         if merged and path in self.origins:
             try:
@@ -122,19 +130,19 @@ class OwnChanges:
         return merged if differences else record
 
     def _own_resources(self) -> set[KeyPath]:
-        number = self._act.id
+        number = self._change_set.id
         held = {path for path, keys in self._view.held().items() if any(k.is_also_by(number) for k in keys.values())}
         return held | {episode.key.resource for episode in self._view.episodes() if episode.change_set == number}
 
     def _is_unmixed(self, path: KeyPath) -> bool:
-        """Whether the act has only changed keys of a file that no one else has, and no other act is at work on it."""
-        return all(held.is_only_by(self._act.id) for held in self._view.held().get(path, {}).values())
+        """Whether every held change in a file is the deploy's alone."""
+        return all(held.is_only_by(self._change_set.id) for held in self._view.held().get(path, {}).values())
 
     def _left_by_failed_run(self, path: KeyPath) -> bool:
-        return any(episode.change_set == self._act.id for episode in self._view.episodes_of(path).values())
+        return any(episode.change_set == self._change_set.id for episode in self._view.episodes_of(path).values())
 
-    def _by_key(self, paths: Collection[KeyPath]) -> Resources:
-        """Adopt the keys that are the act's alone. A file is adopted only if all such keys of it can be."""
+    def _adopt_by_key(self, paths: Collection[KeyPath]) -> Resources:
+        """Adopt the keys that are the deploy's alone. A file is adopted only if all such keys of it can be."""
         adoption = Adoption(self._view, self._texts, ActionOptions())
         own = [episode for path in sorted(paths) for episode in self._own_keys(path).values()]
         if not self._view.has_file_baseline:
@@ -146,8 +154,9 @@ class OwnChanges:
         return {path: items for path, items in adoption.baseline.items() if path not in unmerged}
 
     def _own_keys(self, path: KeyPath) -> Mapping[KeyPath, Episode]:
-        """The differences of a resource that are the act's alone, as the episodes that they are or would be."""
-        number, time = self._act.id, self._act.started_at
+        """The differences of a resource that are the deploy's alone, as the episodes that they are or would be."""
+        number = self._change_set.id
+        time = self._change_set.started_at
         own = {name: episode for name, episode in self._view.episodes_of(path).items() if episode.change_set == number}
         for name, held in self._view.held().get(path, {}).items():
             own.pop(name, None)

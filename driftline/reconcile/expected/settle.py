@@ -1,4 +1,4 @@
-"""Settle an expected act once it has ended: a baseline moves with it, and what still differs then is drift."""
+"""Settle a deploy or a trusted program that has ended: a baseline adopts its changes, and the rest is drift."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from driftline.differ.expected_changes import Settlement
 from driftline.engine.causes import CycleCause
 from driftline.engine.open_change_set import OpenChangeSet
 from driftline.engine.tracker import Tracker
+from driftline.engine.view import TargetView
 from driftline.reconcile.expected.own_changes import OwnChanges
 from driftline.schemas.history import AuditEvent, Commit
 from driftline.schemas.keys import Key
@@ -16,43 +17,67 @@ from driftline.schemas.observation import Resources
 
 class Settled(NamedTuple):
     commit: Commit | None
-    #: The findings that hold both an edit of the act's and someone else's.
+    #: The findings that hold both an edit of the deploy's and someone else's.
     mixed: list[Key]
 
 
-def settle_ended(tracker: Tracker) -> Iterator[Commit | None]:
-    for act in tracker.change_sets.finished(tracker.view.now()):
-        yield settle(tracker, act, succeeded=not act.is_deploy).commit
+def settle_finished(tracker: Tracker) -> Iterator[Commit | None]:
+    """Settle what has ended unannounced. For a trusted program that is normal, but such a deploy was killed."""
+    for change_set in tracker.change_sets.finished(tracker.view.now()):
+        yield settle(tracker, change_set, succeeded=not change_set.is_deploy).commit
 
 
-def settle(tracker: Tracker, act: OpenChangeSet, succeeded: bool, actor: str | None = None) -> Settled:
-    view, expected = tracker.view, succeeded and act.fully_attributed
-    changes = OwnChanges(view, tracker.setup.texts, act, tracker.change_sets.removed_by_others(act))
+def settle(tracker: Tracker, change_set: OpenChangeSet, succeeded: bool, actor: str | None = None) -> Settled:
+    """End a running change set, adopt its changes if they were meant, and compare what it held back."""
+    view = tracker.view
+    accepted = succeeded and change_set.fully_attributed
+    changes = OwnChanges(view, tracker.setup.texts, change_set, tracker.change_sets.removed_by_others(change_set))
     adopted: Resources = {}
-    if expected and act.id is not None and view.record_traits.is_baseline and not view.last_snapshot.failed:
+    if accepted and change_set.id is not None and view.record_traits.is_baseline and not view.last_snapshot.failed:
         adopted = changes.baseline()
-    moved = {path: items for path, items in adopted.items() if items != view.record.get(path, {})}
+    new_in_baseline = {path: items for path, items in adopted.items() if items != view.record.get(path, {})}
 
-    keys = [
+    keys = _held_keys(view, change_set)
+    event = AuditEvent(
+        happened_at=view.now(),
+        event=_event_name(change_set, succeeded),
+        actor=actor,
+        keys=list(map(view.show, keys)),
+        detail=change_set.reason,
+        change_set=change_set.id,
+        changed_by=change_set.changed_by,
+    )
+    if new_in_baseline:
+        tracker.move_baseline(new_in_baseline, event)  # This stores the event too.
+    removed = [version for version in changes.removed if version.path not in changes.renamed]
+    tracker.change_sets.end(change_set, accepted, removed)
+
+    whole_files = adopted.keys() if view.has_file_baseline else ()
+    inherited_writers = {path: origin.writers for path, origin in changes.origins.items()}
+    cause = CycleCause(
+        "deploy",
+        applied=bool(new_in_baseline) or (change_set.is_deploy and succeeded),
+        events=[] if new_in_baseline else [event],
+        settlement=Settlement(change_set.id, whole_files, changes.renamed, inherited_writers),
+    )
+    commit = tracker.cycle(Request(()), cause)
+    episodes = (view.episode(key) for key in keys if key.resource not in whole_files)
+    return Settled(commit, [episode.key for episode in episodes if episode and episode.change_set != change_set.id])
+
+
+def _held_keys(view: TargetView, change_set: OpenChangeSet) -> list[Key]:
+    """The keys that a change set has changed, and that differ from the record."""
+    if change_set.id is None:
+        return []
+    return [
         Key(resource, attribute)
         for resource, of_resource in sorted(view.held().items())
         for attribute, held in of_resource.items()
-        if act.id is not None and held.difference and held.is_also_by(act.id)
+        if held.difference and held.is_also_by(change_set.id)
     ]
-    name = ("deploy" if succeeded else "deploy.failed") if act.is_deploy else "trusted"
-    event = AuditEvent(view.now(), name, actor, list(map(view.show, keys)), act.reason, None, act.id, act.changed_by)
-    if moved:
-        tracker.move_baseline(moved, event)
-    tracker.change_sets.end(act, expected, [origin for origin in changes.removed if origin.path not in changes.renamed])
 
-    whole_files = adopted.keys() if view.has_file_baseline else ()
-    carried = {path: origin.writers for path, origin in changes.origins.items()}
-    cause = CycleCause(
-        "deploy",
-        applied=bool(moved) or (act.is_deploy and succeeded),
-        events=[] if moved else [event],
-        settlement=Settlement(act.id, whole_files, changes.renamed, carried),
-    )
-    commit = tracker.cycle(Request(()), cause)
-    findings = (view.episode(key) for key in keys if key.resource not in whole_files)
-    return Settled(commit, [episode.key for episode in findings if episode and episode.change_set != act.id])
+
+def _event_name(change_set: OpenChangeSet, succeeded: bool) -> str:
+    if not change_set.is_deploy:
+        return "trusted"
+    return "deploy" if succeeded else "deploy.failed"
