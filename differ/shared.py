@@ -34,9 +34,9 @@ def _representative(findings: list[Finding]) -> Finding:
     if len(findings) == 1:
         return findings[0]
     actor = reduce(Actor.shared_with, {finding.changed_by or Actor() for finding in findings})
-    is_known = actor.login or actor.user or actor.manager
+
     oldest = min(findings, key=lambda finding: finding.born_at)
-    return replace(oldest, change_set=None, changed_by=actor if is_known else None)
+    return replace(oldest, change_set=None, changed_by=actor if actor.name else None)
 
 
 def hosts_in_words(hosts: list[str], limit: int = 3) -> str:

@@ -8,23 +8,28 @@ from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict, replace
 
 from driftline.schemas.keys import Key
+from driftline.schemas.wording import counted
 
-#: The host of something in a fleet. On a single host it is unset, and is left out of JSON.
+#: The name of a host in a fleet. Outside a fleet it is unset, and is left out of JSON.
 HostName = str | UnsetType
 
-_ELEVATORS = ("sudo", "su", "doas", "pkexec")
-_MOST_OTHERS = 4
+#: The `program` of the changes that Driftline makes itself. Any other program has a full path.
+DRIFTLINE = "driftline"
+
+_SUDO_LIKE = ("sudo", "su", "doas", "pkexec")
+_MAX_OTHERS = 4
 
 
 class Actor(Struct, frozen=True, kw_only=True):
-    """What is not known is None."""
+    """The user and the program behind a change. Whatever is not known is None."""
 
     #: The user who logged in, which survives sudo.
     login: str | None = None
     user: str | None = None
     program: str | None = None
-    #: The names of the ancestors, nearest first.
+    #: The names of the program's parent processes, nearest first.
     via: tuple[str, ...] = ()
+    #: The systemd unit in which the program ran.
     unit: str | None = None
     #: The field manager, in Kubernetes.
     manager: str | None = None
@@ -36,49 +41,56 @@ class Actor(Struct, frozen=True, kw_only=True):
         return self.program and self.program.rpartition("/")[2]
 
     @property
+    def name(self) -> str | None:
+        """The user or, in Kubernetes, the field manager."""
+        return self.login or self.user or self.manager
+
+    @property
     def who(self) -> str:
-        return self.login or self.user or self.manager or "an unknown user"
+        return self.name or "an unknown user"
 
     def in_words(self) -> str:
         """Such as `by alice (sudo, sed)`, or `by alice (sed) and bob (vi)`."""
-        return "by " + " and ".join(each.name_and_means for each in self.writers)
+        return "by " + " and ".join(each.description for each in self.writers)
 
     @property
     def writers(self) -> list["Actor"]:
         return [replace(self, also=UNSET), *(self.also or ())]
 
     @property
-    def name_and_means(self) -> str:
-        elevator = next((name for name in self.via if name in _ELEVATORS), None)
-        means = ", ".join(filter(None, (elevator, self.program_name, None if self.login else self.unit)))
+    def description(self) -> str:
+        """Such as `alice (sudo, sed)`."""
+        if self.program == DRIFTLINE:  # Its login may have brackets of its own: `alice (as root)`.
+            return f"{self.who} using driftline"
+        sudo = next((name for name in self.via if name in _SUDO_LIKE), None)
+        means = ", ".join(filter(None, (sudo, self.program_name, None if self.login else self.unit)))
         return f"{self.who} ({means})" if means else self.who
 
     def shared_with(self, other: "Actor") -> "Actor":
-        """What is true of both of two actors."""
+        """An actor with only the fields on which this one and another agree."""
         same = {name: value for name, value in asdict(self).items() if getattr(other, name) == value}
         return Actor(**same)
 
 
 def combine_actors(actors: Iterable[Actor | None]) -> Actor | None:
-    """The last of some writers, naming the others beside it. None if not one is known."""
+    """The last of these actors, with the others in its `also`. None if none of them is known."""
     named = [each for actor in reversed(list(actors)) for each in (actor or Actor()).writers]
-    by_name = {each.name_and_means: each for each in reversed(named)}
-    latest, *others = [by_name[name] for name in dict.fromkeys(each.name_and_means for each in named)] or [Actor()]
+    by_name = {each.description: each for each in reversed(named)}
+    latest, *others = [by_name[name] for name in dict.fromkeys(each.description for each in named)] or [Actor()]
     if others:
-        return replace(latest, also=tuple(others[:_MOST_OTHERS]))
+        return replace(latest, also=tuple(others[:_MAX_OTHERS]))
     return None if latest == Actor() else latest
 
 
 def act_in_words(actor: Actor | None, count: int, target: str) -> str:
-    """Such as `apt-get by alice changed 187 items in etc`."""
-    items = f"{count:,} item{'s' * (count != 1)}"
-    if actor is None:
-        return f"{items} changed in {target}"
-    return f"{actor.program_name or 'an unknown program'} by {actor.who} changed {items} in {target}"
+    """Such as `apt-get by alice changed 187 items in etc`, or `kubectl-set changed 1 item in prod`."""
+    items = counted(count, "item")
+    subject = " by ".join(filter(None, (actor.program_name, actor.name))) if actor else ""
+    return f"{subject} changed {items} in {target}" if subject else f"{items} changed in {target}"
 
 
 class Writer(NamedTuple):
-    """To whom the change of one key is put down."""
+    """Who changed one key, and in which change set."""
 
     change_set: int | None = None
     changed_by: Actor | None = None
@@ -91,13 +103,13 @@ class ChangeSetPart(Struct, frozen=True):
     started_at: int
     changed_by: Actor | None
     reason: str | None
-    #: True once it has ended well, as the work of a deploy or of a trusted program.
+    #: True once the deploy or the trusted program that made it has succeeded.
     expected: bool
     keys: list[Key]
 
 
 class ChangeSet(Struct, frozen=True):
-    """All that one act changed in one target, in the shape of `activity`'s JSON."""
+    """All that one command, or one burst of writes, changed in one target, in the shape of `activity`'s JSON."""
 
     id: int
     target: str

@@ -16,6 +16,7 @@ from driftline.cli.sending import send
 from driftline.cli.target_options import TargetOptions
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import printable
+from driftline.schemas.wording import counted
 from driftline.service import client
 from driftline.service.requests import Deploy, Deployed
 
@@ -24,7 +25,7 @@ _FORWARDED = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, sign
 _FROM_THE_KERNEL = 0x80
 _SET_CHILD_SUBREAPER = 36
 _CANNOT_RUN, _NOT_FOUND = 126, 127
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -32,17 +33,17 @@ _MOST_NAMED = 5
 @click.option("--reason", required=True, help="Why, such as a ticket's number.")
 @click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
 def deploy(given: TargetOptions, reason: str, command: tuple[str, ...]) -> None:
-    """Run a command whose changes are meant, so that they alert nobody.
+    """Run a command whose changes are intended, so that they raise no alert.
 
-    A baseline moves with what the command and its descendants write. The exit status is the command's.
+    A baseline adopts what the command and its child processes write. The exit status is the command's.
     """
     chosen = given.to_compare()
     message = Deploy(chosen.names, actor(), printable(reason))
     for deployed in send(chosen, message).deployed:
-        warn(f"{deployed.name}: its changes will not be expected: {deployed.error}")
+        warn(f"{deployed.name}: the deploy's changes will count as drift: {deployed.error}")
     status = _run(command)
     try:
-        # The command may have changed the config, so the targets that were read before it retire no others.
+        # The command may have changed the config, so the definitions read before it must not retire any target.
         definitions = replace(chosen.definitions, all_of=None, has_settings=False)
         for deployed in client.call(chosen.state, replace(message, succeeded=status == 0), definitions).deployed:
             for line in _report(deployed, given):
@@ -60,7 +61,7 @@ def _run(command: tuple[str, ...]) -> int:
     """Run a command on this terminal, passing signals on. Returns its exit status, or minus its fatal signal."""
     awaited = {*_FORWARDED, signal.SIGCHLD}
     before = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
-    # What the command leaves running stays a descendant of this process, which shows whose listener it is.
+    # Adopt the command's orphans, so that a server that it starts still counts as part of the deploy.
     ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     try:
         pid = os.posix_spawnp(
@@ -78,8 +79,12 @@ def _run(command: tuple[str, ...]) -> int:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
+def _findings(number: int) -> str:
+    return counted(number, "finding")
+
+
 def _report(deployed: Deployed, given: TargetOptions) -> Iterator[str]:
-    """What the deploy has come to in one target."""
+    """The lines that say how the deploy went in one target."""
 
     def adopt(change_set: int) -> str:
         options = {"--config": given.config, "--state-dir": given.state_dir, "--target": deployed.name}
@@ -89,23 +94,23 @@ def _report(deployed: Deployed, given: TargetOptions) -> Iterator[str]:
     if deployed.error:
         yield f"the end of the deploy was not recorded, so its changes may be drift: {deployed.error}"
     if deployed.is_blind:
-        yield "not all of it can be read, so changes may have been missed: see `driftline status`"
+        yield "part of this target cannot be read, so changes may have been missed: see `driftline status`"
     if deployed.unattributed:
-        yield f"attribution is off ({deployed.unattributed}), so nothing is adopted by itself in this target"
+        yield f"attribution is off ({deployed.unattributed}), so nothing is adopted automatically in this target"
     if deployed.unexplained:
-        yield f"{deployed.unexplained:,} finding(s) arose meanwhile with no known writer: see `driftline activity`"
+        yield f"{_findings(deployed.unexplained)} with no known writer appeared meanwhile: see `driftline activity`"
     if deployed.mixed:
-        named = ", ".join(deployed.mixed[:_MOST_NAMED]) + (", …" if len(deployed.mixed) > _MOST_NAMED else "")
-        yield f"{len(deployed.mixed):,} finding(s) hold someone else's edit too, and were not adopted: {named}"
+        named = ", ".join(deployed.mixed[:_MAX_NAMED]) + (", …" if len(deployed.mixed) > _MAX_NAMED else "")
+        yield f"did not adopt {_findings(len(deployed.mixed))} that may include someone else's edit: {named}"
     for earlier in deployed.earlier_runs:
-        yield f"an earlier run with this reason left findings. To adopt them: {adopt(earlier)}"
+        yield f"an earlier run with this reason left findings. To adopt: {adopt(earlier)}"
     if (number := deployed.change_set) is None:
         return
     if deployed.open:
-        check = "Check that they are the deploy's, then adopt them" if deployed.unattributed else "To adopt them"
-        yield f"change set {number} left {deployed.open:,} finding(s). {check}: {adopt(number)}"
+        check = "Check that the deploy made the changes, then adopt" if deployed.unattributed else "To adopt"
+        yield f"change set {number} left {_findings(deployed.open)}. {check}: {adopt(number)}"
     elif deployed.findings:
-        yield f"change set {number} is recorded. This target has {deployed.findings:,} finding(s) outside it"
+        yield f"change set {number} is recorded. This target has {_findings(deployed.findings)} from other changes"
     elif deployed.is_blind:
         yield f"change set {number} is recorded"
     else:

@@ -1,4 +1,4 @@
-"""A result as a table, and in words."""
+"""Show a result as a table of findings, with a summary line for each target."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -12,42 +12,45 @@ from driftline.schemas.config import SEVERITIES, Severity
 from driftline.schemas.keys import printable
 from driftline.schemas.results import EXIT_STATUS, Finding, Result, Status, TargetResult
 from driftline.schemas.times import SECOND, from_datetime
+from driftline.schemas.wording import counted
 from driftline.system.clock import now
 from driftline.system.durations import show_duration
 from driftline.system.excerpts import changed_lines
 
 _HEADERS = ("SEVERITY", "HOSTS", "TARGET", "KEY", "RECORD -> ACTUAL", "SINCE", "BY", "DELAY", "KIND", "ACTION")
-_MOST_DETAILS = 50
+_MAX_DETAILS = 50
 
 
-def of_heard_hosts(result: Result) -> list[TargetResult]:
-    """A blind host is named once, and not for each of its targets."""
+def targets_of_reporting_hosts(result: Result) -> list[TargetResult]:
+    """The targets, leaving out those of blind hosts. Such a host is reported once, not for each target."""
     blind = {host.name for host in result.hosts or () if host.blind}
     return [target for target in result.targets if target.host not in blind]
 
 
 def blind_spots(result: Result) -> list[list[str]]:
     spots = [[host.name, ".", host.blind] for host in result.hosts or () if host.blind]
-    return spots + [[t.full_name, spot.scope, spot.reason] for t in of_heard_hosts(result) for spot in t.blind_spots]
+    return spots + [
+        [t.full_name, spot.scope, spot.reason] for t in targets_of_reporting_hosts(result) for spot in t.blind_spots
+    ]
 
 
 def summaries(result: Result) -> list[str]:
-    """A line for each target. Of a fleet, one for each target that is not clean, up to a limit, and one for all."""
+    """A summary line for each target. A fleet gets a total, and lines only for targets that are not clean."""
     if not result.hosts:
         return [summary(target, result.fail_on) for target in result.targets]
-    troubled = [target for target in of_heard_hosts(result) if target.status(result.fail_on) != "clean"]
+    not_clean = [target for target in targets_of_reporting_hosts(result) if target.status(result.fail_on) != "clean"]
     statuses: dict[HostName, Status] = {}
     for target in result.targets:
         both = (statuses.get(target.host, "clean"), target.status(result.fail_on))
         statuses[target.host] = max(both, key=list(EXIT_STATUS).index)
     counts = Counter(statuses.values())
     parts = ", ".join(f"{counts[status]:,} {status}" for status in EXIT_STATUS if counts[status])
-    lines = [summary(target, result.fail_on) for target in troubled] if len(troubled) <= _MOST_DETAILS else []
-    return [*lines, f"{len(statuses):,} host(s): {parts}."]
+    lines = [summary(target, result.fail_on) for target in not_clean] if len(not_clean) <= _MAX_DETAILS else []
+    return [*lines, f"{counted(len(statuses), 'host')}: {parts}."]
 
 
 def by_urgency(result: Result, unfolded: bool = False) -> list[tuple[TargetResult, Finding]]:
-    """In a fleet, the same finding on many hosts is one, and the `host` of its target names them."""
+    """The findings, most urgent first. In a fleet, equal findings are merged, and `host` lists their hosts."""
     if result.hosts:
         shared = sorted(shared_findings(result.targets), key=lambda each: (each.target, each.finding.key))
         pairs = [
@@ -65,9 +68,22 @@ def change_text(finding: Finding, width: int = 32) -> str:
     return pair_text(record, actual, width)
 
 
+def _delay_text(finding: Finding) -> str:
+    """How late a finding was detected. Without the time of its change, only an upper bound is known."""
+    if finding.detection_delay_seconds is None:
+        return "-"
+    delay = show_duration(finding.detection_delay_seconds)
+    return f"<{delay}" if finding.delay_basis == "last_clean" else delay
+
+
+def _kind_text(finding: Finding) -> str:
+    if finding.flapping:
+        return f"{finding.kind} (flapping)"
+    return f"{finding.kind} (came back)" if finding.live_fix else finding.kind
+
+
 def _row(target: TargetResult, finding: Finding) -> list[str]:
-    flag = " (flapping)" if finding.flapping else " (came back)" if finding.live_fix else ""
-    delay = finding.detection_delay_seconds
+
     return [
         finding.severity,
         target.host or "-",
@@ -76,8 +92,8 @@ def _row(target: TargetResult, finding: Finding) -> list[str]:
         change_text(finding),
         f"{show_duration(finding.age_seconds)} ago",
         finding.changed_by.in_words() if finding.changed_by else "-",
-        "-" if delay is None else ("<" if finding.delay_basis == "last_clean" else "") + show_duration(delay),
-        finding.kind + flag,
+        _delay_text(finding),
+        _kind_text(finding),
         "acknowledged" if finding.acknowledged else finding.action,
     ]
 
@@ -94,7 +110,7 @@ def _fold_row(target: TargetResult, fold: Fold) -> list[str]:
         f"{len(fold.findings):,} findings {what}",
         f"such as {clip(worst.key, 50)}",
         f"{show_duration(age)} ago",
-        shared.in_words() if shared.login or shared.user or shared.manager else "-",
+        shared.in_words() if shared.name else "-",
         "-",
         "-",
         "--all lists them",
@@ -116,46 +132,57 @@ def summary(target: TargetResult, fail_on: Severity) -> str:
     counts, status = target.counts, target.status(fail_on)
     if target.error and not counts["union"]:
         return f"{target.full_name}: error. Nothing was compared."
-    parts = [f"{counts['drift']:,} drifted ({_scope(counts)})" if counts["drift"] else "0 drifted"]
-    if status == "clean" and counts["drift"]:
-        parts = list(_of_no_concern(target))
+    parts = _drift_in_words(target, fail_on)
     if counts["pending"]:
         parts.append(f"{counts['pending']:,} pending")
     if target.blind_spots:
-        parts.append(f"{len(target.blind_spots):,} blind")
-    line = f"{target.full_name}: {status}. {counts['union']:,} items, {', '.join(parts)}."
+        parts.append(counted(len(target.blind_spots), "blind spot"))
+    line = f"{target.full_name}: {status}. {counted(counts['union'], 'item')}, {', '.join(parts)}."
     if target.last_snapshot_at and now() - from_datetime(target.last_snapshot_at) > 60 * SECOND:
         line += f" Last snapshot at {target.last_snapshot_at:%Y-%m-%d %H:%M} UTC."
     return line
 
 
-def _of_no_concern(target: TargetResult) -> Iterator[str]:
-    """What a clean target has in place of drift."""
-    reasons = Counter(
-        "provider default(s)"
-        if found.kind == "provider_default"
-        else "acknowledged"
-        if found.acknowledged
-        else f"of severity {found.severity}"
-        for found in target.findings
-        if found.kind != "pending"
-    )
-    return (f"{number:,} {reason}" for reason, number in sorted(reasons.items()))
+def _drift_in_words(target: TargetResult, fail_on: Severity) -> list[str]:
+    """Such as `5 drifted (an apply would fix 4)` and `322 provider defaults`. Only what fails counts as drifted."""
+    failing: list[Finding] = []
+    defaults = acknowledged = 0
+    by_severity: Counter[Severity] = Counter()
+    for finding in target.findings:
+        if finding.fails(fail_on):
+            failing.append(finding)
+        elif finding.kind == "provider_default":
+            defaults += 1
+        elif finding.kind == "pending":
+            continue
+        elif finding.acknowledged:
+            acknowledged += 1
+        else:
+            by_severity[finding.severity] += 1
+    parts = [f"{len(failing):,} drifted ({_what_apply_fixes(failing)})"] if failing else []
+    if acknowledged:
+        parts.append(f"{acknowledged:,} acknowledged")
+    parts += (f"{number:,} of severity {severity}" for severity, number in sorted(by_severity.items()))
+    if defaults:
+        parts.append(counted(defaults, "provider default"))
+    return parts or ["0 drifted"]
 
 
-def _scope(counts: dict[str, int]) -> str:
-    unknown = counts["drift"] - counts["in_scope"] - counts["out_of_scope"]
-    if unknown == counts["drift"]:
-        return "the input does not say what an apply closes"
-    in_scope = f"{counts['in_scope']:,} in scope of an apply"
-    return f"{in_scope}, {unknown:,} unknown" if unknown else in_scope
+def _what_apply_fixes(findings: list[Finding]) -> str:
+    by_scope = Counter(finding.in_scope for finding in findings)
+    fixed, unknown = by_scope[True], by_scope[None]
+    if unknown == len(findings):
+        return "the input does not say which an apply would fix"
+    if unknown:
+        return f"an apply would fix {fixed:,}, and might fix {unknown:,} more"
+    return f"an apply would fix {fixed:,}" if fixed else "an apply would fix none"
 
 
 def caveats(result: Result) -> Iterator[str]:
-    """What holds on many hosts is said once."""
+    """The notes on what a result does not cover. A note that many hosts share is given once."""
     hosts: dict[str, list[str]] = {}
     for target in result.targets:
-        lines = [*target.notes, *(f"not audited: {what}" for what in target.not_audited[:_MOST_DETAILS])]
+        lines = [*target.notes, *(f"not audited: {what}" for what in target.not_audited[:_MAX_DETAILS])]
         lines += [f"attribution is off: {target.attribution_off}"] if target.attribution_off else []
         for line in lines:
             hosts.setdefault(f"{target.name}: {line}", []).extend([target.host] if target.host else [])
@@ -163,8 +190,9 @@ def caveats(result: Result) -> Iterator[str]:
 
 
 def details(lines: Lines) -> Iterator[tuple[Finding, list[str]]]:
+    """The findings that have a note or a diff, each with the lines of its diff."""
     detailed = [line for _, line in lines if isinstance(line, Finding) and (line.note or line.diff)]
-    for finding in detailed[:_MOST_DETAILS]:
+    for finding in detailed[:_MAX_DETAILS]:
         yield finding, [printable(line.expandtabs(4)) for line in (finding.diff or "").split("\n")[2:]]
 
 

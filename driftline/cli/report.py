@@ -23,6 +23,7 @@ from driftline.exporter.report.sections import Section, sections
 from driftline.schemas.config import Export
 from driftline.schemas.report import Report
 from driftline.schemas.times import seconds
+from driftline.schemas.wording import counted
 from driftline.service import client
 from driftline.statedir.names import StateDir
 from driftline.system.clock import now
@@ -101,7 +102,8 @@ def export(given: TargetOptions, dest: str, host: str | None, every: str | None,
 
     done = Exporter(state, settings, partial(client.fresh_history, state), present).export()
     counts = ", ".join(f"{count:,} {table}" for table, count in done.rows.items())
-    emit(as_json(done) if form == "json" else f"Wrote {done.files} file(s) for host {done.host}: {counts}.")
+    files = counted(done.files, "file")
+    emit(as_json(done) if form == "json" else f"Wrote {files} for host {done.host}: {counts}.")
 
 
 def _days(context: click.Context, parameter: click.Parameter, text: str) -> tuple[int, ...]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 import click
 
-from driftline.cli.findings import of_heard_hosts, table
+from driftline.cli.findings import table, targets_of_reporting_hosts
 from driftline.cli.junit import as_junit
 from driftline.cli.markdown import as_comment, as_review
 from driftline.cli.output import as_json, as_limit, emit, warn
@@ -34,7 +34,7 @@ def show_result(
     if result.error or not result.targets:
         warn(result.error or "there is no target, so nothing was compared")
     warn_of_hosts(result.hosts or ())
-    for target in of_heard_hosts(result):
+    for target in targets_of_reporting_hosts(result):
         for message in (*(f"warning: {warning}" for warning in target.warnings), *filter(None, [target.error])):
             warn(f"{target.full_name}: {message}" if len(result.targets) > 1 else message)
         for spot in target.blind_spots:

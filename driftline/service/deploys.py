@@ -8,6 +8,7 @@ from driftline.engine.causes import CycleCause
 from driftline.engine.open_change_set import OpenChangeSet
 from driftline.engine.tracker import Tracker
 from driftline.reconcile.expected.settle import settle
+from driftline.schemas.actors import DRIFTLINE
 from driftline.schemas.errors import DriftlineError, Refusal
 from driftline.service.requests import Deploy, Deployed
 from driftline.service.runner import Runner
@@ -63,7 +64,7 @@ def _failed_run(runner: Runner, tracker: Tracker, reason: str) -> int | None:
         return None
     for number in _earlier_runs(runner, tracker, reason):
         writers = [episode.changed_by for episode in tracker.view.episodes() if episode.change_set == number]
-        if all(writer and writer.program != "driftline" for writer in writers):
+        if all(writer and writer.program != DRIFTLINE for writer in writers):
             return number
     return None
 

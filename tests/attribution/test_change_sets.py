@@ -68,7 +68,7 @@ def test_without_a_daemon_a_deploy_adopts_nothing_and_says_what_would():
     assert [
         (each["reason"], each["expected"], each["keys"]) for each in change_sets("--since", "1h") if each["reason"]
     ] == [("CHG-1", False, ["a:@content"])]
-    assert run(*ran.err.partition("To adopt them: driftline")[2].split()).code == 0
+    assert run(*ran.err.partition("To adopt: driftline")[2].split()).code == 0
     assert set(ask("status").findings) == {"b:@content"}
 
 

@@ -89,7 +89,7 @@ def test_a_deploys_edits_and_renames_are_replayed_without_the_hand_edit(start, s
             "sed -i 's/n = 1/n = HAND/' t/a.ini",
             "sed -i 's/^n /k /;s/m = 1/m = 2/' t/a.ini",
         ),
-        ("group", "root:x:0:\nsudo:x:27:alice\n", "sed -i s/alice/alice,HAND/ t/group", "sed -i '2s/$/,bob/' t/group"),
+        ("a.ini", "[a]\nusers = alice\n", "sed -i s/alice/alice,HAND/ t/a.ini", "sed -i '2s/$/,bob/' t/a.ini"),
         ("list", "m\nn\no\n", "echo HAND >> t/list", "sort -o t/list t/list"),
         ("a.json", '{"l": [{"a": "x"}]}', "sed -i s/x/HAND/ t/a.json", 'sed -i \'s/\\[/[{"a": "y"}, /\' t/a.json'),
     ],
@@ -105,6 +105,19 @@ def test_what_does_not_merge_is_neither_adopted_nor_in_the_deploys_change_set(st
     (own,) = (each for each in change_sets() if each["reason"])
     run("adopt", "--change-set", str(own["id"]))
     assert "HAND" not in recorded_texts()[name]
+
+
+def test_members_that_a_person_and_a_deploy_add_to_one_group_keep_their_own_writers(start):
+    text = "root:x:0:\nsudo:x:27:alice\n"
+    start({"group": text})
+    (hand_edit,) = by_hand("sed -i s/alice/alice,HAND/ t/group").values()
+    deploy("sed -i '2s/$/,bob/' t/group")
+    assert recorded_texts()["group"] == text
+    (own,) = (each for each in change_sets() if each["reason"])
+    by_member = {finding["actual"]: finding["change_set"] for finding in findings().values()}
+    assert by_member == {"HAND": hand_edit["change_set"], "bob": own["id"]}
+    run("adopt", "--change-set", str(own["id"]))
+    assert "HAND" not in recorded_texts()["group"]
 
 
 def test_an_item_with_two_writers_names_both(start):
@@ -209,7 +222,7 @@ def test_a_rerun_without_attribution_says_how_to_adopt_the_failed_run():
     write({"driftline.toml": CONFIG, "t/a.sh": SCRIPT})
     run("baseline")
     deploy("echo half >> t/a.sh; false")
-    advice = deploy("true").rpartition("To adopt them: driftline ")[2]
+    advice = deploy("true").rpartition("To adopt: driftline ")[2]
     assert run(*advice.split()).code == 0
     assert findings() == {}
 

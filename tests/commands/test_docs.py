@@ -122,7 +122,11 @@ def test_the_readmes_first_steps_the_demo_and_completion(etc):
         run(*command.split()).code for command in ("init etc --preset linux", "baseline", "status", "init etc")
     ] == [0, 0, 0, 2]
     demo = spawn("demo")
-    assert (demo.code, "12 drifted" in demo.out, demo.out.count("caught in")) == (0, True, 3)
+    assert (
+        demo.code,
+        "9 drifted (an apply would fix 6), 3 provider defaults" in demo.out,
+        demo.out.count("caught in"),
+    ) == (0, True, 3)
     typed = {"_DRIFTLINE_COMPLETE": "bash_complete", "COMP_WORDS": "driftline ad", "COMP_CWORD": "1"}
     assert spawn(env=os.environ | typed).out.split() == ["plain,adopt"]
 

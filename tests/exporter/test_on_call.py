@@ -36,7 +36,7 @@ def test_activity_shows_what_drifted_and_closed_overnight(tree, watch, page):
     page.get_by_role("link", name="Activity").click()
     rows = page.locator("#activity tbody tr")
     expect(rows).to_have_count(2)
-    expect(rows.first).to_contain_text("(driftline)apply: CHG-7 <b>")
+    expect(rows.first).to_contain_text("using driftlineapply: CHG-7 <b>")
     expect(rows.last).to_contain_text("closed")
     page.get_by_role("textbox").fill(" chg-7 <")
     page.keyboard.press("Enter")

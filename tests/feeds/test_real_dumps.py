@@ -30,7 +30,7 @@ def pair(record, actual):
 def test_an_untouched_cluster_gives_no_warning_and_does_not_read_as_drifted(dump):
     ran = run("check", *pair("", f"insync-{dump}"))
     assert ran.code == 0, ran.out
-    assert ran.out.endswith(" provider default(s).\n")
+    assert ran.out.endswith(" provider defaults.\n")
     assert "drifted" not in ran.out
 
 

@@ -67,7 +67,7 @@ def test_the_same_finding_is_one_row_and_its_hosts_are_a_limit(three):
     assert ran.code == 1
     (row,) = (line for line in ran.out.splitlines() if KEY in line)
     assert "a, b" in row
-    assert "3 host(s): 3 drift." in ran.out
+    assert "3 hosts: 3 drift." in ran.out
     assert run("status", *LAKE, "--format", "hosts").out == "a,b,c\n"
     for form in ("markdown", "junit", "prometheus"):
         assert run("status", *LAKE, "--format", form).code == 1
