@@ -1,4 +1,4 @@
-"""A model of a period of drift, played through the real cycle on a real tree, with a virtual clock."""
+"""Simulate a period of random drift in a temporary tree, with the real engine and a virtual clock."""
 
 import os
 import tempfile
@@ -29,6 +29,10 @@ from driftline.store.report import build_report
 from driftline.system.clock import now
 
 TARGET = "simulated"
+#: Each day has two independent chances of an event.
+_EVENT_CHANCES = (0.55, 0.18)
+#: The share of manual changes that someone needs, and so makes again after a revert.
+_LIVE_FIX_SHARE = 0.35
 _DECLARED, _DRIFTED = "2", "5"
 
 
@@ -74,8 +78,8 @@ class Simulation(Struct, frozen=True):
     rollback: Rollback
 
 
-def _draws(seed: int) -> Iterator[float]:
-    """The model's random numbers. It is defined in 64-bit floats, with the product rounded."""
+def _random_numbers(seed: int) -> Iterator[float]:
+    """Random numbers from 0 to 1. The floats round the product, so integers would give another sequence."""
     state = float(seed)
     while True:
         state = (state * 1103515245 + 12345) % 2**31
@@ -83,16 +87,24 @@ def _draws(seed: int) -> Iterator[float]:
 
 
 def generate(seed: int, days: int) -> list[Event]:
-    draws, events = _draws(seed), []
+    numbers = _random_numbers(seed)
+    events = []
     for day in range(1, days + 1):
-        for _ in [chance for chance in (0.55, 0.18) if next(draws) < chance]:
-            draw = next(draws)
-            kind: Kind = "manual_change" if draw < 0.45 else "out_of_record" if draw < 0.72 else "provider_default"
-            events.append(Event(day, kind, live_fix=kind == "manual_change" and next(draws) < 0.35))
+        count = sum(next(numbers) < chance for chance in _EVENT_CHANCES)
+        for _ in range(count):
+            kind = _kind_for(next(numbers))
+            events.append(Event(day, kind, live_fix=kind == "manual_change" and next(numbers) < _LIVE_FIX_SHARE))
     return events
 
 
-class _World:
+def _kind_for(number: float) -> Kind:
+    """45% of events are manual changes, 27% are items outside the record, and the rest are provider defaults."""
+    if number < 0.45:
+        return "manual_change"
+    return "out_of_record" if number < 0.72 else "provider_default"
+
+
+class _SimulatedTree:
     """A tree in which each event has an item of its own."""
 
     def __init__(self, folder: Path, events: list[Event], start: int) -> None:
@@ -118,6 +130,8 @@ class _World:
 
 
 class _Run(NamedTuple):
+    """One pass over the events, under one schedule of scans and applies."""
+
     events: list[Event]
     days: int
     apply_days: Collection[int] = ()
@@ -126,22 +140,22 @@ class _Run(NamedTuple):
     fixes_return: bool = False
 
     def play(self, keep: StateDir | None = None) -> Report:
-        """The period ends today, so that a run that is kept looks like the last month."""
+        """Run the simulation and report on it. It ends today, so that a kept run looks like the last month."""
         start = (now() // DAY - self.days) * DAY
         with tempfile.TemporaryDirectory(prefix="driftline-simulate-") as folder:
             state = keep or StateDir(os.path.join(folder, "state"))
             with closing(Lock(state)) as lock:
                 if os.path.exists(state.database) or not lock.acquire("command"):
                     raise DriftlineError(f"{printable(state.path)} already holds a history: name a new --state-dir")
-                world = _World(Path(state.simulated_estate), self.events, start)
-                timing = Timing(lambda: world.time, lambda key: world.changed_at.get(key.resource + key.attribute))
+                tree = _SimulatedTree(Path(state.simulated_estate), self.events, start)
+                timing = Timing(lambda: tree.time, lambda key: tree.changed_at.get(key.resource + key.attribute))
                 with closing(Service(state, timing=timing)) as service:
-                    self._live(world, service, start)
+                    self._play_days(tree, service, start)
             with open_history(state.history, TRAITS) as history:
                 return build_report(history, [TARGET], start + DAY, start + self.days * DAY + SECOND)
 
-    def _live(self, world: _World, service: Service, start: int) -> None:
-        service.handle(Define(Definitions({TARGET: world.target})))
+    def _play_days(self, tree: _SimulatedTree, service: Service, start: int) -> None:
+        service.handle(Define(Definitions({TARGET: tree.target})))
 
         def scan() -> TargetResult:
             return service.handle(Scan((TARGET,), "simulate")).targets[0]
@@ -149,14 +163,14 @@ class _Run(NamedTuple):
         scan()
         returning: list[tuple[str, ...]] = []
         for day in range(1, self.days + 1):
-            world.time = start + day * DAY
-            for item in returning + [item for item, event in world.items.items() if event.day == day]:
-                world.write(item, _DRIFTED)
+            tree.time = start + day * DAY
+            for item in returning + [item for item, event in tree.items.items() if event.day == day]:
+                tree.write(item, _DRIFTED)
             found = scan().findings if day % self.scan_every == 0 else ()
             reverted = [tuple(f.key.split(".")) for f in found if f.in_scope and day in self.apply_days]
             if reverted:
                 service.handle(Apply((TARGET,), ActionOptions(force=True, actor="simulate")))
-            returning = [item for item in reverted if self.fixes_return and world.items[item].live_fix]
+            returning = [item for item in reverted if self.fixes_return and tree.items[item].live_fix]
 
 
 def _series(report: Report) -> Series:

@@ -1,4 +1,4 @@
-"""The counters and histograms of one target. They are replayed from the history, so they outlive restarts."""
+"""The counters and histograms of one target. They are replayed from the history, so they survive restarts."""
 
 from bisect import bisect_left
 from collections.abc import Iterable

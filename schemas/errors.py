@@ -33,7 +33,7 @@ class StoreError(DriftlineError):
 
 
 class Refusal(DriftlineError):
-    """A job declined before it changed anything."""
+    """A request was refused before it changed anything."""
 
 
 class NotFound(DriftlineError):
@@ -45,7 +45,7 @@ class SkipFinding(Exception):
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
-    """The tail of a message that offers the closest valid spelling, or nothing."""
+    """A suggestion to add to a message, such as ` (did you mean 'scan'?)`. Empty if no choice is close."""
     from difflib import get_close_matches
 
     close = get_close_matches(word, list(choices), n=1)

@@ -39,11 +39,12 @@ Side = Literal["record", "actual"]
 
 DRIFT_KINDS: tuple[Kind, ...] = ("manual_change", "missing_item", "out_of_record", "provider_default")
 RESOLUTIONS: tuple[Resolution, ...] = ("reverted", "adopted", "unmanaged")
+#: Drift that has come back this many times in a row is flapping.
 FLAPPING_RETURNS = 3
 
 
 class Difference(Struct, frozen=True, kw_only=True):
-    """How the two sides of one key differ. Its values are as shown, so it holds no secret."""
+    """How the two sides of one key differ. Its values are the ones that users see, so it holds no secret."""
 
     kind: Kind
     severity: Severity
@@ -54,18 +55,20 @@ class Difference(Struct, frozen=True, kw_only=True):
     immutable: bool = False
     note: str | None = None
     diff: str | None = None
-    #: Keyed digests that tell whether a side has changed, also where it is hidden.
+    #: Keyed digests that tell whether a side has changed, even where its value is hidden.
     record_token: str = ""
     actual_token: str = ""
 
 
 class Episode(Struct, frozen=True, kw_only=True):
-    """A finding's life. A pending change is tracked in the same way, but is not drift."""
+    """One finding, from when it appears until it closes. A pending change has an episode too, but is not drift."""
 
     id: int
     key: Key
     difference: Difference
+    #: When the key was last known to be clean. None if it never was.
     born_after: int | None
+    #: When the drift began: the source's own change time if it has one, and otherwise `detected_at`.
     born_at: int
     detected_at: int
     delay_basis: DelayBasis | None
@@ -78,6 +81,7 @@ class Episode(Struct, frozen=True, kw_only=True):
     corrected: bool = False
     acknowledged_until: int | None = None
     acknowledged_by: str | None = None
+    #: The reason for the acknowledgement.
     acknowledged_for: str | None = None
     change_set: int | None = None
     changed_by: Actor | None = None
@@ -103,7 +107,7 @@ class Episode(Struct, frozen=True, kw_only=True):
 
 
 class Blindness(Struct, frozen=True):
-    """A blind spot's life."""
+    """One blind spot, from when a place cannot be read until it can again."""
 
     side: Side
     scope: KeyPath
@@ -115,9 +119,11 @@ class Blindness(Struct, frozen=True):
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):
+    """One stored cycle of a target: when and why it ran, and what it counted."""
+
     taken_at: int
     trigger: SnapshotCause
-    #: When the look began, if it covered the whole target.
+    #: When the scan began, if it covered the whole target.
     complete_from: int | None = None
     duration: float = 0.0
     files_read: int = 0
@@ -132,7 +138,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     #: For a source that is a document: its own timestamp, and when it last gave fresh output.
     source_time: int | None = None
     heard_at: int | None = None
-    #: One a line: the limits of what the source can see, and the checks that it skipped.
+    #: Lines of text: the limits of what the source can see, and the checks that it skipped.
     notes: str | None = None
     not_audited: str | None = None
 
@@ -164,11 +170,11 @@ class Commit(Struct, frozen=True, kw_only=True):
     episodes: Sequence[Episode] = ()
     #: The ids of those among them that were open already, and got another actual value.
     edited: Collection[int] = ()
-    #: The ids of those that closed only because the fields of their file go on in their place.
+    #: The ids of those that closed only because episodes of their file's fields have replaced them.
     handed_over: Collection[int] = ()
     blindness: Sequence[Blindness] = ()
     change_sets: Sequence[ChangeSetPart] = ()
-    #: The token of what was last applied, for keys whose record has moved on. None once it is applied.
+    #: The token of what was last applied, for keys whose record has been edited since. None once it is applied.
     applied: dict[Key, str | None] = field(default_factory=dict)
 
     @property
@@ -185,6 +191,8 @@ class Commit(Struct, frozen=True, kw_only=True):
 
 
 class AuditEvent(NamedTuple):
+    """An entry of the audit trail, which webhooks also send. It holds names, never values."""
+
     happened_at: int
     event: str
     actor: str | None
@@ -205,7 +213,7 @@ class TargetStatus(Struct, frozen=True, kw_only=True):
 
 
 class ResumeState(Struct, frozen=True, kw_only=True):
-    """What a target's history leaves for its next cycle."""
+    """What a tracker loads from the history in order to continue with a target."""
 
     status: TargetStatus = field(default_factory=TargetStatus)
     record: Resources = field(default_factory=dict)

@@ -12,20 +12,20 @@ Stage = Literal["planned", "done", "skipped", "failed"]
 
 
 class ActionOptions(Struct, frozen=True, kw_only=True):
-    #: None of them means everything.
+    #: With no pattern, every finding is meant.
     patterns: tuple[str, ...] = ()
     #: Only the findings that this change set has made.
     change_set: int | None = None
     force: bool = False
     prune: bool = False
-    #: The daemon asks, for what the `correct` policy covers.
+    #: True if the daemon makes the request, to fix what the `correct` policy covers.
     by_policy: bool = False
     actor: str | None = None
     reason: str | None = None
 
 
 class Subject(Struct, frozen=True):
-    """A finding that a command concerns. Its values are as shown."""
+    """A finding that a command concerns. Its values are the ones that users see, so it holds no secret."""
 
     key: str
     kind: Kind
@@ -81,9 +81,10 @@ class Outcome(Struct, kw_only=True):
 
     @property
     def exit_status(self) -> int:
-        """1 while something is left that the command was meant to do."""
+        """2 after an error or a blind spot, 1 if the command has left something undone, and otherwise 0."""
         results = {each.result for each in self.operations} | {each.result for each in self.triggers}
         if self.error or self.blind_spots or "failed" in results:
             return 2
         is_blocked = any(left.blocked for left in self.left_alone)
-        return int(bool(results - {"done"} or is_blocked or self.advice or self.not_in_patch))
+        is_incomplete = results - {"done"} or is_blocked or self.advice or self.not_in_patch
+        return 1 if is_incomplete else 0

@@ -14,6 +14,8 @@ class Day(Struct, frozen=True):
 
 
 class ItemDays(Struct, frozen=True):
+    """The sum of the open drift over the days of a period."""
+
     total: int
     in_scope: int
 
@@ -29,6 +31,8 @@ class EpisodeCounts(Struct, frozen=True):
 
 
 class Spread(Struct, frozen=True):
+    """The distribution of some durations."""
+
     count: int
     mean_seconds: float | None
     median_seconds: float | None
@@ -41,7 +45,7 @@ class NamedSpread(Spread, frozen=True):
 
 
 class Reverts(Struct, frozen=True):
-    """Counts distinct items."""
+    """How many distinct items were reverted, and how many of those drifted again."""
 
     reverted: int
     came_back: int
@@ -81,6 +85,7 @@ class SharedDrift(Struct, frozen=True):
     key: str
     drifted: int
     of: int
+    #: Whether so many targets differ that the record is probably what is wrong.
     record_suspect: bool
     targets: list[str]
 
@@ -96,7 +101,7 @@ class ActorDrift(Struct, frozen=True):
 
 
 class ExpectedChanges(Struct, frozen=True):
-    """The items that change sets changed."""
+    """How many items were changed, and how many of those by a deploy or a trusted program."""
 
     changed: int
     expected: int

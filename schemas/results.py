@@ -8,10 +8,7 @@ from msgspec.structs import replace
 
 from driftline.schemas.actors import Actor, HostName
 from driftline.schemas.config import SEVERITIES, Severity
-from driftline.schemas.history import (
-    DelayBasis,
-    Kind,
-)
+from driftline.schemas.history import DelayBasis, Kind
 
 Status = Literal["clean", "drift", "blind", "error"]
 
@@ -19,7 +16,7 @@ EXIT_STATUS: dict[Status, int] = {"clean": 0, "drift": 1, "blind": 2, "error": 2
 
 
 class Finding(Struct, frozen=True, kw_only=True):
-    """One difference now. Values are text, and None means absent."""
+    """One open difference between the record and the actual state. Values are text, and None means absent."""
 
     key: str
     resource: str
@@ -91,7 +88,7 @@ class TargetResult(Struct, frozen=True, kw_only=True):
         return "drift" if any(finding.fails(fail_on) for finding in self.findings) else "clean"
 
     def blinded(self, cause: str) -> "TargetResult":
-        """The result of a target that is not being looked at. What was last found stays."""
+        """This result with the whole target marked as blind. Its findings are kept."""
         if any(spot.scope == "." for spot in self.blind_spots):
             return self
         return replace(self, blind_spots=(BlindSpot(".", cause), *self.blind_spots))
@@ -104,7 +101,7 @@ class HostResult(Struct, frozen=True):
     labels: dict[str, str]
     #: When it last exported.
     heard_at: datetime | None
-    #: Why nothing that it has exported can be taken to be true now.
+    #: Why its last export may be out of date. None if it is current.
     blind: str | None
     warnings: tuple[str, ...] = ()
 

@@ -22,8 +22,8 @@ class Revert(NamedTuple):
 class Reverts:
     """The last revert of each key.
 
-    Every name that came and went leaves one for a week, so they are packed, and held by the hash of their key.
-    A hash is good for one process only: the history has the reverts themselves.
+    Even a short-lived file leaves one for a week, so they are packed and stored by their key's hash.
+    Those hashes are valid in one process only, so after a restart the reverts are loaded from the history.
     """
 
     def __init__(self) -> None:

@@ -22,12 +22,12 @@ class Group(NamedTuple):
     acknowledged: bool
 
 
-#: For each group, the number of its findings and the birth of the oldest.
+#: For each group, the number of its findings and the time at which the oldest began.
 Groups = dict[Group, tuple[int, int]]
 
 
 class Expectations(NamedTuple):
-    """The limits that alerts hold a target to, in seconds. None where it has no rhythm of its own."""
+    """The limits that alerts hold a target to, in seconds. None for a target that is not read on a schedule."""
 
     stale_after: float | None
     detection_delay: float | None
@@ -44,6 +44,7 @@ class Gauges(Struct, frozen=True, kw_only=True):
     up: bool
     last_success: int | None
     watching: bool | None = None
+    #: Whether attribution is on.
     attributes: bool | None = None
     lag: float | None = None
     counters: Counters | None = None

@@ -11,7 +11,7 @@ Clock = Callable[[], int]
 SECOND = 1_000_000
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR
-#: Two clocks may differ by this much, and neither be wrong.
+#: Two clocks may differ by this much before one counts as wrong.
 CLOCK_TOLERANCE = 300 * SECOND
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -23,17 +23,18 @@ _LONGEST = 200 * _UNITS["y"]
 
 def seconds(text: str) -> float:
     """Read a duration such as 500ms, 5m or 1h30m."""
-    options = _TERM.findall(text) if len(text) < 100 and not _TERM.sub("", text) else []
-    units = [_UNIT_WORDS.get(unit.removesuffix("s"), unit) for _, unit in options]
-    if not options or not all(unit in _UNITS for unit in units):
+    terms = _TERM.findall(text) if len(text) < 100 and not _TERM.sub("", text) else []
+    units = [_UNIT_WORDS.get(unit.removesuffix("s"), unit) for _, unit in terms]
+    if not terms or not all(unit in _UNITS for unit in units):
         raise ParseError(f"{text!r} is not a duration: write a number and a unit, such as 30s, 5m, 12h or 7d")
-    total = sum(float(number) * _UNITS[unit] for (number, _), unit in zip(options, units, strict=True))
+    total = sum(float(number) * _UNITS[unit] for (number, _), unit in zip(terms, units, strict=True))
     if total > _LONGEST:
         raise ParseError(f"{text!r} is longer than 200 years")
     return total
 
 
 def micros(text: str) -> int:
+    """Read a duration, in microseconds."""
     return round(seconds(text) * SECOND)
 
 

@@ -16,34 +16,42 @@ from driftline.schemas.errors import DriftlineError, nearest
 from driftline.schemas.keys import printable
 from driftline.schemas.version import VERSION
 
-#: Each command, with the module that holds it. Only that module is imported.
+#: The sections of the help, with their commands and the module that holds each. Only that module is imported.
 COMMANDS = {
-    "Start": {"demo": "demo", "init": "init", "baseline": "collect"},
-    "Collect": {
-        "check": "collect",
-        "scan": "collect",
-        "watch": "collect",
-        "ingest": "collect",
+    "Get started": {"demo": "demo", "init": "init", "baseline": "scan_commands"},
+    "Find drift": {
+        "check": "scan_commands",
+        "scan": "scan_commands",
+        "watch": "scan_commands",
+        "ingest": "scan_commands",
         "attribute": "attribute",
     },
-    "Look": {
-        "status": "look",
+    "Investigate": {
+        "status": "history_commands",
         "explain": "explain",
-        "activity": "look",
-        "history": "look",
-        "diff": "look",
-        "report": "report",
-        "sql": "look",
-        "export": "report",
-        "simulate": "report",
+        "activity": "history_commands",
+        "history": "history_commands",
+        "diff": "history_commands",
+        "report": "report_commands",
+        "sql": "history_commands",
+        "export": "report_commands",
+        "simulate": "report_commands",
     },
-    "Fleet": {"outliers": "fleet", "fleet": "fleet", "retire": "fleet"},
-    "Act": {"ack": "act", "plan": "act", "apply": "act", "adopt": "act", "deploy": "deploy"},
+    "Close drift": {
+        "ack": "reconcile_commands",
+        "plan": "reconcile_commands",
+        "apply": "reconcile_commands",
+        "adopt": "reconcile_commands",
+        "deploy": "deploy",
+    },
+    "Many hosts": {"outliers": "fleet_commands", "fleet": "fleet_commands", "retire": "fleet_commands"},
 }
 _MODULES = {name: module for section in COMMANDS.values() for name, module in section.items()}
 
 
 class _Commands(click.Group):
+    """The group of all commands. It imports each one on demand, and lists them in sections."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
 
@@ -76,7 +84,10 @@ class _Commands(click.Group):
 def cli() -> None:
     """Catch configuration drift as it happens, and keep its history.
 
-    Exit status: 0 clean, 1 drift, 2 the result cannot be trusted.
+    Driftline compares the actual state (a folder, a Terraform plan, a cluster) with its record, which says what it
+    should be. A baseline is a record that was taken from the actual state.
+
+    Exit status: 0 clean, 1 drift, 2 an error or something that could not be read.
     """
 
 
@@ -85,16 +96,16 @@ def main() -> NoReturn:
     logging.basicConfig(format="driftline: %(message)s")
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # JSON and XML are, in any locale.
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # JSON and XML are UTF-8 in any locale.
     status = run(None)
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError):
             stream.flush()
-    os._exit(status)  # All is closed by now, and freeing those objects one by one would take a tenth of a check.
+    os._exit(status)  # Everything is closed, and freeing each object would add a tenth to the time of a check.
 
 
 def run(arguments: Sequence[str] | None) -> int:
-    """Run a command and return its exit status. Only its own verdict is 1: every failure is 2."""
+    """Run a command and return its exit status. Every failure gives 2, because 1 means drift."""
     try:
         return int(cli.main(arguments, prog_name="driftline", standalone_mode=False) or 0)
     except click.ClickException as error:
@@ -108,7 +119,7 @@ def run(arguments: Sequence[str] | None) -> int:
     except MemoryError:
         click.echo("driftline: there is not enough memory", err=True)
     except Exception as error:
-        # The frames alone: an exception's own text may quote a value.
+        # Print only the traceback, because an exception's own text may quote a secret.
         frames = "".join(traceback.format_tb(error.__traceback__))
         detail = f": {error}" if os.environ.get("DRIFTLINE_DEBUG") else ". DRIFTLINE_DEBUG=1 shows its text."
         click.echo(f"{frames}driftline: internal error, {type(error).__name__}{detail}", err=True)

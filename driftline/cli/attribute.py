@@ -9,12 +9,13 @@ from driftline.schemas.config import DEFAULT_HELPER_SOCKET
 
 @click.command()
 @click.option(
-    "--socket", "address", type=PATH, default=DEFAULT_HELPER_SOCKET, show_default=True, help="Where to listen."
+    "--socket", "address", type=PATH, default=DEFAULT_HELPER_SOCKET, show_default=True, help="The Unix socket."
 )
 def attribute(address: str) -> None:
-    """Tell a daemon without CAP_SYS_ADMIN who changes its trees.
+    """Run the helper that tells an unprivileged daemon who wrote each file.
 
-    This needs that capability. It serves only root, its own user and the socket's owner.
+    The helper needs CAP_SYS_ADMIN, so that the daemon does not. It serves only root, its own user and
+    the socket's owner.
     """
     with listen(address) as listener:
         serve(listener)

@@ -1,4 +1,4 @@
-"""`driftline demo`: the real daemon on a small estate, with a few live edits."""
+"""`driftline demo`: the real daemon on a small example, with a few live edits."""
 
 import signal
 import tempfile
@@ -48,7 +48,9 @@ record = "record.infra"
 actual = "actual"
 defaults = "defaults.txt"
 """
-_OWN = ("--config", "driftline.toml", "--state-dir", ".driftline")
+# These keep the demo away from a config or a state directory that the environment names.
+_STATE_FLAGS = ("--state-dir", ".driftline")
+_DEMO_FLAGS = ("--config", "driftline.toml", *_STATE_FLAGS)
 _EDITS = (("machine/verifier/size", "xlarge"), ("queue/reading/partitions", "12"), ("machine/verifier/debug", "on"))
 _QUERY = """\
 SELECT key, kind, round(detection_delay_seconds * 1000, 1) AS delay_ms, resolution
@@ -65,15 +67,15 @@ def build_estate(folder: Path) -> None:
 
 
 @click.command()
-@click.option("--keep-running", is_flag=True, help="Leave it up afterwards, until Ctrl-C.")
+@click.option("--keep-running", is_flag=True, help="Keep the daemon running afterwards, until Ctrl-C.")
 @click.option("--fleet", is_flag=True, help="Start six hosts and the fleet's page instead.")
 def demo(keep_running: bool, fleet: bool) -> None:
-    """See the daemon catch drift in a small example estate."""
+    """See the daemon catch drift in a small example."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="driftline-demo-") as name, ExitStack() as started:
         url = (fleet_tour if fleet else _tour)(Path(name), started)
         if keep_running:
-            heading(f"Still running at {url}. Ctrl-C stops it and removes the estate. In another shell, try:")
+            heading(f"Still running at {url}. Ctrl-C stops it and removes the example. In another shell, try:")
             edit = "echo 'Port 2222' >> web3/etc/ssh/sshd_config" if fleet else "echo 9 > actual/machine/verifier/count"
             click.echo(f"  cd {name}\n  {edit}\n  driftline status{' --exports exports' if fleet else ''}")
             with suppress(KeyboardInterrupt):
@@ -83,9 +85,9 @@ def demo(keep_running: bool, fleet: bool) -> None:
 def _tour(folder: Path, started: ExitStack) -> str:
     build_estate(folder)
     (folder / "driftline.toml").write_text(_CONFIG)
-    started.enter_context(running(folder, "watch", *_OWN))
+    started.enter_context(running(folder, "watch", *_DEMO_FLAGS))
     state, log = folder / ".driftline", folder / "daemon.log"
-    heading(f"1. A record and an actual state in {folder}, and the daemon on them")
+    heading(f"1. The daemon compares an example's actual state with its record, in {folder}")
     wait("the daemon to start", lambda: {"listening", "scanned"} <= logged(log).keys(), log)
     url = logged(log)["listening"]["url"]
     click.echo(findings.table(api.status(state)))
@@ -93,7 +95,7 @@ def _tour(folder: Path, started: ExitStack) -> str:
     def found() -> dict[str, Finding]:
         return {finding.key: finding for finding in api.status(state).targets[0].findings}
 
-    heading("2. Live edits")
+    heading("2. It catches each edit as it happens")
     for path, value in _EDITS:
         key = path.replace("/", ".")
         (folder / "actual" / path).write_text(f"{value}\n")
@@ -102,13 +104,14 @@ def _tour(folder: Path, started: ExitStack) -> str:
         click.echo(f"{f'echo {value} > actual/{path}':48}  {found()[key].kind}, caught in {delay:.0f} ms")
     (folder / "actual/machine/collector/count").write_text("3\n")
     wait("the revert", lambda: "machine.collector.count" not in found(), log)
-    click.echo(f"{'echo 3 > actual/machine/collector/count':48}  back to the record: its episode is closed")
+    click.echo(f"{'echo 3 > actual/machine/collector/count':48}  matches the record again, so its finding is closed")
 
-    heading("3. An apply, and who changed what. Other writers are named where the daemon has CAP_SYS_ADMIN")
-    output_of(folder, "apply", *_OWN, "machine.verifier.size", "--reason", "too large", "--yes")
-    show(folder, "activity", *_OWN[2:])
+    heading("3. An apply reverts one edit, and `activity` shows who changed what")
+    output_of(folder, "apply", *_DEMO_FLAGS, "machine.verifier.size", "--reason", "too large", "--yes")
+    show(folder, "activity", *_STATE_FLAGS)
+    click.echo("A writer other than Driftline is named only if the daemon has CAP_SYS_ADMIN.")
 
-    heading(f"4. Some of {url}/metrics")
+    heading(f"4. Some of the metrics at {url}/metrics")
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{url}/metrics", timeout=5) as response:
         lines = response.read().decode().splitlines()
     shown = tuple(

@@ -13,12 +13,12 @@ import click
 
 from driftline.schemas.errors import DriftlineError
 
-_PATIENCE = 30
+_TIMEOUT_SECONDS = 30
 
 
 @contextmanager
 def running(folder: Path, *arguments: str) -> Iterator["subprocess.Popen[bytes]"]:
-    """A command that runs in a folder, with its log there, until the demo ends."""
+    """Run a server of Driftline's in a folder, with its log in daemon.log there, until the block ends."""
     command = [sys.executable, "-m", "driftline", *arguments, "--listen", "127.0.0.1:0", "--log-format", "json"]
     with (folder / "daemon.log").open("w") as log, subprocess.Popen(command, cwd=folder, stderr=log) as process:
         try:
@@ -47,7 +47,7 @@ def heading(text: str) -> None:
 
 
 def wait(what: str, condition: Callable[[], bool], log: Path) -> None:
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while not condition():
         if time.monotonic() > deadline:
             raise DriftlineError(f"gave up waiting for {what}. The daemon's log:\n{log.read_text()}")

@@ -30,7 +30,7 @@ _MAX_NAMED = 5
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @stored_options
-@click.option("--reason", required=True, help="Why, such as a ticket's number.")
+@click.option("--reason", required=True, help="The reason for the deploy, such as a ticket's number.")
 @click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
 def deploy(given: TargetOptions, reason: str, command: tuple[str, ...]) -> None:
     """Run a command whose changes are intended, so that they raise no alert.

@@ -3,7 +3,7 @@
 import click
 
 from driftline.cli.options import format_option, target_options
-from driftline.cli.output import as_json, emit, value_text, warn
+from driftline.cli.output import as_json, diff_lines, emit, value_text, warn
 from driftline.cli.target_options import TargetOptions
 from driftline.schemas.actors import DRIFTLINE, Actor
 from driftline.schemas.errors import DriftlineError
@@ -20,7 +20,7 @@ _MAX_KEYS = 20
 def explain(given: TargetOptions, pattern: str, form: str) -> None:
     """Say why a key is, or is not, a finding.
 
-    KEY may be a pattern. Both sides are read afresh.
+    KEY may be a pattern. The record and the actual state are read again for this.
     """
     chosen = given.to_compare()
     found, warnings = explain_keys(chosen.state, chosen.targets, pattern, _MAX_KEYS + 1)
@@ -71,5 +71,5 @@ def _text(found: Explanation) -> str:
         rows.append(("part of", f"change set {found.change_set}"))
     verdict = f"{found.kind}, {found.severity}" if found.kind else "no finding"
     lines = [f"  {label:8}{printable(' '.join(text.split()) if label == 'rule' else text)}" for label, text in rows]
-    diff = [f"    {printable(line.expandtabs(4))}" for line in (found.diff or "").split("\n")[2:]]
+    diff = [f"    {line}" for line in diff_lines(found.diff)]
     return "\n".join([f"{found.key} in {found.target}: {verdict}", *lines, *diff])

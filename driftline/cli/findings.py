@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import reduce
 
 from driftline.cli.folds import Fold, Lines, folded
-from driftline.cli.output import as_table, clip, pair_text
+from driftline.cli.output import as_table, clip, diff_lines, pair_text, short_checksum
 from driftline.differ.shared import hosts_in_words, shared_findings
 from driftline.schemas.actors import Actor, HostName
 from driftline.schemas.config import SEVERITIES, Severity
@@ -64,7 +64,7 @@ def by_urgency(result: Result, unfolded: bool = False) -> list[tuple[TargetResul
 
 def change_text(finding: Finding, width: int = 32) -> str:
     sides = changed_lines(finding.attribute, finding.record, finding.actual, finding.diff)
-    record, actual = (side[:15] if side and side.startswith("sha256:") else side for side in sides)
+    record, actual = map(short_checksum, sides)
     return pair_text(record, actual, width)
 
 
@@ -193,7 +193,7 @@ def details(lines: Lines) -> Iterator[tuple[Finding, list[str]]]:
     """The findings that have a note or a diff, each with the lines of its diff."""
     detailed = [line for _, line in lines if isinstance(line, Finding) and (line.note or line.diff)]
     for finding in detailed[:_MAX_DETAILS]:
-        yield finding, [printable(line.expandtabs(4)) for line in (finding.diff or "").split("\n")[2:]]
+        yield finding, diff_lines(finding.diff)
 
 
 def table(result: Result, styled: bool | None = None, unfolded: bool = False) -> str:

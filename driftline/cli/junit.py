@@ -22,13 +22,14 @@ def as_junit(result: Result) -> str:
     for element in (suites, *suites):
         for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
             element.set(attribute, str(len(element.findall(f".//{tag}"))))
-    for suite in suites:  # Jenkins' schema has no such count for the whole.
+    for suite in suites:  # Jenkins' schema allows `skipped` on a suite, but not on the root.
         suite.set("skipped", str(len(suite.findall(".//skipped"))))
     ElementTree.indent(suites)
     return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(suites, encoding="unicode")
 
 
 def _cases(target: TargetResult, fail_on: Severity) -> Iterator[tuple[str, str | None, str]]:
+    """Each test case's name, its outcome (None if it passed) and its message."""
     yield "comparison", "error" if target.error else None, target.error or ""
     yield from ((spot.scope, "error", f"blind: {spot.reason}") for spot in target.blind_spots)
     yield from ((what, "skipped", "not audited") for what in target.not_audited)

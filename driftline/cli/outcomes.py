@@ -7,13 +7,16 @@ from typing import NoReturn
 
 import click
 
-from driftline.cli.output import as_json, as_table, emit, pair_text, warn
+from driftline.cli.output import as_json, as_table, emit, pair_text, short_checksum, warn
 from driftline.schemas.keys import printable
 from driftline.schemas.plans import Operation, Outcome, Subject, TriggerRun
 
 
 def finish(outcomes: Sequence[Outcome], form: str | None, verb: str | None = None) -> NoReturn:
-    """Print the outcomes and exit. With a verb the command is about findings, and one left makes it incomplete."""
+    """Print the outcomes and exit.
+
+    `verb` says what `adopt` or `ack` has done to each finding. Such a command exits 1 if it left a finding alone.
+    """
     status = max(each.exit_status for each in outcomes)
     if verb and any(each.left_alone for each in outcomes):
         status = max(status, 1)
@@ -38,7 +41,7 @@ def outcome_tables(outcomes: Sequence[Outcome], verb: str | None = None) -> str:
 
 def _change(finding: Subject, to_record: bool) -> str:
     sides = (finding.actual, finding.record) if to_record else (finding.record, finding.actual)
-    first, second = (side[:15] if side and side.startswith("sha256:") else side for side in sides)
+    first, second = map(short_checksum, sides)
     return pair_text(first, second, 32)
 
 
@@ -68,7 +71,7 @@ def _blocks(outcome: Outcome, verb: str | None) -> Iterator[str]:
     results = Counter(operation.result for operation in outcome.operations)
     parts = [f"{len(outcome.findings):,} {verb}"] if verb else [f"{n:,} {result}" for result, n in results.items()]
     if outcome.advice:
-        parts.append(f"{len(outcome.advice):,} for the tool that owns it")
+        parts.append(f"{len(outcome.advice):,} to fix with another tool or by hand")
     parts = parts or ["error" if outcome.error else "nothing to write"]
     if outcome.left_alone:
         parts.append(f"{len(outcome.left_alone):,} left alone")

@@ -1,4 +1,4 @@
-"""Write results to stdout or a file, and progress to stderr. Users' text stays text in every form."""
+"""Write results to stdout or a file, and progress to stderr. Every format escapes names and values for its reader."""
 
 import csv
 import io
@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import click
@@ -24,12 +25,14 @@ Rows = Sequence[Sequence[str]]
 
 _COLOURS = {"critical": "bold red", "warning": "yellow", "info": "dim"}
 # rich takes about a millisecond a row, and no one reads so many on a screen.
-_MOST_STYLED_ROWS = 500
+_MAX_STYLED_ROWS = 500
+#: Seconds before a progress bar appears.
 _PROGRESS_AFTER = 0.7
 _NUMBER = re.compile(r"[+-]?[0-9.]+")
 
 
 def emit(text: str, output: str | None = None) -> None:
+    """Write a text, ending in a newline, to stdout or to the file `output`."""
     text = text if not text or text.endswith("\n") else text + "\n"
     if output in (None, "-"):
         sys.stdout.write(text)
@@ -51,7 +54,7 @@ def warn(message: str) -> None:
 
 
 def actor() -> str:
-    """Who runs this command, for the audit trail. Under sudo, who called it too."""
+    """Who runs this command, for the audit trail. Under sudo, such as `alice (as root)`."""
     try:
         user = pwd.getpwuid(os.getuid()).pw_name
     except KeyError:
@@ -62,7 +65,7 @@ def actor() -> str:
 
 def as_json(value: Any) -> str:
     text = msgspec.json.format(msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode(value)).decode()
-    # JSON lets DEL, C1 and bidirectional controls stand bare, but a terminal acts on them.
+    # JSON allows DEL, C1 and bidirectional controls unescaped, but a terminal acts on them.
     return re.sub("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]", lambda match: json.dumps(match[0])[1:-1], text)
 
 
@@ -81,10 +84,20 @@ def pair_text(first: str | None, second: str | None, width: int = 40) -> str:
     return " -> ".join(value_text(side, width) for side in near_difference(first, second, width))
 
 
+def diff_lines(diff: str | None) -> list[str]:
+    """The lines of a unified diff, without its two header lines, made safe for a terminal."""
+    return [printable(line.expandtabs(4)) for line in (diff or "").split("\n")[2:]]
+
+
+def short_checksum(value: str | None) -> str | None:
+    """A checksum cut to eight digits. Any other value is unchanged."""
+    return value[: len("sha256:") + 8] if value and value.startswith("sha256:") else value
+
+
 def as_table(headers: Sequence[str], rows: Rows, styled: bool | None = None) -> str:
     """A table: coloured and fitted to a terminal, or in plain columns that are never wrapped for a pipe."""
     headers, rows = [printable(header) for header in headers], [[printable(cell) for cell in row] for row in rows]
-    if (sys.stdout.isatty() if styled is None else styled) and len(rows) <= _MOST_STYLED_ROWS:
+    if (sys.stdout.isatty() if styled is None else styled) and len(rows) <= _MAX_STYLED_ROWS:
         return _styled_table(headers, rows)
     widths = [min(80, max(map(len, column))) for column in zip(headers, *rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (headers, *rows))
@@ -123,11 +136,12 @@ def as_limit(hosts: Iterable[str]) -> str:
     """Hosts for Ansible's --limit. An empty limit would mean all hosts, and an odd name may be a pattern."""
     names = sorted(set(hosts))
     if odd := [name for name in names if not re.fullmatch(r"\w[\w.-]*", name) or name in ("all", "ungrouped")]:
-        raise DriftlineError(f"Ansible would not take {printable(odd[0])!r} for one host's name")
+        raise DriftlineError(f"Ansible would read the host name {printable(odd[0])!r} as a pattern")
     return ",".join(names) or "!all"
 
 
 def markdown_text(text: str) -> str:
+    """Escape a text so that Markdown shows it literally."""
     escaped = re.sub(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
     escaped = escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return re.sub(r"(?<!\w)@|:(?=//)", lambda match: f"&#{ord(match[0])};", escaped)  # No mentions, no links.
@@ -145,20 +159,20 @@ def progress_bar() -> Iterator[Callable[[int], None] | None]:
         yield None
         return
     began, seen = time.monotonic(), 0
-    bars: list[Any] = []
+    update_bar: Callable[..., None] | None = None
 
     def advance(count: int) -> None:
-        nonlocal seen
+        nonlocal seen, update_bar
         seen += count
-        if not bars and time.monotonic() - began > _PROGRESS_AFTER:
+        if update_bar is None and time.monotonic() - began > _PROGRESS_AFTER:
             from rich import progress
             from rich.console import Console
 
             columns = ("Reading", progress.BarColumn(), "{task.completed:,} entries", progress.TimeElapsedColumn())
             bar = stack.enter_context(progress.Progress(*columns, console=Console(stderr=True), transient=True))
-            bars.extend((bar, bar.add_task("", total=None)))
-        if bars:
-            bars[0].update(bars[1], completed=seen)
+            update_bar = partial(bar.update, bar.add_task("", total=None))
+        if update_bar is not None:
+            update_bar(completed=seen)
 
     with ExitStack() as stack:
         yield advance

@@ -18,7 +18,7 @@ def is_pipe(path: str | None) -> bool:
 
 
 def rereadable(path: str | None) -> str | None:
-    """A path at which this process can read a pipe's document more than once. Nothing of it reaches a disk."""
+    """Copy a pipe into memory, and return a path at which it can be read again. Any other path is unchanged."""
     if path is None or not is_pipe(path):
         return path
     descriptor = os.memfd_create("record")

@@ -1,4 +1,4 @@
-"""Show the result of `check`, `scan` and `status` in each of its forms. All of them agree on the verdict."""
+"""Show the result of `check`, `scan` and `status` in any output format. The exit status is the same in all."""
 
 from collections.abc import Callable, Iterable
 
@@ -24,7 +24,7 @@ def show_result(
     fail_on: Severity,
     unfolded: bool,
 ) -> None:
-    """Print a result and exit with its status. A failure is a result too, so no stale report is left standing."""
+    """Print a result and exit with its status. An error is written as a result, to replace any old report."""
     try:
         produced = produce()
         result = produced if isinstance(produced, Result) else conclude(produced, fail_on)
@@ -40,7 +40,10 @@ def show_result(
         for spot in target.blind_spots:
             if not on_screen or spot.scope == ".":
                 warn(f"{target.full_name}: blind at {spot.scope}: {spot.reason}")
-    emit(table(result, None if on_screen else False, unfolded) if form == "table" else _FORMS[form](result), output)
+    if form == "table":
+        emit(table(result, styled=None if on_screen else False, unfolded=unfolded), output)
+    else:
+        emit(_FORMATS[form](result), output)
     click.get_current_context().exit(result.exit_status)
 
 
@@ -59,7 +62,7 @@ def _hosts(result: Result) -> str:
     return as_limit(host for host in drifting if host)
 
 
-_FORMS: dict[str, Callable[[Result], str]] = {
+_FORMATS: dict[str, Callable[[Result], str]] = {
     "json": as_json,
     "hosts": _hosts,
     "markdown": as_comment,

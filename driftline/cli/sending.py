@@ -1,4 +1,4 @@
-"""Send a command's request, and say what follows if a daemon has another definition of its targets."""
+"""Send a command's request. Refuse or warn if a running daemon defines its targets differently."""
 
 from collections.abc import Callable, Sequence
 
@@ -17,10 +17,10 @@ def send(chosen: Chosen, message: Message, progress: Callable[[int], None] | Non
         if chosen.has_flags:
             raise Refusal(
                 f"the daemon watches {listed} under its own config, which flags do not change, so nothing was done. "
-                f"For one look, use `check`. For a lasting change, edit the config and {_RELOAD}"
+                f"To compare once with these flags, use `check`. For a lasting change, edit the config and {_RELOAD}"
             )
         if isinstance(message, Apply | Adopt | Baseline):
             raise Refusal(f"the daemon has another definition of {listed}, so nothing was done: {_RELOAD}")
-        warn(f"the daemon has another definition of {listed}, and goes by that until you {_RELOAD}")
+        warn(f"the daemon has another definition of {listed}, and uses that until you {_RELOAD}")
 
     return client.call(chosen.state, message, chosen.definitions, progress, on_difference)

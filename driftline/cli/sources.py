@@ -1,4 +1,4 @@
-"""Where a command reads from: this host's state directory, or with --exports a fleet."""
+"""Open the history that a command reads: this host's or, with --exports, a fleet's."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from driftline.store.merged import Needs
     from driftline.store.reader import History
 
-_MOST_WARNINGS = 20
+_MAX_WARNINGS = 20
 
 
 def is_fleet(given: TargetOptions) -> bool:
@@ -42,7 +42,7 @@ def open_fleet(given: TargetOptions) -> "Fleet":
 
 @contextmanager
 def opened_history(given: TargetOptions, needs: "Needs", for_queries: bool = False) -> Iterator["History"]:
-    """A history. If a fleet's lacks a host, the rest is shown, and then the command exits with 2."""
+    """Open the history. If a host of a fleet cannot be read, the command shows the rest and then exits with 2."""
     if not is_fleet(given):
         with client.fresh_history(given.state()) as history:
             yield history
@@ -57,15 +57,15 @@ def opened_history(given: TargetOptions, needs: "Needs", for_queries: bool = Fal
 
 
 def picked(given: TargetOptions, history: "History") -> list[str]:
-    """The names in a history of the targets that --target names."""
+    """The targets that --target selects, under the names that they have in a history."""
     targets = given.pick(list(dict.fromkeys(history.place(name)[1] for name in history.layouts)))
     return history.names_of(set(targets)) if history.is_fleet else targets
 
 
 def warn_of_blind(causes: dict[str, str]) -> None:
-    for name, cause in list(causes.items())[:_MOST_WARNINGS]:
+    for name, cause in list(causes.items())[:_MAX_WARNINGS]:
         warn(f"{name}: blind: {cause}")
-    if rest := list(causes)[_MOST_WARNINGS:]:
+    if rest := list(causes)[_MAX_WARNINGS:]:
         warn(f"also blind: {hosts_in_words(rest)}")
 
 

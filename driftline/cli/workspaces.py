@@ -22,7 +22,10 @@ def is_glob(target: Target) -> bool:
 
 
 def with_workspaces(targets: dict[str, Target], state: StateDir) -> dict[str, Target]:
-    """A file that has gone keeps its target, which is then blind, unless `allow_empty` lets it go."""
+    """Replace each target whose `actual` is a glob with one target for each file that matches.
+
+    A file that has been deleted keeps its target, which is then blind. With `allow_empty` the target is dropped.
+    """
     expanded = {}
     for name, target in targets.items():
         if not is_glob(target):
@@ -40,12 +43,17 @@ def with_workspaces(targets: dict[str, Target], state: StateDir) -> dict[str, Ta
 
 
 def new_matches(globs: Sequence[str]) -> Callable[[], bool]:
-    """A test that is true once for each change in what some globs match."""
-    seen = [{path for pattern in globs for path in glob.glob(pattern)}]
+    """Return a function that says whether the globs match other files than at its last call."""
+
+    def matches() -> set[str]:
+        return {path for pattern in globs for path in glob.glob(pattern)}
+
+    last = matches()
 
     def has_changed() -> bool:
-        seen.append({path for pattern in globs for path in glob.glob(pattern)})
-        return seen.pop(0) != seen[0]
+        nonlocal last
+        before, last = last, matches()
+        return last != before
 
     return has_changed
 

@@ -1,1 +1,1 @@
-"""What commands ask of a state directory. It runs inside the daemon if there is one, else in the command."""
+"""Carry out the commands' requests: inside the daemon if one is running, and otherwise in the command itself."""

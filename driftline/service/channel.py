@@ -13,8 +13,10 @@ from driftline.service.requests import Message, Reply, Status
 from driftline.statedir.names import StateDir
 from driftline.system.files import closing
 
-#: Seconds. A status is answered from memory, so a daemon that takes longer over it hangs.
-_PATIENCE, _STATUS_PATIENCE = 3600, 15
+#: How many seconds to wait for a reply.
+_TIMEOUT = 3600
+#: A status is answered from memory, so a daemon that takes longer than this has hung.
+_STATUS_TIMEOUT = 15
 
 
 @contextmanager
@@ -38,7 +40,7 @@ def ask_daemon(state: StateDir, message: Message) -> Reply | None:
         except OSError:
             return None
         try:
-            connection.settimeout(_STATUS_PATIENCE if isinstance(message, Status) else _PATIENCE)
+            connection.settimeout(_STATUS_TIMEOUT if isinstance(message, Status) else _TIMEOUT)
             # Python's own encoder, because a path may hold bytes that are not UTF-8.
             connection.sendall(json.dumps(msgspec.to_builtins(message)).encode())
             connection.shutdown(socket.SHUT_WR)

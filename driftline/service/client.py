@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_LOCK_PATIENCE = 600
+#: How many seconds to wait for another command to release the state directory.
+_LOCK_TIMEOUT = 600
 
 
 def call(
@@ -39,8 +40,8 @@ def call(
 ) -> Reply:
     """Have a request carried out by the daemon, or else in this process.
 
-    A daemon keeps its own definitions. `on_difference` hears of those that are not the caller's, and may raise.
-    Without `on_difference` a daemon is not told of the caller's at all.
+    A daemon keeps its own definitions of its targets. `on_difference` is called with the names of those that differ
+    from `definitions`, and may raise. Without `on_difference`, `definitions` are not sent to a daemon at all.
     """
 
     def ask() -> Reply | None:
@@ -64,7 +65,7 @@ def call(
                         service.handle(Define(definitions))
                     return service.handle(message)
             waited = time.monotonic() - began
-            if waited > _LOCK_PATIENCE:
+            if waited > _LOCK_TIMEOUT:
                 raise DriftlineError(f"{printable(state.path)} is still in use by process {lock.holder()[1]}")
             if waited > 2 and not warned:
                 log.warning("waiting for process %s, which is using %s", lock.holder()[1], printable(state.path))
@@ -86,7 +87,7 @@ def require_history(state: StateDir) -> None:
 
 @contextmanager
 def fresh_history(state: StateDir) -> Iterator["History"]:
-    """A copy that holds every commit made so far."""
+    """Open the read-only copy of the history, after making sure that it holds every commit made so far."""
     from driftline.store.reader import Outdated, open_history
 
     require_history(state)
@@ -102,7 +103,7 @@ def fresh_history(state: StateDir) -> Iterator["History"]:
 
 
 def _is_copy_current(state: StateDir) -> bool:
-    """Whether the copy is newer than the database, which a restore may have changed behind Driftline's back."""
+    """Whether the copy is newer than the database, which someone may have restored from a backup."""
     try:
         return os.stat(state.history).st_ctime_ns >= os.stat(state.database).st_ctime_ns
     except OSError:
@@ -110,7 +111,7 @@ def _is_copy_current(state: StateDir) -> bool:
 
 
 def status(state: StateDir, names: Sequence[str]) -> list[TargetResult]:
-    """The targets as the daemon has them or, without it, as the history has them."""
+    """The targets' results, from the daemon's memory if it watches them, and otherwise from the history."""
     reply, known = ask_daemon(state, Status()), load_known(state).targets
     results = {target.name: target for target in reply.targets} if reply else {}
     if rest := [name for name in names if name not in results]:
@@ -124,6 +125,7 @@ def status(state: StateDir, names: Sequence[str]) -> list[TargetResult]:
 
 
 def status_of(history: "History", name: str, time: int, past: bool) -> TargetResult:
+    """A target's stored result, with ages counted up to `time`. With `past` it is the result as of that time."""
     if name not in history.layouts:
         return describe(name, Style.DOTTED, TargetStatus(), time)
     recall = history.of(name)

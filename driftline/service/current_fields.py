@@ -1,4 +1,4 @@
-"""A target's actual state by field, as a fleet compares it. No sealed value is part of it, and no digest."""
+"""List a target's actual state field by field, for comparing hosts. A secret is null, without even its digest."""
 
 import msgspec
 
@@ -8,11 +8,11 @@ from driftline.schemas.observation import Resources
 from driftline.schemas.values import Items, holds_secret, show
 
 #: A file with more fields is data rather than a config, and is compared by its checksum.
-_MOST_FIELDS = 2000
+_MAX_FIELDS = 2000
 
 
 class CurrentFields:
-    """Parses a file again only when it has changed."""
+    """A cache of each resource's fields, so that a file is parsed again only when it has changed."""
 
     def __init__(self) -> None:
         self._known: dict[KeyPath, tuple[Items, str]] = {}
@@ -31,7 +31,7 @@ class CurrentFields:
 def _fields(setup: Setup, resource: KeyPath, items: Items) -> str:
     document = setup.texts.get(resource, items[CONTENT]) if CONTENT in items else None
     is_closed = setup.sealer.is_marked(Key(resource)) and not setup.sealer.hides_only_secrets(resource)
-    if document and document.fields is not None and len(document.fields) <= _MOST_FIELDS and not is_closed:
+    if document and document.fields is not None and len(document.fields) <= _MAX_FIELDS and not is_closed:
         items = dict(document.fields) | {name: value for name, value in items.items() if name != CONTENT}
     elif document and document.remainder:  # Its checksum covers lines that are not compared.
         items = items | {CONTENT: document.remainder}

@@ -10,7 +10,7 @@ from driftline.statedir.targets import Definitions
 
 
 class Define(Struct, frozen=True, tag=True):
-    """The targets as a command has them. Every other request only names targets."""
+    """A command's definitions of its targets. Every other request only names targets."""
 
     definitions: Definitions
 
@@ -34,23 +34,25 @@ class Ingest(Struct, frozen=True, tag=True):
     data: bytes
 
 
-class Act(Struct, frozen=True, tag=True):
+class ActionRequest(Struct, frozen=True, tag=True):
+    """What the requests that act on findings have in common."""
+
     targets: tuple[str, ...]
     options: ActionOptions
 
 
-class Apply(Act, frozen=True):
+class Apply(ActionRequest, frozen=True):
     undo: bool = False
-    #: The tokens of the steps that a person agreed to. None agrees to all.
+    #: The tokens of the steps that a person has approved. With None, every step is approved.
     approved: frozenset[str] | None = None
 
 
-class Adopt(Act, frozen=True):
+class Adopt(ActionRequest, frozen=True):
     as_default: bool = False
 
 
-class Ack(Act, frozen=True):
-    #: None clears.
+class Ack(ActionRequest, frozen=True):
+    #: With None, the acknowledgements are cleared.
     duration: str | None = None
 
 
@@ -65,15 +67,15 @@ class Deploy(Struct, frozen=True, tag=True):
 
 
 class Deployed(Struct, frozen=True):
-    """What a deploy came to in one target."""
+    """The result of a deploy in one target."""
 
     name: str
     change_set: int | None = None
-    #: How many of its changes are findings now.
+    #: How many of its changes are left as findings.
     open: int = 0
     #: Why its changes cannot be told from those of others.
     unattributed: str | None = None
-    #: How many other findings arose meanwhile, and may be its own.
+    #: How many findings with no known writer appeared while it ran. They may be its own.
     unexplained: int = 0
     #: The keys of the findings that hold both one of its edits and someone else's.
     mixed: tuple[str, ...] = ()
@@ -87,7 +89,7 @@ class Deployed(Struct, frozen=True):
 
 
 class Status(Struct, frozen=True, tag=True):
-    """The targets that are held in memory."""
+    """Ask for the results of the targets that the daemon holds in memory."""
 
 
 class Publish(Struct, frozen=True, tag=True):
@@ -101,6 +103,6 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     targets: tuple[TargetResult, ...] = ()
     outcomes: tuple[Outcome, ...] = ()
     deployed: tuple[Deployed, ...] = ()
-    #: In reply to `Define`: the targets that the daemon defines otherwise, and goes on watching as they are.
+    #: In reply to `Define`: the targets that the daemon defines differently. It keeps its own definitions.
     differing: tuple[str, ...] = ()
     error: str | None = None

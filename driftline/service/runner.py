@@ -1,4 +1,4 @@
-"""Keeps one target's tracker, and replaces it after a failure."""
+"""Own one target's tracker: run jobs on it one at a time, and replace it after a failure."""
 
 import threading
 from collections.abc import Callable
@@ -35,14 +35,16 @@ class Context(NamedTuple):
     key: bytes
     store: "Store | None" = None
     timing: Timing = Timing()
+    #: The files that Driftline itself writes outside the state directory. They are never drift.
     own_files: tuple[str, ...] = ()
-    #: Without a store: what the history holds of a target, for a look that adds nothing to it.
+    #: Without a store: loads what the history holds of a target, for a scan that stores nothing.
     recall: Callable[[Setup], ResumeState] = lambda setup: ResumeState()
+    #: True for `check --review`.
     reviews: bool = False
 
 
 class Runner:
-    """Runs jobs in the caller's thread."""
+    """Runs a target's jobs in the caller's thread. The daemon's subclass gives the target a thread of its own."""
 
     watches = False
 
@@ -107,7 +109,7 @@ class Runner:
         return self._tracker
 
     def _is_outdated(self, tracker: Tracker) -> bool:
-        """Whether the history is no longer the one that a tracker has built on."""
+        """Whether the history has changed under a tracker, because commits were lost or the clock was set back."""
         store, now = self.context.store, self.context.timing.clock()
         if store is None:
             return False

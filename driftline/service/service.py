@@ -19,7 +19,18 @@ from driftline.schemas.plans import Outcome
 from driftline.schemas.results import TargetResult
 from driftline.schemas.times import DAY, micros
 from driftline.schemas.traits import LayoutTraits
-from driftline.service.requests import Act, Baseline, Define, Deploy, Ingest, Message, Publish, Reply, Scan, Status
+from driftline.service.requests import (
+    ActionRequest,
+    Baseline,
+    Define,
+    Deploy,
+    Ingest,
+    Message,
+    Publish,
+    Reply,
+    Scan,
+    Status,
+)
 from driftline.service.runner import Context, Runner
 from driftline.service.target_set import MakeWorker, TargetSet
 from driftline.service.texts import documents_of
@@ -67,7 +78,7 @@ class Service:
                 return self._each(message.targets, partial(self._baseline, message))
             case Ingest():
                 return self._each(message.targets, partial(self._ingest, message))
-            case Act():
+            case ActionRequest():
                 return self._act(message)
             case Deploy():
                 return self._deploy(message, os.getpid() if sender is None else sender)
@@ -93,8 +104,8 @@ class Service:
         self.prune()
         return Reply(tuple(results))
 
-    def _act(self, message: Act) -> Reply:
-        from driftline.service.acts import carry_out
+    def _act(self, message: ActionRequest) -> Reply:
+        from driftline.service.actions import carry_out
 
         runners = [self.targets.runner(name) for name in message.targets]
         outcomes: list[Outcome] = []

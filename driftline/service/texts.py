@@ -11,7 +11,7 @@ from driftline.statedir.targets import load_known
 
 
 def reader_setup(state: StateDir, name: str, layout: LayoutTraits) -> Setup:
-    """A target's rules and kept texts, for a reader. It may be one that is no longer watched."""
+    """A target's rules and kept texts, for a reader. The target may be one that is not in the config any more."""
     target = load_known(state).targets.get(name, Target())
     return prepare(name, target, layout, state, reader_key(state), stores=False)
 

@@ -85,7 +85,7 @@ def test_the_fleets_api_has_the_same_access_rules_and_survives_bad_input(watch):
         status, text = http(f"{fleet.url}/{path}", token)
         assert (status, "<b>/a" in text) == (200, False), path
     assert "no host is named" in api("findings?host=x")["error"]
-    assert "Ansible would not take" in run("status", *LAKE, "--format", "hosts").err
+    assert "Ansible would read the host name" in run("status", *LAKE, "--format", "hosts").err
     assert fleet.stop() == 0
 
 

@@ -1,4 +1,4 @@
-"""Apply, adopt and ack across targets. Every pattern is checked before anything is done."""
+"""Run `apply`, `adopt` and `ack` on several targets. Every pattern is checked before anything is done."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -13,21 +13,21 @@ from driftline.reconcile.apply.undo import undo
 from driftline.reconcile.selection import matched, require_matches
 from driftline.schemas.errors import DriftlineError, Refusal, StoreError
 from driftline.schemas.plans import Outcome
-from driftline.service.requests import Ack, Act, Adopt, Apply
+from driftline.service.requests import Ack, ActionRequest, Adopt, Apply
 from driftline.service.runner import Runner
 
 #: Runs a job on one target's tracker, in the thread that owns it.
 RunJob = Callable[[Callable[[Tracker], None]], None]
 
 
-def carry_out(message: Act, runners: Sequence[Runner]) -> list[Outcome]:
-    def look(runner: Runner) -> RunJob:
+def carry_out(message: ActionRequest, runners: Sequence[Runner]) -> list[Outcome]:
+    def scan(runner: Runner) -> RunJob:
         # A plan or a playbook is not run again merely to acknowledge what it last said.
         if not runner.target.command or runner.run(lambda tracker: not tracker.view.has_record):
             runner.scan(Request(), CycleCause(), full=False)
         return runner.run
 
-    def act(tracker: Tracker) -> Outcome:
+    def perform(tracker: Tracker) -> Outcome:
         runner = next(each for each in runners if each.name == tracker.view.name)
         match message:
             case Apply(undo=True):
@@ -40,24 +40,29 @@ def carry_out(message: Act, runners: Sequence[Runner]) -> list[Outcome]:
                 return acknowledge(tracker, message.options, message.duration)
         return actions.plan(tracker.view, message.options).outcome
 
-    return on_each_target(message, {runner.name: partial(look, runner) for runner in runners}, act)
+    return on_each_target(message, {runner.name: partial(scan, runner) for runner in runners}, perform)
 
 
 def on_each_target(
-    message: Act, looks: dict[str, Callable[[], RunJob]], act: Callable[[Tracker], Outcome]
+    message: ActionRequest, scans: dict[str, Callable[[], RunJob]], perform: Callable[[Tracker], Outcome]
 ) -> list[Outcome]:
-    patterns, findings_only = message.options.patterns, not isinstance(message, Apply)
+    """Scan every target, check that the request's patterns and change set match something, and only then act.
+
+    `scans` has a function for each target that scans it, and returns the way to run a job on it.
+    """
+    patterns = message.options.patterns
+    findings_only = not isinstance(message, Apply)
     outcomes: dict[str, Outcome] = {}
     runs: dict[str, RunJob] = {}
     found: set[str] = set()
     change_sets: set[int | None] = {None}
-    for name, look in looks.items():
+    for name, scan in scans.items():
         try:
-            runs[name] = look()
+            runs[name] = scan()
             runs[name](lambda tracker: found.update(matched(tracker.view, patterns, findings_only)))
             runs[name](lambda tracker: change_sets.update(episode.change_set for episode in tracker.view.episodes()))
         except DriftlineError as error:
-            if isinstance(error, StoreError) or len(looks) == 1:
+            if isinstance(error, StoreError) or len(scans) == 1:
                 raise
             outcomes[name] = Outcome(name=name, error=str(error))
     require_matches(patterns, found, findings_only)
@@ -65,11 +70,11 @@ def on_each_target(
         raise Refusal(f"change set {number} has no open finding, so nothing was done: `driftline activity` lists them")
     for name, run in runs.items():
         try:
-            run(lambda tracker: outcomes.update({tracker.view.name: act(tracker)}))
+            run(lambda tracker: outcomes.update({tracker.view.name: perform(tracker)}))
         except Unrecorded as error:
             outcomes[name] = error.outcome
         except DriftlineError as error:
             outcomes[name] = Outcome(name=name, error=str(error))
     if isinstance(message, Apply) and message.undo and not any(o.operations or o.error for o in outcomes.values()):
         raise Refusal("there is no apply to undo")
-    return [outcomes[name] for name in looks]
+    return [outcomes[name] for name in scans]

@@ -14,23 +14,23 @@ from driftline.cli.target_options import TargetOptions
 from driftline.schemas.keys import printable
 from driftline.schemas.plans import ActionOptions
 from driftline.service import client
-from driftline.service.rehearsal import rehearse
+from driftline.service.preview import preview
 from driftline.service.requests import Ack, Adopt, Apply
 
 _patterns = click.argument("patterns", nargs=-1, metavar="[PATTERN]...")
 _change_set = click.option(
-    "--change-set", type=click.IntRange(1), metavar="N", help="Only what this change set changed; see `activity`."
+    "--change-set", type=click.IntRange(1), metavar="N", help="Only the findings of this change set; see `activity`."
 )
 _force = click.option(
     "--force",
     is_flag=True,
-    help="Also write what is otherwise left for safety, such as acknowledged items and live fixes.",
+    help="Also overwrite items that are acknowledged, or that came back after a revert.",
 )
 _prune = click.option("--prune", is_flag=True, help="Also delete what the record does not declare.")
-_reason = click.option("--reason", help="Why, for the audit trail.")
+_reason = click.option("--reason", help="The reason to keep in the audit trail.")
 
 
-def _options(
+def _action_options(
     patterns: tuple[str, ...],
     change_set: int | None,
     reason: str | None = None,
@@ -51,9 +51,9 @@ def _options(
 @_patterns
 @_change_set
 @target_options
-@click.option("--for", "duration", type=DURATION, default="7d", show_default=True, help="How long it holds.")
+@click.option("--for", "duration", type=DURATION, default="7d", show_default=True, help="How long it lasts.")
 @_reason
-@click.option("--list", "listing", is_flag=True, help="Show the acknowledgements in force.")
+@click.option("--list", "listing", is_flag=True, help="List the current acknowledgements.")
 @click.option("--clear", is_flag=True, help="End these acknowledgements; without a PATTERN, all of them.")
 @format_option("table", "json")
 def ack(
@@ -66,28 +66,30 @@ def ack(
     clear: bool,
     form: str,
 ) -> None:
-    """Keep findings from failing and alerting for a while.
+    """Acknowledge findings, so that for a while they neither fail nor alert.
 
-    They stay visible and go on ageing. An acknowledgement lapses early if the value changes again.
+    They stay visible, and keep their age. An acknowledgement ends early if the value changes again.
     """
     if listing and (clear or patterns or change_set):
         raise click.UsageError("--list takes no PATTERN and no --clear.")
     if listing:
         _list_acknowledged(given, form)
         return
-    if not clear and (patterns or change_set) and reason is None and sys.stdin.isatty():
+    names_findings = bool(patterns or change_set)
+    if not clear and names_findings and reason is None and sys.stdin.isatty():
         reason = click.prompt("Reason", err=True)
-    if not clear and not ((patterns or change_set) and reason and reason.strip()):
+    if not clear and not (names_findings and reason and reason.strip()):
         raise click.UsageError("Give a PATTERN and a --reason, such as `ack machine.web.count --reason 'load test'`.")
     chosen = given.to_compare()
-    message = Ack(chosen.names, _options(patterns, change_set, reason), None if clear else duration)
+    message = Ack(chosen.names, _action_options(patterns, change_set, reason), None if clear else duration)
     done = send(chosen, message).outcomes
     outcomes.finish(done, form, "cleared" if clear else f"acknowledged for {duration}")
 
 
 def _list_acknowledged(given: TargetOptions, form: str) -> None:
     state, names = given.stored()
-    found = [(t.name, f) for t in client.status(state, names) for f in t.findings if f.acknowledged]
+    targets = client.status(state, names)
+    found = [(target.name, finding) for target in targets for finding in target.findings if finding.acknowledged]
     if form == "json":
         emit(as_json([{"target": name, **msgspec.to_builtins(finding)} for name, finding in found]))
         return
@@ -113,13 +115,9 @@ def plan(
     It changes nothing, and exits 1 if there is something to do.
     """
     chosen = given.to_compare()
+    message = Apply(chosen.names, _action_options(patterns, change_set, force=force, prune=prune))
     with progress_bar() as progress:
-        planned, _ = rehearse(
-            chosen.state,
-            chosen.targets,
-            Apply(chosen.names, _options(patterns, change_set, None, force, prune)),
-            progress,
-        )
+        planned, _ = preview(chosen.state, chosen.targets, message, progress)
     outcomes.finish(planned, form)
 
 
@@ -127,7 +125,7 @@ def plan(
 @_patterns
 @_change_set
 @target_options
-@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@click.option("--yes", "-y", is_flag=True, help="Apply without asking first.")
 @_force
 @_prune
 @click.option("--undo", is_flag=True, help="Restore what the last apply overwrote.")
@@ -144,29 +142,29 @@ def apply(
     reason: str | None,
     form: str,
 ) -> None:
-    """Bring the actual state back to the record.
+    """Change the actual state to match the record.
 
-    For the attributes and files layouts. It shows the plan and asks first.
+    It shows the plan and asks first. It writes only to targets in the files and attributes layouts.
     """
     if undo and (patterns or change_set or prune):
         raise click.UsageError("--undo restores the whole of the last apply, so it takes no PATTERN and no --prune.")
     chosen = given.to_compare()
     if undo and len(chosen.targets) > 1 and not given.names:
         raise click.UsageError("Each target has its own last apply: name one with --target.")
-    message = Apply(chosen.names, _options(patterns, change_set, reason, force, prune), undo)
+    message = Apply(chosen.names, _action_options(patterns, change_set, reason, force, prune), undo)
     if not yes:
         with progress_bar() as progress:
-            planned, tokens = rehearse(chosen.state, chosen.targets, message, progress)
+            planned, tokens = preview(chosen.state, chosen.targets, message, progress)
         if any(outcome.operations or outcome.triggers for outcome in planned):
             click.echo(f"{outcomes.outcome_tables(planned)}\n", err=True)
-            if not _agrees():
+            if not _is_confirmed():
                 click.echo("Nothing was written. --yes applies without asking.", err=True)
                 outcomes.finish(planned, form if form == "json" else None)
         message = replace(message, approved=tokens)
     outcomes.finish(send(chosen, message).outcomes, form)
 
 
-def _agrees() -> bool:
+def _is_confirmed() -> bool:
     click.echo("Apply this? [y/N] ", nl=False, err=True)
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
@@ -177,7 +175,7 @@ def _agrees() -> bool:
 @target_options
 @click.option("--dry-run", is_flag=True, help="Change nothing, and print a patch for a pull request.")
 @click.option("--as-default", is_flag=True, help="Add the items and their values to the defaults instead.")
-@click.option("--force", is_flag=True, help="Also adopt pending changes, which takes back the record's edit.")
+@click.option("--force", is_flag=True, help="Also adopt pending changes, which undoes the edit of the record.")
 @_reason
 @format_option("table", "json")
 def adopt(
@@ -190,13 +188,13 @@ def adopt(
     reason: str | None,
     form: str,
 ) -> None:
-    """Bring the record forward to the actual state.
+    """Change the record to match the actual state.
 
-    Comments and layout are kept, and no secret is written. Exits 1 if a finding had to be left.
+    Comments and formatting are kept, and no secret is written. It exits 1 if a finding could not be adopted.
     """
     if not (patterns or change_set):
         raise click.UsageError("Give a PATTERN, or --change-set.")
     chosen = given.to_compare()
-    message = Adopt(chosen.names, _options(patterns, change_set, reason, force), as_default)
-    done = rehearse(chosen.state, chosen.targets, message)[0] if dry_run else send(chosen, message).outcomes
+    message = Adopt(chosen.names, _action_options(patterns, change_set, reason, force), as_default)
+    done = preview(chosen.state, chosen.targets, message)[0] if dry_run else send(chosen, message).outcomes
     outcomes.finish(done, form, "would be adopted" if dry_run else "adopted")

@@ -35,7 +35,7 @@ from driftline.service.requests import Baseline, Ingest, Scan
 
 @click.command()
 @target_options
-@click.option("--review", is_flag=True, help="For a pull request: part what a plan changes from what had drifted.")
+@click.option("--review", is_flag=True, help="For a pull request: list planned changes apart from drift.")
 @result_options
 def check(given: TargetOptions, review: bool, form: str, output: str | None, fail_on: Severity, unfolded: bool) -> None:
     """Compare the actual state with the record, once, storing nothing.
@@ -44,34 +44,38 @@ def check(given: TargetOptions, review: bool, form: str, output: str | None, fai
     """
 
     def produce() -> list[TargetResult]:
-        options, handed_in = given._replace(record=rereadable(given.record)), []
+        options = given._replace(record=rereadable(given.record))
+        handed_in = []
         if given.actual is not None and (is_pipe(given.actual) or (review and os.path.isfile(given.actual))):
             handed_in = [Fetched("the input", read_handed_in(given.actual))]
             chosen = options.to_look_at(handed_in[0].data, in_history=review)
         else:
             chosen = options.to_compare()
-        look = dry_run.review if review else dry_run.check
+        compare = dry_run.review if review else dry_run.check
         with progress_bar() as progress:
             request = Request(progress=progress, handed_in=handed_in)
-            return [look(chosen.state, name, target, request) for name, target in chosen.targets.items()]
+            return [compare(chosen.state, name, target, request) for name, target in chosen.targets.items()]
 
-    is_default = click.get_current_context().get_parameter_source("form") is ParameterSource.DEFAULT
-    show_result(produce, "review" if review and (is_default or form == "markdown") else form, output, fail_on, unfolded)
+    is_default_format = click.get_current_context().get_parameter_source("form") is ParameterSource.DEFAULT
+    if review and (is_default_format or form == "markdown"):
+        form = "review"
+    show_result(produce, form, output, fail_on, unfolded)
 
 
 @click.command()
 @target_options
 @click.option("--applied", is_flag=True, help="A deploy has just finished: count the whole record as applied.")
-@click.option("--full", is_flag=True, help="Read every file, even if a running daemon's stat cache trusts it.")
+@click.option("--full", is_flag=True, help="Read every file, even those that the daemon has cached.")
 @result_options
 def scan(
     given: TargetOptions, applied: bool, full: bool, form: str, output: str | None, fail_on: Severity, unfolded: bool
 ) -> None:
-    """Compare once, and add the snapshot to the history."""
+    """Compare once, and store the result in the history."""
 
     def produce() -> tuple[TargetResult, ...]:
         if given.actual is not None and is_pipe(given.actual):
-            chosen = given._replace(actual=None).to_feed(data := read_handed_in(given.actual))
+            data = read_handed_in(given.actual)
+            chosen = given._replace(actual=None).to_feed(data)
             return send(chosen, Ingest(chosen.names, data)).targets
         chosen = given.to_compare()
         with progress_bar() as progress:
@@ -87,7 +91,7 @@ def scan(
 def baseline(
     given: TargetOptions, path: str | None, form: str, output: str | None, fail_on: Severity, unfolded: bool
 ) -> None:
-    """Make the actual state, as it is now, the record.
+    """Save the present actual state as the record.
 
     Without PATH, this is done for each target that has no record of its own.
     """
@@ -115,9 +119,10 @@ def baseline(
 def ingest(
     given: TargetOptions, file: str, as_baseline: bool, form: str, output: str | None, fail_on: Severity, unfolded: bool
 ) -> None:
-    """Add a plan, a state, a kubectl dump, an Ansible run or rows to the history.
+    """Compare another tool's output, and store the result in the history.
 
-    FILE may be gzipped, and `-` reads stdin. The target is created on first use. The input itself is never stored.
+    FILE is a Terraform plan or state, a kubectl dump, an Ansible run, or rows of data. It may be gzipped, and `-`
+    reads stdin. The target is created on first use. The input itself is never stored.
     """
 
     def produce() -> tuple[TargetResult, ...]:
@@ -134,9 +139,11 @@ def ingest(
 
 @click.command()
 @target_options
-@click.option("--listen", type=Checked("address", parse_address), help=f"Where to serve.  [default: {DEFAULT_LISTEN}]")
-@click.option("--rescan-every", type=DURATION, help="How often to look for what no event announced.  [default: 5m]")
-@click.option("--log-format", type=click.Choice(["plain", "json"]), help="The form of log lines.  [default: plain]")
+@click.option(
+    "--listen", type=Checked("address", parse_address), help=f"The HTTP address.  [default: {DEFAULT_LISTEN}]"
+)
+@click.option("--rescan-every", type=DURATION, help="How often to rescan for missed changes.  [default: 5m]")
+@click.option("--log-format", type=click.Choice(["plain", "json"]), help="The format of the log.  [default: plain]")
 def watch(given: TargetOptions, listen: str | None, rescan_every: str | None, log_format: str | None) -> None:
     """Run the daemon: catch each change as it happens, and serve metrics.
 

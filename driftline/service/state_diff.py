@@ -13,7 +13,9 @@ from driftline.store.reader import History
 from driftline.store.timeline import net_changes
 
 
-class Changed(Struct, frozen=True):
+class NetChange(Struct, frozen=True):
+    """One key's net change, in the shape of `diff`'s JSON."""
+
     target: str
     key: str
     change: str
@@ -25,14 +27,20 @@ class Changed(Struct, frozen=True):
 
 def changes_between(
     state: StateDir, history: History, names: Sequence[str], pattern: str | None, start: int, end: int
-) -> list[Changed]:
-    documents, changes = {name: documents_of(state, name, history.layouts[name]) for name in names}, []
+) -> list[NetChange]:
+    documents = {name: documents_of(state, name, history.layouts[name]) for name in names}
+    changes = []
     for name, key, before, after in net_changes(history, names, pattern, start, end):
         diff = None
         if key.attribute == CONTENT and before and after:
             old, new = (documents[name].get(key.resource, content) for content in (before, after))
             diff = line_diff(old.text, new.text) if old and new else None
-        change = "added" if before is None else "removed" if after is None else "changed"
-        shown, sensitive = show_key(history.layouts[name].style, key), holds_secret(before) or holds_secret(after)
-        changes.append(Changed(name, shown, change, show(before), show(after), sensitive, diff))
+        change = "changed"
+        if before is None:
+            change = "added"
+        elif after is None:
+            change = "removed"
+        shown = show_key(history.layouts[name].style, key)
+        sensitive = holds_secret(before) or holds_secret(after)
+        changes.append(NetChange(name, shown, change, show(before), show(after), sensitive, diff))
     return changes

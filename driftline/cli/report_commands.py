@@ -35,24 +35,24 @@ from driftline.system.clock import now
 @format_option("table", "markdown", "json", "html")
 @output_option
 def report(given: TargetOptions, since: str, form: str, output: str | None) -> None:
-    """Measure what drift has cost: how much, how long, how late it was seen."""
+    """Report how much drift there was, for how long, and how late it was seen."""
     from driftline.store.merged import FOR_REPORT
     from driftline.store.report import build_report
 
     source = click.get_current_context().get_parameter_source("form")
     if output and source is click.core.ParameterSource.DEFAULT:
         form = {".html": "html", ".md": "markdown", ".json": "json"}.get(os.path.splitext(output)[1], form)
-    forms = {"json": as_json, "html": report_page, "markdown": _markdown, "table": _terminal}
-    with opened_history(given, FOR_REPORT) as past:
+    renderers = {"json": as_json, "html": report_page, "markdown": _markdown, "table": _terminal}
+    with opened_history(given, FOR_REPORT) as history:
         # A fleet's targets may be named with their hosts.
         if any("/" in name for name in given.names):
-            places = {name: "{}/{}".format(*past.place(name)) for name in past.layouts}
+            places = {name: "{}/{}".format(*history.place(name)) for name in history.layouts}
             chosen = given.pick(list(dict.fromkeys(places.values())))
             names = [name for name, place in places.items() if place in chosen]
         else:
-            names = picked(given, past)
+            names = picked(given, history)
         time = now()
-        emit(forms[form](build_report(past, names, past.moment(since, time), time)), output)
+        emit(renderers[form](build_report(history, names, history.moment(since, time), time)), output)
 
 
 def _terminal(figures: Report) -> str:
@@ -68,8 +68,10 @@ def _markdown(figures: Report) -> str:
     blocks = [f"# {markdown_text(heading(figures))}"]
     for section in sections(figures):
         blocks += [f"## {section.title}", markdown_text(section.lead)]
-        blocks += [f"```\n{charts.terminal_days(figures.daily)}\n```"] if section.chart == "days" else []
-        blocks += [as_markdown(section.headers, section.rows)] if section.rows else []
+        if section.chart == "days":
+            blocks.append(f"```\n{charts.terminal_days(figures.daily)}\n```")
+        if section.rows:
+            blocks.append(as_markdown(section.headers, section.rows))
     return "\n\n".join(blocks)
 
 
@@ -78,19 +80,21 @@ def _markdown(figures: Report) -> str:
 @state_options
 @click.option("--host", help="The name of this host in the export.  [default: the config's, or its hostname]")
 @click.option(
-    "--every", type=DURATION, help="How often this is run. After three misses the host is silent.  [default: 1h]"
+    "--every",
+    type=DURATION,
+    help="How often you run this. After three missed runs the host counts as blind.  [default: 1h]",
 )
 @format_option("table", "json")
 def export(given: TargetOptions, dest: str, host: str | None, every: str | None, form: str) -> None:
-    """Write the status and the new history to a folder or to s3://BUCKET/PREFIX.
+    """Export this host's status and history to a folder or to S3.
 
-    It goes on from what DEST already holds, so it is safe to repeat.
+    DEST is a folder or s3://BUCKET/PREFIX. Only the history that DEST lacks is written, so it is safe to repeat.
     """
     from driftline.service.exports import Exporter, Present
 
     state = given.state()
-    with client.fresh_history(state) as past:
-        past.start(list(past.layouts))
+    with client.fresh_history(state) as history:
+        history.start(list(history.layouts))
     config = given.settings()
     settings = replace(config.export or Export(dest), to=dest)
     settings = replace(settings, host=host or settings.host, every=every or settings.every)
@@ -107,6 +111,7 @@ def export(given: TargetOptions, dest: str, host: str | None, every: str | None,
 
 
 def _days(context: click.Context, parameter: click.Parameter, text: str) -> tuple[int, ...]:
+    """Parse a list of days, such as 1,12,25."""
     parts = [part.strip() for part in text.split(",") if part.strip()]
     if not all(part.isascii() and part.isdigit() and int(part) > 0 for part in parts):
         raise click.BadParameter(f"{text!r} is not a schedule: write days from 1 up, with commas, such as 1,12,25")
@@ -114,20 +119,20 @@ def _days(context: click.Context, parameter: click.Parameter, text: str) -> tupl
 
 
 @click.command()
-@click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=4471903, show_default=True, help="Picks the events.")
+@click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=4471903, show_default=True, help="The random seed.")
 @click.option("--days", type=click.IntRange(1, 3650), default=30, show_default=True, help="The length of the period.")
-@click.option("--apply-days", default="1,12,25", show_default=True, callback=_days, help="When an apply is triggered.")
-@click.option("--scan-every", default="1,3,7,30", show_default=True, callback=_days, help="Scan intervals to compare.")
-@click.option("--state-dir", type=LOCAL_FOLDER, help="Keep the triggered run here, to explore with the other commands.")
+@click.option("--apply-days", default="1,12,25", show_default=True, callback=_days, help="The days of an apply.")
+@click.option("--scan-every", default="1,3,7,30", show_default=True, callback=_days, help="Days between scans.")
+@click.option("--state-dir", type=LOCAL_FOLDER, help="Keep the run with --apply-days here, to explore its history.")
 @format_option("table", "json")
 def simulate(
     seed: int, days: int, apply_days: tuple[int, ...], scan_every: tuple[int, ...], state_dir: str | None, form: str
 ) -> None:
-    """Play a month of drift through the real collector, differ and store."""
+    """Simulate a month of drift, to compare schedules for scans and applies."""
     from driftline.simulate import Schedule, run_model
 
-    chosen = click.get_current_context().get_parameter_source("apply_days") is not click.core.ParameterSource.DEFAULT
-    if chosen and max(apply_days, default=0) > days:
+    source = click.get_current_context().get_parameter_source("apply_days")
+    if source is not click.core.ParameterSource.DEFAULT and max(apply_days, default=0) > days:
         raise click.BadParameter(f"day {max(apply_days)} is after the last day, {days}", param_hint="--apply-days")
     keep = StateDir(os.path.abspath(state_dir)) if state_dir else None
     outcome = run_model(Schedule(seed, days, apply_days, scan_every), keep)
@@ -145,9 +150,10 @@ def simulate(
     back = outcome.rollback
     blocks = [
         f"{len(outcome.events)} drift events in {days} days.",
-        as_table(("APPLY", "ITEM-DAYS IN SCOPE", "IN ALL", "OPEN DRIFT BY DAY"), areas),
+        as_table(("APPLY", "ITEM-DAYS THAT APPLY FIXES", "ALL ITEM-DAYS", "OPEN DRIFT BY DAY"), areas),
         as_table(("SCAN EVERY", "MEAN DELAY (DAYS)", "WORST", "DETECTED"), delays),
-        f"{back.came_back} of {back.rolled_back} rollbacks came back. No apply closes {back.never_closed} findings.",
+        f"Drift came back after {back.came_back} of {counted(back.rolled_back, 'rollback')}. "
+        f"{counted(back.never_closed, 'finding')} stayed open that no apply can fix.",
     ]
     if state_dir:
         blocks.append(f"Explore it: driftline report --state-dir {state_dir}")

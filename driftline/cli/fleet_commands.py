@@ -30,8 +30,8 @@ _SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 def outliers(given: TargetOptions, form: str, output: str | None, unfolded: bool) -> None:
     """Find the few hosts whose value differs from their peers'.
 
-    Peers have the same labels. A value counts if 80% or more of at least five hosts agree on another, whatever the
-    host's own record says. It exits 1 if there is an outlier, and 2 if a host could not be compared.
+    Peers have the same labels. A value is an outlier if 80% or more of at least five peers agree on another,
+    whatever the host's own record says. It exits 1 if there is an outlier, and 2 if a host could not be compared.
     """
     from driftline.service.outliers import OutlierFinder
 
@@ -50,7 +50,9 @@ def outliers(given: TargetOptions, form: str, output: str | None, unfolded: bool
         emit(as_limit(host for each in found.outliers for host in each.hosts if host in chosen), output)
     else:
         emit(as_json(found) if form == "json" else _table(found, unfolded, False if output else None), output)
-    click.get_current_context().exit(2 if found.blind else 1 if found.outliers else 0)
+    if found.blind:
+        click.get_current_context().exit(2)
+    click.get_current_context().exit(1 if found.outliers else 0)
 
 
 def _table(found: Outliers, unfolded: bool, styled: bool | None) -> str:
@@ -75,12 +77,13 @@ def _table(found: Outliers, unfolded: bool, styled: bool | None) -> str:
 @click.option(
     "--config", "-c", type=PATH, envvar="DRIFTLINE_CONFIG", help="A config with `listen`, a token and `allowed_hosts`."
 )
-@click.option("--listen", type=Checked("address", parse_address), help=f"Where to serve.  [default: {_LISTEN}]")
-@click.option("--log-format", type=click.Choice(["plain", "json"]), help="The form of log lines.  [default: plain]")
+@click.option("--listen", type=Checked("address", parse_address), help=f"The HTTP address.  [default: {_LISTEN}]")
+@click.option("--log-format", type=click.Choice(["plain", "json"]), help="The format of the log.  [default: plain]")
 def fleet(dest: str, config: str | None, listen: str | None, log_format: str | None) -> None:
-    """Serve the page, the API and the metrics of all hosts that export to DEST.
+    """Serve one web page, API and set of metrics for all hosts.
 
-    It only reads, and stores nothing. SIGHUP reads the token again. SIGTERM stops it.
+    DEST is where the hosts export to. This only reads it, and stores nothing. SIGHUP reads the token again, and
+    SIGTERM stops it.
     """
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)  # Before any thread starts, so that only this one takes them.
     from driftline.daemon import logs
@@ -89,12 +92,14 @@ def fleet(dest: str, config: str | None, listen: str | None, log_format: str | N
 
     def read_settings() -> Config:
         settings = TargetOptions(config=config).settings()
-        is_the_daemons = bool(settings.target) or settings.listen == DEFAULT_LISTEN
-        return replace(settings, listen=listen or (_LISTEN if is_the_daemons else settings.listen))
+        # A config with targets is a daemon's too, and that daemon has taken its `listen` address.
+        is_address_taken = bool(settings.target) or settings.listen == DEFAULT_LISTEN
+        return replace(settings, listen=listen or (_LISTEN if is_address_taken else settings.listen))
 
     settings = read_settings()
     logs.configure(log_format or settings.log_format)
-    server = Server(settings, served := ServedFleet(dest))
+    served = ServedFleet(dest)
+    server = Server(settings, served)
     served.start()
     server.start()
     log.info("serving the fleet; listening on %s", server.url, extra={"event": "listening", "url": server.url})
@@ -108,12 +113,12 @@ def fleet(dest: str, config: str | None, listen: str | None, log_format: str | N
 
 
 @click.command()
-@click.argument("gone", metavar="HOST...", nargs=-1, required=True)
+@click.argument("retired", metavar="HOST...", nargs=-1, required=True)
 @retire_options
-def retire(given: TargetOptions, gone: tuple[str, ...]) -> None:
-    """Take hosts that are gone for good out of a fleet.
+def retire(given: TargetOptions, retired: tuple[str, ...]) -> None:
+    """Remove decommissioned hosts from a fleet.
 
-    Their history stays, and is still read. A host that exports again is back.
+    Their history is kept, and can still be queried. A host that exports again rejoins the fleet.
     """
-    open_fleet(given).retire(gone)
-    emit(f"Retired {printable(', '.join(gone))}.")
+    open_fleet(given).retire(retired)
+    emit(f"Retired {printable(', '.join(retired))}.")
