@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from driftline.collector.source import Request
 from driftline.differ.findings import conclude
-from driftline.schemas.config import LayoutName, Severity, Target
+from driftline.schemas.config import Severity, Target
 from driftline.schemas.results import Result
 from driftline.service import client, dry_run
 from driftline.statedir.names import DEFAULT_STATE_DIR, StateDir, check_local_folder
@@ -19,7 +19,7 @@ def check(
     actual: PathName,
     record: PathName | None = None,
     defaults: PathName | None = None,
-    layout: LayoutName | None = None,
+    layout: str | None = None,
     ignore: Sequence[str] = (),
     fail_on: Severity = "warning",
     state_dir: PathName = DEFAULT_STATE_DIR,

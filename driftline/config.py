@@ -4,15 +4,15 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import inspect
 from msgspec.structs import replace
 
 from driftline.collector.formats import toml
-from driftline.collector.layouts.registry import TRAITS, stated_layout
-from driftline.schemas.config import Config, Target, Webhook, check_url, in_order, listed, parse_address
+from driftline.collector.layouts.registry import LAYOUT_NAMES, OPTION_FIELDS, PRESET_NAMES, check_options, stated_layout
+from driftline.schemas.config import SHARED_KEYS, Config, Target, Webhook, check_url, in_order, listed, parse_address
 from driftline.schemas.errors import ParseError, nearest
 from driftline.schemas.keys import KeyPath, Style
 from driftline.schemas.patterns import Pattern
@@ -39,12 +39,6 @@ _DURATIONS = (
     "batch",
 )
 _PATHS = ("actual", "record", "defaults", "state_dir", "publish_to", "token_file", "attribution_socket", "to")
-#: A target may have one key of each of these. The record of a fact is its baseline.
-_EXCLUSIVE = (
-    ("actual", "command", "facts", "cluster"),
-    ("record", "record_command", "facts"),
-    ("facts", "cluster", "key"),
-)
 _TYPE_WORDS = {
     "`str`": "text in quotes",
     "`array`": "a list",
@@ -52,6 +46,21 @@ _TYPE_WORDS = {
     "`bool`": "true or false",
     "`int`": "a whole number",
 }
+
+
+def _target_table_type() -> type[msgspec.Struct]:
+    """The schema of a `[target.NAME]` table: the keys that `Target` has, and those of every source."""
+    choices: dict[str, Any] = {"layout": Literal[LAYOUT_NAMES], "preset": Literal[PRESET_NAMES]}
+    shared = [field for field in msgspec.structs.fields(Target) if field.name in SHARED_KEYS]
+    fields = [
+        (field.name, choices.get(field.name, field.type), field.default) for field in (*shared, *OPTION_FIELDS.values())
+    ]
+    return msgspec.defstruct("TargetTable", fields, forbid_unknown_fields=True)
+
+
+TargetTable: Any = _target_table_type()
+#: The schema of the file. It differs from `Config` in that each target is one flat table.
+_ConfigFile: Any = msgspec.defstruct("ConfigFile", [("target", dict[str, TargetTable], {})], bases=(Config,))
 
 
 def load_config(path: str) -> Config:
@@ -73,15 +82,23 @@ def check_duration(text: str) -> str:
 
 def _parse(text: str) -> Config:
     tables = toml.parse_plain(text)
-    for path, cause in _faults(inspect.type_info(Config), tables, ()):
+    for path, cause in _faults(inspect.type_info(_ConfigFile), tables, ()):
         raise ParseError(cause, toml.FORMAT.line_of(text, path))
-    config = msgspec.convert(tables, Config)
+    targets = {name: _target_from(table) for name, table in tables.pop("target", {}).items()}
+    config = replace(msgspec.convert(tables, Config), target=targets)
     for path, check, value in _checks(config):
         try:
             check(value)
         except ParseError as error:
             raise ParseError(error.cause, toml.FORMAT.line_of(text, path)) from None
     return config
+
+
+def _target_from(table: dict[str, Any]) -> Target:
+    """Drop the options that have their default value: to spell one out does not make another target."""
+    typed = msgspec.convert(table, TargetTable)
+    defaults = {name for name, field in OPTION_FIELDS.items() if getattr(typed, name) == field.default}
+    return Target.from_table({key: value for key, value in table.items() if key not in defaults})
 
 
 def _faults(kind: inspect.Type, value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
@@ -107,7 +124,7 @@ def _table_faults(kind: inspect.StructType, table: dict[str, Any], path: KeyPath
         if name not in fields:
             elsewhere = ": it belongs above the first table" if path and name in Config.__struct_fields__ else ""
             elsewhere = (
-                ": it belongs in a [target.NAME]" if not path and name in Target.__struct_fields__ else elsewhere
+                ": it belongs in a [target.NAME]" if not path and name in TargetTable.__struct_fields__ else elsewhere
             )
             yield (*path, name), f"unknown key {name!r}{elsewhere or nearest(name, fields)}"
             continue
@@ -184,25 +201,10 @@ def _check_webhook(webhook: Webhook, name: str) -> None:
 
 
 def _check_source(target: Target, name: str) -> None:
-    for keys in _EXCLUSIVE:
-        if len(given := [key for key in keys if getattr(target, key)]) > 1:
-            raise ParseError(f"[target.{name}] has both `{given[0]}` and `{given[1]}`: keep one")
-    layout = stated_layout(target)
-    if target.facts and layout != TRAITS["facts"]:
-        raise ParseError(f"[target.{name}] has both `facts` and `layout`: keep one")
-    if target.cluster is not None and not (target.cluster and target.names_record and layout == TRAITS["kubernetes"]):
-        raise ParseError(f"[target.{name}] needs a context in `cluster`, and manifests in `record` or `record_command`")
-    if target.checkout and target.record is None:
-        raise ParseError(f"[target.{name}] needs `record`, the folder of its checkout")
-    if target.actual is None and (layout is None or layout.is_tree):
-        needed = (
-            "`layout`, to say what its command prints"
-            if target.command
-            else "`actual`, `command`, `facts` or, to be fed by `driftline ingest`, a `layout`"
-        )
-        raise ParseError(f"[target.{name}] needs {needed}")
-    if target.may_correct and layout and not layout.is_tree:
-        raise ParseError(f"[target.{name}] cannot be corrected: only the attributes and files layouts are written to")
+    try:
+        check_options(target)
+    except ParseError as error:
+        raise ParseError(f"[target.{name}] {error.cause}") from None
 
 
 def _check_triggers(target: Target, name: str) -> None:

@@ -1,13 +1,15 @@
 """The schema of driftline.toml."""
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 from urllib.parse import urlsplit
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, convert, field, to_builtins
+from msgspec.structs import replace
 
 from driftline.schemas.errors import ParseError, nearest
 
@@ -23,9 +25,6 @@ FormatName = Literal[
     "directives", "shadow", "gshadow", "ifcfg", "pem", "php", "postgresql", "sysconfig",
 ]  # fmt: skip
 
-LayoutName = Literal["attributes", "files", "terraform", "kubernetes", "ansible", "rows", "facts"]
-FactName = Literal["packages", "units", "sysctl", "ports", "firewall"]
-PresetName = Literal["linux"]
 Policy = Literal["detect-only", "correct"]
 EventName = Literal[
     "drift.detected", "drift.changed", "drift.closed", "drift.returned", "drift.corrected", "drift.immutable",
@@ -129,49 +128,64 @@ class Preset(Struct, frozen=True):
 
 
 class Target(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    """One thing watched. Without a `record`, its record is its baseline, or comes with its input.
+    """One thing watched: a `[target.NAME]` table. Its fields are the keys that are not one source's own.
 
-    With none of `actual`, `command`, `facts` and `cluster`, it is fed by `driftline ingest`.
+    Without a `record`, its record is its baseline, or comes with its input.
     """
 
+    # The two sides
     actual: str | None = None
+    #: Prints the actual state, in place of `actual`.
     command: tuple[str, ...] = ()
-    facts: FactName | None = None
-    #: A context of the kubeconfig, or "in-cluster".
-    cluster: str | None = None
-    #: Where the command and the triggers run.
-    cwd: str | None = None
-    every: str = "5m"
-    timeout: str = "5m"
-    max_output_mb: Annotated[int, Meta(ge=1, le=4096)] = 256
-    stale_after: str | None = None
-    delay_objective: str | None = None
-    namespace: str | None = None
-    key: str | tuple[str, ...] = ()
-    handlers: tuple[str, ...] = ()
     record: str | None = None
-    #: Whether the record is a git checkout, of which only the tracked paths count.
-    checkout: bool = False
-    #: Prints the record, in place of a file.
+    #: Prints the record, in place of `record`.
     record_command: tuple[str, ...] = ()
+    layout: str | None = None
+    #: The keys that belong to one source, as JSON values. A source reads its own with `SourceOptions.of`.
+    options: dict[str, Any] = field(default_factory=dict)
+
+    # The comparison
     defaults: str | None = None
-    layout: LayoutName | None = None
-    preset: PresetName | None = None
+    preset: str | None = None
     ignore: tuple[str, ...] = ()
-    default_ignores: bool = True
     #: Whether a record or an input may hold nothing. Otherwise that is taken for a mistake.
     allow_empty: bool = False
     undeclared: Literal["report", "ignore"] = "report"
-    rescan_every: str = "5m"
-    reread_every: str = "24h"
     return_window: str = "7d"
     #: The programs whose writes are expected when root runs them.
     trust: tuple[Annotated[str, Meta(pattern="^/")], ...] = ()
+    rule: tuple[Rule, ...] = ()
+
+    # The daemon's schedule
+    every: str = "5m"
+    rescan_every: str = "5m"
+    reread_every: str = "24h"
+    stale_after: str | None = None
+    delay_objective: str | None = None
+
+    # Commands and triggers: where they run, and their limits
+    cwd: str | None = None
+    timeout: str = "5m"
+    max_output_mb: Annotated[int, Meta(ge=1, le=4096)] = 256
+
+    # Correction
     policy: Policy = "detect-only"
     #: How long drift may stand before it is corrected.
     grace: str = "1m"
-    rule: tuple[Rule, ...] = ()
     trigger: tuple[Hook, ...] = ()
+
+    @classmethod
+    def from_table(cls, table: Mapping[str, Any]) -> "Target":
+        """Build a target from one flat table, as the config and the state directory hold it."""
+        shared = {key: value for key, value in table.items() if key in SHARED_KEYS}
+        options = {key: value for key, value in table.items() if key not in SHARED_KEYS}
+        # Tuples become lists, so that a target equals the one that is read back from JSON.
+        return convert(shared | {"options": json.loads(json.dumps(options))}, cls)
+
+    def as_table(self) -> dict[str, Any]:
+        """The inverse of `from_table`. Keys that have their default value are left out."""
+        shared: dict[str, Any] = to_builtins(replace(self, options={}))
+        return shared | self.options
 
     @property
     def may_correct(self) -> bool:
@@ -182,17 +196,12 @@ class Target(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
         return bool(self.command or self.record_command or self.trigger)
 
     @property
-    def is_polled(self) -> bool:
-        """Whether its actual state is asked for on a timer."""
-        return bool(self.command or self.facts or self.cluster)
-
-    @property
-    def is_fed(self) -> bool:
-        return self.actual is None and not self.is_polled
-
-    @property
     def names_record(self) -> bool:
         return self.record is not None or bool(self.record_command)
+
+
+#: The keys of a `[target.NAME]` table that are fields of `Target`. All others go into its `options`.
+SHARED_KEYS = frozenset(Target.__struct_fields__) - {"options"}
 
 
 class Export(Struct, frozen=True, forbid_unknown_fields=True):

@@ -5,7 +5,6 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
-from driftline.schemas.config import LayoutName
 from driftline.schemas.keys import Key, KeyPath, Style, attribute_key
 
 
@@ -20,7 +19,7 @@ class Unit(Enum):
 
 
 class LayoutTraits(Struct, frozen=True):
-    name: LayoutName
+    name: str
     style: Style
     unit: Unit
     #: The actual state is a directory tree, rather than a document that some tool wrote.

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from driftline.collector.options import SourceOptions
 from driftline.collector.setup import Setup
 from driftline.collector.source import Source
 from driftline.schemas.config import Preset, Target
@@ -23,6 +24,15 @@ class Remedy(NamedTuple):
 
     words: str
     command: Sequence[str] = ()
+
+
+class HostTarget(NamedTuple):
+    """A target that `init --host` writes into the config, if it can be read on this host."""
+
+    name: str
+    keys: dict[str, str]
+    #: Whether package managers change it, so that it gets the `trust` line.
+    is_changed_by_packages: bool
 
 
 def option_values(command: Sequence[str], names: Collection[str]) -> list[str]:
@@ -39,6 +49,10 @@ def option_values(command: Sequence[str], names: Collection[str]) -> list[str]:
 
 class Layout(ABC):
     traits: LayoutTraits
+    #: The keys that it adds to a `[target.NAME]` table.
+    options: type[SourceOptions] = SourceOptions
+    #: The one of those keys that names the actual state, in place of `actual` or `command`.
+    source_key: str | None = None
     #: A regular expression for what gives one of its documents away, even one that is cut short.
     telltale = "(?!)"
     #: Whether its package holds a `preset.toml`, which every target of this layout gets.
@@ -49,6 +63,13 @@ class Layout(ABC):
     def is_implied_by(self, target: Target) -> bool:
         """Whether a target has a setting that only this layout takes."""
         return False
+
+    def check(self, target: Target, is_chosen: bool) -> None:
+        """Raise ParseError if a target misuses this layout's options. The message follows `[target.NAME]`.
+
+        Every layout checks every target. `is_chosen` says whether the target names or implies this layout.
+        """
+        return
 
     def recognises(self, document: str) -> int | None:
         """Where a document first shows that it is one of this layout's."""
@@ -64,6 +85,9 @@ class Layout(ABC):
 
     def advise(self, target: Target, episode: Episode) -> Remedy:
         return Remedy("change it in the system that it comes from")
+
+    def host_targets(self) -> list[HostTarget]:
+        return []
 
     def preset(self, name: str = "preset") -> Preset:
         return msgspec.convert(preset_data(type(self).__module__, name), Preset)

@@ -2,14 +2,17 @@
 
 import os
 
+from msgspec.structs import fields
+
 from driftline.collector.feeds.file import read_path
 from driftline.collector.feeds.transport import Fetched
 from driftline.collector.feeds.unpacking import unpack
 from driftline.collector.formats.registry import is_data_file
 from driftline.collector.layouts import ansible, attributes, facts, files, kubernetes, rows, terraform
 from driftline.collector.layouts.base import Layout
+from driftline.collector.options import allow_only_one
 from driftline.schemas.config import Preset, Target
-from driftline.schemas.errors import DriftlineError, Unreadable
+from driftline.schemas.errors import DriftlineError, ParseError, Unreadable
 from driftline.schemas.traits import LayoutTraits, TraitsByName
 from driftline.system.files import explain_failure
 
@@ -27,11 +30,46 @@ _ALL: tuple[Layout, ...] = (
 )
 LAYOUTS: dict[str, Layout] = {layout.traits.name: layout for layout in _ALL}
 TRAITS: TraitsByName = {name: layout.traits for name, layout in LAYOUTS.items()}
+LAYOUT_NAMES = tuple(sorted(LAYOUTS))
+PRESET_NAMES = tuple(name for layout in _ALL for name in layout.named_presets)
+#: The keys that the sources add to a `[target.NAME]` table.
+OPTION_FIELDS = {field.name: field for layout in _ALL for field in fields(layout.options)}
+_SOURCE_KEYS = tuple(layout.source_key for layout in _ALL if layout.source_key)
+
+
+def is_polled(target: Target) -> bool:
+    """Whether a target's actual state is asked for on a timer."""
+    return bool(target.command) or any(target.options.get(key) for key in _SOURCE_KEYS)
+
+
+def is_fed(target: Target) -> bool:
+    """Whether a target reads nothing by itself, and gets its input from `driftline ingest`."""
+    return target.actual is None and not is_polled(target)
+
+
+def check_options(target: Target) -> None:
+    """Raise ParseError if a target's keys do not go together. The message follows `[target.NAME]`."""
+    allow_only_one(target, "actual", "command", *_SOURCE_KEYS)
+    allow_only_one(target, "record", "record_command")
+    stated = stated_layout(target)
+    for layout in _ALL:
+        layout.check(target, is_chosen=layout.traits == stated)
+    if target.actual is None and (stated is None or stated.is_tree):
+        if target.command:
+            raise ParseError("needs `layout`, to say what its command prints")
+        keys = ", ".join(f"`{key}`" for key in ("actual", "command", *_SOURCE_KEYS))
+        raise ParseError(f"needs {keys} or, to be fed by `driftline ingest`, a `layout`")
+    if target.may_correct and stated and not stated.is_tree:
+        raise ParseError("cannot be corrected: only the attributes and files layouts are written to")
 
 
 def stated_layout(target: Target) -> LayoutTraits | None:
     """The layout that a target names, or that its settings imply."""
+    if unknown := target.options.keys() - OPTION_FIELDS.keys():
+        raise DriftlineError(f"the target's definition is from a newer release: it has the key {min(unknown)!r}")
     if target.layout is not None:
+        if target.layout not in TRAITS:
+            raise DriftlineError(f"layout: {target.layout!r} is not one of {', '.join(LAYOUT_NAMES)}")
         return TRAITS[target.layout]
     return next((layout.traits for layout in _ALL if layout.is_implied_by(target)), None)
 
@@ -93,6 +131,6 @@ def presets_of(layout: LayoutTraits, target: Target) -> dict[str, Preset]:
 
 def can_take_baseline(target: Target) -> bool:
     """Whether a bare `driftline baseline` is meant for a target: it has a source, and no other record."""
-    if target.names_record or target.is_fed:
+    if target.names_record or is_fed(target):
         return False
     return not layout_of(target, None).brings_record

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from driftline.collector.records.base import OneFileRecord, Place
 from driftline.collector.setup import Setup
 from driftline.collector.tree.selection import Selection
-from driftline.schemas.config import LayoutName
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import (
     Key,
@@ -41,7 +40,7 @@ class _Header(msgspec.Struct):
 
 
 class _Baseline(_Header):
-    layout: LayoutName
+    layout: str
     resources: dict[str, dict[str, str]]
     marked: list[tuple[str, str]]
     blind: dict[str, str]

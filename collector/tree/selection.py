@@ -6,6 +6,7 @@ import stat
 from collections.abc import Iterable
 from functools import lru_cache
 
+from driftline.collector.options import TreeOptions
 from driftline.collector.setup import Setup
 from driftline.collector.tree.leftovers import LEFTOVERS, is_read_anyway
 from driftline.collector.tree.reader import Reader
@@ -23,7 +24,7 @@ class Selection:
         #: Driftline's own files. To open the database from the scanner would drop its lock.
         self._never = [setup.state.path, *setup.own_files]
         unlisted = [_OUR_TEMPORARIES]
-        if setup.target.default_ignores:
+        if TreeOptions.of(setup.target).default_ignores:
             unlisted.append(LEFTOVERS)
         if reader.follows_links:
             unlisted.append(_VOLUME_INTERNALS)

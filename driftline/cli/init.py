@@ -5,17 +5,16 @@ import os
 import re
 import secrets
 import sys
-from typing import get_args
 
 import click
 
 from driftline.cli.init_host import host_tables
 from driftline.cli.options import PATH, format_option
 from driftline.cli.output import as_json, emit
-from driftline.collector.layouts.registry import TRAITS
+from driftline.collector.layouts.registry import LAYOUT_NAMES, PRESET_NAMES, TRAITS
 from driftline.config import DEFAULT_CONFIG, SYSTEM_CONFIG, SYSTEM_STATE_DIR, check_target_name
 from driftline.exporter.monitoring import monitoring_files
-from driftline.schemas.config import DEFAULT_LISTEN, LayoutName, PresetName
+from driftline.schemas.config import DEFAULT_LISTEN
 from driftline.schemas.errors import DriftlineError, reason
 from driftline.schemas.keys import Style, printable
 from driftline.statedir.names import DEFAULT_STATE_DIR
@@ -49,10 +48,8 @@ ignore = []                  # such as ["**.updated_at", "!audit.**"]; * stays i
 @click.option("--record", type=PATH, help="What the target should be. Without one, a baseline is its record.")
 @click.option("--actual", type=PATH, help="What it is. The same as one PATH.")
 @click.option("--defaults", type=PATH, help="The list of items that the provider creates by itself.")
-@click.option(
-    "--layout", type=click.Choice(get_args(LayoutName)), help="How to read it. Guessed where there is no doubt."
-)
-@click.option("--preset", type=click.Choice(get_args(PresetName)), help="Ready-made ignore patterns and rules.")
+@click.option("--layout", type=click.Choice(LAYOUT_NAMES), help="How to read it. Guessed where there is no doubt.")
+@click.option("--preset", type=click.Choice(PRESET_NAMES), help="Ready-made ignore patterns and rules.")
 @click.option("--target", "-t", "name", metavar="NAME", help="The target's name.")
 @click.option("--host", is_flag=True, help="Watch this whole host: /etc, users' keys and crontabs, and its facts.")
 @click.option(

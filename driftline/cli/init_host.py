@@ -5,13 +5,14 @@ import os
 import pwd
 from collections.abc import Sequence
 
-from driftline.collector.layouts.registry import TRAITS
+from driftline.collector.layouts.registry import LAYOUTS
 from driftline.collector.records.declarations import declared_path
 from driftline.collector.source import Request
 from driftline.collector.targets import open_source, prepare
-from driftline.schemas.config import FactName, Target
+from driftline.schemas.config import Target
 from driftline.schemas.errors import Unreadable
 from driftline.schemas.keys import KeyPath, show_path
+from driftline.schemas.traits import LayoutTraits
 from driftline.statedir.names import StateDir
 
 _ETC = """\
@@ -44,24 +45,23 @@ ignore = [
 sensitive = "secrets"
 match = "**"
 """
-#: How often each fact is read. Packages and units are also read as soon as their files change.
-_EVERY: dict[FactName, str] = {"packages": "5m", "units": "5m", "sysctl": "30s", "ports": "5s", "firewall": "30s"}
-_WRITTEN_BY_PACKAGES = ("packages", "units")
 _NO_LOGIN = ("nologin", "false", "sync", "halt", "shutdown")
 
 
 def host_tables(trust: Sequence[str]) -> tuple[dict[str, str], list[str]]:
-    """The table of each target, and a line on each fact that this host does not give."""
+    """The table of each target, and a line on each target that cannot be read on this host."""
     trusting = "".join(f"{line}\n" for line in trust)
     places = "\n".join(f"  {json.dumps(f'!{home}/.ssh/authorized_keys*', ensure_ascii=False)}," for home in _homes())
     tables = {"etc": _ETC.format(trust=trusting), "users": _USERS.format(places=places, trust=trusting)}
     left_out = []
-    for fact, every in _EVERY.items():
-        if cause := _why_unreadable(fact):
-            left_out.append(f"{fact} is left out: {cause}")
-        else:
-            table = f'[target.{fact}]\nfacts = "{fact}"\nevery = "{every}"\n'
-            tables[fact] = table + trusting if fact in _WRITTEN_BY_PACKAGES else table
+    for layout in LAYOUTS.values():
+        for name, keys, is_changed_by_packages in layout.host_targets():
+            if cause := _why_unreadable(name, Target.from_table(keys), layout.traits):
+                left_out.append(f"{name} is left out: {cause}")
+                continue
+            tables[name] = f"[target.{name}]\n" + "".join(f'{key} = "{value}"\n' for key, value in keys.items())
+            if is_changed_by_packages:
+                tables[name] += trusting
     return tables, left_out
 
 
@@ -75,8 +75,8 @@ def _homes() -> list[str]:
     return [f"{show_path(usual)}/*", *sorted(show_path(home) for home in homes if home and home[:-1] != usual)]
 
 
-def _why_unreadable(fact: FactName) -> str | None:
-    setup = prepare(fact, Target(facts=fact), TRAITS["facts"], StateDir(os.devnull), key=b"", stores=False)
+def _why_unreadable(name: str, target: Target, layout: LayoutTraits) -> str | None:
+    setup = prepare(name, target, layout, StateDir(os.devnull), key=b"", stores=False)
     try:
         open_source(setup).capture(Request())
     except Unreadable as error:

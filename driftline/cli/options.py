@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, get_args
+from typing import Any
 
 import click
 
 from driftline.cli.target_options import TargetOptions
+from driftline.collector.layouts.registry import LAYOUT_NAMES, PRESET_NAMES
 from driftline.config import check_duration
-from driftline.schemas.config import SEVERITIES, LayoutName, PresetName
+from driftline.schemas.config import SEVERITIES
 from driftline.schemas.errors import ParseError
 from driftline.statedir.names import check_local_folder
 
@@ -63,10 +64,8 @@ _CHECKOUT = click.option("--checkout", is_flag=True, help="The record is a git c
 _ACTUAL = click.option("--actual", type=PATH, help="What it is: a folder, or a file that a tool wrote.")
 _COMPARISON: list[Decorator] = [
     click.option("--defaults", type=PATH, help="The list of items that the provider creates by itself."),
-    click.option(
-        "--layout", type=click.Choice(get_args(LayoutName)), help="How to read it. Guessed where there is no doubt."
-    ),
-    click.option("--preset", type=click.Choice(get_args(PresetName)), help="Ready-made ignore patterns and rules."),
+    click.option("--layout", type=click.Choice(LAYOUT_NAMES), help="How to read it. Guessed where there is no doubt."),
+    click.option("--preset", type=click.Choice(PRESET_NAMES), help="Ready-made ignore patterns and rules."),
     click.option("--ignore", multiple=True, metavar="PATTERN", help="Leave out these keys. May be repeated."),
     click.option("--allow-empty", is_flag=True, help="Take an empty record or input as meant, not as a mistake."),
     click.option("--no-default-ignores", is_flag=True, help="Also compare .git and editors' temporary files."),

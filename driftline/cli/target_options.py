@@ -192,9 +192,10 @@ class TargetOptions(NamedTuple):
             "checkout": self.checkout or None,
             "allow_empty": self.allow_empty or None,
             "ignore": target.ignore + tuple(pattern for pattern in self.ignore if pattern not in target.ignore),
-            "default_ignores": target.default_ignores and not self.no_default_ignores,
+            "default_ignores": False if self.no_default_ignores else None,
         }
-        return replace(target, **{name: value for name, value in changes.items() if value is not None})
+        given = {name: value for name, value in changes.items() if value is not None}
+        return Target.from_table(target.as_table() | given)
 
     def stored(self) -> tuple[StateDir, list[str]]:
         """The current targets' names, for commands that read only the history."""

@@ -1,5 +1,6 @@
 """Work out when a target counts as stale, and when its drift counts as detected late."""
 
+from driftline.collector.layouts.registry import is_polled
 from driftline.schemas.config import Target
 from driftline.schemas.status import Expectations
 from driftline.schemas.times import seconds
@@ -11,7 +12,7 @@ def expectations_of(target: Target, is_tree: bool, rescan_every: str) -> Expecta
     Detection is late after two polling intervals or, in a tree, after a minute.
     """
     stale_after = delay = None
-    if target.is_polled:
+    if is_polled(target):
         stale_after, delay = 3 * seconds(target.every) + seconds(target.timeout), 2 * seconds(target.every)
     elif is_tree:
         stale_after, delay = 3 * seconds(rescan_every) + 60, 60.0

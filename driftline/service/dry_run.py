@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
+from driftline.collector.layouts.registry import is_fed
 from driftline.collector.setup import Setup
 from driftline.collector.source import Request
 from driftline.collector.tree.reader import Progress
@@ -50,7 +51,7 @@ def _recall(setup: Setup) -> ResumeState:
 
 def scan_unstored(state: StateDir, name: str, target: Target, progress: Progress | None = None) -> Tracker:
     """What a `scan` would find: with the pending changes, returns and acknowledgements of the history."""
-    request = Request(() if target.is_fed else ((),), progress=progress)
+    request = Request(() if is_fed(target) else ((),), progress=progress)
     return _look(Context(state, reader_key(state), recall=_recall), name, target, request)
 
 

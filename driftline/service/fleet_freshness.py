@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from driftline.collector.layouts.registry import is_fed
 from driftline.engine.expectations import expectations_of
 from driftline.schemas.config import Target
 from driftline.schemas.fleet import ExportedTarget
@@ -18,7 +19,7 @@ def with_shelf_life(exported: ExportedTarget, target: Target | None, silent_afte
     result = exported.result
     if target is None or target.stale_after:
         return exported
-    if target.is_fed:
+    if is_fed(target):
         seen_at, limit = result.last_success_at, max(_FED_FOR, silent_after or 0)
     elif silent_after is not None:
         own_limit = expectations_of(target, target.actual is not None, target.rescan_every).stale_after

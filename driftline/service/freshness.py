@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from driftline.collector.feeds.staleness import silence
+from driftline.collector.layouts.registry import is_fed
 from driftline.engine.expectations import expectations_of
 from driftline.schemas.config import Target
 from driftline.schemas.results import TargetResult
@@ -28,7 +29,7 @@ def unless_misdated(result: TargetResult) -> TargetResult:
 
 def without_daemon(result: TargetResult, target: Target, layout: LayoutTraits, rescan_every: str) -> TargetResult:
     """The result of a target whose daemon is gone: with a warning at once, and blind past its stale limit."""
-    if target.is_fed or result.last_snapshot_at is None:
+    if is_fed(target) or result.last_snapshot_at is None:
         return result
     age = (now() - from_datetime(result.last_snapshot_at)) / SECOND
     cause = f"the daemon is not running: this is what it saw {show_duration(max(0, age))} ago"

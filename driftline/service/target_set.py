@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 
 from msgspec.structs import replace
 
+from driftline.collector.layouts.registry import is_fed
 from driftline.differ.ledger import Ledger
 from driftline.schemas.config import Target
 from driftline.schemas.errors import DriftlineError, StoreError
@@ -72,7 +73,7 @@ class TargetSet:
                 self._put(name, target, watched=self._make_worker is not None)
             if self._make_worker is not None:
                 # What `ingest` has made goes on taking its options from `ingest`.
-                self._daemons_own = {n for n, t in given.targets.items() if n in given.origins or not t.is_fed}
+                self._daemons_own = {n for n, t in given.targets.items() if n in given.origins or not is_fed(t)}
             self._add_known(given, given.targets if self._make_worker else given.origins)
             for name, origin in before.origins.items():
                 if origin == given.all_of and name not in given.targets:
@@ -87,7 +88,7 @@ class TargetSet:
             self.validate(Definitions(others))
             for name, target in others.items():
                 # A target that `ingest` feeds reads nothing by itself, and needs the daemon for its metrics.
-                self._put(name, target, watched=target.is_fed)
+                self._put(name, target, watched=is_fed(target))
             before = self.known
             self._add_known(given, others.keys() & given.origins.keys())
             if self.known != before:

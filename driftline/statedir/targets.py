@@ -1,6 +1,7 @@
 """The targets that a state directory remembers."""
 
 import json
+from typing import Any
 
 import msgspec
 from msgspec import Struct, field
@@ -30,7 +31,10 @@ class Definitions(Struct, frozen=True, omit_defaults=True):
 def load_known(state: StateDir) -> Definitions:
     try:
         with open(state.targets, "rb") as file:
-            return msgspec.convert(json.load(file), Definitions)
+            stored = msgspec.convert(json.load(file), dict[str, Any])
+        tables = msgspec.convert(stored.pop("targets", {}), dict[str, dict[str, Any]])
+        targets = {name: Target.from_table(table) for name, table in tables.items()}
+        return replace(msgspec.convert(stored, Definitions), targets=targets)
     except (FileNotFoundError, NotADirectoryError):
         return Definitions()
     except OSError as error:
@@ -40,7 +44,10 @@ def load_known(state: StateDir) -> Definitions:
 
 
 def save_known(state: StateDir, known: Definitions) -> None:
-    store_file(state.targets, json.dumps(msgspec.to_builtins(known), indent=1).encode())
+    stored = msgspec.to_builtins(known)
+    if known.targets:
+        stored["targets"] = {name: target.as_table() for name, target in known.targets.items()}
+    store_file(state.targets, json.dumps(stored, indent=1).encode())
 
 
 def rememberable(target: Target) -> Target:

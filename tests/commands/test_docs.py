@@ -13,8 +13,7 @@ import pytest
 import driftline
 from driftline.cli import COMMANDS
 from driftline.collector.formats import registry
-from driftline.collector.layouts.registry import LAYOUTS
-from driftline.config import load_config
+from driftline.config import TargetTable, load_config
 from driftline.schemas import config
 from tests.support.commands import COMMAND, REFERENCE, ask, run, spawn, sql
 from tests.support.daemon import samples
@@ -48,7 +47,7 @@ def test_every_command_is_documented_and_every_documented_option_exists():
 
 
 def test_every_config_key_is_documented_and_every_snippet_loads():
-    kinds = (config.Config, config.Target, config.Rule, config.Hook, config.Webhook, config.Export)
+    kinds = (config.Config, TargetTable, config.Rule, config.Hook, config.Webhook, config.Export)
     keys = {field.name for kind in kinds for field in msgspec.structs.fields(kind)}
     assert [key for key in keys if not re.search(rf"`\[?{key}\b|^{key} = ", MANUAL, re.MULTILINE)] == []
     for snippet in blocks("toml", MANUAL):
@@ -138,10 +137,8 @@ def test_the_python_example(reference, capsys):
         driftline.status(Path("nowhere"))
 
 
-def test_the_configs_schema_names_every_format_layout_and_preset():
+def test_the_configs_schema_names_every_format():
     assert set(get_args(config.FormatName)) == set(registry.format_names())
-    assert set(get_args(config.LayoutName)) == set(LAYOUTS)
-    assert set(get_args(config.PresetName)) == {name for layout in LAYOUTS.values() for name in layout.named_presets}
 
 
 def test_every_source_file_that_the_architecture_names_exists():

@@ -51,7 +51,7 @@ def test_a_watched_cluster_gives_its_context(cluster, option):
     difference = Difference(kind="out_of_record", severity="warning", in_scope=False, record=None, actual="present")
     times = {"born_after": None, "born_at": 0, "detected_at": 0, "delay_basis": None}
     episode = Episode(id=1, key=Key(("ConfigMap", "web", "stray")), difference=difference, **times)
-    assert LAYOUT.advise(Target(cluster=cluster), episode).command[:3] == ["kubectl", option, "delete"]
+    assert LAYOUT.advise(Target.from_table({"cluster": cluster}), episode).command[:3] == ["kubectl", option, "delete"]
 
 
 def test_tofu_is_sent_to_the_same_root_module():

@@ -1,5 +1,6 @@
 """The `ansible` layout: the JSON of a `--check --diff` run, which is its own record."""
 
+from driftline.collector.layouts.ansible.options import AnsibleOptions
 from driftline.collector.layouts.base import Layout, Remedy, option_values
 from driftline.collector.setup import Setup
 from driftline.collector.source import Source
@@ -11,6 +12,7 @@ from driftline.schemas.traits import LayoutTraits, Unit
 
 class AnsibleLayout(Layout):
     traits = LayoutTraits("ansible", Style.SLASHED, Unit.OBJECT, sees_record_move=False, brings_record=True)
+    options = AnsibleOptions
     telltale = r'"custom_stats"\s*:|"plays"\s*:|"_event"\s*:'
 
     def open(self, setup: Setup) -> Source:

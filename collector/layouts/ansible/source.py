@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from driftline.collector.feeds.unpacking import Text
+from driftline.collector.layouts.ansible.options import AnsibleOptions
 from driftline.collector.layouts.ansible.runs import (
     PARTIAL_EDITS,
     Step,
@@ -93,7 +94,7 @@ class AnsibleSource(FeedSource):
 
     def _is_handler(self, step: Step) -> bool:
         name = re.sub(r" \(\d+\)$", "", step.task[0])
-        return not {name, name.partition(" : ")[2]}.isdisjoint(self.setup.target.handlers)
+        return not {name, name.partition(" : ")[2]}.isdisjoint(AnsibleOptions.of(self.setup.target).handlers)
 
     def _add(self, step: Step, record: Reading, actual: Reading) -> list[Key]:
         """Add a step to both sides. Returns what it speaks for: resources, or the parts of one that carry its name."""

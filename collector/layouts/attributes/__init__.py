@@ -1,6 +1,7 @@
 """The `attributes` layout: one file for each attribute, and a record in .infra, YAML, JSON or TOML."""
 
 from driftline.collector.layouts.base import Layout
+from driftline.collector.options import TreeOptions
 from driftline.collector.setup import Setup
 from driftline.collector.source import Source
 from driftline.schemas.config import Target
@@ -10,6 +11,7 @@ from driftline.schemas.traits import LayoutTraits, Unit
 
 class AttributesLayout(Layout):
     traits = LayoutTraits("attributes", Style.DOTTED, Unit.ATTRIBUTE, is_tree=True, is_local=True)
+    options = TreeOptions
 
     def is_implied_by(self, target: Target) -> bool:
         return (target.record or "").endswith(".infra")

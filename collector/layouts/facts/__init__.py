@@ -1,9 +1,12 @@
 """The `facts` layout: what the running host says of its packages, units, sysctls, ports or firewall."""
 
-from driftline.collector.layouts.base import Layout, Remedy
+from driftline.collector.layouts.base import HostTarget, Layout, Remedy
+from driftline.collector.layouts.facts.options import FactsOptions
+from driftline.collector.options import allow_only_one
 from driftline.collector.setup import Setup
 from driftline.collector.source import Source
 from driftline.schemas.config import Target
+from driftline.schemas.errors import ParseError
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import Style
 from driftline.schemas.traits import LayoutTraits, Unit
@@ -19,10 +22,19 @@ class FactsLayout(Layout):
         is_local=True,
         why_no_apply="a fact of the host is only read: change it by hand, or adopt it",
     )
+    options = FactsOptions
+    source_key = "facts"
     has_preset = True
 
     def is_implied_by(self, target: Target) -> bool:
-        return target.facts is not None
+        return FactsOptions.of(target).facts is not None
+
+    def check(self, target: Target, is_chosen: bool) -> None:
+        # The record of a fact is its baseline.
+        allow_only_one(target, "record", "record_command", "facts")
+        allow_only_one(target, "facts", "key")
+        if self.is_implied_by(target) and not is_chosen:
+            raise ParseError("has both `facts` and `layout`: keep one")
 
     def open(self, setup: Setup) -> Source:
         from driftline.collector.layouts.facts.source import FactsSource
@@ -30,15 +42,17 @@ class FactsLayout(Layout):
         return FactsSource(setup)
 
     def advise(self, target: Target, episode: Episode) -> Remedy:
-        name, recorded = "".join(episode.key.resource), episode.difference.record
-        if target.facts == "units":
-            undoing = "unmask" if (episode.difference.actual or "").startswith("masked") else "disable"
-            verb = {"enabled": "enable", "masked": "mask"}.get(recorded or "", undoing)
-            return Remedy(f"{verb} it", ["systemctl", verb, "--", name])
-        if target.facts == "sysctl" and recorded is not None:
-            key = ".".join(segment.replace(".", "/") for segment in episode.key.resource)
-            return Remedy("set it back", ["sysctl", "-w", f"{key}={recorded}"])
-        return Remedy("change it back on the host, or adopt it")
+        from driftline.collector.layouts.facts.registry import fact_of
+
+        return fact_of(target).advise(episode)
+
+    def host_targets(self) -> list[HostTarget]:
+        from driftline.collector.layouts.facts.registry import FACTS
+
+        return [
+            HostTarget(name, {"facts": name, "every": fact.suggested_every}, fact.is_changed_by_packages)
+            for name, fact in FACTS.items()
+        ]
 
 
 LAYOUT = FactsLayout()

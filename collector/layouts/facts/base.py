@@ -5,8 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 
 from driftline.collector.attribution.lineage import Lineage
+from driftline.collector.layouts.base import Remedy
 from driftline.collector.setup import Setup
 from driftline.schemas.errors import Unreadable
+from driftline.schemas.history import Episode
 from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.observation import Reading, Sides
 from driftline.schemas.values import Items, storable
@@ -19,6 +21,11 @@ _SYSTEM_PATH = "/usr/local/sbin:/usr/sbin:/sbin"
 class Fact(ABC):
     """A resource that has one value holds it under the empty attribute, so that its key is only its name."""
 
+    #: The `every` that `init --host` writes for it.
+    suggested_every = "30s"
+    #: Whether package managers change it, so that `init --host` trusts them for it.
+    is_changed_by_packages = False
+
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         #: Globs for the files that change when the fact does. A change of one is a reason to look at once.
@@ -29,6 +36,10 @@ class Fact(ABC):
     @abstractmethod
     def read(self, known: Sides) -> Reading:
         """The fact as it is now. Raises Unreadable."""
+
+    @staticmethod
+    def advise(episode: Episode) -> Remedy:
+        return Remedy("change it back on the host, or adopt it")
 
     def as_older_baselines_saw_it(
         self, reading: Reading, record: Mapping[KeyPath, Items]

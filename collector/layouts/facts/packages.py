@@ -17,6 +17,9 @@ _DATABASES = ("status", "updates", "rpmdb.sqlite", "rpmdb.sqlite-wal", "Packages
 
 
 class Packages(Fact):
+    suggested_every = "5m"
+    is_changed_by_packages = True
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         folders = (os.environ.get("DPKG_ADMINDIR", "/var/lib/dpkg"), *_RPM_FOLDERS)

@@ -30,6 +30,8 @@ _SECOND_LOOK, _RESTART = 0.25, 3.0
 
 
 class Ports(Fact):
+    suggested_every = "5s"
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         #: The process that holds each socket, by its inode.

@@ -9,46 +9,33 @@ from driftline.collector.attribution.lineage import Lineage
 from driftline.collector.attribution.messages import Watch, Write
 from driftline.collector.attribution.procfs import age_of
 from driftline.collector.attribution.witness import Witness
-from driftline.collector.layouts.facts.base import Fact
-from driftline.collector.layouts.facts.firewall import Firewall
-from driftline.collector.layouts.facts.packages import Packages
-from driftline.collector.layouts.facts.ports import Ports
-from driftline.collector.layouts.facts.sysctl import Sysctls
-from driftline.collector.layouts.facts.units import Units
+from driftline.collector.layouts.facts.options import FactsOptions
+from driftline.collector.layouts.facts.registry import fact_of
 from driftline.collector.records.baseline import BaselineRecord
 from driftline.collector.setup import Setup
 from driftline.collector.signatures import signature_at
 from driftline.collector.source import Prior, Request, Source
 from driftline.collector.watcher import ChangeNotice, Notify, Poller, Watcher
-from driftline.schemas.errors import DriftlineError, Refusal, Unreadable
+from driftline.schemas.errors import Refusal, Unreadable
 from driftline.schemas.keys import Key
 from driftline.schemas.observation import Observation, Reading, Sides, SourceInfo
 from driftline.schemas.times import SECOND, seconds
 
-_FACTS: dict[str, type[Fact]] = {
-    "packages": Packages,
-    "units": Units,
-    "sysctl": Sysctls,
-    "ports": Ports,
-    "firewall": Firewall,
-}
 _BOOT, _WHILE_STARTING = 120.0, 2.0
 _STARTING = "the host is starting, so this is how it was before; what still differs after 2 minutes is drift"
 
 
 class FactsSource(Source):
     def __init__(self, setup: Setup) -> None:
-        if setup.target.facts is None:
-            raise DriftlineError(f"the facts layout needs `facts` in the config: one of {', '.join(_FACTS)}")
+        self._fact = fact_of(setup.target)(setup)
         super().__init__(setup, BaselineRecord(setup))
-        self._fact = _FACTS[setup.target.facts](setup)
         self._every = seconds(setup.target.every)
         self._due_at = 0.0
         self._signs: dict[str, int | None] = {}
 
     @property
     def location(self) -> str | None:
-        return self.setup.target.facts
+        return FactsOptions.of(self.setup.target).facts
 
     @property
     def needs_polling(self) -> bool:

@@ -7,9 +7,11 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
+from driftline.collector.layouts.base import Remedy
 from driftline.collector.layouts.facts.base import Fact, whole
 from driftline.collector.setup import Setup
 from driftline.schemas.errors import Unreadable, reason
+from driftline.schemas.history import Episode
 from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.observation import Reading, Sides
 
@@ -49,3 +51,10 @@ class Sysctls(Fact):
         if not values:
             raise Unreadable(f"{_FOLDER} holds nothing that can be read")
         return replace(whole(values), blind=blind)
+
+    @staticmethod
+    def advise(episode: Episode) -> Remedy:
+        if (recorded := episode.difference.record) is None:
+            return Fact.advise(episode)
+        key = ".".join(segment.replace(".", "/") for segment in episode.key.resource)
+        return Remedy("set it back", ["sysctl", "-w", f"{key}={recorded}"])

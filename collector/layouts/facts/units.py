@@ -3,9 +3,11 @@
 import glob
 import os
 
+from driftline.collector.layouts.base import Remedy
 from driftline.collector.layouts.facts.base import Fact, whole
 from driftline.collector.setup import Setup
 from driftline.schemas.errors import Unreadable
+from driftline.schemas.history import Episode
 from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.observation import Reading, Sides
 
@@ -13,6 +15,9 @@ _FOLDER = "/etc/systemd/system"
 
 
 class Units(Fact):
+    suggested_every = "5m"
+    is_changed_by_packages = True
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.folder = _FOLDER if os.path.isdir(_FOLDER) else None
@@ -27,6 +32,18 @@ class Units(Fact):
         links = (os.path.basename(path) for path in glob.glob(f"{_FOLDER}/*.*/*@?*.*") if os.path.islink(path))
         states = dict.fromkeys(links, "enabled") | states
         return whole({(unit,): state for unit, state in states.items() if state.startswith(("enabled", "masked"))})
+
+    @staticmethod
+    def advise(episode: Episode) -> Remedy:
+        if episode.difference.record == "enabled":
+            verb = "enable"
+        elif episode.difference.record == "masked":
+            verb = "mask"
+        elif (episode.difference.actual or "").startswith("masked"):
+            verb = "unmask"
+        else:
+            verb = "disable"
+        return Remedy(f"{verb} it", ["systemctl", verb, "--", "".join(episode.key.resource)])
 
     def is_written_at(self, key: Key, path: KeyPath) -> bool:
         return path[-1:] == key.resource

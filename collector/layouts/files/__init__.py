@@ -4,20 +4,27 @@ import os
 
 from driftline.collector.formats.registry import is_data_file
 from driftline.collector.layouts.base import Layout
+from driftline.collector.layouts.files.options import FilesOptions
 from driftline.collector.records.declarations import look_like_declarations
 from driftline.collector.setup import Setup
 from driftline.collector.source import Source
 from driftline.schemas.config import Target
+from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import Style
 from driftline.schemas.traits import LayoutTraits, Unit
 
 
 class FilesLayout(Layout):
     traits = LayoutTraits("files", Style.SLASHED, Unit.FILE, is_tree=True, is_local=True)
+    options = FilesOptions
     named_presets = ("linux",)
 
     def is_implied_by(self, target: Target) -> bool:
-        return target.checkout
+        return FilesOptions.of(target).checkout
+
+    def check(self, target: Target, is_chosen: bool) -> None:
+        if FilesOptions.of(target).checkout and target.record is None:
+            raise ParseError("needs `record`, the folder of its checkout")
 
     def recognises_record(self, target: Target, stored: LayoutTraits | None) -> bool:
         if target.record is None:

@@ -6,6 +6,7 @@ from collections.abc import Container
 from contextlib import suppress
 
 from driftline.collector.layouts.files.resolvers import RESOLV_CONF
+from driftline.collector.options import TreeOptions
 from driftline.collector.tree.leftovers import LEFTOVERS
 from driftline.schemas.config import Target
 from driftline.schemas.keys import KeyPath
@@ -31,7 +32,7 @@ def _was_passed_over(target: Target, path: KeyPath) -> bool:
         return True
     folders = (os.path.basename(os.path.abspath(target.actual or "")), *path)
     for folder, name in zip(folders, path, strict=False):
-        is_leftover = (target.default_ignores and _LEFTOVER.fullmatch(name)) or (
+        is_leftover = (TreeOptions.of(target).default_ignores and _LEFTOVER.fullmatch(name)) or (
             has_preset and _PACKAGE_LEFTOVER.fullmatch(name)
         )
         if is_leftover and not _READ_WHOLE.fullmatch(folder):

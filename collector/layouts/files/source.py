@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from driftline.collector.formats.registry import is_data_file
+from driftline.collector.layouts.files.options import FilesOptions
 from driftline.collector.layouts.tree_source import TreeSource
 from driftline.collector.records.base import Record
 from driftline.collector.records.baseline import FileBaseline
@@ -70,12 +71,12 @@ class FilesSource(TreeSource):
         return self._in_force.overrides(resource) if "/".join(resource).endswith(".conf") else None
 
     def _open_record(self, setup: Setup) -> Record:
-        path = setup.target.record
-        if path is None and setup.target.checkout:
+        path, is_checkout = setup.target.record, FilesOptions.of(setup.target).checkout
+        if path is None and is_checkout:
             raise DriftlineError("--checkout needs --record, the folder of the checkout")
         if path is None:
             return FileBaseline(setup, self.selection)
-        if setup.target.checkout:
+        if is_checkout:
             return CheckoutRecord(setup, path, self.selection)
         if os.path.isdir(path) or not is_data_file(path):
             return GoldenRecord(setup, path, self.selection)

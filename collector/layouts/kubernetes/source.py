@@ -9,6 +9,7 @@ from driftline.collector.layouts.feed_source import Feed, FeedSource
 from driftline.collector.layouts.kubernetes.config_maps import keep_texts
 from driftline.collector.layouts.kubernetes.documents import Object, objects_in
 from driftline.collector.layouts.kubernetes.items import object_items
+from driftline.collector.layouts.kubernetes.options import KubernetesOptions
 from driftline.collector.layouts.kubernetes.origins import Origins
 from driftline.collector.layouts.kubernetes.surroundings import Surroundings
 from driftline.collector.setup import Setup
@@ -24,6 +25,7 @@ from driftline.schemas.values import Items
 class KubernetesSource(FeedSource):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
+        self._default_namespace = KubernetesOptions.of(setup.target).namespace or "default"
         self._preset = preset_data(__package__)
         self._preset_defaults = Defaults(setup.preset_defaults)
         self._manifests: dict[KeyPath, Object] = {}
@@ -40,7 +42,7 @@ class KubernetesSource(FeedSource):
         kind, name = self._kind(found), as_text(dig(found, "metadata", "name"))
         if kind in self._cluster_kinds:
             return kind, name
-        return kind, as_text(dig(found, "metadata", "namespace")) or self.setup.target.namespace or "default", name
+        return kind, as_text(dig(found, "metadata", "namespace")) or self._default_namespace, name
 
     def _by_identity(self, objects: Collection[Object]) -> dict[KeyPath, Object]:
         found: dict[KeyPath, Object] = {}

@@ -1,6 +1,7 @@
 """The `rows` layout: anything that can list its state as JSON, JSON Lines or CSV."""
 
 from driftline.collector.layouts.base import Layout, Remedy
+from driftline.collector.layouts.rows.options import RowsOptions
 from driftline.collector.setup import Setup
 from driftline.collector.source import Source
 from driftline.schemas.config import Target
@@ -11,9 +12,10 @@ from driftline.schemas.traits import LayoutTraits, Unit
 
 class RowsLayout(Layout):
     traits = LayoutTraits("rows", Style.DOTTED, Unit.OBJECT, merges=True)
+    options = RowsOptions
 
     def is_implied_by(self, target: Target) -> bool:
-        return bool(target.key)
+        return bool(RowsOptions.of(target).key)
 
     def open(self, setup: Setup) -> Source:
         from driftline.collector.layouts.rows.source import RowsSource

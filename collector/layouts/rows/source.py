@@ -4,6 +4,7 @@ from functools import partial
 
 from driftline.collector.feeds.unpacking import Text
 from driftline.collector.layouts.feed_source import Feed, FeedSource
+from driftline.collector.layouts.rows.options import RowsOptions
 from driftline.collector.layouts.rows.sheet import Sheet, SheetRow
 from driftline.collector.layouts.rows.tables import Row, folded, read_rows
 from driftline.collector.setup import Setup
@@ -23,7 +24,7 @@ class RowsSource(FeedSource):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        key = setup.target.key
+        key = RowsOptions.of(setup.target).key
         self._key = [name.strip() for name in (key.split(",") if isinstance(key, str) else key) if name.strip()]
         if not self._key:
             raise DriftlineError("the rows layout needs --key COLUMN, or `key` in the config")

@@ -34,9 +34,9 @@ class ClusterSource(KubernetesSource):
 
     failure: str | None = None
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, context: str) -> None:
         super().__init__(setup)
-        self._client = Client(setup.target.cluster or "")
+        self._client = Client(context)
         self._discovery = Discovery(self._client)
         self._mirrors: dict[Mirrored, Mirror] = {}
         self._notify: Notify | None = None

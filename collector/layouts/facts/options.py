@@ -1,0 +1,11 @@
+"""The config keys of the `facts` layout."""
+
+from typing import Literal
+
+from driftline.collector.options import SourceOptions
+
+FactName = Literal["packages", "units", "sysctl", "ports", "firewall"]
+
+
+class FactsOptions(SourceOptions, frozen=True, kw_only=True):
+    facts: FactName | None = None

@@ -1,0 +1,8 @@
+"""The config keys of the `files` layout."""
+
+from driftline.collector.options import TreeOptions
+
+
+class FilesOptions(TreeOptions, frozen=True, kw_only=True):
+    #: Whether the record is a git checkout, of which only the tracked paths count.
+    checkout: bool = False
