@@ -13,12 +13,12 @@ from driftline.system.files import documents_in
 T = TypeVar("T")
 
 _MISSING = -1
-#: A file that is being saved is read once it has been still for a moment, or at the latest after the second time.
-_QUIET, _PATIENCE = 0.1, 2.0
+#: A changed file is read once it has not changed for `_QUIET` seconds, or after `_MAX_WAIT` seconds at the latest.
+_QUIET, _MAX_WAIT = 0.1, 2.0
 
 
 class Input(Generic[T]):
-    """One input. It looks through links, so that a rename over the file and a flipped link are both noticed."""
+    """A file that is parsed when it changes. Links are followed, so a rename or a new link target is noticed."""
 
     def __init__(self, path: str, read: Callable[[], T]) -> None:
         self.path = path
@@ -67,7 +67,7 @@ def settled_change(inputs: Sequence[Input[Any]]) -> bool:
     seen = [each.changed() for each in inputs]
     if all(signature is None for signature in seen):
         return False
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _MAX_WAIT
     while time.monotonic() < deadline:
         time.sleep(_QUIET)
         seen, before = [each.changed() for each in inputs], seen

@@ -1,4 +1,4 @@
-"""What a target's source and its record are given."""
+"""A prepared target: its definition, rules and secrets, as its source and its record need them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class Setup(NamedTuple):
     preset_defaults: list[Default]
     sealer: Sealer
     texts: TextStore
-    #: Whether more looks will follow, so that a stat cache pays.
+    #: Whether a daemon watches the target, so that a stat cache is worth keeping.
     watches: bool = False
     #: Whether the input is a proposal, such as a pull request's plan, and not a state that was reached.
     reviews: bool = False

@@ -10,7 +10,7 @@ from driftline.system.inodes import read_flags, read_xattrs
 
 #: The signature of a file that must be read again whatever its metadata says.
 UNTRUSTED = 0
-#: Among the signatures of a folder's entries, the name of that of its own xattrs and flags.
+#: In the signatures of a folder's entries, the key under which the folder's own xattrs and flags have theirs.
 ITSELF = "."
 _FILE_SIGNATURE = attrgetter("st_ino", "st_size", "st_mtime_ns", "st_ctime_ns")
 _TICK_NS = 20_000_000
@@ -18,7 +18,7 @@ _COARSE_TICK_NS = 2_000_000_000
 
 
 def signature(info: os.stat_result) -> int:
-    """A number that changes when a file does. A folder's leaves out the times, which only follow its entries."""
+    """A number that changes when a file does. For a folder it leaves out the times, which change with its entries."""
     if stat.S_ISDIR(info.st_mode):
         return hash((info.st_ino, info.st_dev, info.st_mode, info.st_uid, info.st_gid))
     return hash(_FILE_SIGNATURE(info))
@@ -37,7 +37,7 @@ def trusted_signature(info: os.stat_result, read_at_ns: int) -> int:
 def signatures_in(root: int, path: KeyPath) -> tuple[dict[str, int], set[str]]:
     """The signature of each entry of a folder, and which of them are folders. A rescan spends its time here."""
     found, folders, joined = {}, set(), "/".join(path)
-    # In one call, which may follow a link that was swapped in above: that can only make a path look stale.
+    # One open() is faster. It may follow a link that replaced a parent folder, but that only makes a path look stale.
     descriptor = os.open(joined, OPEN_FOLDER, dir_fd=root) if 0 < len(joined) < 1000 else open_below(root, path)
     try:
         found[ITSELF] = extended_signature(descriptor)
@@ -57,7 +57,7 @@ def signatures_in(root: int, path: KeyPath) -> tuple[dict[str, int], set[str]]:
 
 
 def signature_at(path: str) -> int | None:
-    """A number that changes when a file does, or the list of a folder. None if nothing is there."""
+    """A number that changes when a file does, or when a folder gains or loses an entry. None if it is missing."""
     try:
         info = os.lstat(path)
     except OSError:

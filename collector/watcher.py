@@ -1,4 +1,4 @@
-"""What tells the daemon that a source may have changed."""
+"""Watchers: they tell the daemon that a source may have changed."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
@@ -26,7 +26,7 @@ class Watcher(Protocol):
     def poll(self) -> None: ...
 
     def in_doubt(self) -> bool:
-        """Whether notices may have been lost. It must then be replaced, and the source looked at whole."""
+        """Whether notices may have been lost. It must then be replaced, and the whole source read again."""
 
     def stop(self) -> None: ...
 

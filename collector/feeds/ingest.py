@@ -1,4 +1,4 @@
-"""Documents that `driftline ingest` hands in."""
+"""Documents that `driftline ingest` supplies."""
 
 import sys
 from collections.abc import Callable
@@ -9,11 +9,11 @@ from driftline.collector.watcher import Notify, Watcher
 from driftline.schemas.errors import DriftlineError
 from driftline.system.files import explain_failure
 
-_MOST_HANDED_IN = 1 << 30
+_MAX_BYTES = 1 << 30
 
 
 class IngestTransport(NamedTuple):
-    #: Whether what was handed in before is kept in a history.
+    #: Whether earlier documents are kept in a history.
     has_history: bool
 
     def fetch(self, interrupt: Callable[[int], None] | None) -> list[Fetched]:
@@ -29,9 +29,9 @@ def read_handed_in(file: str) -> bytes:
     """Read a file that may be a pipe, such as stdin or a shell's <(...)."""
     try:
         with open(sys.stdin.fileno() if file == "-" else file, "rb", closefd=file != "-") as stream:
-            data = stream.read(_MOST_HANDED_IN + 1)
+            data = stream.read(_MAX_BYTES + 1)
     except OSError as error:
         raise DriftlineError(explain_failure(file, error)) from None
-    if len(data) > _MOST_HANDED_IN:
-        raise DriftlineError(f"the input is larger than {_MOST_HANDED_IN >> 20} MiB")
+    if len(data) > _MAX_BYTES:
+        raise DriftlineError(f"the input is larger than {_MAX_BYTES >> 20} MiB")
     return data

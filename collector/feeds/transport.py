@@ -1,4 +1,4 @@
-"""What a way of getting a document is."""
+"""The `Transport` protocol: a way to get another tool's document."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
@@ -7,7 +7,7 @@ from driftline.collector.watcher import Notify, Watcher
 
 
 class Fetched(NamedTuple):
-    """One document, as it came."""
+    """The raw bytes of one document."""
 
     name: str
     data: bytes
@@ -18,6 +18,6 @@ class Fetched(NamedTuple):
 
 class Transport(Protocol):
     def fetch(self, interrupt: Callable[[int], None] | None) -> list[Fetched]:
-        """The documents as they are now; none if they only come unasked. Raises Unreadable."""
+        """The current documents, or none for a target that `ingest` feeds. Raises Unreadable."""
 
     def watchers(self, notify: Notify) -> list[Watcher]: ...

@@ -1,4 +1,4 @@
-"""From the bytes of a document to its text."""
+"""Decompress and decode a fetched document."""
 
 import gzip
 import io

@@ -1,4 +1,4 @@
-"""What a layout is. Its package's `LAYOUT` is light: it imports its source only to open one."""
+"""The base class of layouts. Every command imports each `LAYOUT`, so one imports its source only in `open`."""
 
 import re
 import tomllib
@@ -53,8 +53,8 @@ class Layout(ABC):
     options: type[SourceOptions] = SourceOptions
     #: The one of those keys that names the actual state, in place of `actual` or `command`.
     source_key: str | None = None
-    #: A regular expression for what gives one of its documents away, even one that is cut short.
-    telltale = "(?!)"
+    #: A regular expression that identifies one of its documents, even one that is cut short.
+    document_marker = "(?!)"
     #: Whether its package holds a `preset.toml`, which every target of this layout gets.
     has_preset = False
     #: The further presets in its package, which a target may name.
@@ -72,8 +72,8 @@ class Layout(ABC):
         return
 
     def recognises(self, document: str) -> int | None:
-        """Where a document first shows that it is one of this layout's."""
-        match = re.search(self.telltale, document, re.MULTILINE)
+        """The offset of the first `document_marker` in a document, if it has one."""
+        match = re.search(self.document_marker, document, re.MULTILINE)
         return match.start() if match else None
 
     def recognises_record(self, target: Target, stored: LayoutTraits | None) -> bool:

@@ -1,4 +1,4 @@
-"""What the sources share whose actual state is a document: read from a file, printed by a command, or ingested."""
+"""The base class of sources that read a document: from a file, from a command, or from `driftline ingest`."""
 
 import os
 from abc import abstractmethod
@@ -29,11 +29,11 @@ from driftline.schemas.values import Node
 from driftline.system.clock import now
 from driftline.system.commands import Command
 
-_MOST_NAMED = 20
+_MAX_NAMES_IN_NOTE = 20
 
 
 class Feed(NamedTuple):
-    """What one input says."""
+    """One parsed input."""
 
     actual: Reading
     #: For an input that holds its own record.
@@ -45,7 +45,7 @@ class Feed(NamedTuple):
 
 
 class FeedSource(Source):
-    """An input that cannot be trusted makes the target blind. It never opens or closes anything."""
+    """Subclasses parse documents. A bad input makes the target blind, and never opens or closes a finding."""
 
     #: The traits of a record that the target names with `record` or `record_command`.
     written_record = RecordTraits()
@@ -68,7 +68,7 @@ class FeedSource(Source):
 
     @abstractmethod
     def _parse(self, texts: list[Text], prior: Prior) -> Feed:
-        """What an input says. Raises Unreadable."""
+        """Parse an input. Raises Unreadable."""
 
     @abstractmethod
     def _parse_record(self, texts: list[Text]) -> Reading: ...
@@ -77,7 +77,7 @@ class FeedSource(Source):
         return self._parse(texts, Prior(now(), Sides({}, {}), {}, SourceInfo()))
 
     def _fit_record(self, record: Reading, actual: Reading, known: Sides) -> Reading:
-        """The record's reading, once the actual state is known."""
+        """Adjust the record's reading to the actual state, such as to its spelling of dates."""
         return record
 
     def _explains_failure(self, feed: Feed) -> bool:
@@ -128,8 +128,8 @@ class FeedSource(Source):
         feed, warning = Feed(Reading()), None
         try:
             if fetched := self._fetch(request):
-                latest = _undated_if_ahead(self._feed(fetched, partial(self._parse, prior=prior)))
-                if (warning := _outdated(latest, info)) is None:
+                latest = _without_future_date(self._feed(fetched, partial(self._parse, prior=prior)))
+                if (warning := _why_outdated(latest, info)) is None:
                     feed, info, warning = latest, self._info(latest, fetched, info), latest.warning
             elif info.heard_at is None:
                 raise Unreadable("nothing has been ingested yet")
@@ -163,40 +163,43 @@ def _transport(setup: Setup) -> Transport:
     return IngestTransport(has_history=setup.texts.persistent)
 
 
-def _is_ahead(time: int) -> bool:
+def _is_in_future(time: int) -> bool:
     return time > now() + CLOCK_TOLERANCE
 
 
-def _undated_if_ahead(feed: Feed) -> Feed:
-    """An input from the future counts, but its date does not: it would outdate all that follow."""
-    if feed.time is None or not _is_ahead(feed.time):
+def _without_future_date(feed: Feed) -> Feed:
+    """Use an input that is dated in the future, but drop its date, which would make all later inputs look old."""
+    if feed.time is None or not _is_in_future(feed.time):
         return feed
     note = f"the input is dated {iso(feed.time)}, which is in the future: check the clock of the host that made it"
     return feed._replace(time=None, notes=[*feed.notes, note])
 
 
-def _outdated(feed: Feed, last: SourceInfo) -> str | None:
-    if feed.time is None or last.source_time is None or feed.time > last.source_time or _is_ahead(last.source_time):
+def _why_outdated(feed: Feed, last: SourceInfo) -> str | None:
+    if feed.time is None or last.source_time is None or feed.time > last.source_time or _is_in_future(last.source_time):
         return None
     return f"the input of {iso(feed.time)} is not newer than the last, of {iso(last.source_time)}: nothing changed"
 
 
-def own_time(node: Node) -> int | None:
+def parse_timestamp(node: Node) -> int | None:
+    """A timestamp that a document gives, in microseconds. None if the node is not one."""
     try:
         return parse_time(node, 0) if isinstance(node, str) and node[:4].isdigit() else None
     except ParseError:
         return None
 
 
-def only(texts: list[Text]) -> Text:
-    """The one document of an input. In a folder, that is the one whose name sorts last."""
+def last_document(texts: list[Text]) -> Text:
+    """The document to read. Of a folder's documents, that is the one whose name sorts last."""
     return texts[-1]
 
 
-def passed_over(texts: list[Text]) -> list[str]:
-    """A note that names the documents of a folder which `only` leaves unread."""
-    names = [os.path.basename(text.name) for text in texts]
-    earlier = f"{len(names) - 1 - _MOST_NAMED:,} others and " if len(names) > _MOST_NAMED + 1 else ""
-    return (
-        [f"only {names[-1]} was read, and not {earlier}{', '.join(names[-1 - _MOST_NAMED : -1])}"] if names[1:] else []
-    )
+def note_on_unread(texts: list[Text]) -> list[str]:
+    """A note that names the documents of a folder which `last_document` leaves unread."""
+    *unread, read = (os.path.basename(text.name) for text in texts)
+    if not unread:
+        return []
+    listed = ", ".join(unread[-_MAX_NAMES_IN_NOTE:])
+    if len(unread) > _MAX_NAMES_IN_NOTE:
+        listed = f"{len(unread) - _MAX_NAMES_IN_NOTE:,} others and {listed}"
+    return [f"only {read} was read, and not {listed}"]

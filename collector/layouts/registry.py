@@ -16,9 +16,9 @@ from driftline.schemas.errors import DriftlineError, ParseError, Unreadable
 from driftline.schemas.traits import LayoutTraits, TraitsByName
 from driftline.system.files import explain_failure
 
-#: Most documents give themselves away within so many characters.
+#: Most documents can be recognised within this many characters, so those are searched first.
 _HEAD = 50_000
-#: Where two would take a target, the first has it.
+#: Every layout. If two of them fit a target, the first wins.
 _ALL: tuple[Layout, ...] = (
     facts.LAYOUT,
     rows.LAYOUT,
@@ -75,7 +75,7 @@ def stated_layout(target: Target) -> LayoutTraits | None:
 
 
 def layout_of(target: Target, stored: LayoutTraits | None) -> LayoutTraits:
-    """A target's layout. Where nothing says otherwise, that of its history holds."""
+    """A target's layout. Unless its settings say otherwise, it keeps `stored`, the layout of its history."""
     if stated := stated_layout(target):
         return stated
     if stored is not None and not stored.is_tree:
@@ -83,12 +83,12 @@ def layout_of(target: Target, stored: LayoutTraits | None) -> LayoutTraits:
     if target.actual is not None and os.path.isfile(target.actual):
         return layout_of_document(target, read_path(target.actual, target.max_output_mb)[0].data)
     if stored is None:
-        _require_evidence(target)
+        _require_existing_paths(target)
     return next(layout.traits for layout in _ALL if layout.recognises_record(target, stored))
 
 
-def _require_evidence(target: Target) -> None:
-    """A mistyped path must not fix a new history's layout."""
+def _require_existing_paths(target: Target) -> None:
+    """Raise if a path is missing, so that a typo does not decide the layout of a new history."""
     if target.actual and not os.path.lexists(target.actual) and (target.record is None or is_data_file(target.actual)):
         raise Unreadable(explain_failure(target.actual, FileNotFoundError(2, "No such file or directory")))
     if target.record is not None and not target.preset:
@@ -99,13 +99,13 @@ def _require_evidence(target: Target) -> None:
 
 
 def layout_of_document(target: Target, data: bytes) -> LayoutTraits:
-    """The layout that a target's settings imply, or else the one whose telltale comes first in its document."""
+    """The layout that a target's settings imply, or else the one whose marker comes first in its document."""
     if (stated := stated_layout(target)) and not stated.is_tree:
         return stated
     text = unpack(Fetched("the input", data), target.max_output_mb, "surrogateescape")
     if not text.strip():
         raise Unreadable("the input is empty")
-    found = _telltales(text[: text.find("\n", _HEAD) + 1]) or _telltales(text)
+    found = _marker_offsets(text[: text.find("\n", _HEAD) + 1]) or _marker_offsets(text)
     if not found:
         raise Unreadable(
             "the input is not recognised: expected the JSON of a Terraform plan or state, the output of `kubectl get`, "
@@ -114,7 +114,7 @@ def layout_of_document(target: Target, data: bytes) -> LayoutTraits:
     return min(found, key=found.__getitem__)
 
 
-def _telltales(text: str) -> dict[LayoutTraits, int]:
+def _marker_offsets(text: str) -> dict[LayoutTraits, int]:
     return {layout.traits: at for layout in _ALL if (at := layout.recognises(text)) is not None}
 
 

@@ -1,4 +1,4 @@
-"""What the sources share whose actual state is a directory tree."""
+"""The base class of sources that read a directory tree."""
 
 import os
 from abc import abstractmethod
@@ -40,7 +40,7 @@ class TreeSource(Source):
         """The actual state, unsealed. `record` is what was just read of the other side."""
 
     def _observe(self, request: Request, prior: Prior) -> Observation:
-        """Read each path on both sides at once, so that a deploy is never judged by the record before it."""
+        """Read each path on both sides at once, so that a deployed file is never compared with the old record."""
         unsettled: set[KeyPath] = set()
 
         def accept(path: KeyPath, kind: ChangeKind) -> bool:

@@ -14,7 +14,7 @@ class AttributeTextRecord(OneFileRecord):
         return RecordTraits(adopter=Adopter.ATTRIBUTES)
 
     def _load(self) -> Reading:
-        return self._unless_empty(Reading(scopes=[()], resources=load_attributes(self.path)))
+        return self._refuse_empty(Reading(scopes=[()], resources=load_attributes(self.path)))
 
     def locate(self, key: Key) -> Place:
         return place_in(self.path, lambda text: record_format(self.path).line_of(text, key.resource + key.attribute))

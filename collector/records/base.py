@@ -1,4 +1,4 @@
-"""What a record is, and what those that are one file share."""
+"""The base classes of records. A record says what a target should be."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -49,11 +49,11 @@ class Record(ABC):
 
     @abstractmethod
     def read(self, paths: Sequence[KeyPath], accept: Accept | None) -> RecordReading:
-        """What has changed of the record, unsealed. Only a record that is a tree reads less than all of itself."""
+        """Read the record if it has changed, without sealing it. Only a record that is a tree reads just `paths`."""
 
     def content(self, path: KeyPath, stored: str, limit: int) -> bytes | None:
-        """The bytes of a file for which the record has the checksum `stored`. None where it has no more than that."""
-        candidates = (*self._versions(path, stored, limit), b"")
+        """The bytes of a file for which the record has the checksum `stored`. None if it has only the checksum."""
+        candidates = (*self._candidate_contents(path, stored, limit), b"")
         return next((data for data in candidates if self.setup.sealer.stands_for(path, stored, checksum(data))), None)
 
     def can_restore(self, path: KeyPath, stored: str) -> bool:
@@ -61,11 +61,11 @@ class Record(ABC):
         return self.content(path, stored, MAX_TEXT_BYTES) is not None
 
     def with_present_secrets(self, path: KeyPath, stored: str) -> bytes | None:
-        """A file of which the record holds all but the secrets, with the secrets that it has now."""
+        """Rebuild a file whose secrets the record lacks, by filling in those that the actual file has now."""
         return None
 
-    def _versions(self, path: KeyPath, stored: str, limit: int) -> Iterable[bytes]:
-        """What a file's bytes may be."""
+    def _candidate_contents(self, path: KeyPath, stored: str, limit: int) -> Iterable[bytes]:
+        """Candidates for a file's bytes. `content` picks the one with the recorded checksum."""
         return ()
 
     def reseal(self, resources: Collection[KeyPath], seal: Callable[[KeyPath, Items], Items]) -> None:
@@ -75,7 +75,7 @@ class Record(ABC):
     def locate(self, key: Key) -> Place:
         return Place(printable(self.path))
 
-    def _unless_empty(self, reading: Reading) -> Reading:
+    def _refuse_empty(self, reading: Reading) -> Reading:
         if not (reading.resources or self.setup.target.allow_empty):
             raise DriftlineError(
                 f"{printable(self.path)}: the record declares nothing, so nothing can be compared "

@@ -105,7 +105,7 @@ def load(path: str, layout: LayoutTraits) -> tuple[Reading, Extent]:
 
 
 def amend(setup: Setup, changes: Resources, save_at: str | None = None) -> None:
-    """Replace some resources of a target's baseline, or of a copy of it. One with no items goes."""
+    """Replace some resources of a target's baseline, or of a copy of it. One with no items is removed."""
     record, extent = load(path := setup.state.baseline(setup.name), setup.layout)
     resources = {resource: items for resource, items in (record.resources | changes).items() if items}
     marked = {key for key in record.marked | setup.sealer.sensitive_files(changes) if key.resource in resources}
@@ -138,7 +138,7 @@ class BaselineRecord(OneFileRecord):
 
 
 class TreeBaseline(BaselineRecord):
-    """A baseline of a tree, without what is no longer read of that tree."""
+    """A baseline of a tree. It drops the entries that the current settings do not read."""
 
     def __init__(self, setup: Setup, selection: Selection) -> None:
         super().__init__(setup)
@@ -169,7 +169,7 @@ class FileBaseline(TreeBaseline):
     def traits(self) -> RecordTraits:
         return RecordTraits(adopter=Adopter.FILE_BASELINE, is_baseline=True)
 
-    def _versions(self, path: KeyPath, stored: str, limit: int) -> Iterable[bytes]:
+    def _candidate_contents(self, path: KeyPath, stored: str, limit: int) -> Iterable[bytes]:
         return self.setup.texts.restore(path, stored, partial(self._present, path), exactly=True)
 
     def with_present_secrets(self, path: KeyPath, stored: str) -> bytes | None:

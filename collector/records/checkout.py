@@ -26,7 +26,7 @@ from driftline.system.commands import Command, run_command
 from driftline.system.decoding import parse_file
 
 _ETCKEEPER = ".etckeeper"
-_GITS_OWN = (".gitattributes", ".gitignore", ".gitmodules")
+_GIT_FILES = (".gitattributes", ".gitignore", ".gitmodules")
 
 
 class _Listing(NamedTuple):
@@ -68,7 +68,7 @@ class CheckoutRecord(GoldenRecord):
             raise DriftlineError(f"git tracks nothing in {printable(self.path)} (if that is meant, set allow_empty)")
         if (_ETCKEEPER,) in tracked:
             return _Listing(tracked, parse_file(os.path.join(self.path, _ETCKEEPER), _metadata))
-        return _Listing({path for path in tracked if path[-1] not in _GITS_OWN}, {})
+        return _Listing({path for path in tracked if path[-1] not in _GIT_FILES}, {})
 
     def read(self, paths: Sequence[KeyPath], accept: Accept | None) -> RecordReading:
         for file in (file for file in self._lists if file.changed() is not None):
@@ -89,6 +89,7 @@ class CheckoutRecord(GoldenRecord):
         return RecordReading(replace(reading, resources=resources, marked=reading.marked | closed), error)
 
     def _as_git_keeps(self, path: KeyPath, items: Items) -> Items:
+        """An entry's items with the mode and owners of `.etckeeper`, or else with only the executable bit."""
         kept = {attribute: value for attribute, value in items.items() if attribute != MODE}
         if MODE in (given := self._listing.metadata.get(path, {})) and LINK not in items:
             return {OWNER: "root", GROUP: "root"} | given | kept

@@ -71,9 +71,9 @@ class DeclarationsRecord(OneFileRecord):
                 if re.fullmatch(r"[0-9]{1,10}", items.get(attribute, "")):
                     items[attribute] = name_of(int(items[attribute]))
         closed = (r for r, items in resources.items() if MODE in items and not int(items[MODE], 8) & stat.S_IROTH)
-        return self._unless_empty(Reading(scopes=[()], resources=resources, marked=set(map(Key, closed))))
+        return self._refuse_empty(Reading(scopes=[()], resources=resources, marked=set(map(Key, closed))))
 
-    def _versions(self, path: KeyPath, stored: str, limit: int) -> Iterable[bytes]:
+    def _candidate_contents(self, path: KeyPath, stored: str, limit: int) -> Iterable[bytes]:
         return [self._contents[path]] if path in self._contents else []
 
     def locate(self, key: Key) -> Place:
@@ -94,12 +94,12 @@ class _Invalid(Exception):
 
 
 def look_like_declarations(path: str) -> bool:
-    """An attributes record is three levels deep. Declarations are two, apart from `fields`."""
+    """Tell declarations, which are two levels deep apart from `fields`, from attributes, which are three."""
     tree = parse_file(path, record_format(path).load)
     entries = [entry for entry in tree.values() if isinstance(entry, dict)] if isinstance(tree, dict) else []
     members = [(name, value) for entry in entries for name, value in entry.items() if name not in ("fields", "xattrs")]
     named = sum(name in _NAMES for name, _ in members)
-    return bool(entries) and 2 * named >= len(members) and not any(isinstance(value, dict) for _, value in members)
+    return bool(entries) and named >= len(members) / 2 and not any(isinstance(value, dict) for _, value in members)
 
 
 def load_declarations(path: str, rules: Rules) -> Declarations:

@@ -28,11 +28,11 @@ class DocumentRecord(OneFileRecord):
         return self._traits
 
     def _load(self) -> Reading:
-        return self._unless_empty(self._parse(read_path(self.path, self.setup.target.max_output_mb)))
+        return self._refuse_empty(self._parse(read_path(self.path, self.setup.target.max_output_mb)))
 
 
 class RenderedRecord(Record):
-    """A record that a command prints at each full look. If that fails, the last good one stays in force."""
+    """A record that a command prints at each full read. If that fails, the last good one stays in force."""
 
     def __init__(self, setup: Setup, traits: RecordTraits, parse: Callable[[list[Fetched]], Reading]) -> None:
         command = Command.of(setup.target, setup.target.record_command)
@@ -54,7 +54,7 @@ class RenderedRecord(Record):
             fetched = self.transport.fetch(None)
             if failure := fetched[0].failure:
                 raise DriftlineError(failure)
-            reading = self._unless_empty(self._parse(fetched))
+            reading = self._refuse_empty(self._parse(fetched))
         except DriftlineError as error:
             self._error = f"the record cannot be rendered: {error}"
         return RecordReading(reading, self._error)

@@ -50,7 +50,7 @@ class GoldenRecord(Record):
     def can_restore(self, path: KeyPath, stored: str) -> bool:
         return True
 
-    def _versions(self, path: KeyPath, stored: str, limit: int) -> Iterable[bytes]:
+    def _candidate_contents(self, path: KeyPath, stored: str, limit: int) -> Iterable[bytes]:
         return [read_below(self.path, path, limit)]
 
     def locate(self, key: Key) -> Place:

@@ -12,7 +12,7 @@ from driftline.schemas.values import Items, plain_text
 from driftline.system.decoding import MAX_TEXT_BYTES, file_text, first_undecoded_line
 from driftline.system.files import OPEN_FILE
 
-#: Python allocates up to this much from a pool of its own, which is quicker.
+#: The size of the first read. Python allocates so small a buffer from its own pool, which is faster than malloc.
 _FIRST_READ = 470
 
 
@@ -23,10 +23,10 @@ class AttributesReader:
         self.checksums: Checksums = {}
 
     def folder(self, out: TreeReading, path: KeyPath, info: os.stat_result) -> None:
-        """A folder is no item."""
+        """A folder is not an item in this layout."""
 
     def opened_folder(self, out: TreeReading, path: KeyPath, descriptor: int) -> None:
-        """Nor are its attributes."""
+        """A folder's extended attributes are not items either."""
 
     def files(self, out: TreeReading, folder: int, parent: KeyPath, names: dict[str, str], private: bool) -> None:
         items: Items = {}
@@ -57,7 +57,7 @@ class AttributesReader:
 
 @lru_cache(maxsize=64)
 def _attributes_below(inner: KeyPath) -> Callable[[str], KeyPath]:
-    """Resources mostly repeat their attributes' names, so they share the tuples."""
+    """Return a function from a file's name to its attribute. It is cached, so that resources share the tuples."""
     return lru_cache(maxsize=1024)(lambda name: (*inner, name))
 
 

@@ -1,6 +1,6 @@
 """Paths that may have changed, each with the time at which to read it.
 
-Events are hints: truth is a fresh read, after a moment's settling.
+An event only says where to look. The path is read a moment later, when the edit has probably finished.
 """
 
 import heapq
@@ -15,30 +15,31 @@ from driftline.collector.watcher import ChangeNotice
 from driftline.schemas.keys import KeyPath
 
 SETTLE = 0.003
-#: How long a look that seems to have caught an edit halfway is put off.
-_PATIENCE = {ChangeKind.CHANGED: 0.0, ChangeKind.NEW: 0.05, ChangeKind.EMPTY: 0.25, ChangeKind.GONE: 0.25}
-_PATIENCE_FOR_TEMPORARIES = 1.0
-#: While events keep coming, a deletion may be the start of a whole tree's removal.
-_QUIET, _PATIENCE_IN_A_STORM = 0.1, 2.0
+#: Seconds to wait before reading a path again, when a read may have caught an edit halfway.
+_SETTLE_TIMES = {ChangeKind.CHANGED: 0.0, ChangeKind.NEW: 0.05, ChangeKind.EMPTY: 0.25, ChangeKind.GONE: 0.25}
+_SETTLE_TIME_OF_TEMPORARIES = 1.0
+#: A deletion may be the start of a whole tree's removal, so it waits for a pause in the events, up to a limit.
+_QUIET, _MAX_DELETION_WAIT = 0.1, 2.0
 _TEMPORARY = re.compile(
     r"(?i).*(?:[._-](?:tmp|temp|new|part|partial|bak|lock)(?:[._-]?\w{0,12})|[+~])|\.?tmp.*|sed\w{6}|\..+\.\w{6}|4913"
 )
 #: A path read more often than this in a second is read only every _HOT_DELAY, so that it cannot starve the others.
 _HOT_READS, _HOT_DELAY = 25, 0.25
 #: A slowed path is read all the same once it has had no event for this long.
-_RESTED = 1.0
+_IDLE_TIME = 1.0
 MAX_QUEUED = 20_000
 
 
 class ChangeQueue:
-    """The paths to read. Any thread may add. One thread takes."""
+    """The paths to read. Any thread may add paths, and only one thread takes them."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._due: dict[KeyPath, float] = {}
         self._queue: list[tuple[float, KeyPath]] = []
-        self._held_since: dict[KeyPath, float] = {}
-        self._held_again: set[KeyPath] = set()
+        #: When `accept` first put off each path, and the paths that it has put off since the last `take`.
+        self._deferred_since: dict[KeyPath, float] = {}
+        self._just_deferred: set[KeyPath] = set()
         self._taken: list[KeyPath] = []
         self._reads: Counter[KeyPath] = Counter()
         self._reads_since = self._last_event = 0.0
@@ -46,7 +47,7 @@ class ChangeQueue:
         #: Paths that a sweep found stale and that are not read yet; True for those that no event announced.
         self._swept: dict[KeyPath, bool] = {}
         self._overflowed = False
-        #: For each path that never rests, the latest time at which to read it again.
+        #: For each path that is written to constantly, the latest time at which to read it again.
         self._slowed: dict[KeyPath, float] = {}
 
     def __len__(self) -> int:
@@ -56,7 +57,7 @@ class ChangeQueue:
         self.add(notice.path)
 
     def add(self, path: KeyPath) -> None:
-        """Note an event. Unless it is slowed, a path's time is never put off by further events."""
+        """Queue a path for an event. Further events do not delay its read, unless `slow` was called for it."""
         with self._changed:
             self._last_event = time.monotonic()
             if path in self._swept:
@@ -65,12 +66,12 @@ class ChangeQueue:
                 self._overflowed = True
             elif (latest := self._slowed.get(path)) and path not in self._swept:
                 self._due.pop(path, None)
-                self._schedule(path, max(min(self._last_event + _RESTED, latest), self._last_event + SETTLE))
+                self._schedule(path, max(min(self._last_event + _IDLE_TIME, latest), self._last_event + SETTLE))
             else:
                 self._schedule(path, self._last_event + (_HOT_DELAY if self._reads[path] > _HOT_READS else SETTLE))
 
     def slow(self, path: KeyPath, pause: float | None) -> None:
-        """While a path's events go on, read it only after a pause. None ends that."""
+        """While events keep coming for a path, read it only after `pause` seconds. None restores the usual delay."""
         with self._changed:
             if pause is None:
                 self._slowed.pop(path, None)
@@ -78,6 +79,7 @@ class ChangeQueue:
                 self._slowed[path] = time.monotonic() + pause
 
     def add_swept(self, paths: Iterable[KeyPath], announced: bool) -> None:
+        """Queue paths that a sweep found stale. `announced` says that an event led to that sweep."""
         with self._changed:
             for path in paths:
                 self._swept.setdefault(path, not announced and path not in self._due)
@@ -106,10 +108,10 @@ class ChangeQueue:
                 self._changed.wait(left)
             self._woken = False
 
-    def wait_for_quiet(self, quiet: float, patience: float) -> None:
-        """Sleep until no event has come for a while."""
+    def wait_for_quiet(self, quiet: float, timeout: float) -> None:
+        """Sleep until no event has come for `quiet` seconds, or for `timeout` seconds at most."""
         began = time.monotonic()
-        while (left := min(max(began, self._last_event) + quiet, began + patience) - time.monotonic()) > 0:
+        while (left := min(max(began, self._last_event) + quiet, began + timeout) - time.monotonic()) > 0:
             time.sleep(left)
 
     def take(self, limit: int) -> list[KeyPath]:
@@ -129,34 +131,36 @@ class ChangeQueue:
             return self._taken
 
     def accept(self, path: KeyPath, kind: ChangeKind) -> bool:
-        """Whether to believe a look now. If not, the path is due again when it has had time to settle."""
-        patience = _PATIENCE[kind]
+        """Whether to use what was just read at a path. If not, the path is queued again for when it has settled."""
+        settle_time = _SETTLE_TIMES[kind]
         if kind in (ChangeKind.NEW, ChangeKind.EMPTY) and _TEMPORARY.fullmatch(path[-1]):
-            patience = _PATIENCE_FOR_TEMPORARIES
+            settle_time = _SETTLE_TIME_OF_TEMPORARIES
         now = time.monotonic()
         with self._changed:
-            since = self._held_since.get(path, now)
-            until = since + patience
+            since = self._deferred_since.get(path, now)
+            until = since + settle_time
             if kind is ChangeKind.GONE:
-                until = min(max(until, self._last_event + _QUIET), since + _PATIENCE_IN_A_STORM)
+                until = min(max(until, self._last_event + _QUIET), since + _MAX_DELETION_WAIT)
             if until <= now:
                 return True
-            self._held_since[path] = since
-            self._held_again.add(path)
+            self._deferred_since[path] = since
+            self._just_deferred.add(path)
             self._schedule(path, until)
             return False
 
     def done(self) -> None:
-        """Close the last `take`."""
+        """Report that the paths of the last `take` have been read."""
         with self._changed:
-            read = [path for path in self._taken if path not in self._held_again]
-            # A path that was widened to a held folder is read with that folder.
-            owed = any(path in self._swept for path in read)
-            self._swept.update({path: False for path in self._held_again if owed and path not in self._swept})
+            read = [path for path in self._taken if path not in self._just_deferred]
+            # The read of a swept path may have been widened to a folder that was then deferred. The sweep is not
+            # finished until that folder has been read.
+            if any(path in self._swept for path in read):
+                for path in self._just_deferred:
+                    self._swept.setdefault(path, False)
             for path in read:
-                self._held_since.pop(path, None)
+                self._deferred_since.pop(path, None)
                 self._swept.pop(path, None)
-            self._held_again.clear()
+            self._just_deferred.clear()
 
     def unannounced(self) -> set[KeyPath]:
         """Of the paths last taken, those that no event announced."""
@@ -164,9 +168,11 @@ class ChangeQueue:
             return {path for path in self._taken if self._swept.get(path)}
 
     def owes_sweep(self) -> bool:
+        """Whether a path that a sweep found stale has yet to be read."""
         return bool(self._swept)
 
     def take_overflow(self) -> bool:
+        """Whether events were dropped since the last call, because the queue was full."""
         with self._changed:
             overflowed, self._overflowed = self._overflowed, False
             return overflowed

@@ -41,7 +41,7 @@ def _type_and_mode(mode: int) -> Items:
 
 
 class FilesReader:
-    """Never follows a link, and never opens a FIFO or a device."""
+    """The `Reader` of the files layout. It never follows a link, and never opens a FIFO or a device."""
 
     follows_links = False
 
@@ -63,7 +63,7 @@ class FilesReader:
             out.resources[path] = out.resources.get(path, {}) | extended
 
     def _extended(self, file: int | str) -> Items:
-        """The extended attributes of a descriptor; or of a path that must not be opened, which shows no flags."""
+        """The extended attributes of an open file, or of a path that must not be opened. A path gives no flags."""
         if not self.reads_extended:
             return {}
         xattrs, flags = read_xattrs(file), read_flags(file) if isinstance(file, int) else 0

@@ -19,7 +19,7 @@ HUGE = 32 << 20
 
 class HugeFiles:
     def __init__(self, root: str, notify: Callable[[KeyPath], None]) -> None:
-        """`notify` is told of each path that has been hashed, and should be read."""
+        """`notify` is called with each path once it has been hashed, so that the path is read again."""
         self._root, self._notify = root, notify
         self._lock = threading.Lock()
         self._waiting: deque[KeyPath] = deque()
@@ -31,7 +31,7 @@ class HugeFiles:
         return bool(self._waiting)
 
     def checksums_for(self, path: KeyPath, info: os.stat_result) -> Checksums | None:
-        """What a read of a path may use, once. None if it has to wait for the hashing, which this starts."""
+        """Take the finished checksum of a path. If there is none yet, start hashing and return None."""
         with self._lock:
             if path not in self._hashed:
                 if path not in self._waiting:
@@ -40,7 +40,8 @@ class HugeFiles:
                         threading.Thread(target=self._work, name="hashing", daemon=True).start()
                 return None
             before, checksums = self._hashed.pop(path)
-        if before != signature(info):  # What was hashed is shown, or a file that grows for ever would never be.
+        # A file that has changed again is queued, but this checksum is used: one that always grows must show too.
+        if before != signature(info):
             self._notify(path)
         return checksums
 

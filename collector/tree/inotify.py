@@ -33,8 +33,9 @@ _EVENTS: list[type[events.FileSystemEvent]] = [
     events.FileModifiedEvent,
     events.FileMovedEvent,
 ]
-_ESCAPE_WINDOW = 5.0
-_LIMIT = "the inotify watch limit is reached: raise fs.inotify.max_user_watches"
+#: For so many seconds after a new folder vanished before it could be watched, any moved folder may be that one.
+_UNWATCHED_FOLDER_WINDOW = 5.0
+_LIMIT_REACHED = "the inotify watch limit is reached: raise fs.inotify.max_user_watches"
 _LIBRARY_LOG = logging.getLogger("watchdog")
 _LIBRARY_LOG.propagate = False
 _LIBRARY_LOG.setLevel(logging.WARNING)
@@ -42,7 +43,7 @@ _LIBRARY_LOG.addHandler(logging.NullHandler())
 
 
 class InotifyWatcher(events.FileSystemEventHandler):
-    """One Observer on one root. It is never repaired: when in doubt, replace it and rescan."""
+    """One watchdog Observer on one root. It is never repaired: if `in_doubt`, the caller replaces it and rescans."""
 
     def __init__(self, root: str, notify: Notify, excluded: Collection[KeyPath]) -> None:
         self._root = root
@@ -51,7 +52,7 @@ class InotifyWatcher(events.FileSystemEventHandler):
         self._identity = identity_of(root)
         self._top = os.path.join(os.path.realpath(root), "")
         self._doubted = False
-        self._folder_escaped_at = -_ESCAPE_WINDOW
+        self._new_folder_vanished_at = -_UNWATCHED_FOLDER_WINDOW
         self._observer: BaseObserver | None = None
         self._limit_log = _LimitLog(self)
         #: Why events do not cover the tree.
@@ -65,7 +66,7 @@ class InotifyWatcher(events.FileSystemEventHandler):
             self._observer.schedule(self, os.path.realpath(self._root), recursive=True, event_filter=_EVENTS)
             self._observer.start()
         except OSError as error:
-            self.failure = _LIMIT if error.errno == errno.ENOSPC else reason(error)
+            self.failure = _LIMIT_REACHED if error.errno == errno.ENOSPC else reason(error)
         except RecursionError:
             self.failure = "the tree is too deep to watch"
         if self.failure:
@@ -91,14 +92,17 @@ class InotifyWatcher(events.FileSystemEventHandler):
 
     def dispatch(self, event: events.FileSystemEvent) -> None:
         source = os.fsdecode(event.src_path)
-        vacated = isinstance(event, events.DirDeletedEvent | events.DirMovedEvent) and not event.is_synthetic
+        is_folder_gone = isinstance(event, events.DirDeletedEvent | events.DirMovedEvent) and not event.is_synthetic
         # After RENAME_EXCHANGE a folder is reported gone although it exists, and is then no longer watched.
-        if isinstance(event, events.EventsLostEvent) or (vacated and os.path.isdir(source)):
+        if isinstance(event, events.EventsLostEvent) or (is_folder_gone and os.path.isdir(source)):
             self._doubted = True
         # A watch is added by path, so a new folder that was moved before that is left without one.
         if isinstance(event, events.DirCreatedEvent) and not os.path.isdir(source):
-            self._folder_escaped_at = time.monotonic()
-        elif isinstance(event, events.DirMovedEvent) and time.monotonic() - self._folder_escaped_at < _ESCAPE_WINDOW:
+            self._new_folder_vanished_at = time.monotonic()
+        elif (
+            isinstance(event, events.DirMovedEvent)
+            and time.monotonic() - self._new_folder_vanished_at < _UNWATCHED_FOLDER_WINDOW
+        ):
             self._doubted = True
         if event.is_synthetic:
             return  # The event of the folder above covers it.
@@ -109,11 +113,11 @@ class InotifyWatcher(events.FileSystemEventHandler):
 
     def note_unwatched(self, path: bytes) -> None:
         if os.fsdecode(path).startswith(self._top):
-            self.failure = _LIMIT
+            self.failure = _LIMIT_REACHED
 
 
 class _LimitLog(logging.Handler):
-    """Once it runs, watchdog only logs that it could not watch a new folder."""
+    """Catches watchdog's log line on a new folder that it cannot watch, which it reports in no other way."""
 
     def __init__(self, watch: InotifyWatcher) -> None:
         super().__init__()

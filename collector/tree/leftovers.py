@@ -10,7 +10,7 @@ LEFTOVERS = (
 
 _NOT_HIDDEN = r"[^.].*"
 _NONE = r"(?!)"
-#: The end of a folder's path, and the leftovers that its program reads. The first entry that fits counts.
+#: Pairs of the end of a folder's path, and the leftovers that its program reads. The first matching folder counts.
 _READERS = [
     (re.compile(rf"(?:.*/)?(?:{folders})", re.DOTALL), re.compile(names, re.DOTALL))
     for folders, names in (
@@ -28,7 +28,7 @@ _READERS = [
         # These take only letters, digits, `_` and `-`, or else a suffix.
         (r"apt\.conf\.d|preferences\.d|krb5\.conf\.d|update-motd\.d|if-[a-z-]+\.d|[a-z-]+-hooks\.d", r"[\w-]+"),
         (r"(?:pre|post)(?:inst|rm)\.d", r"[\w-]+"),
-        # Of another folder of drop-ins the reader is not known. Files with a suffix are picked by that suffix.
+        # For any other folder of drop-ins, assume that its program picks files that have a suffix by that suffix.
         (r"[^/]*\.d", r"[^.]+|[^.]+\.sw[px]"),
         (r".*", _NONE),
     )
@@ -36,6 +36,6 @@ _READERS = [
 
 
 def is_read_anyway(folder: str, name: str) -> bool:
-    """Whether a leftover's name is one that the program of a folder reads. `folder` is the end of its path."""
+    """Whether the program that reads a folder would load this leftover. `folder` is the end of its path."""
     names = next(names for folders, names in _READERS if folders.fullmatch(folder))
     return names.fullmatch(name) is not None

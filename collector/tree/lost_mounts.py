@@ -22,21 +22,23 @@ class LostMounts:
         self._setup, self._root = setup, root
         self._file = setup.state.mounts(setup.name, side)
         self._known = self._load()
-        #: The places that were blind at the last look. They must be read again to tell when they are back.
+        #: The paths whose mounts were missing at the last read. Every read includes them, to notice their return.
         self.scopes: list[KeyPath] = []
 
     def without_lost(self, reading: Reading, record: Mapping[KeyPath, Items]) -> Reading:
-        """A reading that is blind wherever a mount has gone, and has taken most of what is recorded there with it."""
+        """Mark a reading blind wherever a mount is gone and most of the recorded entries there are gone too."""
         if self.scopes:
             self._known = self._load()
         present = {place for place, _ in mounts_of(self._root)}
         lost = {place for place in self._known - present if self._is_emptied(self._scope(place), record)}
         self._remember(present | lost)
-        blind = {self._scope(place): self._why(place) for place in sorted(lost)}
+        blind = {self._scope(place): self._blind_reason(place) for place in sorted(lost)}
         self.scopes = list(blind)
         if not blind:
             return reading
-        resources = {resource: self._outside(resource, items) for resource, items in reading.resources.items()}
+        resources = {
+            resource: self._outside_lost_mounts(resource, items) for resource, items in reading.resources.items()
+        }
         return replace(
             reading,
             scopes=[*reading.scopes, *(scope for scope in blind if scope not in reading.scopes)],
@@ -45,10 +47,10 @@ class LostMounts:
         )
 
     def forget(self) -> None:
-        """Take the mounts as they are now to be right."""
+        """Accept the current mounts as the right ones."""
         self._remember({place for place, _ in mounts_of(self._root)})
 
-    def _why(self, place: str) -> str:
+    def _blind_reason(self, place: str) -> str:
         return f"{printable(place)} is no longer mounted (if that is meant, delete {printable(self._file)})"
 
     def _scope(self, place: str) -> KeyPath:
@@ -56,12 +58,14 @@ class LostMounts:
         return () if path[0] in (".", "..") else path
 
     def _is_emptied(self, scope: KeyPath, record: Mapping[KeyPath, Items]) -> bool:
+        """Whether more than half of the entries that the record has directly in a folder are missing."""
         place = self._setup.layout.place
         below = (place(Key(resource, attribute)) for resource, items in record.items() for attribute in items)
         names = {path[len(scope)] for path in below if len(path) > len(scope) and within(path, scope)}
-        return 2 * sum(os.path.lexists(os.path.join(self._root, *scope, name)) for name in names) < len(names)
+        remaining = sum(os.path.lexists(os.path.join(self._root, *scope, name)) for name in names)
+        return remaining < len(names) / 2
 
-    def _outside(self, resource: KeyPath, items: Items) -> Items:
+    def _outside_lost_mounts(self, resource: KeyPath, items: Items) -> Items:
         place = self._setup.layout.place
         return {
             attribute: value

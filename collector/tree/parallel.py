@@ -13,63 +13,65 @@ from driftline.system.files import closing
 T = TypeVar("T")
 R = TypeVar("R")
 
-#: Each is known by one byte in a pipe, from which both processes draw.
-_LOTS = 256
+#: The jobs are split into this many batches. A pipe holds one byte for each, and both processes read the next from it.
+_BATCHES = 256
 
 
 def can_share() -> bool:
-    """A fork copies one thread, so another's locks would stay locked in the helper."""
+    """Whether a fork is useful and safe. It copies one thread, so another's locks would stay locked in the child."""
     return threading.active_count() == 1 and len(os.sched_getaffinity(0)) > 1
 
 
-def share(jobs: Sequence[T], own: Callable[[list[T]], None], helped: Callable[[list[T]], R], keep: int) -> list[R]:
-    """Each job goes to `own` here, or to `helped` in a helper, whose results are returned. It keeps one descriptor.
+def share(
+    jobs: Sequence[T], in_parent: Callable[[list[T]], None], in_child: Callable[[list[T]], R], keep: int
+) -> list[R]:
+    """Split jobs between this process and a forked child, and return the results of `in_child`.
 
-    If the helper fails in any way, its jobs are done here.
+    The child inherits only the descriptor `keep`. If it fails in any way, its jobs go to `in_parent` too.
     """
-    # Neighbours are often alike, so they are dealt out, and no lot gets all the costly ones.
-    lots = {number: list(jobs[number::_LOTS]) for number in range(min(_LOTS, len(jobs)))}
-    tickets, into_tickets = os.pipe()
-    with closing(into_tickets):
-        os.write(into_tickets, bytes(lots.keys()))
+    # Neighbouring jobs often cost the same, so they are dealt round-robin, and no batch gets all the costly ones.
+    batches = {number: list(jobs[number::_BATCHES]) for number in range(min(_BATCHES, len(jobs)))}
+    queue, queue_writer = os.pipe()
+    with closing(queue_writer):
+        os.write(queue_writer, bytes(batches.keys()))
     results: dict[int, R] = {}
-    with closing(tickets), open(os.memfd_create("driftline"), "w+b") as answer:
-        helper = -1
+    with closing(queue), open(os.memfd_create("driftline"), "w+b") as answer:
+        child = -1
         with suppress(OSError):
-            helper = os.fork()
-        if helper == 0:
+            child = os.fork()
+        if child == 0:
             try:
-                _close_all_but(sorted((tickets, answer.fileno(), keep)))
-                pickle.dump({number: helped(lots[number]) for number in _drawn(tickets)}, answer)
+                _close_all_but(sorted((queue, answer.fileno(), keep)))
+                pickle.dump({number: in_child(batches[number]) for number in _batch_numbers(queue)}, answer)
                 answer.flush()
             finally:
                 os._exit(0)
         try:
-            for number in _drawn(tickets):
-                own(lots.pop(number))
+            for number in _batch_numbers(queue):
+                in_parent(batches.pop(number))
         except BaseException:
-            if helper > 0:
-                os.kill(helper, signal.SIGKILL)
+            if child > 0:
+                os.kill(child, signal.SIGKILL)
             raise
         finally:
             with suppress(ChildProcessError):
-                if helper > 0:
-                    os.waitpid(helper, 0)
+                if child > 0:
+                    os.waitpid(child, 0)
         answer.seek(0)
         with suppress(EOFError, pickle.UnpicklingError):
             results = pickle.load(answer)
-    for number in lots.keys() - results.keys():
-        own(lots[number])
+    for number in batches.keys() - results.keys():
+        in_parent(batches[number])
     return list(results.values())
 
 
-def _drawn(tickets: int) -> Iterator[int]:
-    while ticket := os.read(tickets, 1):
-        yield ticket[0]
+def _batch_numbers(queue: int) -> Iterator[int]:
+    while byte := os.read(queue, 1):
+        yield byte[0]
 
 
 def _close_all_but(kept: list[int]) -> None:
-    """Close descriptors, so that a helper that outlives its parent does not hold the state directory's lock."""
+    """Close descriptors, so that a child that outlives its parent does not hold the state directory's lock."""
     for low, high in zip((-1, *kept), (*kept, 1024), strict=True):
         if low + 1 < high:
             os.closerange(low + 1, high)

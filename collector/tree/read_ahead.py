@@ -1,4 +1,4 @@
-"""While a tree is read from the disk, ask for all files of a folder before reading the first."""
+"""Speed up the read of an uncached tree: have the kernel prefetch all files of a folder before the first is read."""
 
 import os
 import resource
@@ -6,14 +6,14 @@ from collections.abc import Collection
 
 from driftline.system.files import OPEN_FILE
 
-#: Of a longer file, the kernel reads on by itself.
+#: How much of each file is prefetched. The kernel's own read-ahead covers the rest.
 _FIRST_BYTES = 1 << 18
-#: No more are asked for at once, or the first could be evicted before their turn.
+#: The most files to prefetch at once. With more, the first could be evicted before they are read.
 _MOST_FILES = 2000
 
 
 class ReadAhead:
-    """A tree that is in the page cache costs one system call for each folder."""
+    """Prefetches only while reads reach the disk. On a cached tree it costs one system call for each folder."""
 
     def __init__(self) -> None:
         self._blocks = _blocks_read()

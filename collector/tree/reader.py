@@ -1,4 +1,4 @@
-"""What a walk of a tree gives back, and what it asks of others: how to read entries, and whether to believe them."""
+"""The result of walking a tree, and the callbacks that a walk takes: `Reader`, `Accept` and `Progress`."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -10,11 +10,11 @@ from msgspec import Struct, field
 from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.observation import Reading, Resources
 
-#: The most bytes of files that one reading holds. Whoever needs more reads those files again.
+#: The most bytes of file content that one reading keeps in memory. Further files are read again when they are needed.
 _MOST_HELD = 32 << 20
 
 
-#: By device and inode.
+#: The checksums of files, by device and inode.
 Checksums = Mapping[tuple[int, int], str]
 
 
@@ -67,9 +67,9 @@ class ChangeKind(Enum):
     GONE = auto()
 
 
-#: Decides whether what was found at a path is taken now. If not, it is as if the path had not been read.
+#: Decides whether to use what was found at a path. If not, the path counts as unread.
 Accept = Callable[[KeyPath, ChangeKind], bool]
-#: Is told how many entries were read since its last call. It may raise to abandon the walk.
+#: Called with the number of entries read since the last call. It may raise to abandon the walk.
 Progress = Callable[[int], None]
 
 
@@ -77,15 +77,17 @@ class Reader(Protocol):
     """A layout's way to turn entries into items."""
 
     follows_links: bool
-    #: Huge files that need not be hashed, because that has just been done.
+    #: The checksums of huge files that were just hashed in the background, and need not be hashed again.
     checksums: Checksums
 
-    def folder(self, out: TreeReading, path: KeyPath, info: os.stat_result) -> None: ...
+    def folder(self, out: TreeReading, path: KeyPath, info: os.stat_result) -> None:
+        """Add a folder itself."""
 
     def opened_folder(self, out: TreeReading, path: KeyPath, descriptor: int) -> None:
-        """Add what only an open folder shows."""
+        """Add the items that can be read only from a folder's descriptor, such as its flags."""
 
     def files(self, out: TreeReading, folder: int, parent: KeyPath, names: dict[str, str], private: bool) -> None:
-        """Read regular files, given as {name shown: name on disk}."""
+        """Add regular files, given as {name shown: name on disk}. `private`: others may not enter their folder."""
 
-    def special(self, out: TreeReading, folder: int, path: KeyPath, info: os.stat_result) -> None: ...
+    def special(self, out: TreeReading, folder: int, path: KeyPath, info: os.stat_result) -> None:
+        """Add an entry that is neither a regular file nor a folder."""

@@ -13,7 +13,7 @@ from driftline.collector.tree.reader import Reader
 from driftline.schemas.keys import KeyPath, prefixes
 
 _OUR_TEMPORARIES = r"\.driftline-[0-9a-f]{12}"
-#: What a mounted volume keeps behind its links.
+#: The entries behind the links of a Kubernetes volume, such as `..data`.
 _VOLUME_INTERNALS = r"\.\..*"
 
 
@@ -22,7 +22,7 @@ class Selection:
         self._layout = setup.layout
         self._rules = setup.rules
         #: Driftline's own files. To open the database from the scanner would drop its lock.
-        self._never = [setup.state.path, *setup.own_files]
+        self._own_paths = [setup.state.path, *setup.own_files]
         unlisted = [_OUR_TEMPORARIES]
         if TreeOptions.of(setup.target).default_ignores:
             unlisted.append(LEFTOVERS)
@@ -33,7 +33,7 @@ class Selection:
         self._only: set[KeyPath] | None = None
 
     def is_unlisted(self, path: KeyPath) -> bool:
-        """Whether an entry is passed over for its name. In some folders an editor's backup is live."""
+        """Whether an entry is skipped because of its name. An editor's backup is kept where a program would load it."""
         if not (path and self.may_be_unlisted(path[-1])):
             return False
         if re.fullmatch(f"{_OUR_TEMPORARIES}|{_VOLUME_INTERNALS}", path[-1]):
@@ -45,8 +45,9 @@ class Selection:
         self._only = None if resources is None else {path for resource in resources for path in prefixes(resource)}
 
     def excluded_below(self, root: str) -> set[KeyPath]:
+        """The paths of Driftline's own files inside a tree."""
         top = os.path.join(os.path.realpath(root), "")
-        places = (os.path.realpath(path) for path in self._never)
+        places = (os.path.realpath(path) for path in self._own_paths)
         return {tuple(place.removeprefix(top).split("/")) for place in places if place.startswith(top)}
 
     def choose(

@@ -1,4 +1,4 @@
-"""Watch a few places of a large tree, such as each user's keys, by looking at them. inotify would watch all of it."""
+"""Watch a few paths of a large tree, such as each user's keys, by polling them. inotify would watch all of it."""
 
 import os
 import stat
@@ -19,11 +19,11 @@ class SparseWatcher:
     failure: str | None = None
 
     def __init__(self, root: str, places: Sequence[Sequence[str]], notify: Notify) -> None:
-        """Each place is an expression for each segment of its path."""
+        """Each of `places` is a path, given as one regular expression for each of its segments."""
         self._root, self._places, self._notify = root, places, notify
         self._identity = identity_of(root)
         self._seen = dict(self._signatures((), places))
-        self._looked_at = time.monotonic()
+        self._polled_at = time.monotonic()
 
     def _signatures(self, folder: KeyPath, places: Sequence[Sequence[str]]) -> Iterator[tuple[KeyPath, int]]:
         try:
@@ -39,10 +39,10 @@ class SparseWatcher:
                         yield from self._signatures((*folder, name), below)
 
     def poll(self) -> None:
-        if time.monotonic() - self._looked_at < _EVERY:
+        if time.monotonic() - self._polled_at < _EVERY:
             return
         before, self._seen = self._seen, dict(self._signatures((), self._places))
-        self._looked_at = time.monotonic()
+        self._polled_at = time.monotonic()
         for path in {path for path, _ in before.items() ^ self._seen.items()}:
             self._notify(ChangeNotice(path))
 

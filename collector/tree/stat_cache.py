@@ -23,7 +23,7 @@ from driftline.system.files import OPEN_FOLDER, closing
 
 
 class CachingWalker(Walker):
-    """A walker for a tree that is read again and again. It reads alone: it must see every signature."""
+    """A walker for a tree that is read again and again. It never forks, because it must record every signature."""
 
     def __init__(self, root: str, reader: Reader, selection: Selection) -> None:
         super().__init__(root, reader, selection)
@@ -58,7 +58,7 @@ class CachingWalker(Walker):
         self._links.pop(path, None)
         return super()._read_entry(walk, path)
 
-    def _takes(self, walk: Walk, path: KeyPath, found: TreeReading, below: list[Folder]) -> bool:
+    def _accepts(self, walk: Walk, path: KeyPath, found: TreeReading, below: list[Folder]) -> bool:
         is_there = bool(found.resources or found.blind or below)
         was_there = path[-1] in self._known.get(path[:-1], {})
         if found.has_empty_file:
@@ -117,7 +117,7 @@ class CachingWalker(Walker):
         return [link for link, to in self._links.items() if to is None or to in above or changed & set(prefixes(to))]
 
     def is_known_folder(self, path: KeyPath) -> bool:
-        """Whether a path is a folder that was read before and still is the same one, so that a sweep will do."""
+        """Whether a path is a folder that was read before and still is the same one, so that a sweep is enough."""
         if path not in self._known or self._widen(path) != path or path in self._links:
             return False
         try:

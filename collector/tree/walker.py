@@ -17,7 +17,7 @@ from driftline.schemas.keys import KeyPath, prefixes, within
 from driftline.system.files import closing, explain_failure, open_below
 
 _MAX_NESTED_LINKS = 8
-#: With this many folders waiting, a second process pays.
+#: With at least this many folders left to read, a second process saves time.
 _WORTH_SHARING = 500
 _GONE = (errno.ENOENT, errno.ENOTDIR)
 
@@ -26,8 +26,9 @@ class Folder(NamedTuple):
     path: KeyPath
     #: Where it is on disk. This differs from `path` below a followed link.
     real: KeyPath
-    #: Others may not enter it, or a folder above it.
+    #: Whether other users may not enter it, or a folder above it.
     private: bool = False
+    #: How many links were followed to reach it.
     links: int = 0
 
 
@@ -83,7 +84,7 @@ class Walker:
             found, below = self._read_entry(walk, path)
         except OSError:
             return self._read_path(walk, out, path[:-1])
-        if not self._takes(walk, path, found, below):
+        if not self._accepts(walk, path, found, below):
             return None
         out.add(found)
         self._descend(walk, out, below)
@@ -101,16 +102,16 @@ class Walker:
             self._read_entries(walk, found, parent, Folder(path[:-1], path[:-1], private), entries, below)
         return found, below
 
-    def _takes(self, walk: Walk, path: KeyPath, found: TreeReading, below: list[Folder]) -> bool:
-        """Whether what was found at a path is believed. A single read has nothing to weigh it against."""
+    def _accepts(self, walk: Walk, path: KeyPath, found: TreeReading, below: list[Folder]) -> bool:
+        """Whether to use what was found at a path. Without an earlier read to compare with, it is always used."""
         return True
 
     def _note_link(self, path: KeyPath, target: KeyPath | None) -> None:
-        """Is told where each followed link leads; None if that is nowhere."""
+        """Called with the target of each followed link, or with None for a broken link."""
 
     def _read_everything(self, walk: Walk, out: TreeReading) -> None:
         waiting = [Folder((), ())]
-        # Level by level, so that the folders that are shared out are of like size.
+        # Go breadth first, so that the folders which the two processes share are of similar size.
         while 0 < len(waiting) < _WORTH_SHARING and can_share():
             level, waiting = waiting, []
             for folder in level:
@@ -118,12 +119,14 @@ class Walker:
         if len(waiting) < _WORTH_SHARING:
             self._descend(walk, out, waiting)
             return
-        for found in share(waiting, partial(self._descend, walk, out), partial(self._help, walk), keep=walk.root):
+        for found in share(
+            waiting, partial(self._descend, walk, out), partial(self._read_in_child, walk), keep=walk.root
+        ):
             out.add(found)
             walk.progress(found.files_read)
 
-    def _help(self, walk: Walk, folders: list[Folder]) -> TreeReading:
-        """Read folders in the second process. To send their bytes back would cost more than it saves."""
+    def _read_in_child(self, walk: Walk, folders: list[Folder]) -> TreeReading:
+        """Read folders in the second process. File contents are dropped: to send them back costs more than it saves."""
         self._descend(walk._replace(progress=_no_progress), found := TreeReading(), folders)
         found.contents.clear()
         return found
@@ -209,7 +212,7 @@ class Walker:
                 out.blind[path] = reason(error)
 
     def change_time(self, path: KeyPath) -> int | None:
-        """A path's ctime; for one that is gone, that of the nearest folder that is left."""
+        """A path's ctime in microseconds. For a deleted path, the ctime of its nearest remaining parent."""
         for length in range(len(path), -1, -1):
             place = os.path.join(self.root, *path[:length])
             try:

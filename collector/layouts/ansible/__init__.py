@@ -13,7 +13,7 @@ from driftline.schemas.traits import LayoutTraits, Unit
 class AnsibleLayout(Layout):
     traits = LayoutTraits("ansible", Style.SLASHED, Unit.OBJECT, sees_record_move=False, brings_record=True)
     options = AnsibleOptions
-    telltale = r'"custom_stats"\s*:|"plays"\s*:|"_event"\s*:'
+    document_marker = r'"custom_stats"\s*:|"plays"\s*:|"_event"\s*:'
 
     def open(self, setup: Setup) -> Source:
         from driftline.collector.layouts.ansible.source import AnsibleSource

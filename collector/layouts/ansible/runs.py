@@ -1,4 +1,4 @@
-"""The JSON of an Ansible run, as steps."""
+"""Parse the JSON of an Ansible run into tasks and their steps."""
 
 import re
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ _SUBJECTS = ("name", "path", "dest", "repo", "key", "option", "regexp")
 _FILE_ACTIONS = ("copy", "template", "file", "assemble", "get_url", *PARTIAL_EDITS)
 
 
-class Step(NamedTuple):
+class TaskStep(NamedTuple):
     """One task, or one item of its loop, on one host."""
 
     host: str
@@ -41,11 +41,11 @@ class Step(NamedTuple):
         return (self.host, *filter(None, as_text(path).split("/"))) if path else None
 
     @property
-    def has_looked(self) -> bool:
+    def has_checked_host(self) -> bool:
         """Whether its result says anything of the host. `failed_when: false` hides a module's failure."""
         result = self.result
-        is_hushed = result.get("failed_when_result") == "false" and "msg" in result and "cmd" not in result
-        has_failed = result.get("failed") == "true" or (is_hushed and result.get("rc") not in (None, "0"))
+        is_failure_suppressed = result.get("failed_when_result") == "false" and "msg" in result and "cmd" not in result
+        has_failed = result.get("failed") == "true" or (is_failure_suppressed and result.get("rc") not in (None, "0"))
         return not (has_failed or "true" in (result.get("skipped"), result.get("unreachable")))
 
     @property
@@ -78,7 +78,7 @@ class Task(NamedTuple):
 
     host: str
     name: str
-    #: The file and the line at which it is written.
+    #: The file and the line at which the task is written.
     place: str
     result: Output
 
@@ -88,7 +88,7 @@ class Task(NamedTuple):
 
     @property
     def subject(self) -> str:
-        """What it acts on, if its arguments say so."""
+        """What the task acts on, such as a path or a package, if its arguments say so."""
         arguments = as_map(dig(self.result, "invocation", "module_args"))
         return " ".join(encode(arguments[name]) for name in _SUBJECTS if arguments.get(name))
 
@@ -101,14 +101,14 @@ def tasks_of(run: Output) -> Iterator[Task]:
             yield found._replace(name=found.name or found.action)
 
 
-def steps_of(task: Task) -> Iterator[Step]:
+def steps_of(task: Task) -> Iterator[TaskStep]:
     host, name, _, result = task
     items = [item for item in as_maps(result.get("results")) if item.keys() & {"changed", "skipped", "unreachable"}]
     labels = [_label(name, item, index) for index, item in enumerate(items)]
     for index, (label, item) in enumerate(zip(labels, items, strict=True)):
-        yield Step(host, (name, label if labels.count(label) == 1 else f"{label} ({index + 1})"), task.action, item)
+        yield TaskStep(host, (name, label if labels.count(label) == 1 else f"{label} ({index + 1})"), task.action, item)
     if not items or (result.get("changed") == "true" and all(item.get("changed") != "true" for item in items)):
-        yield Step(host, (name,), task.action, result)
+        yield TaskStep(host, (name,), task.action, result)
 
 
 def _label(task: str, result: Output, index: int) -> str:
@@ -121,8 +121,8 @@ def _label(task: str, result: Output, index: int) -> str:
     return as_text(label) if plain else f"item {index + 1}"
 
 
-def blind_hosts(run: Output, steps: list[Step]) -> Iterator[tuple[KeyPath, str]]:
-    """The counts leave out a host that was unreachable under `ignore_unreachable`."""
+def blind_hosts(run: Output, steps: list[TaskStep]) -> Iterator[tuple[KeyPath, str]]:
+    """The hosts that were not fully checked, with reasons. Under `ignore_unreachable` only the steps show that."""
     unreachable = {step.host for step in steps if step.result.get("unreachable") == "true"}
     for host, counts in as_map(run["stats"]).items():
         failed = [

@@ -1,4 +1,4 @@
-"""What a fact of the host is."""
+"""The base class of the facts of a host, such as its packages or its listening ports."""
 
 import shutil
 from abc import ABC, abstractmethod
@@ -19,7 +19,7 @@ _SYSTEM_PATH = "/usr/local/sbin:/usr/sbin:/sbin"
 
 
 class Fact(ABC):
-    """A resource that has one value holds it under the empty attribute, so that its key is only its name."""
+    """One fact. A resource with a single value holds it under the empty attribute, so its key is just its name."""
 
     #: The `every` that `init --host` writes for it.
     suggested_every = "30s"
@@ -28,9 +28,9 @@ class Fact(ABC):
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
-        #: Globs for the files that change when the fact does. A change of one is a reason to look at once.
-        self.signs: Sequence[str] = ()
-        #: The folder in which a change of the fact is written.
+        #: Globs for the files that change when the fact does. When one changes, the fact is read at once.
+        self.watched_files: Sequence[str] = ()
+        #: The folder to which a change of the fact is written. The attribution helper watches it.
         self.folder: str | None = None
 
     @abstractmethod
@@ -67,6 +67,6 @@ def find_program(name: str) -> str | None:
     return shutil.which(name) or shutil.which(name, path=_SYSTEM_PATH)
 
 
-def whole(values: Mapping[KeyPath, str]) -> Reading:
+def reading_of(values: Mapping[KeyPath, str]) -> Reading:
     """The reading of a fact whose resources each have one value."""
     return Reading(scopes=[()], resources={resource: {(): storable(value)} for resource, value in values.items()})

@@ -14,7 +14,7 @@ from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.observation import Reading, Resources, Sides
 from driftline.schemas.values import Items, storable
 
-#: Each program, by the table that the kernel has only once the old iptables is in use.
+#: For each program, the file that exists only while its legacy backend is in use.
 _LEGACY = {"iptables": "/proc/net/ip_tables_names", "ip6tables": "/proc/net/ip6_tables_names"}
 #: What a quota and a `last` statement have used so far. `nft --stateless` leaves out the other counters.
 _USED = re.compile(r" used (?:[0-9]+ [km]?bytes|never|[0-9dhms]+)")
@@ -33,13 +33,13 @@ class Firewall(Fact):
         blind: dict[KeyPath, str] = {}
         if has_nft := find_program("nft") is not None:
             text = _USED.sub("", self._output("nft", "--stateless", "list", "ruleset"))
-            resources[_NFTABLES] = _without_passing_elements(_fields("nftables", text))
+            resources[_NFTABLES] = _without_temporary_elements(_fields("nftables", text))
             try:
                 resources[_XTABLES] = hidden_rules(text, self._output)
             except Unreadable as error:
                 blind[_XTABLES] = str(error)
         for name, tables in _LEGACY.items():
-            # nft shows what today's iptables has loaded, but not what the old one has.
+            # nft shows the rules of iptables-nft, but not those of iptables-legacy.
             is_legacy_in_use = os.path.exists(tables) and find_program(f"{name}-legacy-save")
             programs = [f"{name}-legacy-save"] if is_legacy_in_use else []
             programs += [f"{name}-save"] if not has_nft and find_program(f"{name}-save") else []
@@ -76,8 +76,8 @@ def _fields(format: str, text: str) -> Items:
     return {field: storable(value) for field, value in parsed.fields.items()}
 
 
-def _without_passing_elements(fields: Items) -> Items:
-    """Leave out the elements that come and go. In a set that only allows timeouts, one that has none lasts."""
+def _without_temporary_elements(fields: Items) -> Items:
+    """Leave out the set elements that expire. Where a set merely allows timeouts, an element without one is kept."""
     kept = dict(fields)
     for field in [field for field in fields if field[-1] == "elements"]:
         flags = fields.get((*field[:-1], "flags"), "")

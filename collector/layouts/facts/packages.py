@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from driftline.collector.layouts.facts.base import Fact, find_program, whole
+from driftline.collector.layouts.facts.base import Fact, find_program, reading_of
 from driftline.collector.setup import Setup
 from driftline.schemas.errors import Unreadable
 from driftline.schemas.keys import Key, KeyPath
@@ -24,10 +24,10 @@ class Packages(Fact):
         super().__init__(setup)
         folders = (os.environ.get("DPKG_ADMINDIR", "/var/lib/dpkg"), *_RPM_FOLDERS)
         self.folder = next(filter(os.path.isdir, folders), None)
-        self.signs = [f"{folder}/{name}" for folder in folders for name in _DATABASES if name != "updates"]
+        self.watched_files = [f"{folder}/{name}" for folder in folders for name in _DATABASES if name != "updates"]
 
     def read(self, known: Sides) -> Reading:
-        """One of the two tools may be installed on a host that the other manages. It then lists nothing."""
+        """Ask dpkg, then rpm. Either may be installed on a host that the other manages, and then lists nothing."""
         tools = {"dpkg-query": self._of_dpkg, "rpm": self._of_rpm}
         present = [read for program, read in tools.items() if find_program(program)]
         if not present:
@@ -37,7 +37,7 @@ class Packages(Fact):
             for name, version in read():
                 versions.setdefault((name,), []).append(version)
             if versions:
-                return whole({name: ", ".join(sorted(listed)) for name, listed in versions.items()})
+                return reading_of({name: ", ".join(sorted(listed)) for name, listed in versions.items()})
         raise Unreadable("the package database lists nothing")
 
     def _rows(self, width: int, program: str, *arguments: str) -> Iterator[list[str]]:

@@ -13,7 +13,7 @@ from pathlib import Path
 from driftline.collector.attribution.lineage import Lineage
 from driftline.collector.attribution.processes import lineage_of_listener
 from driftline.collector.attribution.procfs import name_of, origin_of
-from driftline.collector.layouts.facts.base import Fact, whole
+from driftline.collector.layouts.facts.base import Fact, reading_of
 from driftline.collector.setup import Setup
 from driftline.schemas.errors import Unreadable
 from driftline.schemas.keys import Key, KeyPath
@@ -25,8 +25,8 @@ _UNKNOWN = "unknown program"
 #: The state that a listening socket has in each of the kernel's tables.
 _LISTENING = {"tcp": "0A", "tcp6": "0A", "udp": "07", "udp6": "07"}
 _EPHEMERAL = "udp-ephemeral"
-#: A service that restarts is away for a moment, and a client's socket is there for one.
-_SECOND_LOOK, _RESTART = 0.25, 3.0
+#: Seconds between two reads, and the longest wait for a restarting service to listen again.
+_RETRY_PAUSE, _RESTART_WAIT = 0.25, 3.0
 
 
 class Ports(Fact):
@@ -53,18 +53,18 @@ class Ports(Fact):
         }
         programs = {}
         for name, inode in self._sockets.items():
-            # A program that cannot be seen on one of the two sides has not been seen to differ.
+            # If the program is unknown on either side, there is no evidence that it differs.
             recorded, program = known.record.get(name, {}).get(()), self._programs[inode]
             programs[name] = _UNKNOWN if recorded == _UNKNOWN else program or recorded or _UNKNOWN
-        return whole(programs)
+        return reading_of(programs)
 
     def _settled(self, before: Set[KeyPath]) -> dict[KeyPath, int]:
-        """The listening sockets, once those that only pass, and those that are only restarted, have had their time."""
+        """The listening sockets, read again if need be to drop short-lived UDP clients and to wait for restarts."""
         sockets = first = _listening()
-        deadline = time.monotonic() + _RESTART
+        deadline = time.monotonic() + _RESTART_WAIT
         has_new_client = any(name[0] == _EPHEMERAL and name not in before for name in sockets)
         while has_new_client or (before - sockets.keys() and time.monotonic() < deadline):
-            time.sleep(_SECOND_LOOK)
+            time.sleep(_RETRY_PAUSE)
             sockets, has_new_client = _listening(), False
         return {name: inode for name, inode in sockets.items() if name[0] != _EPHEMERAL or name in first}
 

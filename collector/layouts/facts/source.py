@@ -21,8 +21,11 @@ from driftline.schemas.keys import Key
 from driftline.schemas.observation import Observation, Reading, Sides, SourceInfo
 from driftline.schemas.times import SECOND, seconds
 
-_BOOT, _WHILE_STARTING = 120.0, 2.0
-_STARTING = "the host is starting, so this is how it was before; what still differs after 2 minutes is drift"
+#: For this many seconds after a boot, a difference is not reported yet, and the fact is read every few seconds.
+_BOOT_GRACE, _EVERY_WHILE_STARTING = 120.0, 2.0
+_STARTING = (
+    "the host is starting, so this is the result from before the boot; what still differs after 2 minutes is drift"
+)
 
 
 class FactsSource(Source):
@@ -31,7 +34,7 @@ class FactsSource(Source):
         super().__init__(setup, BaselineRecord(setup))
         self._every = seconds(setup.target.every)
         self._due_at = 0.0
-        self._signs: dict[str, int | None] = {}
+        self._signatures: dict[str, int | None] = {}
 
     @property
     def location(self) -> str | None:
@@ -54,14 +57,14 @@ class FactsSource(Source):
         if error and not known.record:
             return Observation(prior.now, error=error)
         if actual.resources != known.actual and self._is_starting(prior):
-            self._due_at = time.monotonic() + min(self._every, _WHILE_STARTING)
+            self._due_at = time.monotonic() + min(self._every, _EVERY_WHILE_STARTING)
             return Observation(prior.now, record=record, info=prior.info._replace(notes=_STARTING), error=error)
         return Observation(prior.now, actual, record, info=SourceInfo(heard_at=prior.now, notes=note), error=error)
 
     def _is_starting(self, prior: Prior) -> bool:
-        """Whether the host has just booted, and has not yet been seen as it was before: its services take a while."""
+        """Whether the host has just booted, and no reading since has been taken as final: services start slowly."""
         age = age_of(1)
-        if not self.setup.watches or age is None or age > _BOOT or prior.info.heard_at is None:
+        if not self.setup.watches or age is None or age > _BOOT_GRACE or prior.info.heard_at is None:
             return False
         return prior.info.heard_at < prior.now - age * SECOND
 
@@ -69,18 +72,18 @@ class FactsSource(Source):
         return self._read(Sides({}, {})), request
 
     def _read(self, known: Sides) -> Reading:
-        self._due_at, self._signs = time.monotonic() + self._every, self._current_signs()
+        self._due_at, self._signatures = time.monotonic() + self._every, self._current_signatures()
         try:
             return self._fact.read(known)
         except Unreadable as error:
             return Reading(scopes=[()], blind={(): str(error)})
 
-    def _current_signs(self) -> dict[str, int | None]:
-        return {path: signature_at(path) for pattern in self._fact.signs for path in glob.glob(pattern)}
+    def _current_signatures(self) -> dict[str, int | None]:
+        return {path: signature_at(path) for pattern in self._fact.watched_files for path in glob.glob(pattern)}
 
     def watchers(self, notify: Notify) -> list[Watcher]:
         timer = Poller(lambda: time.monotonic() >= self._due_at, ChangeNotice(trigger="command"), notify)
-        return [timer, Poller(lambda: self._current_signs() != self._signs, ChangeNotice(), notify)]
+        return [timer, Poller(lambda: self._current_signatures() != self._signatures, ChangeNotice(), notify)]
 
     def witnessed(self) -> Watch | None:
         if not self._fact.folder:

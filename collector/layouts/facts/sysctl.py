@@ -1,4 +1,4 @@
-"""The kernel's settings as they are now. A key that nobody may write to is a reading, and is left out."""
+"""The kernel's settings as they are now. A read-only key is a statistic, not a setting, and is left out."""
 
 import errno
 import os
@@ -8,7 +8,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from driftline.collector.layouts.base import Remedy
-from driftline.collector.layouts.facts.base import Fact, whole
+from driftline.collector.layouts.facts.base import Fact, reading_of
 from driftline.collector.setup import Setup
 from driftline.schemas.errors import Unreadable, reason
 from driftline.schemas.history import Episode
@@ -50,7 +50,7 @@ class Sysctls(Fact):
                     blind[key] = reason(error)
         if not values:
             raise Unreadable(f"{_FOLDER} holds nothing that can be read")
-        return replace(whole(values), blind=blind)
+        return replace(reading_of(values), blind=blind)
 
     @staticmethod
     def advise(episode: Episode) -> Remedy:

@@ -4,7 +4,7 @@ import glob
 import os
 
 from driftline.collector.layouts.base import Remedy
-from driftline.collector.layouts.facts.base import Fact, whole
+from driftline.collector.layouts.facts.base import Fact, reading_of
 from driftline.collector.setup import Setup
 from driftline.schemas.errors import Unreadable
 from driftline.schemas.history import Episode
@@ -21,7 +21,7 @@ class Units(Fact):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.folder = _FOLDER if os.path.isdir(_FOLDER) else None
-        self.signs = (_FOLDER, f"{_FOLDER}/*.wants", f"{_FOLDER}/*.requires")
+        self.watched_files = (_FOLDER, f"{_FOLDER}/*.wants", f"{_FOLDER}/*.requires")
 
     def read(self, known: Sides) -> Reading:
         listed = self._output("systemctl", "list-unit-files", "--no-legend", "--no-pager", "--full")
@@ -31,7 +31,7 @@ class Units(Fact):
         # The list has only templates, and says of one with enabled instances that it is `indirect`.
         links = (os.path.basename(path) for path in glob.glob(f"{_FOLDER}/*.*/*@?*.*") if os.path.islink(path))
         states = dict.fromkeys(links, "enabled") | states
-        return whole({(unit,): state for unit, state in states.items() if state.startswith(("enabled", "masked"))})
+        return reading_of({(unit,): state for unit, state in states.items() if state.startswith(("enabled", "masked"))})
 
     @staticmethod
     def advise(episode: Episode) -> Remedy:

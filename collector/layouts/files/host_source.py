@@ -1,4 +1,4 @@
-"""A tree of files, with what a host's configuration needs on top: its resolver's file, and its older baseline."""
+"""A tree of files, with two special cases: a generated resolv.conf, and a baseline of an earlier release."""
 
 from collections import ChainMap
 

@@ -52,15 +52,15 @@ class ResolvConf(NamedTuple):
     document: Callable[[KeyPath, str], Document | None]
 
     def verdict(self, attribute: KeyPath) -> Verdict | None:
-        """The text is left to a program that has written both sides. To add or remove its signature is drift."""
+        """A change of content is not drift if one program wrote both versions. Adding or removing its comment is."""
         writer = self._writer(self.actual)
         if not self.record:
-            is_left = not self.is_record_whole and (writer is not None or "/run/" in self.actual.get(LINK, ""))
+            is_managed = not self.is_record_whole and (writer is not None or "/run/" in self.actual.get(LINK, ""))
         elif attribute == CONTENT or attribute not in ((), *FILE_ATTRIBUTES):
-            is_left = writer is not None and writer == self._writer(self.record)
+            is_managed = writer is not None and writer == self._writer(self.record)
         else:
-            is_left = False
-        return Verdict(False, is_managed_elsewhere=True) if is_left else None
+            is_managed = False
+        return Verdict(False, is_managed_elsewhere=True) if is_managed else None
 
     def _writer(self, side: Items) -> str | None:
         if CONTENT not in side or "immutable" in side.get(FLAGS, ""):
@@ -73,14 +73,14 @@ def _writer_of(root: str, text: str) -> str | None:
     """The program that writes a resolv.conf with this text. None if it is a person."""
     signed = (name[0].lower() for line in _SIGNED.findall(text) if (name := _WRITERS.search(line)))
     writer = next(signed, None)
-    if writer is None and _UNSIGNED.fullmatch(text) and _is_said(root, _INTERFACES, _USES_DHCP):
+    if writer is None and _UNSIGNED.fullmatch(text) and _any_file_matches(root, _INTERFACES, _USES_DHCP):
         writer = _DHCP_CLIENT
-    if writer in _TURNED_OFF and _is_said(root, *_TURNED_OFF[writer]):
+    if writer in _TURNED_OFF and _any_file_matches(root, *_TURNED_OFF[writer]):
         return None
     return writer
 
 
-def _is_said(root: str, patterns: tuple[str, ...], expression: str) -> bool:
+def _any_file_matches(root: str, patterns: tuple[str, ...], expression: str) -> bool:
     return any(re.search(expression, text) for text in _texts(root, patterns))
 
 

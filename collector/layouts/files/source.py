@@ -1,4 +1,4 @@
-"""Observe a tree of files. Only a file whose checksum differs from the record's has its text looked into."""
+"""Observe a tree of files. Only a file whose checksum differs from the record's is parsed."""
 
 import os
 import stat
@@ -42,7 +42,7 @@ _NO_EXTENDED = (
 )
 
 
-#: With this many texts to keep, a second process pays.
+#: With at least this many texts to keep, a second process saves time.
 _WORTH_SHARING = 500
 
 
@@ -107,7 +107,7 @@ class FilesSource(TreeSource):
         if self.record.traits.is_partial and () in record.scopes:  # Other paths may be tracked now.
             request = request._replace(paths=[()])
         self._accounts.refresh()
-        # A renamed account changes no file. To ask after every name costs too much for each event.
+        # A renamed account changes no file. Looking up every name costs too much to do for each event.
         if request.accept is None and self._accounts.take_renamed():
             request = request._replace(paths=[()])
         has_declarations = self.record.traits.declares_fields
@@ -131,7 +131,7 @@ class FilesSource(TreeSource):
         for path, items in found.resources.items():
             if (content := items.get(CONTENT)) is None:
                 continue
-            self._mark_if_ruled(path)
+            self._mark_if_rule_says_sensitive(path)
             recorded = declared.get(path)
             if path in found.no_texts or (recorded is None and not self._texts.persistent):
                 continue
@@ -146,14 +146,14 @@ class FilesSource(TreeSource):
                     progress(0)
 
         if len(due) >= _WORTH_SHARING and self._texts.persistent and can_share():
-            for marks, items_by_path in share(due, keep, partial(self._help_to_keep, found), keep=0):
+            for marks, items_by_path in share(due, keep, partial(self._keep_in_child, found), keep=0):
                 self._sealer.mark(marks)
                 found.resources.update(items_by_path)
         else:
             keep(due)
         self._renews_texts = self._renews_texts and () not in found.scopes
 
-    def _help_to_keep(self, found: TreeReading, paths: list[KeyPath]) -> tuple[list[Key], Resources]:
+    def _keep_in_child(self, found: TreeReading, paths: list[KeyPath]) -> tuple[list[Key], Resources]:
         """Keep texts in the second process. Returns the secrets that they hold, and the files that were read again."""
         before = {path: found.resources[path] for path in paths}
         for path in paths:
@@ -178,7 +178,7 @@ class FilesSource(TreeSource):
             return read_below(self._actual.root, path, MAX_TEXT_BYTES)
         return None
 
-    def _mark_if_ruled(self, path: KeyPath) -> None:
+    def _mark_if_rule_says_sensitive(self, path: KeyPath) -> None:
         rules = self.setup.rules
         if rules.decides_secrets and rules.settings(Key(path, CONTENT)).is_sensitive:
             self._sealer.mark([Key(path)])
@@ -190,7 +190,7 @@ class FilesSource(TreeSource):
         for path, items in record.resources.items():
             if (content := items.get(CONTENT)) is None:
                 continue
-            self._mark_if_ruled(path)
+            self._mark_if_rule_says_sensitive(path)
             if _in_closed_folder(path, present):
                 self._sealer.mark([Key(path)])
             if not self._sealer.stands_for(path, settled.get(path, {}).get(CONTENT), content):
@@ -212,7 +212,7 @@ class FilesSource(TreeSource):
     def _inspect(self, resource: KeyPath, items: Items) -> Items:
         """Find the secrets in links, xattrs and declared fields. Other fields are inspected with their texts."""
         if CONTENT in items:
-            self._mark_if_ruled(resource)
+            self._mark_if_rule_says_sensitive(resource)
         if LINK in items and looks_secret(items[LINK]):
             items = items | {LINK: self._sealer.seal_value(resource, items[LINK])}
         if XATTRS in items and self._is_secret_xattr(resource, items[XATTRS]):

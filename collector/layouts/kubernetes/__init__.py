@@ -18,7 +18,7 @@ class KubernetesLayout(Layout):
     traits = LayoutTraits("kubernetes", Style.SLASHED, Unit.OBJECT, merges=True, is_typed=True)
     options = KubernetesOptions
     source_key = "cluster"
-    telltale = r'"apiVersion"\s*:|^(?:- )?apiVersion:'
+    document_marker = r'"apiVersion"\s*:|^(?:- )?apiVersion:'
     has_preset = True
 
     def is_implied_by(self, target: Target) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from driftline.collector.layouts.kubernetes.documents import Object
-from driftline.collector.layouts.kubernetes.surroundings import Surroundings
+from driftline.collector.layouts.kubernetes.related import RelatedObjects
 from driftline.schemas.keys import KeyPath
 from driftline.schemas.nodes import as_map, as_maps, as_text, dig
 from driftline.schemas.values import Node, leaves
@@ -21,30 +21,30 @@ class Undeclared(NamedTuple):
     whole: Object
     #: The names that lead to it, with `*` for an element of a list.
     names: tuple[str, ...]
-    #: The part itself, and then each that holds it.
+    #: The part itself, then its parent, and so on up to the object.
     nodes: Sequence[Node]
 
     @property
     def value(self) -> Node:
         return self.nodes[0]
 
-    def above(self, names: int) -> Object:
-        """What holds it, at the end of so many of its first names."""
-        return as_map(self.nodes[len(self.names) - names])
+    def ancestor(self, depth: int) -> Object:
+        """The map that holds the part, `depth` levels below the object's top."""
+        return as_map(self.nodes[len(self.names) - depth])
 
-    def each(self) -> list[Object]:
-        """Its elements, or itself if it is one."""
+    def elements(self) -> list[Object]:
+        """The part's elements if it is a list, or else the part itself."""
         return as_maps(self.value if isinstance(self.value, list) else [self.value])
 
 
-def is_derived(part: Undeclared, surroundings: Surroundings) -> bool:
+def is_derived(part: Undeclared, related: RelatedObjects) -> bool:
     if part.names[-1] == "imagePullPolicy":
         tag = as_text(dig(part.nodes[1], "image")).rpartition("/")[2].partition(":")[2]
         return part.value == "Always" and tag in ("", "latest")
-    if schema := surroundings.schema_of(part.whole):
+    if schema := related.schema_of(part.whole):
         return _is_schemas_default(part, schema)
     if part.identity[0] == "Pod":
-        return _is_admitted(part, surroundings)
+        return _is_added_by_admission(part, related)
     return _BY_KIND.get(part.identity[0], lambda part: False)(part)
 
 
@@ -71,25 +71,27 @@ def _with_defaults(node: Node, schema: Node) -> Node:
     return {name: _with_defaults(member, properties.get(name)) for name, member in given.items()}
 
 
-def _is_admitted(part: Undeclared, surroundings: Surroundings) -> bool:
-    """Whether admission has added it to a Pod."""
+def _is_added_by_admission(part: Undeclared, related: RelatedObjects) -> bool:
+    """Whether an admission controller added the part to a Pod."""
     name = next((name for name in reversed(part.names) if name != "*"), "")
     if name in ("volumes", "volumeMounts"):
-        return all(as_text(each.get("name")).startswith(_TOKEN_VOLUME) for each in part.each())
+        return all(as_text(each.get("name")).startswith(_TOKEN_VOLUME) for each in part.elements())
     if name == "tolerations":
-        return all(each.get("key") in _NODE_TAINTS and each.get("tolerationSeconds") == "300" for each in part.each())
+        return all(
+            each.get("key") in _NODE_TAINTS and each.get("tolerationSeconds") == "300" for each in part.elements()
+        )
     if name == "imagePullSecrets":
-        return part.value == surroundings.pull_secrets_of(part.identity, part.whole)
+        return part.value == related.pull_secrets_of(part.identity, part.whole)
     if name == "hostPort":
         return dig(part.whole, "spec", "hostNetwork") == "true" and part.value == dig(part.nodes[1], "containerPort")
     if part.names[3:4] != ("resources",):
         return False
-    container = part.above(3)
-    said = as_text(dig(part.whole, "metadata", "annotations", "kubernetes.io/limit-ranger"))
+    container = part.ancestor(3)
+    annotation = as_text(dig(part.whole, "metadata", "annotations", "kubernetes.io/limit-ranger"))
     limited = {
         (f"{kind}s", resource)
         for resources, kind, owner in re.findall(
-            r"(?:: |; )([^;:]+) (request|limit) for (?:init )?container ([^\s;]+)", said
+            r"(?:: |; )([^;:]+) (request|limit) for (?:init )?container ([^\s;]+)", annotation
         )
         for resource in resources.split(", ")
         if owner == container.get("name")
@@ -100,11 +102,11 @@ def _is_admitted(part: Undeclared, surroundings: Surroundings) -> bool:
     )
 
 
-def _is_of_limit_range(part: Undeclared) -> bool:
+def _is_limit_range_default(part: Undeclared) -> bool:
     """A missing default is the maximum, and a missing request is the default, or else the minimum."""
     if part.names[3:4] not in (("default",), ("defaultRequest",)):
         return False
-    limit = part.above(3)
+    limit = part.ancestor(3)
     origins = {"default": ("max",), "defaultRequest": ("default", "min")}
     return all(
         value in (dig(limit, origin, *path[1:]) for origin in origins[path[0]])
@@ -112,7 +114,7 @@ def _is_of_limit_range(part: Undeclared) -> bool:
     )
 
 
-def _is_of_network_policy(part: Undeclared) -> bool:
+def _is_network_policy_default(part: Undeclared) -> bool:
     types = ["Ingress", "Egress"] if dig(part.whole, "spec", "egress") else ["Ingress"]
     return part.names == ("spec", "policyTypes") and part.value == types
 
@@ -123,21 +125,21 @@ def _is_from_template(part: Undeclared) -> bool:
     return is_label and part.value == dig(part.whole, "spec", "template", "metadata", "labels", part.names[-1])
 
 
-def _is_bound(part: Undeclared) -> bool:
+def _is_bound_claim(part: Undeclared) -> bool:
     annotation = dig(part.whole, "metadata", "annotations", "pv.kubernetes.io/bound-by-controller")
     return part.names[:2] == ("spec", "claimRef") and annotation == "yes"
 
 
-def _is_issued(part: Undeclared) -> bool:
+def _is_issued_token(part: Undeclared) -> bool:
     is_token = part.whole.get("type") == "kubernetes.io/service-account-token"
     return is_token and part.names in (("data", "token"), ("data", "ca.crt"), ("data", "namespace"))
 
 
 _BY_KIND: dict[str, Callable[[Undeclared], bool]] = {
     "Job": _is_from_template,
-    "LimitRange": _is_of_limit_range,
-    "NetworkPolicy": _is_of_network_policy,
-    "PersistentVolume": _is_bound,
+    "LimitRange": _is_limit_range_default,
+    "NetworkPolicy": _is_network_policy_default,
+    "PersistentVolume": _is_bound_claim,
     "ReplicationController": _is_from_template,
-    "Secret": _is_issued,
+    "Secret": _is_issued_token,
 }

@@ -11,8 +11,8 @@ from driftline.schemas.values import Node
 
 Object = dict[str, Node]
 
-_TRUTH = {word: "true" for plain in ("y", "yes", "on", "true") for word in (plain, plain.title(), plain.upper())}
-_TRUTH |= {word: "false" for plain in ("n", "no", "off", "false") for word in (plain, plain.title(), plain.upper())}
+_BOOLEANS = {word: "true" for plain in ("y", "yes", "on", "true") for word in (plain, plain.title(), plain.upper())}
+_BOOLEANS |= {word: "false" for plain in ("n", "no", "off", "false") for word in (plain, plain.title(), plain.upper())}
 
 
 def objects_in(text: str) -> Iterator[Object]:
@@ -65,4 +65,4 @@ def _scalar(text: str) -> str:
     with suppress(ValueError, OverflowError):
         number = float(digits)
         return str(int(number)) if number.is_integer() else repr(number)
-    return _TRUTH.get(text, str(text))
+    return _BOOLEANS.get(text, str(text))

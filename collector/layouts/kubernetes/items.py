@@ -1,4 +1,4 @@
-"""Turn an object into items, in one spelling for all that the server takes for the same."""
+"""Turn an object into items. Values that the server treats as equal get one spelling."""
 
 import base64
 import re
@@ -9,7 +9,7 @@ from driftline.schemas.nodes import as_map, as_text, dig
 from driftline.schemas.values import Items, Node, leaves
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-#: Members that Driftline adds, to say what no field does.
+#: Members that Driftline fills in itself: that an object is being deleted, and that a variable is out of order.
 DELETION, ORDER = "deletionTimestamp", "@order"
 
 _KEPT_METADATA = ("name", "labels", "annotations", "finalizers")
@@ -66,7 +66,7 @@ def _completed(node: Node, name: str, is_service: bool) -> Node:
     if name == "env" and members.get("value") == "":
         del members["value"]  # The server leaves it out.
     if name == "spec" and "containers" in members and (account := members.pop("serviceAccount", None)):
-        members.setdefault("serviceAccountName", account)  # Its old name, which the server keeps in step.
+        members.setdefault("serviceAccountName", account)  # The server keeps the old name in step.
     if name == "ports" and members.keys() & {"port", "containerPort"}:
         members.setdefault("protocol", "TCP")
         if is_service and members.get("targetPort") in (None, "0", ""):

@@ -7,7 +7,7 @@ from driftline.collector.layouts.kubernetes.derived import Undeclared, is_derive
 from driftline.collector.layouts.kubernetes.documents import Object
 from driftline.collector.layouts.kubernetes.items import DELETION, LAST_APPLIED, ORDER, normalised
 from driftline.collector.layouts.kubernetes.paths import Paths
-from driftline.collector.layouts.kubernetes.surroundings import Surroundings
+from driftline.collector.layouts.kubernetes.related import RelatedObjects
 from driftline.collector.setup import Setup
 from driftline.schemas.defaults import Defaults
 from driftline.schemas.keys import BRACKET, Key, KeyPath, bare_name
@@ -20,13 +20,13 @@ _REPLICAS = ("spec", "replicas")
 
 
 class Origins:
-    """Of the parts of one live object."""
+    """Says who set each part of one live object, from its `managedFields` and its last applied configuration."""
 
     def __init__(
-        self, identity: KeyPath, found: Object, setup: Setup, defaults: Defaults, around: Surroundings
+        self, identity: KeyPath, found: Object, setup: Setup, defaults: Defaults, related: RelatedObjects
     ) -> None:
         self._identity, self._found = identity, found
-        self._rules, self._defaults, self._surroundings = setup.rules, defaults, around
+        self._rules, self._defaults, self._related = setup.rules, defaults, related
         self._paths = Paths(identity, setup.rules)
         self._preset = preset_data(__package__)
         entries = as_maps(dig(found, "metadata", "managedFields"))
@@ -56,10 +56,10 @@ class Origins:
         if applied is not None and (applied == nodes[0] or applied not in ("0", "")):  # A zero asks for the default.
             return Verdict(True, by_provider=False)  # It was applied once, so the next apply removes it.
         by_provider = self._is_filled_in(attribute, nodes, owners)
-        return Verdict(not by_provider and self._is_only_the_appliers(owners), by_provider)
+        return Verdict(not by_provider and self._is_owned_by_applier_alone(owners), by_provider)
 
     def last_write(self, attribute: KeyPath) -> Object | None:
-        """The entry of `managedFields` that has set an attribute; for the whole object, the one that has made it."""
+        """The entry of `managedFields` that set an attribute or, for the whole object, that created it."""
         if not attribute:
             return min(self._managed, key=lambda entry: as_text(entry.get("time")) or "~", default=None)
         if attribute[-1] == DELETION:
@@ -78,7 +78,7 @@ class Origins:
     def _is_controlled(self, attribute: KeyPath) -> bool:
         """Whether a controller is meant to set an attribute, whatever is declared."""
         if attribute == _REPLICAS:
-            return self._surroundings.is_autoscaled(self._identity, self._object)
+            return self._related.is_autoscaled(self._identity, self._object)
         return attribute[0] == "rules" and self._identity[0] == "ClusterRole" and "aggregationRule" in self._object
 
     def _is_made_by_hand(self) -> bool:
@@ -88,7 +88,7 @@ class Origins:
         preset, metadata = self._preset, as_map(self._found.get("metadata"))
         managers = {as_text(entry.get("manager")) for entry in self._managed}
         return (
-            self._surroundings.has_made(self._identity)
+            self._related.is_created_by_another(self._identity)
             or f"{self._identity[0]}/{self._identity[-1]}" in preset["generated_objects"]
             or self._found.get("type") in preset["generated_secret_types"]
             or not as_map(metadata.get("labels")).keys().isdisjoint(preset["generated_labels"])
@@ -104,34 +104,34 @@ class Origins:
         part = Undeclared(self._identity, self._object, names, nodes)
         if names[-2:-1] in (("labels",), ("annotations",)) and names[-1] in self._preset["marks"]:
             return True
-        if is_derived(part, self._surroundings) or self._has_default_value(attribute, nodes[0]):
+        if is_derived(part, self._related) or self._has_default_value(attribute, nodes[0]):
             return True
         if not owners:
             # `kubectl scale --replicas 0` takes the field from its owner, and gives it to no one.
             is_tracked = self._tracks_fields and names[0] != "metadata" and attribute != _REPLICAS
             return True if is_tracked else None
         # A client-side apply also owns what the server defaulted during it. The annotation shows what it sent.
-        filling = {*self._preset["server_managers"], *([_CLIENT_SIDE_APPLY] if self._last_applied else [])}
-        if all(owner.get("manager") in filling or owner in self._by_status for owner in owners):
+        defaulting_managers = {*self._preset["server_managers"], *([_CLIENT_SIDE_APPLY] if self._last_applied else [])}
+        if all(owner.get("manager") in defaulting_managers or owner in self._by_status for owner in owners):
             return True
-        # Who makes an object owns all that it is made with.
-        return None if all(self._has_made_it(owner) for owner in owners) else False
+        # The creator of an object also owns the defaults that it was created with, so that proves nothing.
+        return None if all(self._is_creator(owner) for owner in owners) else False
 
     @property
     def _tracks_fields(self) -> bool:
         """Whether each field that was ever sent has an owner, so that one with none is the server's or admission's."""
-        return any(self._has_made_it(entry) or entry.get("operation") == "Apply" for entry in self._managed)
+        return any(self._is_creator(entry) or entry.get("operation") == "Apply" for entry in self._managed)
 
-    def _has_made_it(self, entry: Object) -> bool:
+    def _is_creator(self, entry: Object) -> bool:
         is_applying = entry.get("manager") in (_CLIENT_SIDE_APPLY, "kubectl-create", "helm")
         return is_applying or entry.get("time") == dig(self._found, "metadata", "creationTimestamp")
 
     def _has_default_value(self, attribute: KeyPath, node: Node) -> bool:
-        """A patch also owns the defaults that it has brought along."""
+        """Whether a value is a listed default. Ownership cannot tell: a patch also owns the defaults that it caused."""
         listed = self._defaults.matching(Key(self._identity, attribute))
         return any(default.value is not None and canonical(default.value) == canonical(node) for default in listed)
 
-    def _is_only_the_appliers(self, owners: list[Object]) -> bool:
-        """Whether the one who applies the object server-side has set a field alone, and so would remove it."""
+    def _is_owned_by_applier_alone(self, owners: list[Object]) -> bool:
+        """Whether the only server-side applier is a field's only owner, so that its next apply would remove it."""
         appliers = [entry for entry in self._managed if entry.get("operation") == "Apply"]
         return len(appliers) == 1 and owners == appliers

@@ -15,7 +15,7 @@ class Paths(NamedTuple):
     rules: Rules
 
     def nodes(self, whole: Node, attribute: KeyPath) -> list[Node]:
-        """The part at an attribute, which is None if there is none, and then each that holds it."""
+        """The part at an attribute (None if it is absent), then its parent, and so on up to the object."""
         nodes = [whole]
         for length, segment in enumerate(attribute):
             name = bare_name(segment)
@@ -45,13 +45,13 @@ class Paths(NamedTuple):
                 return True
             name, part = bare_name(segment), nodes[-2 - length]
             if name.startswith(BRACKET):
-                fields = next((each for key, each in as_map(fields).items() if _names(key, part)), None)
+                fields = next((each for key, each in as_map(fields).items() if _key_matches(key, part)), None)
             else:
                 fields = dig(fields, f"f:{name}")
         return fields is not None
 
 
-def _names(key: str, element: Node) -> bool:
+def _key_matches(key: str, element: Node) -> bool:
     """Whether a key of `fieldsV1`, such as k:{"name":"api"} or v:"text", stands for an element."""
     if key.startswith("v:"):
         return key[2:] == json.dumps(element)

@@ -11,7 +11,7 @@ from driftline.collector.layouts.kubernetes.documents import Object, objects_in
 from driftline.collector.layouts.kubernetes.items import object_items
 from driftline.collector.layouts.kubernetes.options import KubernetesOptions
 from driftline.collector.layouts.kubernetes.origins import Origins
-from driftline.collector.layouts.kubernetes.surroundings import Surroundings
+from driftline.collector.layouts.kubernetes.related import RelatedObjects
 from driftline.collector.setup import Setup
 from driftline.collector.source import Prior
 from driftline.schemas.defaults import Defaults
@@ -82,29 +82,29 @@ class KubernetesSource(FeedSource):
         self._cluster_kinds.update(map(self._kind, unscoped))
         live = self._by_identity(listed)
         self._origins = {}
-        actual = self._actual_of(live, Surroundings(self._manifests | live, {}), prior.sides.record)
+        actual = self._actual_of(live, RelatedObjects(self._manifests | live, {}), prior.sides.record)
         absent = {identity[0] for identity in prior.sides.record} - {identity[0] for identity in live}
         notes = [f"the dump has no {kind} at all: was that kind listed, and allowed?" for kind in sorted(absent)]
         return Feed(actual, notes=notes)
 
     def _actual_of(
-        self, objects: Mapping[KeyPath, Object], around: Surroundings, record: Mapping[KeyPath, Items]
+        self, objects: Mapping[KeyPath, Object], related: RelatedObjects, record: Mapping[KeyPath, Items]
     ) -> Reading:
-        """The reading of some live objects, with the verdicts on them and on the `record` that is theirs."""
+        """The reading of some live objects, with verdicts on them and on `record`, their part of the record."""
         manifests = {self._identity(each): each for each in self._manifests.values()}
         live = {
             identity: each
             for identity, each in objects.items()
-            if identity in manifests or identity in record or not self._is_passed_over(each)
+            if identity in manifests or identity in record or not self._is_skipped(each)
         }
         actual = self._reading(live)
         for identity, items in record.items():
             actual.verdicts[identity] = partial(_verdict_on_missing, items)
         for identity, each in live.items():
-            origins = self._origins[identity] = Origins(identity, each, self.setup, self._preset_defaults, around)
+            origins = self._origins[identity] = Origins(identity, each, self.setup, self._preset_defaults, related)
             actual.verdicts[identity] = origins.verdict
             declared = manifests.get(identity, {})
-            if identity[0] in around.converted and declared.get("apiVersion") not in (None, each.get("apiVersion")):
+            if identity[0] in related.converted and declared.get("apiVersion") not in (None, each.get("apiVersion")):
                 actual.blind[identity] = f"it is listed as {each.get('apiVersion')}: list the version that is declared"
             if identity[0] == "ConfigMap":
                 recorded = object_items(declared) if declared else record.get(identity, {})
@@ -112,8 +112,8 @@ class KubernetesSource(FeedSource):
                 keep_texts(self.setup, identity, recorded, actual.resources[identity])
         return actual
 
-    def _is_passed_over(self, found: Object) -> bool:
-        """Whether an undeclared object is a controller's. A Job that was made by hand from a CronJob is not."""
+    def _is_skipped(self, found: Object) -> bool:
+        """Whether an undeclared object belongs to a controller. A Job made by hand from a CronJob does not."""
         if dig(found, "metadata", "annotations", "cronjob.kubernetes.io/instantiate") == "manual":
             return False
         is_owned = any(each.get("controller") == "true" for each in as_maps(dig(found, "metadata", "ownerReferences")))
@@ -134,10 +134,10 @@ def _objects(texts: list[Text]) -> list[Object]:
 def _verdict_on_missing(declared: Items, attribute: KeyPath) -> Verdict:
     """A Job with a time to live, and a hook, delete themselves."""
     hooks = (("metadata", "annotations", name) for name in preset_data(__package__)["hook_annotations"])
-    is_passing = ("spec", "ttlSecondsAfterFinished") in declared or any(hook in declared for hook in hooks)
-    return Verdict(False, is_managed_elsewhere=is_passing)
+    deletes_itself = ("spec", "ttlSecondsAfterFinished") in declared or any(hook in declared for hook in hooks)
+    return Verdict(False, is_managed_elsewhere=deletes_itself)
 
 
 def _is_sealed_whole(identity: KeyPath) -> bool:
-    """Each namespace has a copy of the cluster's certificate, of which a digest is enough."""
+    """Whether only a digest of an object's data is kept: for Secrets, and for each namespace's copy of the CA."""
     return identity[0] == "Secret" or (identity[0], identity[-1]) == ("ConfigMap", "kube-root-ca.crt")

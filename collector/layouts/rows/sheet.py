@@ -30,10 +30,12 @@ class Ambiguous(Exception):
 
     def __init__(self, column: KeyPath, is_date: bool) -> None:
         if is_date:
-            doubt = "day and month are ambiguous. Write dates as YYYY-MM-DD"
+            ambiguity = "day and month are ambiguous. Write dates as YYYY-MM-DD"
         else:
-            doubt = "the separator may mark thousands or decimals, so it is ambiguous. Write numbers with no grouping"
-        super().__init__(f"in the column {show_attribute(column)}, {doubt}")
+            ambiguity = (
+                "the separator may mark thousands or decimals, so it is ambiguous. Write numbers with no grouping"
+            )
+        super().__init__(f"in the column {show_attribute(column)}, {ambiguity}")
 
 
 class Sheet:
@@ -43,7 +45,11 @@ class Sheet:
         self._conventions: dict[KeyPath, frozenset[Convention]] = {}
 
     def fitted(self, sides: Sides) -> Reading:
-        """The rows as the actual ones are spelled. Where those differ, as they were last read, so the record rests."""
+        """The rows, spelled as the actual rows are.
+
+        A cell that differs from the actual value keeps the spelling that it last had, so that drift does not look like
+        an edit of the record.
+        """
         resources: Resources = {}
         blind = {}
         for row in self._rows:
@@ -53,18 +59,18 @@ class Sheet:
                 resources[resource] = {
                     column: self._value(Key(resource, column), cell, sides) for column, cell in row.cells.items()
                 }
-            except Ambiguous as doubt:
+            except Ambiguous as ambiguity:
                 for place in self._places(row, resource, sides):
-                    blind[place] = f"{row.where}: {doubt}"
+                    blind[place] = f"{row.where}: {ambiguity}"
         return Reading(scopes=[()], resources=resources, blind=blind)
 
     def _places(self, row: SheetRow, resource: KeyPath, sides: Sides) -> list[KeyPath]:
         """The resources that an ambiguous row may be about."""
         if resource in sides.actual:
             return [resource]
-        return [each for each in self._other_keys(row) if each in sides.actual] or [resource]
+        return [each for each in self._respelled_keys(row) if each in sides.actual] or [resource]
 
-    def _other_keys(self, row: SheetRow) -> list[KeyPath]:
+    def _respelled_keys(self, row: SheetRow) -> list[KeyPath]:
         choices = []
         for column, part in zip(self._key, row.resource, strict=True):
             meanings = self._meanings(column, row.cells.get(column, ""))
@@ -74,12 +80,12 @@ class Sheet:
     def _resource(self, row: SheetRow, sides: Sides, is_taken: Callable[[KeyPath], bool]) -> KeyPath:
         if row.resource in sides.actual:
             return row.resource
-        others = [each for each in self._other_keys(row) if not is_taken(each)]
+        others = [each for each in self._respelled_keys(row) if not is_taken(each)]
         for side in (sides.actual, sides.record):
             for resource in (each for each in others if each in side):
                 for column, part, typed in zip(self._key, resource, row.resource, strict=True):
                     if part != typed:
-                        self._refuse_doubt(column, row.cells[column])
+                        self._raise_if_ambiguous(column, row.cells[column])
                 return resource
         return row.resource
 
@@ -94,13 +100,13 @@ class Sheet:
             for spelling in spellings:
                 if self._setup.sealer.stands_for(key.resource, known, spelling):
                     if spelling != cell:
-                        self._refuse_doubt(key.attribute, cell)
+                        self._raise_if_ambiguous(key.attribute, cell)
                     return spelling
         if actual is None or len(meanings) > 1:
             return cell
         return next((spelling for spelling in spellings if _shape(spelling) == _shape(actual)), cell)
 
-    def _refuse_doubt(self, column: KeyPath, cell: str) -> None:
+    def _raise_if_ambiguous(self, column: KeyPath, cell: str) -> None:
         if len(self._meanings(column, cell)) > 1:
             raise Ambiguous(column, is_date=not DATE_ORDERS.isdisjoint(readings(cell)))
 
@@ -114,23 +120,24 @@ class Sheet:
     def _conventions_of(self, column: KeyPath) -> frozenset[Convention]:
         """The conventions that a column may follow. Where its own cells do not tell, the other columns' dates may."""
         if column not in self._conventions:
-            shown = _shown_by(row.cells[column] for row in self._rows if column in row.cells)
-            orders = shown & DATE_ORDERS or self._shown_anywhere & DATE_ORDERS or DATE_ORDERS
+            required = _conventions_required_by(row.cells[column] for row in self._rows if column in row.cells)
+            orders = required & DATE_ORDERS or self._required_anywhere & DATE_ORDERS or DATE_ORDERS
             # A spreadsheet that writes a decimal comma puts no comma between cells.
             usual_marks = frozenset([Convention.DECIMAL_POINT]) if self._delimiter == "," else DECIMAL_MARKS
-            self._conventions[column] = orders | (shown & DECIMAL_MARKS or usual_marks)
+            self._conventions[column] = orders | (required & DECIMAL_MARKS or usual_marks)
         return self._conventions[column]
 
     @cached_property
-    def _shown_anywhere(self) -> frozenset[Convention]:
-        return _shown_by(cell for row in self._rows for cell in row.cells.values())
+    def _required_anywhere(self) -> frozenset[Convention]:
+        return _conventions_required_by(cell for row in self._rows for cell in row.cells.values())
 
 
-def _shown_by(cells: Iterable[str]) -> frozenset[Convention]:
+def _conventions_required_by(cells: Iterable[str]) -> frozenset[Convention]:
     """The conventions without which some cell cannot be read, as 30/11/2025 needs the day first."""
     found: Iterable[Mapping[Convention, Spellings]] = map(readings, set(cells))
     return frozenset(next(iter(each)) for each in found if len(each) == 1)
 
 
 def _shape(text: str) -> str:
+    """A date or a number with each run of digits replaced by 0, which leaves its format."""
     return re.sub("[0-9]+", "0", text.removeprefix("-"))

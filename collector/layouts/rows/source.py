@@ -28,10 +28,10 @@ class RowsSource(FeedSource):
         self._key = [name.strip() for name in (key.split(",") if isinstance(key, str) else key) if name.strip()]
         if not self._key:
             raise DriftlineError("the rows layout needs --key COLUMN, or `key` in the config")
-        #: The CSV files of the record: as they were last parsed, and of the last good record.
+        #: The record's CSV files: those of the last parse, which may have failed, and those of the last good record.
         self._parsed_sheets: list[Sheet] = []
         self._sheets: list[Sheet] = []
-        #: The rows of its other files.
+        #: The rows of the record's files that are not CSV.
         self._other_rows: Resources = {}
         self._fitted: tuple[Resources, dict[KeyPath, str]] | None = None
 
@@ -59,7 +59,7 @@ class RowsSource(FeedSource):
         return Reading(scopes=[()], resources=dict(resources), blind=dict(blind))
 
     def _parse(self, texts: list[Text], prior: Prior) -> Feed:
-        """Columns take the record's spelling, whatever their case here."""
+        """Read the actual rows. Their columns take the record's spelling, whatever their own case."""
         spelling = {folded(name[0]): name[0] for items in prior.sides.record.values() for name in items}
         resources = self._resources(texts, spelling, declared=False)
         if not resources:

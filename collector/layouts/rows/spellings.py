@@ -34,7 +34,7 @@ _NAMED_MONTH = (
     re.compile(r"(?P<day>[0-9]{1,2})[- ](?P<month>[A-Za-z]{3,9})\.?[- ](?P<year>[0-9]{4}|[0-9]{2})"),
     re.compile(r"(?P<month>[A-Za-z]{3,9})\.? (?P<day>[0-9]{1,2}),? (?P<year>[0-9]{4})"),
 )
-#: A date that has lost its format is the days since this one.
+#: A spreadsheet saves an unformatted date as the number of days since this one.
 _DAY_ZERO = datetime(1899, 12, 30)
 _SERIAL = re.compile(r"[2-7][0-9]{4}(?:[.,][0-9]+)?")
 _NUMBER = (
@@ -58,7 +58,7 @@ def readings(cell: str) -> dict[Convention, Spellings]:
 
 
 def _number_spellings(match: re.Match[str]) -> Spellings:
-    """Only a whole number has several: 1.10 is not 1.1, because it may be a version."""
+    """A number's spellings. Only a whole number has several: 1.10 is not 1.1, because it may be a version."""
     sign, whole, fraction, exponent = match.groups()
     plain = sign + re.sub("[^0-9]", "", whole) + (f".{fraction}" if fraction else "")
     if exponent:

@@ -13,7 +13,7 @@ from driftline.schemas.values import Node, storable
 from driftline.system.decoding import MAX_TEXT_BYTES
 
 Row = dict[str, Node]
-#: A row, with the words that say where it stands.
+#: A row's position, such as "line 3", and the row.
 Placed = tuple[str, Row]
 _DELIMITERS = ",;\t|"
 _FOOTER = re.compile(r"\(\d+ rows?\)|```")
@@ -24,7 +24,7 @@ _YAML_MEMBER = re.compile(r"[^,;|\t]+:(?:\s|$)")
 
 class Rows(NamedTuple):
     placed: list[Placed]
-    #: What stands between the cells, if they are CSV.
+    #: The delimiter, if the rows are CSV.
     delimiter: str | None = None
 
 
@@ -33,7 +33,7 @@ def folded(column: str) -> str:
 
 
 def read_rows(text: str, name: str, key: Sequence[str], declared: bool) -> Rows:
-    """`name` is the file's. Rows that come through a pipe have none, and are known by their first line."""
+    """Detect the format from the file's `name` or its first line, and parse. `declared` says that it is a record."""
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     if not lines:
         return Rows([])
@@ -100,7 +100,7 @@ def _cells(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _header(text: str, key: Sequence[str]) -> tuple[str, int, list[str]]:
-    """The delimiter, and the first line that names the key columns: what stands above it is a title."""
+    """Find the first line that names the key columns. Returns the delimiter, that line's number and its columns."""
     wanted, found, names = set(map(folded, key)), [], set[str]()
     for delimiter in _DELIMITERS:
         for _, (line, cells) in zip(range(50), _cells(text[:1_000_000], delimiter), strict=False):
@@ -121,8 +121,8 @@ def _table(text: str, header: tuple[str, int, list[str]], declared: bool) -> Ite
     width = max(index + 1 for index, name in enumerate(columns) if name)
     for line, cells in _cells(text, delimiter):
         first = next(filter(None, cells))
-        is_aside = sum(map(bool, cells)) == 1 and bool(_FOOTER.fullmatch(first))
-        if line <= header_line or is_aside or cells[0].startswith("# ") or list(map(folded, cells)) == columns:
+        is_footer = sum(map(bool, cells)) == 1 and bool(_FOOTER.fullmatch(first))
+        if line <= header_line or is_footer or cells[0].startswith("# ") or list(map(folded, cells)) == columns:
             continue
         if any(cells[width:]) or (len(cells) < width and not declared):
             cause = "the input is cut short" if len(cells) < width else f"quote a value that holds {delimiter!r}"

@@ -13,7 +13,7 @@ from driftline.schemas.traits import LayoutTraits, Unit
 
 class TerraformLayout(Layout):
     traits = LayoutTraits("terraform", Style.DOTTED, Unit.OBJECT, brings_record=True)
-    telltale = r'"terraform_version"\s*:|"planned_values"\s*:|"resource_changes"\s*:|"@module"\s*:\s*"\w+\.ui"'
+    document_marker = r'"terraform_version"\s*:|"planned_values"\s*:|"resource_changes"\s*:|"@module"\s*:\s*"\w+\.ui"'
     has_preset = True
 
     def open(self, setup: Setup) -> Source:

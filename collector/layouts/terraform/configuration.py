@@ -1,4 +1,4 @@
-"""What the configuration inside a plan says."""
+"""Read the `configuration` section of a plan."""
 
 from collections.abc import Iterator
 

@@ -21,7 +21,10 @@ def sensitive_keys_of(instance: Instance) -> set[Key]:
     marked = [value for name, value in items.items() if any(within(name, path) for path in instance.sensitive)]
     # A list of blocks is marked whole, although most of its words are only the settings beside a secret.
     parts = {
-        text for value in marked for text in _texts(decode(value)) if _is_unusual(text) or not value.startswith("[{")
+        text
+        for value in marked
+        for text in _texts(decode(value))
+        if _looks_generated(text) or not value.startswith("[{")
     }
     secrets = {text for text in (*marked, *parts) if not is_trivial(text)}
     secrets |= {decoded for secret in secrets for decoded in _decodings(secret)}
@@ -32,19 +35,19 @@ def sensitive_keys_of(instance: Instance) -> set[Key]:
         if _is_document(secret) and not secret.startswith("[")
         for word in _WORD.findall(secret)
     }
-    copies = (name for name, value in items.items() if _holds(value, secrets, words))
+    copies = (name for name, value in items.items() if _contains_secret(value, secrets, words))
     return {Key(instance.resource, path) for path in (*instance.sensitive, *copies)}
 
 
 def _texts(node: Node) -> Iterator[str]:
-    """Each text of a value, as it is written."""
+    """Every string inside a value."""
     if isinstance(node, str):
         yield node
     for member in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
         yield from _texts(member)
 
 
-def _is_unusual(word: str) -> bool:
+def _looks_generated(word: str) -> bool:
     return len(word) > 7 and not is_plain_word(word)
 
 
@@ -53,7 +56,7 @@ def _is_document(text: str) -> bool:
 
 
 def _decodings(text: str) -> Iterator[str]:
-    """What a text says if it is, or holds, base64, hexadecimal or the escapes of a URL."""
+    """The decoded forms of any base64, hexadecimal or URL escapes in a text."""
     if "%" in text:
         yield url_decoded(text)
     for word in _BASE64.findall(text):
@@ -62,13 +65,13 @@ def _decodings(text: str) -> Iterator[str]:
                 yield decoder(word).decode()
 
 
-def _holds(value: str, secrets: set[str], words: set[str]) -> bool:
+def _contains_secret(value: str, secrets: set[str], words: set[str]) -> bool:
     inside = {value, *_texts(decode(value))}
     for text in inside | {decoded for each in inside for decoded in _decodings(each)}:
         if any(secret == text or (len(secret) > 7 and secret in text) for secret in secrets):
             return True
         shared = words.intersection(_WORD.findall(text))
-        # The JSON of a list of blocks is no document of the provider's, so its names prove nothing.
-        if any(map(_is_unusual, shared)) or (shared and _is_document(text) and not text.startswith("[")):
+        # Driftline itself encodes a list of blocks as JSON, so the member names that it shares prove nothing.
+        if any(map(_looks_generated, shared)) or (shared and _is_document(text) and not text.startswith("[")):
             return True
     return False

@@ -110,12 +110,12 @@ def _raw_address(resource: Values, instance: Values) -> KeyPath:
 def _raw_marks(instance: Values) -> list[KeyPath]:
     marks = instance.get("sensitive_attributes")
     paths = [_raw_mark(as_maps(steps)) for steps in marks] if isinstance(marks, list) else []
-    # A map of the user's may look like a wrapper, and is then unwrapped too.
+    # A user's map may look like a {value, type} wrapper and be unwrapped, so mark the unwrapped path too.
     return [*paths, *((path[0], *path[2:]) for path in paths if path[1:2] == ("value",))]
 
 
 def _unwrapped(value: Node) -> Node:
-    """Raw state holds a value whose type the schema leaves open as {value, type}."""
+    """Strip the {value, type} wrapper in which raw state holds a dynamically typed value."""
     is_wrapped = isinstance(value, dict) and value.keys() == {"value", "type"} and is_type(value["type"])
     return dig(value, "value") if is_wrapped else value
 
@@ -178,14 +178,14 @@ def fill_zeros(after: Node, before: Node) -> Node:
 
 
 def _counterpart(element: Node, index: int, earlier: list[Node]) -> Node:
-    """The earlier element that matches one. A set's elements move, so one that agrees in all is preferred."""
+    """The earlier version of a list's element. A set's elements move, so equal members count before position."""
     known = as_map(_without_blanks(element))
     agreeing = (each for each in earlier if known and all(_without_blanks(dig(each, n)) == v for n, v in known.items()))
     return next(agreeing, earlier[index] if index < len(earlier) else None)
 
 
 def _without_blanks(node: Node) -> Node:
-    """A node without "", null, {} and [], which providers write for one another."""
+    """A node without "", null, {} and [], which providers use interchangeably."""
     if isinstance(node, dict):
         return {name: kept for name, member in node.items() if (kept := _without_blanks(member)) is not None} or None
     if isinstance(node, list):
@@ -201,7 +201,7 @@ def items_of(values: Node) -> Items:
 
 
 class EchoRemover:
-    """Removes echoes, so that one change is one finding."""
+    """Removes the attributes that only repeat another's value (see `Echo`), so that one change is one finding."""
 
     def __init__(self, instances: list[Instance]) -> None:
         self._echoes = msgspec.convert(preset_data(__package__)["echo"], list[Echo])

@@ -1,4 +1,4 @@
-"""Weigh what a plan says of one resource against the history: what it should be, and whether it has drifted."""
+"""Combine a plan with the history to decide what one resource should be, and whether it has drifted."""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -32,36 +32,43 @@ class Evidence(NamedTuple):
     planned: Items | None
     #: The state before the refresh, where `resource_drift` lists the resource.
     refreshed_from: Items | None
-    #: What the configuration says outright.
+    #: The values that the configuration gives as constants.
     configured: Items
     last_record: Items
     last_actual: Items
     open: Mapping[KeyPath, Episode]
     #: Whether a rule compares the list at an attribute otherwise than by position.
     is_unordered: Callable[[KeyPath], bool]
-    #: Whether a difference that the refresh has not made may be put down to the configuration. Else it is drift.
+    #: Whether a planned change that the refresh did not cause counts as an edit of the configuration, not as drift.
     trusts_configuration: bool
 
     def record(self) -> Items:
+        """The items that the resource should have. Empty if it should not exist."""
         actual, planned = self.actual, self.planned
         if not actual:
-            was = self.refreshed_from or (self.last_record if () in self.open else {})
-            return was if planned is None else planned and (was or self.last_record or planned)
+            before_deletion = self.refreshed_from or (self.last_record if () in self.open else {})
+            if planned is None:
+                return before_deletion
+            if not planned:
+                return {}
+            return before_deletion or self.last_record or planned
         if planned == {} or (planned is None and () in self.open and not self.last_record):
             return {}
         sides = (actual, planned or {}, self.refreshed_from or {}, self.configured, self.last_record, self.last_actual)
         record = {}
         for attribute in sorted({*actual, *(planned or ()), *(self.refreshed_from or ()), *self.last_record}):
-            values = _Versions(*(_opened(side.get(attribute)) for side in sides))
+            values = _Versions(*(_decoded_blocks(side.get(attribute)) for side in sides))
             if (wanted := self._wanted(attribute, values)) is not None:
                 record[attribute] = actual[attribute] if wanted == values.actual else encode(wanted)
         return record
 
     def _wanted(self, path: KeyPath, values: _Versions) -> Node:
-        """What a part should be. Nested blocks are weighed member by member, as each may have a story of its own."""
+        """What a part should be. Nested blocks are decided member by member, as each may differ for another reason."""
         needed = [values.actual]
-        needed += [values.planned] if self.planned is not None else []
-        needed += [values.refreshed_from] if self.refreshed_from is not None else []
+        if self.planned is not None:
+            needed.append(values.planned)
+        if self.refreshed_from is not None:
+            needed.append(values.refreshed_from)
         if all(isinstance(node, dict) for node in needed):
             names = dict.fromkeys(name for node in (*needed, values.last_record) for name in as_map(node))
             members = {n: self._wanted((*path, named(n)), _Versions(*(dig(node, n) for node in values))) for n in names}
@@ -75,14 +82,14 @@ class Evidence(NamedTuple):
         return self._wanted_whole(path, values)
 
     def _wanted_whole(self, path: KeyPath, values: _Versions) -> Node:
-        """A refresh hides drift from a plan, so the history has a say."""
+        """What a value should be. An earlier refresh may have hidden its drift from the plan, so the history counts."""
         now = values.actual
         if self.planned is not None and not _same(values.planned, now):
             return values.planned
         if now is not None and _same(values.configured, now):
             return now
         if episodes := [e for e in self._episodes_at(path) if e.key.attribute]:
-            # An apply would have closed it, and now would not touch it: the configuration has come to the value.
+            # If an apply would have reverted it before and would not now, the configuration has adopted the value.
             adopted = self.planned is not None and all(e.difference.in_scope for e in episodes)
             return now if adopted else values.last_record
         unchanged = bool(self.last_actual) and _same(values.last_actual, now)
@@ -106,17 +113,17 @@ class Evidence(NamedTuple):
         episodes = self._episodes_at(attribute)
         if any(episode.is_drift for episode in episodes) or not self.trusts_configuration:
             return False
-        is_as_it_was = _same(now, last_actual) if attribute else bool(now) == bool(last_actual)
+        is_unchanged = _same(now, last_actual) if attribute else bool(now) == bool(last_actual)
         if self.refreshed_from is not None and not _same(before := _part(self.refreshed_from, attribute), now):
             # The state keeps the old value until an apply, even where the configuration has adopted the new one.
-            return is_as_it_was and bool(self.last_actual) and not _same(planned, before)
-        has_moved = not _same(planned, last_record) if attribute else bool(planned) != bool(last_record)
+            return is_unchanged and bool(self.last_actual) and not _same(planned, before)
+        is_record_edited = not _same(planned, last_record) if attribute else bool(planned) != bool(last_record)
         is_unknown = not (self.last_record or self.last_actual)
-        return has_moved or is_unknown or (bool(episodes) and is_as_it_was)
+        return is_record_edited or is_unknown or (bool(episodes) and is_unchanged)
 
 
-def _opened(value: str | None) -> Node:
-    """An item's list. JSON in a string stays as it is written."""
+def _decoded_blocks(value: str | None) -> Node:
+    """Decode an item that is a list of blocks. Any other JSON in a string stays as it is written."""
     return decode(value) if value is not None and value.startswith("[{") else value
 
 
@@ -126,7 +133,9 @@ def _block_names(node: Node) -> list[Node]:
     if not isinstance(node, list) or len(blocks) != len(node):
         return []
     names = [block.get("name") for block in blocks]
-    return [None] if len(blocks) == 1 else [] if None in names else names
+    if len(blocks) == 1:
+        return [None]
+    return [] if None in names else names
 
 
 def _at(node: Node, index: int) -> Node:

@@ -17,7 +17,9 @@ from driftline.schemas.nodes import as_map, as_maps, as_text, dig
 from driftline.schemas.observation import Reading
 from driftline.schemas.values import Items, holds_secret
 
-_PARTIAL = "this plan does not cover the whole configuration, so what it leaves out is as it last was"
+_PARTIAL = (
+    "this plan does not cover the whole configuration, so the resources that it leaves out keep their last result"
+)
 _OTHER_STATE = "no resource has the id that it had in the last plan: is this plan of another workspace or state?"
 _REASONS = {
     "replace_because_tainted": "replace it, because it is tainted",
@@ -26,7 +28,9 @@ _REASONS = {
 }
 
 
-class Plan:
+class TerraformPlan:
+    """The JSON of a saved plan."""
+
     def __init__(self, document: Values, setup: Setup) -> None:
         self._document, self._setup = document, setup
         self._changes, self._drift = _listed(document, "resource_changes"), _listed(document, "resource_drift")
@@ -67,16 +71,20 @@ class Plan:
     def feed(self, prior: Prior) -> Feed:
         self._setup.sealer.mark(key for instance in self._instances for key in sensitive_keys_of(instance))
         listed = {*self._changes, *self._drift, *self._deposed}
-        is_whole = self._is_whole(listed)
+        is_complete = self._is_complete(listed)
         if self._document.get("complete") != "false" and not self._changes:
             listed |= self._present.keys()
-        looked_at = {*listed, *self._moved_from.values(), *((*self._present, *prior.sides.record) if is_whole else ())}
-        record, actual = (Reading(scopes=[()] if is_whole else sorted(looked_at)) for _ in range(2))
+        looked_at = {
+            *listed,
+            *self._moved_from.values(),
+            *((*self._present, *prior.sides.record) if is_complete else ()),
+        }
+        record, actual = (Reading(scopes=[()] if is_complete else sorted(looked_at)) for _ in range(2))
         for resource in looked_at - (set(self._moved_from.values()) - listed):
             evidence = self._evidence(resource, prior)
             if evidence.actual:
                 actual.resources[resource] = evidence.actual
-            if wanted := evidence.record() | self._intentions(resource, evidence):
+            if wanted := evidence.record() | self._planned_actions(resource, evidence):
                 record.resources[resource] = wanted
             actual.verdicts[resource] = evidence.verdict
         actual.moved.update({old: new for new, old in self._moved_from.items()})
@@ -84,11 +92,11 @@ class Plan:
             actual.blind[scope] = why
             actual.scopes.append(scope)
         warning = _OTHER_STATE if self._is_of_another_state(prior) else None
-        notes = [*self._remarks(), *filter(None, [warning]), *(() if is_whole else [_PARTIAL])]
+        notes = [*self._notes(), *filter(None, [warning]), *(() if is_complete else [_PARTIAL])]
         return Feed(actual, record, notes=notes, warning=warning)
 
-    def _is_whole(self, listed: set[KeyPath]) -> bool:
-        """A plan made with -target carries the whole state, but has looked only at what it lists."""
+    def _is_complete(self, listed: set[KeyPath]) -> bool:
+        """Whether the plan covers every resource. One made with -target has the whole state, but read only a part."""
         if "complete" in self._document:
             return self._document["complete"] == "true"
         if self._changes and self._present.keys() - self._changes.keys():
@@ -104,7 +112,7 @@ class Plan:
         plain = [now, self._planned(change, now), drifted and self._echoes.without(drifted)]
         plain.append(self._configuration.get(_without_indexes(resource)) or None)
         seen, planned, refreshed_from, stated = self._sealed(resource, plain)
-        last_record, last_actual = (self._remembered(resource, earlier_name, side) for side in prior.sides)
+        last_record, last_actual = (self._from_history(resource, earlier_name, side) for side in prior.sides)
         is_new = not (self._present or self._drift) or dig(change, "change", "importing") is not None
         return Evidence(
             seen,
@@ -123,12 +131,12 @@ class Plan:
         return settings.compare == "set" or settings.list_key is not None
 
     def _sealed(self, resource: KeyPath, sides: list[Values | None]) -> list[Items]:
-        """The sides as items, sealed before they are weighed against the history, which holds only digests."""
+        """The sides as items, sealed before they are compared with the history, which holds only digests."""
         sealer = self._setup.sealer
         inspected = [{} if values is None else sealer.inspect(resource, documents.items_of(values)) for values in sides]
         return [sealer.seal(resource, items) for items in inspected]
 
-    def _remembered(self, resource: KeyPath, name: KeyPath, side: Mapping[KeyPath, Items]) -> Items:
+    def _from_history(self, resource: KeyPath, name: KeyPath, side: Mapping[KeyPath, Items]) -> Items:
         """A resource's items in the history. A digest holds only for one address, so it is lost in a move."""
         items = {a: v for a, v in side.get(name, {}).items() if a not in (REPLACE, DEPOSED)}
         if name != resource:
@@ -145,7 +153,7 @@ class Plan:
         planned = documents.fill_unknown(self._echoes.without(after), dig(change, "change", "after_unknown"), now)
         return as_map(documents.fill_zeros(planned, now) if _is_replacement(change) else planned)
 
-    def _intentions(self, resource: KeyPath, evidence: Evidence) -> Items:
+    def _planned_actions(self, resource: KeyPath, evidence: Evidence) -> Items:
         """What an apply would do that no attribute shows."""
         change = self._changes.get(resource, {})
         items: Items = {}
@@ -163,7 +171,7 @@ class Plan:
             why = printable(as_text(entry.get("reason")).replace("_", " ")[:60])
             yield documents.address(address.partition("[*]")[0]), f"{printable(address)} is deferred ({why})"
 
-    def _remarks(self) -> Iterator[str]:
+    def _notes(self) -> Iterator[str]:
         for resource, change in self._changes.items():
             name = show_attribute(resource)
             if resource in self._moved_from:
@@ -182,7 +190,7 @@ class Plan:
         yield from (f"a deposed object of {show_attribute(name)} is to be destroyed" for name in orphans)
 
     def _is_of_another_state(self, prior: Prior) -> bool:
-        """Whether none of the resources that were there is, although none was to be replaced."""
+        """Whether no resource has the id that it last had. Those with open findings may have been replaced."""
         ids = {(resource, items.get(("id",), "")) for resource, items in prior.sides.actual.items()}
         last = {(resource, id) for resource, id in ids if id and not holds_secret(id) and resource not in prior.open}
         return bool(last) and last.isdisjoint(self.ids())

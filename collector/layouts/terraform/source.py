@@ -7,24 +7,24 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from driftline.collector.feeds.unpacking import Text
-from driftline.collector.layouts.feed_source import Feed, FeedSource, only, own_time, passed_over
+from driftline.collector.layouts.feed_source import Feed, FeedSource, last_document, note_on_unread, parse_timestamp
 from driftline.collector.layouts.terraform import documents
 from driftline.collector.layouts.terraform.copies import sensitive_keys_of
 from driftline.collector.layouts.terraform.documents import EchoRemover, Values
-from driftline.collector.layouts.terraform.plans import Plan
+from driftline.collector.layouts.terraform.plans import TerraformPlan
 from driftline.collector.source import Prior
 from driftline.schemas.errors import ParseError
 from driftline.schemas.nodes import as_map, dig
 from driftline.schemas.observation import Reading, Sides, Verdict
 from driftline.schemas.values import Items, decode
 
-_MOST_OPENED = 50
+_MAX_PLANS_COMPARED = 50
 _NOTE = "a plan or a state cannot see unmanaged resources: only what Terraform tracks was compared"
 
 
 class TerraformSource(FeedSource):
     def _parse_record(self, texts: list[Text]) -> Reading:
-        return only(texts).parse(lambda text: self._state_reading(documents.load(text)))
+        return last_document(texts).parse(lambda text: self._state_reading(documents.load(text)))
 
     def _parse_baseline(self, texts: list[Text]) -> Feed:
         return Feed(self._parse_record(texts))
@@ -36,14 +36,14 @@ class TerraformSource(FeedSource):
         return replace(record, resources={name: _unwrapped(items) for name, items in record.resources.items()})
 
     def _parse(self, texts: list[Text], prior: Prior) -> Feed:
-        feed = only(texts).parse(lambda text: self._parse_document(documents.load(text), prior))
+        feed = last_document(texts).parse(lambda text: self._parse_document(documents.load(text), prior))
         if others := self._of_other_states(texts):
             cause = "it is of another state, and was not read: a glob in `actual` makes a target for each"
             feed.actual.blind.update({(os.path.basename(name),): cause for name in others})
-        return feed._replace(notes=[_NOTE, *passed_over(texts), *feed.notes])
+        return feed._replace(notes=[_NOTE, *note_on_unread(texts), *feed.notes])
 
     def _parse_document(self, document: Values, prior: Prior) -> Feed:
-        time = own_time(document.get("timestamp"))
+        time = parse_timestamp(document.get("timestamp"))
         if not self.record.traits.comes_with_input:
             actual = self._state_reading(document)
             actual.verdicts.update(dict.fromkeys((*actual.resources, *prior.sides.record), lambda _: Verdict(None)))
@@ -52,7 +52,7 @@ class TerraformSource(FeedSource):
             raise ParseError(
                 "a state holds no record: give an earlier one with --record, take a baseline, or use a plan"
             )
-        if (plan := Plan(document, self.setup)).is_empty:
+        if (plan := TerraformPlan(document, self.setup)).is_empty:
             return Feed(self._outputs(document, "plan"), self._outputs(document, "plan"), time)
         return plan.feed(prior)._replace(time=time)
 
@@ -68,7 +68,7 @@ class TerraformSource(FeedSource):
         )
 
     def _outputs(self, document: Values, kind: str) -> Reading:
-        """All that there is of a workspace with no resource. An output cannot drift, so its value is left out."""
+        """The reading of a workspace that has no resources. An output cannot drift, so its value is left out."""
         if document.get("output_changes") or document.get("outputs") or dig(document, "values", "outputs"):
             return Reading(scopes=[()], resources={("outputs",): {("only",): "true"}})
         if not self.setup.target.allow_empty:
@@ -76,14 +76,14 @@ class TerraformSource(FeedSource):
         return Reading(scopes=[()])
 
     def _of_other_states(self, texts: list[Text]) -> list[str]:
-        """The plans of a folder that share no resource with the one that is read, unless all are named as a series."""
+        """The folder's plans that share no resource with the one read. Files numbered as a series are not checked."""
         if len({re.sub(r"[0-9]+", "", text.name) for text in texts}) == 1:
             return []
         ids = {}
-        for text in texts[-_MOST_OPENED:]:
+        for text in texts[-_MAX_PLANS_COMPARED:]:
             with suppress(ParseError):
-                ids[text.name] = Plan(documents.load(text.text), self.setup).ids()
-        own = ids.get(only(texts).name)
+                ids[text.name] = TerraformPlan(documents.load(text.text), self.setup).ids()
+        own = ids.get(last_document(texts).name)
         return [name for name, theirs in ids.items() if own and theirs and own.isdisjoint(theirs)]
 
 

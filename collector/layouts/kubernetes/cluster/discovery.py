@@ -6,30 +6,30 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from driftline.collector.layouts.kubernetes.cluster.client import Client, Refused
-from driftline.collector.layouts.kubernetes.cluster.mirror import Mirrored
+from driftline.collector.layouts.kubernetes.cluster.mirror import ObjectCollection
 from driftline.schemas.errors import Unreadable
 from driftline.schemas.keys import printable
 from driftline.schemas.nodes import as_map, as_maps, as_text, dig
 from driftline.schemas.values import Node
 
 
-class Served(NamedTuple):
+class ApiResource(NamedTuple):
     plural: str
     is_namespaced: bool
 
 
 class Discovery:
-    """Any thread may ask. Only answers are remembered, so a kind that is installed later is found."""
+    """Caches what the server has, and not what it lacks, so a kind that is installed later is found. Thread-safe."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._served: dict[tuple[str, str], Served] = {}
+        self._resources: dict[tuple[str, str], ApiResource] = {}
         #: The schemas of custom kinds, by apiVersion and kind.
         self.schemas: dict[tuple[str, str], Node] = {}
 
-    def served(self, api_version: str, kind: str) -> Served:
-        """Raises Unreadable."""
-        if (api_version, kind) not in self._served:
+    def resource_of(self, api_version: str, kind: str) -> ApiResource:
+        """How the server lists a kind. Raises Unreadable if it has no such kind."""
+        if (api_version, kind) not in self._resources:
             try:
                 listed = self._client.get(group_path(api_version), {})
             except Refused as refusal:
@@ -38,25 +38,25 @@ class Discovery:
                 listed = {}
             for each in as_maps(listed.get("resources")):
                 if "/" not in (plural := as_text(each.get("name"))):
-                    self._served[api_version, as_text(each.get("kind"))] = Served(
+                    self._resources[api_version, as_text(each.get("kind"))] = ApiResource(
                         plural, each.get("namespaced") == "true"
                     )
-        if (api_version, kind) not in self._served:
+        if (api_version, kind) not in self._resources:
             raise Unreadable(f"the cluster has no {printable(kind)} in {printable(api_version)}")
-        return self._served[api_version, kind]
+        return self._resources[api_version, kind]
 
-    def path_of(self, subject: Mirrored) -> str:
+    def path_of(self, collection: ObjectCollection) -> str:
         """Where a mirror's objects are listed."""
-        served = self.served(subject.api_version, subject.kind)
-        if served.is_namespaced != (subject.namespace is not None):
+        resource = self.resource_of(collection.api_version, collection.kind)
+        if resource.is_namespaced != (collection.namespace is not None):
             raise Unreadable("whether this kind has a namespace is not known yet")
-        if "." in subject.scope[0] and (subject.api_version, subject.kind) not in self.schemas:
-            self._learn_schemas(subject.api_version)
-        inside = f"/namespaces/{quote(subject.namespace, safe='')}" if subject.namespace else ""
-        return f"{group_path(subject.api_version)}{inside}/{served.plural}"
+        if "." in collection.scope[0] and (collection.api_version, collection.kind) not in self.schemas:
+            self._learn_schemas(collection.api_version)
+        inside = f"/namespaces/{quote(collection.namespace, safe='')}" if collection.namespace else ""
+        return f"{group_path(collection.api_version)}{inside}/{resource.plural}"
 
     def _learn_schemas(self, api_version: str) -> None:
-        """Every account may read these, unlike the CRDs themselves. Without one, managedFields has to do."""
+        """Fetch a group's OpenAPI schemas: unlike CRDs, any account may read them. If that fails, do without."""
         with suppress(Refused):
             document = self._client.get(f"/openapi/v3{group_path(api_version)}", {})
             for schema in as_map(dig(document, "components", "schemas")).values():

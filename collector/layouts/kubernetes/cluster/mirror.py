@@ -1,4 +1,4 @@
-"""A copy of the objects of one kind in one namespace, kept up by listing and watching."""
+"""A copy of the objects of one kind in one namespace, kept current by listing and watching."""
 
 import threading
 from collections import deque
@@ -18,12 +18,12 @@ from driftline.schemas.values import Node
 _PAGE = "500"
 #: How long to wait after each failure in a row.
 _PAUSES = (0.1, 0.5, 1.0, 2.0)
-#: Of an object that changes faster than it is compared, only so many versions wait.
+#: The most versions to queue of an object that changes faster than it is compared.
 _MOST_WAITING = 50
 
 
-class Mirrored(NamedTuple):
-    """What is mirrored."""
+class ObjectCollection(NamedTuple):
+    """The objects of one kind in one namespace: what one LIST request returns."""
 
     api_version: str
     kind: str
@@ -34,15 +34,15 @@ class Mirrored(NamedTuple):
 
 
 class Mirror:
-    """A thread of its own fills it. What has changed shows in `objects` only once `advance` has taken it."""
+    """A copy of one collection, filled by its own thread. A change shows in `objects` only after `advance`."""
 
-    def __init__(self, client: Client, subject: Mirrored, locate: Callable[[Mirrored], str]) -> None:
-        self.subject, self._client, self._locate = subject, client, locate
+    def __init__(self, client: Client, collection: ObjectCollection, locate: Callable[[ObjectCollection], str]) -> None:
+        self.collection, self._client, self._locate = collection, client, locate
         self.objects: dict[KeyPath, Object] = {}
         #: Why the copy cannot be trusted.
         self.failure: str | None = "it has not been listed yet"
-        #: Set once it has been listed, or has failed to be.
-        self.is_tried = threading.Event()
+        #: Set once the first list has succeeded or failed.
+        self.first_attempt_done = threading.Event()
         self._latest: dict[KeyPath, Object] = {}
         self._waiting: dict[KeyPath, deque[Object | None]] = {}
         self._lock = threading.Lock()
@@ -93,7 +93,7 @@ class Mirror:
             self._stopping.wait(_PAUSES[min(self._failures, len(_PAUSES) - 1)])
 
     def _follow(self) -> None:
-        path = self._locate(self.subject)
+        path = self._locate(self.collection)
         if self._version is None or self.failure:
             self._list(path)
         if self._notify is None:
@@ -103,7 +103,7 @@ class Mirror:
             self._failures = 0
 
     def _fail(self, error: Exception) -> None:
-        """One lost connection proves nothing, and a version that has expired only calls for a new list."""
+        """Report only the second failure in a row: one lost connection or one expired version is routine."""
         if isinstance(error, Refused) and error.status == HTTPStatus.GONE:
             self._version = None
         if self._failures or self.failure:
@@ -112,15 +112,15 @@ class Mirror:
             )
         self._failures += 1
 
-    def _tell(self) -> None:
+    def _notify_change(self) -> None:
         if self._notify:
-            self._notify(ChangeNotice(self.subject.scope))
+            self._notify(ChangeNotice(self.collection.scope))
 
     def _set_failure(self, failure: str | None) -> None:
         before, self.failure = self.failure, failure
-        self.is_tried.set()
+        self.first_attempt_done.set()
         if failure != before:
-            self._tell()
+            self._notify_change()
 
     def _list(self, path: str) -> None:
         """List all of it, page by page. A page that has expired begins the list anew."""
@@ -141,7 +141,7 @@ class Mirror:
         changed = [self._put(identity, listed.get(identity)) for identity in {*self._latest, *listed}]
         self._version = as_text(dig(page, "metadata", "resourceVersion"))
         if any(changed):
-            self._tell()
+            self._notify_change()
 
     def _watch(self, path: str) -> None:
         query = {
@@ -158,7 +158,7 @@ class Mirror:
             self._version, self._failures = as_text(dig(found, "metadata", "resourceVersion")), 0
             is_change = event.get("type") != "BOOKMARK"
             if is_change and self._put(self._identity(found), None if event.get("type") == "DELETED" else found):
-                self._tell()
+                self._notify_change()
 
     def _opened(self, end: Callable[[], None]) -> None:
         self._end_watch = end
@@ -169,24 +169,24 @@ class Mirror:
             self.stop()
 
     def _identity(self, found: Object) -> KeyPath:
-        return (*self.subject.scope, as_text(dig(found, "metadata", "name")))
+        return (*self.collection.scope, as_text(dig(found, "metadata", "name")))
 
     def _put(self, identity: KeyPath, found: Object | None) -> bool:
         """Note an object's new version; None if it is gone. Returns whether more than its status has changed."""
         before = self._latest.pop(identity, None)
         if found is not None:
             metadata = as_map(found.get("metadata")) | {"resourceVersion": None}
-            kind: Object = {"apiVersion": self.subject.api_version, "kind": self.subject.kind}
+            kind: Object = {"apiVersion": self.collection.api_version, "kind": self.collection.kind}
             found = self._latest[identity] = found | kind | {"metadata": metadata, "status": None}
-        if _essence(before) == _essence(found):
+        if _without_status(before) == _without_status(found):
             return False
         with self._lock:
             self._waiting.setdefault(identity, deque(maxlen=_MOST_WAITING)).append(found)
         return True
 
 
-def _essence(found: Object | None) -> Object | None:
-    """An object without the entries that each change of its status rewrites."""
+def _without_status(found: Object | None) -> Object | None:
+    """An object without the `managedFields` entries that each change of its status rewrites."""
     if found is None:
         return None
     metadata = as_map(found["metadata"])

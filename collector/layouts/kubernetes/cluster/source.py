@@ -5,13 +5,12 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from driftline.collector.layouts.feed_source import own_time
-from driftline.collector.layouts.kubernetes import surroundings
+from driftline.collector.layouts.feed_source import parse_timestamp
 from driftline.collector.layouts.kubernetes.cluster.client import Client
 from driftline.collector.layouts.kubernetes.cluster.discovery import Discovery
-from driftline.collector.layouts.kubernetes.cluster.mirror import Mirror, Mirrored
+from driftline.collector.layouts.kubernetes.cluster.mirror import Mirror, ObjectCollection
+from driftline.collector.layouts.kubernetes.related import INFLUENCING_KINDS, RelatedObjects
 from driftline.collector.layouts.kubernetes.source import KubernetesSource
-from driftline.collector.layouts.kubernetes.surroundings import Surroundings
 from driftline.collector.setup import Setup
 from driftline.collector.source import Prior, Request
 from driftline.collector.tree.reader import Progress
@@ -30,7 +29,7 @@ _RETRY_DISCOVERY = 10.0
 
 
 class ClusterSource(KubernetesSource):
-    """It is its own watcher. Its mirrors replace themselves, so it is never in doubt."""
+    """A live cluster. It is also its own `Watcher`, and is never in doubt, because a failed mirror lists again."""
 
     failure: str | None = None
 
@@ -38,10 +37,10 @@ class ClusterSource(KubernetesSource):
         super().__init__(setup)
         self._client = Client(context)
         self._discovery = Discovery(self._client)
-        self._mirrors: dict[Mirrored, Mirror] = {}
+        self._mirrors: dict[ObjectCollection, Mirror] = {}
         self._notify: Notify | None = None
-        #: The failure of each mirror, as the last look showed it.
-        self._shown: dict[KeyPath, str | None] = {}
+        #: The failure of each mirror at the last read.
+        self._last_failures: dict[KeyPath, str | None] = {}
         self._due_at = 0.0
 
     def watchers(self, notify: Notify) -> list[Watcher]:
@@ -54,7 +53,7 @@ class ClusterSource(KubernetesSource):
             self._notify(ChangeNotice(trigger="command"))
         for mirror in self._mirrors.values():
             if mirror.is_behind:
-                self._notify(ChangeNotice(mirror.subject.scope))
+                self._notify(ChangeNotice(mirror.collection.scope))
 
     def in_doubt(self) -> bool:
         return False
@@ -68,16 +67,16 @@ class ClusterSource(KubernetesSource):
         if request.handed_in:
             raise Refusal("it reads a cluster, not a document")
         record, error = self.record.read(request.paths, None)
-        is_whole = request.everything or bool(record.scopes)
-        if is_whole:
+        is_full_read = request.everything or bool(record.scopes)
+        if is_full_read:
             self._due_at = time.monotonic() + seconds(self.setup.target.every)
         if not self._manifests:
             return Observation(prior.now, info=prior.info, error=error)
-        if is_whole:
+        if is_full_read:
             self._learn_scopes()
             record = self._fit_record(record, Reading(), prior.sides)
             self._mirror_the_record(request.progress)
-        actual = self._read(record.resources if record.scopes else prior.sides.record, is_whole)
+        actual = self._read(record.resources if record.scopes else prior.sides.record, is_full_read)
         return Observation(prior.now, actual, record, info=SourceInfo(heard_at=prior.now, notes=_NOTE), error=error)
 
     def _learn_scopes(self) -> None:
@@ -85,44 +84,46 @@ class ClusterSource(KubernetesSource):
         custom = {identity[0]: each for identity, each in self._manifests.items() if "." in identity[0]}
         for kind, each in custom.items():
             try:
-                if not self._discovery.served(as_text(each["apiVersion"]), as_text(each["kind"])).is_namespaced:
+                if not self._discovery.resource_of(as_text(each["apiVersion"]), as_text(each["kind"])).is_namespaced:
                     self._cluster_kinds.add(kind)
             except Unreadable:
                 self._due_at = min(self._due_at, time.monotonic() + _RETRY_DISCOVERY)
 
-    def _subjects(self) -> set[Mirrored]:
+    def _collections(self) -> set[ObjectCollection]:
         namespaces = {identity[1] for identity in self._manifests if len(identity) == 3}
-        subjects = set()
+        collections = set()
         for kind, each in {identity[0]: each for identity, each in self._manifests.items()}.items():
             version, name = _VERSIONS.get(kind, as_text(each["apiVersion"])), as_text(each["kind"])
             if kind in self._cluster_kinds:
-                subjects.add(Mirrored(version, name, None, (kind,)))
+                collections.add(ObjectCollection(version, name, None, (kind,)))
             else:
-                subjects |= {Mirrored(version, name, namespace, (kind, namespace)) for namespace in namespaces}
-        return subjects
+                collections |= {
+                    ObjectCollection(version, name, namespace, (kind, namespace)) for namespace in namespaces
+                }
+        return collections
 
     def _mirror_the_record(self, progress: Progress | None) -> None:
-        wanted = self._subjects()
-        for subject in self._mirrors.keys() - (wanted if self._notify else set()):
-            self._mirrors.pop(subject).stop()
-        for subject in wanted - self._mirrors.keys():
-            self._mirrors[subject] = Mirror(self._client, subject, self._discovery.path_of)
-            self._mirrors[subject].start(self._notify)
+        wanted = self._collections()
+        for collection in self._mirrors.keys() - (wanted if self._notify else set()):
+            self._mirrors.pop(collection).stop()
+        for collection in wanted - self._mirrors.keys():
+            self._mirrors[collection] = Mirror(self._client, collection, self._discovery.path_of)
+            self._mirrors[collection].start(self._notify)
         for mirror in self._mirrors.values():
-            while not mirror.is_tried.wait(0.1):
+            while not mirror.first_attempt_done.wait(0.1):
                 if progress:
                     progress(0)
 
-    def _read(self, record: Mapping[KeyPath, Items], is_whole: bool) -> Reading:
-        """All that is mirrored, or else only what has changed."""
-        # First the failures: a mirror that recovers now has objects that are not taken below.
-        failures = {subject.scope: mirror.failure for subject, mirror in self._mirrors.items()}
-        renewed = {scope for scope, failure in failures.items() if self._shown.get(scope, "") != failure}
-        self._shown = failures
+    def _read(self, record: Mapping[KeyPath, Items], is_full_read: bool) -> Reading:
+        """Read every mirrored object or, unless `is_full_read`, only those that have changed."""
+        # Note the failures first. A mirror that recovers after this may have objects that are not taken below.
+        failures = {collection.scope: mirror.failure for collection, mirror in self._mirrors.items()}
+        health_changed = {scope for scope, failure in failures.items() if self._last_failures.get(scope, "") != failure}
+        self._last_failures = failures
         scopes = [
             identity
-            for subject, mirror in self._mirrors.items()
-            for identity in mirror.advance(to_the_end=subject.scope in renewed)
+            for collection, mirror in self._mirrors.items()
+            for identity in mirror.advance(to_the_end=collection.scope in health_changed)
         ]
         objects = {
             identity: each
@@ -130,9 +131,9 @@ class ClusterSource(KubernetesSource):
             for identity, each in mirror.objects.items()
             if len(identity) == 3 or identity in record
         }
-        if is_whole or renewed or any(scope[0] in surroundings.KINDS for scope in scopes):
+        if is_full_read or health_changed or any(scope[0] in INFLUENCING_KINDS for scope in scopes):
             scopes = [()]
-        around = Surroundings(self._manifests | objects, self._discovery.schemas)
+        related = RelatedObjects(self._manifests | objects, self._discovery.schemas)
         due = set(scopes)
 
         def is_due(identity: KeyPath) -> bool:
@@ -140,11 +141,11 @@ class ClusterSource(KubernetesSource):
 
         live = {identity: each for identity, each in objects.items() if is_due(identity)}
         self._origins = {}
-        actual = self._actual_of(live, around, {name: items for name, items in record.items() if is_due(name)})
+        actual = self._actual_of(live, related, {name: items for name, items in record.items() if is_due(name)})
         blind = {scope: failure for scope, failure in failures.items() if failure and () in due}
         if all(failures.values()):
             return Reading(scopes=[()], blind={(): max(map(str, failures.values()))})
         return replace(actual, scopes=scopes, blind=actual.blind | blind)
 
     def change_time(self, key: Key) -> int | None:
-        return own_time(dig(self._last_write(key), "time"))
+        return parse_timestamp(dig(self._last_write(key), "time"))

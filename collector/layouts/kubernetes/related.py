@@ -1,4 +1,4 @@
-"""What other objects say of one: who scales it, what its schema is, and what has made it."""
+"""What the other objects of a cluster say about an object: what scales it, its schema, and what created it."""
 
 from collections.abc import Mapping
 
@@ -7,13 +7,13 @@ from driftline.schemas.keys import KeyPath
 from driftline.schemas.nodes import as_map, as_maps, as_text, dig
 from driftline.schemas.values import Node
 
-#: A change of an object of these kinds may change what is made of another.
-KINDS = ("HorizontalPodAutoscaler", "ScaledObject.keda.sh", "CustomResourceDefinition", "StatefulSet")
+#: A change to an object of these kinds may change the verdict on other objects.
+INFLUENCING_KINDS = ("HorizontalPodAutoscaler", "ScaledObject.keda.sh", "CustomResourceDefinition", "StatefulSet")
 
 
-class Surroundings:
+class RelatedObjects:
     def __init__(self, objects: Mapping[KeyPath, Object], schemas: Mapping[tuple[str, str], Node]) -> None:
-        """`schemas` holds those that the server has given, by apiVersion and kind. A CRD among the objects adds its."""
+        """`schemas` are the server's, by apiVersion and kind. Each CRD among the objects adds its own."""
         self._objects, self._schemas = objects, dict(schemas)
         self._scaled: set[tuple[str, ...]] = set()
         self._scaled_to_zero: set[tuple[str, ...]] = set()
@@ -31,7 +31,7 @@ class Surroundings:
                 names = (as_text(dig(each, "metadata", "name")) for each in as_maps(spec.get("volumeClaimTemplates")))
                 self._claims += ((identity[1], f"{name}-{identity[-1]}") for name in names)
             elif identity[0] == "CustomResourceDefinition":
-                self._learn(spec)
+                self._note_crd(spec)
 
     def _note_autoscaler(self, identity: KeyPath, spec: Object, reaches_zero: bool) -> None:
         kind = as_text(dig(spec, "scaleTargetRef", "kind")) or "Deployment"
@@ -40,7 +40,7 @@ class Surroundings:
         if reaches_zero:
             self._scaled_to_zero.add(workload)
 
-    def _learn(self, spec: Object) -> None:
+    def _note_crd(self, spec: Object) -> None:
         group, kind = as_text(spec.get("group")), as_text(dig(spec, "names", "kind"))
         for version in as_maps(spec.get("versions")):
             self._schemas[f"{group}/{version.get('name')}", kind] = dig(version, "schema", "openAPIV3Schema")
@@ -51,11 +51,11 @@ class Surroundings:
         return self._schemas.get((as_text(found.get("apiVersion")), as_text(found.get("kind"))))
 
     def is_autoscaled(self, identity: KeyPath, found: Object) -> bool:
-        """Whether an autoscaler sets an object's replicas. Most never choose a zero, and never undo one."""
+        """Whether an autoscaler sets an object's replicas. Most autoscalers neither scale to zero nor up from it."""
         workloads = self._scaled_to_zero if dig(found, "spec", "replicas") == "0" else self._scaled
         return (*identity[1:-1], as_text(found.get("kind")), identity[-1]) in workloads
 
-    def has_made(self, identity: KeyPath) -> bool:
+    def is_created_by_another(self, identity: KeyPath) -> bool:
         """Whether an undeclared object is there because of another, which does not own it."""
         if identity[0] == "Endpoints":
             return bool(dig(self._objects.get(("Service", *identity[1:])), "spec", "selector"))

@@ -8,10 +8,10 @@ from driftline.schemas.keys import KeyPath
 from driftline.schemas.values import Items
 
 #: The item of a task that says where it is written and, as a digest, what it acts on.
-SIGNATURE = ("@task",)
+IDENTITY = ("@task",)
 
 
-class Signature(NamedTuple):
+class TaskIdentity(NamedTuple):
     subject: str
     place: str
 
@@ -23,31 +23,31 @@ def numbered(name: str, number: int) -> str:
     return name if number == 1 else f"{name} ({number})"
 
 
-def known_signatures(record: Mapping[KeyPath, Items], host: str, name: str) -> dict[int, Signature]:
-    """Those of the tasks of one name that earlier runs have shown, by their numbers."""
-    known: dict[int, Signature] = {}
+def known_identities(record: Mapping[KeyPath, Items], host: str, name: str) -> dict[int, TaskIdentity]:
+    """The identities that earlier runs recorded for the tasks with one name, by task number."""
+    known: dict[int, TaskIdentity] = {}
     while items := record.get((host, numbered(name, len(known) + 1))):
-        subject, _, place = items.get(SIGNATURE, "").partition(" ")
-        known[len(known) + 1] = Signature(subject, place)
+        subject, _, place = items.get(IDENTITY, "").partition(" ")
+        known[len(known) + 1] = TaskIdentity(subject, place)
     return known
 
 
-def numbers_for(tasks: Sequence[Signature], known: Mapping[int, Signature]) -> list[int]:
-    """A task that is not plainly a known one gets a number of its own, and so closes nothing."""
-    is_whole = len(tasks) >= len(known)
-    tests: list[Callable[[Signature, Signature], bool]] = [
+def numbers_for(tasks: Sequence[TaskIdentity], known: Mapping[int, TaskIdentity]) -> list[int]:
+    """Match tasks to known ones, strongest test first. One with no match gets a new number, so it closes nothing."""
+    is_full_run = len(tasks) >= len(known)
+    tests: list[Callable[[TaskIdentity, TaskIdentity], bool]] = [
         lambda new, old: new == old,
         lambda new, old: bool(new.subject) and new.subject == old.subject,
         lambda new, old: bool(new.place) and new.place == old.place,
         # An edit of the playbook moves its tasks, and keeps their order.
-        lambda new, old: is_whole and (len(known) > 1 or not (new.subject and old.subject)),
+        lambda new, old: is_full_run and (len(known) > 1 or not (new.subject and old.subject)),
     ]
     numbers: dict[int, int] = {}
-    free = dict(known)
+    unmatched = dict(known)
     for is_same in tests:
         for index, task in enumerate(tasks):
-            if index not in numbers and (number := next((n for n, old in free.items() if is_same(task, old)), 0)):
+            if index not in numbers and (number := next((n for n, old in unmatched.items() if is_same(task, old)), 0)):
                 numbers[index] = number
-                del free[number]
+                del unmatched[number]
     unused = count(len(known) + 1)
     return [numbers.get(index) or next(unused) for index in range(len(tasks))]
