@@ -6,9 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from driftline.collector.attribution.lineage import Lineage
-from driftline.collector.attribution.messages import Watch, Write
-from driftline.collector.attribution.witness import Witness
+from driftline.collector.attribution.messages import Watch
 from driftline.collector.defaults import load_defaults
 from driftline.collector.feeds.transport import Fetched
 from driftline.collector.inputs import Input, settled_change
@@ -16,6 +14,7 @@ from driftline.collector.records.base import Record
 from driftline.collector.setup import Setup
 from driftline.collector.tree.reader import Accept, Progress
 from driftline.collector.watcher import Notify, Watcher
+from driftline.collector.writers import WriterHint
 from driftline.schemas.defaults import Default, Defaults
 from driftline.schemas.documents import Document
 from driftline.schemas.errors import Unreadable
@@ -139,20 +138,12 @@ class Source(ABC):
         """The source's own time for the last change of a key, if it has one."""
         return None
 
-    def witnessed(self) -> Watch | None:
-        """The tree in which the attribution helper can hear who changes the actual state."""
+    def writer_of(self, key: Key) -> WriterHint | None:
+        """Who last changed a key, or where to find that out. None if nothing shows it."""
         return None
 
-    def writes_behind(self, key: Key, witness: Witness) -> list[Write]:
-        """The writes since the last read that may have changed a key."""
-        return witness.writes_to(self.setup.layout.place(key))
-
-    def maker_of(self, key: Key) -> Lineage | None:
-        """The process that has made a key what it is, if the source can see that for itself."""
-        return None
-
-    def manager_of(self, key: Key) -> str | None:
-        """The field manager that has set a key, if the source says so."""
+    def attributed_tree(self) -> Watch | None:
+        """The tree that the attribution helper must watch, if `writer_of` refers to paths."""
         return None
 
     def overrides(self, resource: KeyPath) -> str | None:

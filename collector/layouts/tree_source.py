@@ -14,6 +14,7 @@ from driftline.collector.tree.selection import Selection
 from driftline.collector.tree.sparse import SparseWatcher
 from driftline.collector.tree.stat_cache import CachingWalker, walker_for
 from driftline.collector.watcher import Notify, Watcher
+from driftline.collector.writers import WriterOfPath
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import Key, KeyPath, prefixes
 from driftline.schemas.observation import Observation, Reading, Sides
@@ -82,7 +83,10 @@ class TreeSource(Source):
     def polled_paths(self) -> list[str]:
         return [*super().polled_paths(), *(each.root for each in self._caches)]
 
-    def witnessed(self) -> Watch:
+    def writer_of(self, key: Key) -> WriterOfPath:
+        return WriterOfPath(self.setup.layout.place(key))
+
+    def attributed_tree(self) -> Watch:
         root = self._actual.root
         excluded = [os.fsencode("/".join(path)) for path in self.selection.excluded_below(root)]
         trusted = list(self.setup.target.trust)

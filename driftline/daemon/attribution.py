@@ -31,7 +31,7 @@ class Attribution:
 
     def start(self) -> None:
         """Have the helper watch the target's tree, unless it does so already."""
-        watch = self._tracker.source.witnessed()
+        watch = self._tracker.source.attributed_tree()
         wanted = (watch, identity_of(os.fsdecode(watch.root))) if watch else None
         if wanted == self._watched:
             return

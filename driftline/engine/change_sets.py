@@ -10,8 +10,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import reduce
 
 from driftline.collector.attribution.lineage import Lineage, actor_of, command_of, deploy_depth, trusted_ancestor
+from driftline.collector.attribution.messages import Write
 from driftline.collector.attribution.witness import Witness
 from driftline.collector.source import Source
+from driftline.collector.writers import NamedWriter, WriterOfMatchingPaths, WriterOfPath, WritingProcess
 from driftline.engine.causes import ChangeTimes, CycleCause
 from driftline.engine.open_change_set import DriftedVersion, OpenChangeSet
 from driftline.schemas.actors import Actor, ChangeSetPart, Writer, combine_actors
@@ -154,20 +156,30 @@ class ChangeSetTracker:
         """The change set and the actor that changed a key. Several writers have an actor, but no change set."""
         if own := self._written_by_driftline:
             return own, own.changed_by
-        if manager := self._source.manager_of(key):
-            change_set = self._change_set_of_manager(manager)
-            return change_set, change_set.changed_by
-        if lineage := self._source.maker_of(key):
-            return self._change_set_of_process(lineage), actor_of(lineage, self._accounts)
-        return self._writer_from_helper(key)
+        match self._source.writer_of(key):
+            case None:
+                return None, None
+            case NamedWriter(actor):
+                return self._change_set_of_actor(actor), actor
+            case WritingProcess(lineage):
+                return self._change_set_of_process(lineage), actor_of(lineage, self._accounts)
+            case paths:
+                return self._writer_of(self._writes_to(paths))
 
-    def _writer_from_helper(self, key: Key) -> tuple[OpenChangeSet | None, Actor | None]:
+    def _writes_to(self, paths: WriterOfPath | WriterOfMatchingPaths) -> list[Write]:
+        """The writes that the attribution helper has seen since the last read. Empty if it may have missed one."""
         if self._helper is None:
-            return None, None
+            return []
         if self._is_helper_synced is None:
             timeout = _SYNC_TIMEOUT_WHEN_EXPECTING if self._may_be_expected else _SYNC_TIMEOUT
             self._is_helper_synced = self._helper.sync(timeout)
-        writes = self._source.writes_behind(key, self._helper) if self._is_helper_synced else []
+        if not self._is_helper_synced:
+            return []
+        if isinstance(paths, WriterOfPath):
+            return self._helper.writes_to(paths.path)
+        return self._helper.writes_where(paths.matches)
+
+    def _writer_of(self, writes: list[Write]) -> tuple[OpenChangeSet | None, Actor | None]:
         if not writes or not all(write.lineage for write in writes):
             return None, None
         lineages = list({write.lineage[0].serial: write.lineage for write in writes}.values())
@@ -179,11 +191,11 @@ class ChangeSetTracker:
             return None, combine_actors(actors)
         return change_sets[-1], reduce(Actor.shared_with, actors)
 
-    def _change_set_of_manager(self, manager: str) -> OpenChangeSet:
-        """All that one Kubernetes field manager has changed in this cycle is one change set."""
-        name = (f"{manager} {self._now}", False)
+    def _change_set_of_actor(self, actor: Actor) -> OpenChangeSet:
+        """All that one named writer has changed in this cycle is one change set."""
+        name = (f"{actor!r} {self._now}", False)
         if name not in self._commands:
-            self._commands[name] = OpenChangeSet(Actor(manager=manager))
+            self._commands[name] = OpenChangeSet(actor)
         return self._commands[name]
 
     def _change_set_of_process(self, lineage: Lineage) -> OpenChangeSet:

@@ -101,7 +101,7 @@ def _why_not(runner: Runner, tracker: Tracker, was_open: bool, pid: int) -> str:
     """Why the changes of a deploy cannot be told from those of others."""
     if not runner.watches:
         return "no daemon is watching it"
-    if tracker.source.witnessed() is None:
+    if tracker.source.attributed_tree() is None:
         return "nothing shows who has changed this fact"
     if pid == _NO_PID:
         return "the daemon is in a container, and cannot see the deploy's processes"

@@ -4,9 +4,9 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 
-from driftline.collector.attribution.lineage import Lineage
 from driftline.collector.layouts.base import Remedy
 from driftline.collector.setup import Setup
+from driftline.collector.writers import WriterHint
 from driftline.schemas.errors import Unreadable
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import Key, KeyPath
@@ -47,12 +47,8 @@ class Fact(ABC):
         """A reading without what an earlier release did not record, and a note if that leaves something out."""
         return reading, None
 
-    def is_written_at(self, key: Key, path: KeyPath) -> bool:
-        """Whether a write to a path below `folder` may have changed a key."""
-        return False
-
-    def maker_of(self, key: Key) -> Lineage | None:
-        """The process that has made a key what it is, if the fact itself shows that."""
+    def writer_of(self, key: Key) -> WriterHint | None:
+        """Who last changed a key. Paths are relative to `folder`."""
         return None
 
     def _output(self, program: str, *arguments: str) -> str:

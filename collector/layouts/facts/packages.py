@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from driftline.collector.layouts.facts.base import Fact, find_program, reading_of
 from driftline.collector.setup import Setup
+from driftline.collector.writers import WriterOfMatchingPaths
 from driftline.schemas.errors import Unreadable
 from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.observation import Reading, Sides
@@ -55,5 +56,5 @@ class Packages(Fact):
     def _of_rpm(self) -> Iterator[tuple[str, str]]:
         return ((name, version) for name, version in self._rows(2, "rpm", "-qa", "--queryformat", _RPM_FORMAT))
 
-    def is_written_at(self, key: Key, path: KeyPath) -> bool:
-        return bool(path) and path[0] in _DATABASES
+    def writer_of(self, key: Key) -> WriterOfMatchingPaths:
+        return WriterOfMatchingPaths(lambda path: bool(path) and path[0] in _DATABASES)

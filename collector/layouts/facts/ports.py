@@ -10,11 +10,11 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from driftline.collector.attribution.lineage import Lineage
 from driftline.collector.attribution.processes import lineage_of_listener
 from driftline.collector.attribution.procfs import name_of, origin_of
 from driftline.collector.layouts.facts.base import Fact, reading_of
 from driftline.collector.setup import Setup
+from driftline.collector.writers import WritingProcess
 from driftline.schemas.errors import Unreadable
 from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.observation import Reading, Sides
@@ -68,9 +68,10 @@ class Ports(Fact):
             sockets, has_new_client = _listening(), False
         return {name: inode for name, inode in sockets.items() if name[0] != _EPHEMERAL or name in first}
 
-    def maker_of(self, key: Key) -> Lineage | None:
+    def writer_of(self, key: Key) -> WritingProcess | None:
         pid = self._holders.get(self._sockets.get(key.resource, 0))
-        return lineage_of_listener(pid) if pid else None
+        lineage = lineage_of_listener(pid) if pid else None
+        return WritingProcess(lineage) if lineage else None
 
 
 def _listening() -> dict[KeyPath, int]:

@@ -3,12 +3,9 @@
 import glob
 import os
 import time
-from functools import partial
 
-from driftline.collector.attribution.lineage import Lineage
-from driftline.collector.attribution.messages import Watch, Write
+from driftline.collector.attribution.messages import Watch
 from driftline.collector.attribution.procfs import age_of
-from driftline.collector.attribution.witness import Witness
 from driftline.collector.layouts.facts.options import FactsOptions
 from driftline.collector.layouts.facts.registry import fact_of
 from driftline.collector.records.baseline import BaselineRecord
@@ -16,6 +13,7 @@ from driftline.collector.setup import Setup
 from driftline.collector.signatures import signature_at
 from driftline.collector.source import Prior, Request, Source
 from driftline.collector.watcher import ChangeNotice, Notify, Poller, Watcher
+from driftline.collector.writers import WriterHint
 from driftline.schemas.errors import Refusal, Unreadable
 from driftline.schemas.keys import Key
 from driftline.schemas.observation import Observation, Reading, Sides, SourceInfo
@@ -85,13 +83,10 @@ class FactsSource(Source):
         timer = Poller(lambda: time.monotonic() >= self._due_at, ChangeNotice(trigger="command"), notify)
         return [timer, Poller(lambda: self._current_signatures() != self._signatures, ChangeNotice(), notify)]
 
-    def witnessed(self) -> Watch | None:
+    def attributed_tree(self) -> Watch | None:
         if not self._fact.folder:
             return None
         return Watch(os.fsencode(os.path.realpath(self._fact.folder)), [], trusted=list(self.setup.target.trust))
 
-    def writes_behind(self, key: Key, witness: Witness) -> list[Write]:
-        return witness.writes_where(partial(self._fact.is_written_at, key))
-
-    def maker_of(self, key: Key) -> Lineage | None:
-        return self._fact.maker_of(key)
+    def writer_of(self, key: Key) -> WriterHint | None:
+        return self._fact.writer_of(key)

@@ -6,9 +6,10 @@ import os
 from driftline.collector.layouts.base import Remedy
 from driftline.collector.layouts.facts.base import Fact, reading_of
 from driftline.collector.setup import Setup
+from driftline.collector.writers import WriterOfMatchingPaths
 from driftline.schemas.errors import Unreadable
 from driftline.schemas.history import Episode
-from driftline.schemas.keys import Key, KeyPath
+from driftline.schemas.keys import Key
 from driftline.schemas.observation import Reading, Sides
 
 _FOLDER = "/etc/systemd/system"
@@ -45,5 +46,6 @@ class Units(Fact):
             verb = "disable"
         return Remedy(f"{verb} it", ["systemctl", verb, "--", "".join(episode.key.resource)])
 
-    def is_written_at(self, key: Key, path: KeyPath) -> bool:
-        return path[-1:] == key.resource
+    def writer_of(self, key: Key) -> WriterOfMatchingPaths:
+        """A unit is enabled or masked by a link with its name."""
+        return WriterOfMatchingPaths(lambda path: path[-1:] == key.resource)

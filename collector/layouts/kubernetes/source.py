@@ -14,6 +14,8 @@ from driftline.collector.layouts.kubernetes.origins import Origins
 from driftline.collector.layouts.kubernetes.related import RelatedObjects
 from driftline.collector.setup import Setup
 from driftline.collector.source import Prior
+from driftline.collector.writers import NamedWriter
+from driftline.schemas.actors import Actor
 from driftline.schemas.defaults import Defaults
 from driftline.schemas.errors import Unreadable
 from driftline.schemas.keys import Key, KeyPath, printable, show_path
@@ -123,8 +125,9 @@ class KubernetesSource(FeedSource):
         origins = self._origins.get(key.resource)
         return origins.last_write(key.attribute) if origins else None
 
-    def manager_of(self, key: Key) -> str | None:
-        return printable(as_text(dig(self._last_write(key), "manager"))) or None
+    def writer_of(self, key: Key) -> NamedWriter | None:
+        manager = printable(as_text(dig(self._last_write(key), "manager")))
+        return NamedWriter(Actor(manager=manager)) if manager else None
 
 
 def _objects(texts: list[Text]) -> list[Object]:
