@@ -65,7 +65,7 @@ _ConfigFile: Any = msgspec.defstruct("ConfigFile", [("target", dict[str, TargetT
 
 def load_config(path: str) -> Config:
     """Read a config file. Its paths come back absolute."""
-    return _anchored(parse_file(path, _parse), os.path.dirname(os.path.abspath(path)))
+    return _with_absolute_paths(parse_file(path, _parse), os.path.dirname(os.path.abspath(path)))
 
 
 def check_target_name(name: str) -> str:
@@ -102,7 +102,7 @@ def _target_from(table: dict[str, Any]) -> Target:
 
 
 def _faults(kind: inspect.Type, value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
-    """msgspec decides what is valid. This walk finds where a fault is, which its messages do not say for maps."""
+    """Yield each invalid value's path and a message. msgspec validates, but its errors leave out the keys of maps."""
     if isinstance(kind, inspect.UnionType):
         kind = next((k for k in kind.types if isinstance(k, inspect.StructType)), kind)
     if isinstance(kind, inspect.DictType) and isinstance(value, dict):
@@ -122,11 +122,13 @@ def _table_faults(kind: inspect.StructType, table: dict[str, Any], path: KeyPath
     types = {field.name: field.type for field in msgspec.structs.fields(kind.cls)}
     for name, value in table.items():
         if name not in fields:
-            elsewhere = ": it belongs above the first table" if path and name in Config.__struct_fields__ else ""
-            elsewhere = (
-                ": it belongs in a [target.NAME]" if not path and name in TargetTable.__struct_fields__ else elsewhere
-            )
-            yield (*path, name), f"unknown key {name!r}{elsewhere or nearest(name, fields)}"
+            if path and name in Config.__struct_fields__:
+                hint = ": it belongs above the first table"
+            elif not path and name in TargetTable.__struct_fields__:
+                hint = ": it belongs in a [target.NAME]"
+            else:
+                hint = nearest(name, fields)
+            yield (*path, name), f"unknown key {name!r}{hint}"
             continue
         yield from _faults(fields[name].type, value, (*path, name))
         try:
@@ -139,6 +141,7 @@ def _table_faults(kind: inspect.StructType, table: dict[str, Any], path: KeyPath
 
 
 def _in_words(message: str, kind: inspect.Type, value: Any) -> str:
+    """Reword a message of msgspec's for someone who writes TOML."""
     for option in kind.types if isinstance(kind, inspect.UnionType) else (kind,):
         if isinstance(option, inspect.LiteralType):
             choices = list(map(str, option.values))
@@ -148,6 +151,7 @@ def _in_words(message: str, kind: inspect.Type, value: Any) -> str:
 
 
 def _checks(config: Config) -> Iterator[tuple[KeyPath, Callable[[str], object], str]]:
+    """The checks beyond types, each as the key's path, a function that raises ParseError, and its argument."""
     yield ("listen",), parse_address, config.listen
     yield ("state_dir",), check_local_folder, config.state_dir or ""
     yield ("publish_to",), check_local_folder, config.publish_to or ""
@@ -168,8 +172,8 @@ def _checks(config: Config) -> Iterator[tuple[KeyPath, Callable[[str], object], 
             yield from (((*path, "rule", str(index), "match"), check, text) for text in rule.patterns)
             for text in rule.ignore_lines or ():
                 yield (*path, "rule", str(index), "ignore_lines"), _check_expression, text
-        for index, hook in enumerate(target.trigger):
-            yield from (((*path, "trigger", str(index), "match"), check, text) for text in listed(hook.match))
+        for index, trigger in enumerate(target.trigger):
+            yield from (((*path, "trigger", str(index), "match"), check, text) for text in listed(trigger.match))
         yield (*path, "trigger"), partial(_check_triggers, target), name
         yield (*path, "grace"), seconds, target.grace
     for path, table in tables.items():
@@ -225,7 +229,7 @@ def _pattern_check(target: Target) -> Callable[[str], object]:
     return check
 
 
-def _anchored(config: Config, folder: str) -> Config:
+def _with_absolute_paths(config: Config, folder: str) -> Config:
     def absolute(path: str | None) -> Any:
         if path is None or "://" in path:
             return path

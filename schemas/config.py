@@ -37,14 +37,14 @@ DEFAULT_HELPER_SOCKET = "/run/driftline-attribution/socket"
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    """What rules say about one key. None means that they are silent."""
+    """The settings that rules give one key. None means that no rule sets it."""
 
     severity: Severity | None = None
     compare: Compare | None = None
     list_key: str | tuple[str, ...] | None = None
-    #: For a list with a `list_key`: whether its order counts all the same.
+    #: For a list with a `list_key`: whether its order counts too.
     ordered: bool | None = None
-    #: "secrets" is for a closed file, of which only what is secret in it is then hidden.
+    #: "secrets" is for a file that others may not read: only the secrets in it are hidden, not all of it.
     sensitive: bool | Literal["secrets"] | None = None
     format: FormatName | None = None
     #: Regular expressions for the lines of a file that are not compared.
@@ -104,19 +104,19 @@ def in_order(hooks: Sequence[Hook]) -> list[Hook]:
 
 
 class Escalation(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A change that is critical for what happened, whichever file it happened to."""
+    """A preset's rule that makes one kind of change critical, such as a file gaining the setuid bit."""
 
     match: str | tuple[str, ...]
-    #: An expression that finds something in the actual value which it does not find in the record's.
+    #: A regular expression. The change is critical if it has a match in the actual value that the record's lacks.
     gains: str
-    #: What happened, in words.
+    #: The note that the finding gets.
     note: str
-    #: The types of entry that it is about.
+    #: The types of entry that it applies to.
     types: tuple[str, ...] = ("file",)
 
 
 class Preset(Struct, frozen=True):
-    """Knowledge of one kind of system. It goes before a target's own patterns and rules."""
+    """Ready-made patterns, rules and defaults for one kind of system. A target's own take precedence."""
 
     ignore: tuple[str, ...] = ()
     rule: tuple[Rule, ...] = ()
@@ -208,7 +208,7 @@ class Export(Struct, frozen=True, forbid_unknown_fields=True):
     to: str
     #: How often the snapshots that found nothing new are exported. A change is exported at once.
     every: str = "1h"
-    #: How often the daemon says that it is still there, unless `every` is shorter.
+    #: How often the daemon exports a sign of life, unless `every` is shorter.
     heartbeat: str = "30s"
     host: Annotated[str, Meta(min_length=1)] | None = None
 
@@ -222,7 +222,7 @@ class Webhook(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     format: Literal["json", "slack"] = "json"
     min_severity: Severity = "warning"
     events: tuple[EventName, ...] = get_args(EventName)
-    #: How long it must be quiet before a burst counts as over.
+    #: Events are sent as one batch once no new one has come for this long.
     batch: str = "2s"
 
 
@@ -256,7 +256,7 @@ def parse_address(text: str) -> tuple[str, int]:
 
 
 def check_url(text: str) -> str:
-    """A webhook's URL is itself a secret, so the error does not repeat it."""
+    """Validate a webhook's URL. The URL is itself a secret, so the error does not repeat it."""
     with suppress(ValueError):
         url = urlsplit(text)
         if url.scheme in ("http", "https") and url.hostname and url.port != 0 and re.fullmatch("[!-~]+", text):

@@ -13,15 +13,15 @@ Resources = dict[KeyPath, Items]
 
 
 class Verdict(NamedTuple):
-    """What a source knows of a difference that the two values do not say."""
+    """What a source knows about a difference, beyond its two values."""
 
     #: Whether an apply closes it. None if the source cannot tell.
     in_scope: bool | None
-    #: For what is undeclared: whether the provider made it. None leaves that to the defaults.
+    #: For an undeclared item: whether the provider made it. With None, the defaults decide.
     by_provider: bool | None = None
-    #: For what is declared: something else is meant to set or remove it, as an autoscaler does the replicas.
+    #: For a declared item: something else is meant to set or remove it, as an autoscaler does the replicas.
     is_managed_elsewhere: bool = False
-    #: Whether it comes from an edit of the record. None leaves that to the history.
+    #: Whether it comes from an edit of the record. With None, the history decides.
     is_pending: bool | None = None
 
 
@@ -30,7 +30,10 @@ Verdicts = Callable[[KeyPath], Verdict | None]
 
 
 class Reading(Struct, frozen=True):
-    """Everything seen on one side within some scopes. What a scope lacks is gone, unless it is blind."""
+    """Everything that was read of one side, at or below the paths in `scopes`.
+
+    A resource that is in scope and not listed is gone, unless it lies in a blind spot.
+    """
 
     scopes: list[KeyPath] = field(default_factory=list)
     resources: Resources = field(default_factory=dict)
@@ -44,33 +47,40 @@ class Reading(Struct, frozen=True):
     verdicts: dict[KeyPath, Verdicts] = field(default_factory=dict)
     #: Resources that were read although they lie in a blind spot.
     audited: set[KeyPath] = field(default_factory=set)
-    #: The new name of each resource that has been given another.
+    #: The new name of each renamed resource, by its old name.
     moved: dict[KeyPath, KeyPath] = field(default_factory=dict)
 
 
 class SourceInfo(NamedTuple):
-    """What a document says of itself. These are fields of a snapshot."""
+    """Facts about the last input, which are stored with each snapshot."""
 
+    #: The time that the input itself states.
     source_time: int | None = None
+    #: When the input was received.
     heard_at: int | None = None
     notes: str | None = None
+    #: What the input did not check, one item a line.
     not_audited: str | None = None
 
 
 class Observation(Struct, frozen=True):
-    """All that one look at a target gave. It holds no secret."""
+    """The result of reading a target once. It holds no secret.
 
-    #: When the reading began: all that it saw was so at this time or later.
+    Only its fields are frozen. The source fills and seals the readings' dictionaries in place, and the ledger then
+    keeps their items without a copy, so nothing may change those after `Source.observe` has returned.
+    """
+
+    #: When the read began. Everything in it was true at this time or later.
     looked_at: int
     actual: Reading = field(default_factory=Reading)
     #: Empty if the record has not changed, or cannot be read.
     record: Reading = field(default_factory=Reading)
-    #: The defaults in force. None until their file has been read once: without it, defaults would pass for drift.
+    #: The defaults in force. None until their file has been read once: without it, defaults would look like drift.
     defaults: Defaults | None = None
     info: SourceInfo = SourceInfo()
     #: Why the record or the defaults cannot be used as they are now.
     error: str | None = None
-    #: What is doubtful about an input, such as why it changed nothing.
+    #: A warning about the input, such as that it is older than the last.
     warning: str | None = None
 
 

@@ -1,1 +1,1 @@
-"""Closes drift: the world goes back (apply), or the record comes forward (adopt)."""
+"""Closes drift: `apply` changes the actual state to match the record, and `adopt` does the opposite."""

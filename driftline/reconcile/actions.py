@@ -1,4 +1,4 @@
-"""Plan, apply and adopt, each with the part that suits the target's kind of record."""
+"""The entry points of plan, apply and adopt, each with the planner or the adopter that suits the target."""
 
 from collections.abc import Collection, Sequence
 
@@ -13,7 +13,7 @@ from driftline.reconcile.adopt.execute import AdoptInto, into_nothing, prepare_a
 from driftline.reconcile.adopt.golden import into_checkout, into_golden
 from driftline.reconcile.advice import advise
 from driftline.reconcile.apply.attributes import AttributesPlanner
-from driftline.reconcile.apply.execute import Plan, execute
+from driftline.reconcile.apply.execute import ApplyPlan, execute
 from driftline.reconcile.apply.files import FilesPlanner
 from driftline.reconcile.apply.pending import PendingApply
 from driftline.reconcile.apply.planner import Planner
@@ -35,13 +35,13 @@ _ADOPTERS: dict[Adopter | None, AdoptInto] = {
 }
 
 
-def plan(view: TargetView, options: ActionOptions, episodes: Sequence[Episode] | None = None) -> Plan:
+def plan(view: TargetView, options: ActionOptions, episodes: Sequence[Episode] | None = None) -> ApplyPlan:
     """What an apply would do about some findings; by default, about those that the options choose."""
     episodes = chosen(view, options) if episodes is None else episodes
     if not view.layout.is_tree:
-        return Plan(advise(view, episodes), [])
+        return ApplyPlan(advise(view, episodes), [])
     planner = _PLANNERS[view.layout.unit](view, options)
-    return Plan.of(view, planner.outcome, planner.plan(episodes))
+    return ApplyPlan.of(view, planner.outcome, planner.plan(episodes))
 
 
 def apply(tracker: Tracker, options: ActionOptions, approved: Collection[str] | None) -> PendingApply:

@@ -1,4 +1,4 @@
-"""For the layouts that another tool writes: what to run in that tool."""
+"""For targets that Driftline does not write to: tell the user what to run in the tool that owns them."""
 
 import shlex
 from collections.abc import Sequence

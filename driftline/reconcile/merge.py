@@ -1,4 +1,4 @@
-"""Carry chosen parts of one value over into another."""
+"""Copy chosen parts of one nested value, the donor, into another, the base."""
 
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
@@ -19,7 +19,7 @@ def node_at(part: Part, path: KeyPath) -> Part:
 
 
 def part_at(items: Items, path: KeyPath) -> Part:
-    """What items hold at a path, whether that is an item, lies inside one, or gathers several."""
+    """The value at a path in a resource's items. The path may name an item, a part of one, or a parent of several."""
     if (item := item_over(items, path)) is not None:
         return node_at(items[item], path[len(item) :])
     below: dict[str, Node] = {}
@@ -29,13 +29,13 @@ def part_at(items: Items, path: KeyPath) -> Part:
 
 
 def place(tree: dict[str, Node], path: KeyPath, part: Part) -> None:
-    """Set or remove a part of a tree. A map that this empties goes too."""
+    """Set or remove a part of a tree. A map that becomes empty is removed too."""
     name = bare_name(path[0])
     if len(path) > 1:
         inner = tree.get(name, {})
         if not isinstance(inner, dict):
             raise SkipFinding("the record holds a value where this needs a map")
-        inner = dict(inner)  # An alias may share it.
+        inner = dict(inner)  # Copy it, because a YAML alias may share it.
         place(inner, path[1:], part)
         part = inner or ABSENT
     if part is ABSENT:
@@ -51,8 +51,9 @@ class PartialMerge(NamedTuple):
     rules: Rules
     take: Collection[KeyPath]
     keep: Collection[KeyPath]
-    #: The attributes to be taken, by each path that leads to one; and the paths that lead to one that must stay.
+    #: For each prefix of an attribute in `take`: the attributes that it leads to.
     taken_below: Mapping[KeyPath, list[KeyPath]]
+    #: The prefixes of the attributes in `keep`.
     above_kept: Collection[KeyPath]
 
     @classmethod
@@ -64,6 +65,7 @@ class PartialMerge(NamedTuple):
         return cls(resource, rules, chosen, keep, below, {path for attribute in keep for path in prefixes(attribute)})
 
     def merge(self, path: KeyPath, base: Part, donor: Part, taken: bool = False) -> Part:
+        """The merged value at a path. `taken` says that a parent of the path is in `take`."""
         key = Key(self.resource, path)
         if UNMANAGED in (base, donor) or (taken and self.rules.ignores(key)):
             return base

@@ -1,24 +1,24 @@
-"""Steps: the writes that an apply, an undo or an adoption is made of."""
+"""Steps: the writes that an apply, an undo or an adoption consists of."""
 
 import stat
 from collections.abc import Callable, Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
-from driftline.reconcile.tree import Entry, Tree, fingerprint
+from driftline.reconcile.tree import Tree, TreeEntry, fingerprint
 from driftline.schemas.errors import StoreError, reason
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import KeyPath
 from driftline.schemas.plans import Action, Operation
 from driftline.system.inodes import LOCKS
 
-CHANGED = "it changed after the plan"
+CHANGED_SINCE_PLAN = "it changed after the plan"
 
 
 class Step(NamedTuple):
     path: KeyPath
-    before: Entry | None
-    after: Entry | None
+    before: TreeEntry | None
+    after: TreeEntry | None
     episodes: Sequence[Episode] = ()
 
     @property
@@ -43,28 +43,34 @@ def in_write_order(steps: Sequence[Step]) -> list[Step]:
 
 
 def write_steps(
-    tree: Tree, steps: Sequence[Step], operations: Sequence[Operation], keep: Callable[[int, Step], None] | None = None
+    tree: Tree,
+    steps: Sequence[Step],
+    operations: Sequence[Operation],
+    back_up: Callable[[int, Step], None] | None = None,
 ) -> None:
-    """Carry out steps. One failure never stops the other steps. A folder stays writable until all inside it is done."""
-    to_close: list[tuple[KeyPath, Entry, Operation]] = []
+    """Carry out steps, and put each result into its operation. `back_up` is called before each write.
+
+    One failure never stops the other steps. A folder stays writable until everything inside it is done.
+    """
+    folders_to_restrict: list[tuple[KeyPath, TreeEntry, Operation]] = []
     for number, (step, operation) in enumerate(zip(steps, operations, strict=True)):
         if operation.result != "planned":
             continue
         after = step.after
         if after and after.type == "directory" and (~after.mode & stat.S_IRWXU or after.is_locked):
-            to_close.append((step.path, after, operation))
+            folders_to_restrict.append((step.path, after, operation))
             after = after._replace(mode=after.mode | stat.S_IRWXU, flags=(after.flags or 0) & ~LOCKS)
         try:
-            if keep:
-                keep(number, step)
+            if back_up:
+                back_up(number, step)
             if tree.read(step.path) == step.before:
                 tree.put(step.path, step.before, after)
                 operation.result = "done"
             else:
-                operation.result, operation.error = "skipped", CHANGED
+                operation.result, operation.error = "skipped", CHANGED_SINCE_PLAN
         except (OSError, StoreError) as error:
             operation.result, operation.error = "failed", reason(error) if isinstance(error, OSError) else str(error)
-    for path, entry, operation in reversed(to_close):
+    for path, entry, operation in reversed(folders_to_restrict):
         try:
             if operation.result == "done":
                 tree.put(path, entry, entry)

@@ -25,33 +25,36 @@ from driftline.system.inodes import (
 
 MAX_BYTES = 256 << 20
 _OPENED_TYPES = ("file", "directory")
-_NO_WAY = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
-#: These vouch for the old content, so a new one must not inherit them.
+_NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+#: These xattrs grant privileges to, or sign, one exact content, so new content must not inherit them.
 _BOUND_TO_CONTENT = (CAPABILITY, "security.ima", "security.evm")
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
+    """A file, a folder or a link, with all that is needed to write it again."""
+
     type: str
     mode: int
     #: A file's content, or a link's target.
     data: bytes = b""
-    #: -1 leaves it to the system, or for root, to the folder.
+    #: With -1 a new entry belongs to the user who writes it or, if that is root, to the owner of its folder.
     uid: int = -1
     gid: int = -1
     xattrs: Xattrs = ()
-    #: Those of chattr. None in a backup of format 1, which holds neither these nor a folder's xattrs.
+    #: The flags that chattr sets. None in a backup of format 1, which holds neither these nor a folder's xattrs.
     flags: int | None = None
 
     @property
     def is_locked(self) -> bool:
         return bool((self.flags or 0) & LOCKS)
 
-    def holding(self, data: bytes) -> "Entry":
+    def holding(self, data: bytes) -> "TreeEntry":
+        """The same entry with other content."""
         kept = tuple(xattr for xattr in self.xattrs if data == self.data or xattr[0] not in _BOUND_TO_CONTENT)
         return self._replace(data=data, xattrs=kept)
 
 
-def fingerprint(entry: Entry | None) -> str:
+def fingerprint(entry: TreeEntry | None) -> str:
     return "" if entry is None else f"{entry.type} {entry.mode:o} {sha256(entry.data).hexdigest()}"
 
 
@@ -71,12 +74,12 @@ class Tree(NamedTuple):
         with closing(folder):
             yield folder, path[-1] if path else "."
 
-    def read(self, path: KeyPath) -> Entry | None:
+    def read(self, path: KeyPath) -> TreeEntry | None:
         try:
             with self._parent(path) as (folder, name):
                 return _read(folder, name)
         except OSError as error:
-            if error.errno in _NO_WAY:
+            if error.errno in _NOT_THERE:
                 return None
             raise
 
@@ -84,13 +87,13 @@ class Tree(NamedTuple):
         with self._parent(path) as (folder, name), closing(os.open(name, OPEN_FOLDER, dir_fd=folder)) as inside:
             return sorted(os.listdir(inside))
 
-    def put(self, path: KeyPath, before: Entry | None, after: Entry | None) -> None:
-        """Make a path hold an entry, or nothing. A file is replaced atomically, and a folder must be empty to go."""
+    def put(self, path: KeyPath, before: TreeEntry | None, after: TreeEntry | None) -> None:
+        """Write an entry, or remove it for None. A file is replaced atomically, and only an empty folder is removed."""
         with self._parent(path) as (folder, name):
             with _unlocked(folder, name, before):
                 if after is None:
                     _remove(folder, name)
-                elif not (before and _restyled(folder, name, before, after)):
+                elif not (before and _update_in_place(folder, name, before, after)):
                     _replace(folder, name, before, after)
             if (
                 after
@@ -102,10 +105,10 @@ class Tree(NamedTuple):
             os.fsync(folder)
 
 
-def _read(folder: int, name: str) -> Entry:
+def _read(folder: int, name: str) -> TreeEntry:
     info = os.lstat(name, dir_fd=folder)
     kind = TYPES.get(stat.S_IFMT(info.st_mode), "other")
-    entry = Entry(kind, stat.S_IMODE(info.st_mode), b"", info.st_uid, info.st_gid, flags=0)
+    entry = TreeEntry(kind, stat.S_IMODE(info.st_mode), b"", info.st_uid, info.st_gid, flags=0)
     if kind == "link":
         return entry._replace(data=os.readlink(os.fsencode(name), dir_fd=folder))
     if kind not in _OPENED_TYPES or (kind == "directory" and not os.access(name, os.R_OK, dir_fd=folder)):
@@ -116,7 +119,7 @@ def _read(folder: int, name: str) -> Entry:
 
 
 @contextmanager
-def _unlocked(folder: int, name: str, entry: Entry | None) -> Iterator[None]:
+def _unlocked(folder: int, name: str, entry: TreeEntry | None) -> Iterator[None]:
     """Lift the flags that forbid a write. If the write fails, they are put back."""
     if entry is None or entry.flags is None or not entry.is_locked:
         yield
@@ -141,18 +144,18 @@ def _remove(folder: int, name: str) -> None:
         os.rmdir(name, dir_fd=folder)
 
 
-def _restyled(folder: int, name: str, before: Entry, after: Entry) -> bool:
-    """Change owner and mode in place, unless a hard link would carry that out of the tree."""
+def _update_in_place(folder: int, name: str, before: TreeEntry, after: TreeEntry) -> bool:
+    """Change only the metadata, and say if that was enough. Not with hard links, which may lie outside the tree."""
     if (before.type, before.data) != (after.type, after.data) or after.type not in _OPENED_TYPES:
         return False
     with closing(os.open(name, OPEN_FILE, dir_fd=folder)) as descriptor:
         if after.type == "file" and os.fstat(descriptor).st_nlink > 1:
             return False
-        _style(descriptor, after, unwanted=dict(before.xattrs))
+        _set_metadata(descriptor, after, unwanted=dict(before.xattrs))
     return True
 
 
-def _style(descriptor: int, entry: Entry, unwanted: Container[str]) -> None:
+def _set_metadata(descriptor: int, entry: TreeEntry, unwanted: Container[str]) -> None:
     """Set the owner, the xattrs and then the mode: a new owner clears the setuid bit, and an ACL sets the mode."""
     info = os.fstat(descriptor)
     if entry.uid not in (-1, info.st_uid) or entry.gid not in (-1, info.st_gid):
@@ -167,8 +170,8 @@ def _style(descriptor: int, entry: Entry, unwanted: Container[str]) -> None:
     os.fchmod(descriptor, entry.mode)
 
 
-def _replace(folder: int, name: str, before: Entry | None, after: Entry) -> None:
-    # The same name each time, so that the next apply clears what a kill left.
+def _replace(folder: int, name: str, before: TreeEntry | None, after: TreeEntry) -> None:
+    # The name is the same each time, so that the next apply removes a temporary file left by a killed one.
     temporary = TEMPORARY_PREFIX + sha256(os.fsencode(name)).hexdigest()[:12]
     if os.geteuid() == 0:
         above = os.fstat(folder)
@@ -188,7 +191,7 @@ def _replace(folder: int, name: str, before: Entry | None, after: Entry) -> None
         raise
 
 
-def _create(folder: int, name: str, entry: Entry) -> None:
+def _create(folder: int, name: str, entry: TreeEntry) -> None:
     if entry.type == "link":
         os.symlink(entry.data, name, dir_fd=folder)
         os.chown(name, entry.uid, entry.gid, dir_fd=folder, follow_symlinks=False)
@@ -207,4 +210,4 @@ def _create(folder: int, name: str, entry: Entry) -> None:
             with open(descriptor, "wb", closefd=False) as file:
                 file.write(entry.data)
             os.fsync(descriptor)
-        _style(descriptor, entry, unwanted=(ACCESS_ACL, DEFAULT_ACL))  # What it has inherited from its folder.
+        _set_metadata(descriptor, entry, unwanted=(ACCESS_ACL, DEFAULT_ACL))  # Drop the ACLs inherited from the folder.

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from driftline.reconcile.tree import Entry, Tree
+from driftline.reconcile.tree import Tree, TreeEntry
 from tests.support.commands import GOLDEN, INFRA, REFERENCE, TREES, ask, run, spawn, sql
 from tests.support.estates import random_estate, random_trees
 from tests.support.files import CASES, stored_bytes, write
@@ -224,7 +224,7 @@ def test_no_write_leaves_the_root_or_touches_a_blind_part_or_the_state():
     ran = ask("apply", "--yes", "--prune", "--record", "record.json", "--actual", "actual", "--state-dir", "actual/st")
     assert (ran.code, results(ran), os.listdir("out"), len(ran.held)) == (2, {"vm/ok/x": "done"}, ["keep"], 3)
     with pytest.raises(NotADirectoryError):  # As if the link had been swapped in after the plan.
-        Tree("actual").put(("vm", "link", "x"), None, Entry("file", 0o644))
+        Tree("actual").put(("vm", "link", "x"), None, TreeEntry("file", 0o644))
 
 
 def test_a_denied_write_and_a_full_disk_leave_files_whole_and_the_next_apply_finishes():

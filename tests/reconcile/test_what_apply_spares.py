@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from driftline.reconcile.apply.removal import why_irreplaceable
-from driftline.reconcile.tree import Entry
+from driftline.reconcile.tree import TreeEntry
 from tests.support.attribution import needs_root
 from tests.support.commands import TREES, ask, run
 from tests.support.files import write
@@ -57,7 +57,7 @@ def test_what_an_undo_could_not_make_again_is_not_removed(make, path):
 
 def test_a_user_does_not_remove_what_only_root_could_give_back(monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: 1000)
-    theirs = Entry("file", 0o644, uid=1001, gid=os.getegid())
+    theirs = TreeEntry("file", 0o644, uid=1001, gid=os.getegid())
     assert "only root" in why_irreplaceable(theirs, force=False)
     assert why_irreplaceable(theirs, force=True) is None
     assert why_irreplaceable(theirs._replace(uid=1000), force=False) is None

@@ -1,1 +1,1 @@
-"""Brings the record forward to the actual state."""
+"""Adopt: edit the record so that it matches the actual state."""

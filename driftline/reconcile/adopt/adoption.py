@@ -1,4 +1,4 @@
-"""What adopting takes in any kind of record. Nothing is written here."""
+"""The state and the helpers that all adopters share. Nothing is written here."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from driftline.reconcile.editor import Editor
 from driftline.reconcile.selection import leave, leaving_on_failure, outcome_of, partial_merge
 from driftline.reconcile.steps import Step
 from driftline.reconcile.texts import editable
-from driftline.reconcile.tree import Entry, Tree
+from driftline.reconcile.tree import Tree, TreeEntry
 from driftline.schemas.errors import Refusal, SkipFinding, reason
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import CONTENT, LINK, METADATA, TYPE, KeyPath, printable
@@ -29,12 +29,12 @@ def by_resource(episodes: Sequence[Episode]) -> Iterator[tuple[KeyPath, list[Epi
 
 
 def is_whole(episodes: Sequence[Episode]) -> bool:
-    """Whether the findings of a resource are about all of it."""
+    """Whether a resource's findings say that it was added, was removed or has another type."""
     return any(episode.key.attribute in ((), TYPE) for episode in episodes)
 
 
 def file_edit(path: str) -> Edit:
-    """The start of an edit of one file that the user named, which may be a link."""
+    """An edit, with no change yet, of a file that the config names. That file may be a link."""
     folder, name = os.path.split(os.path.realpath(path))
     try:
         before = Tree(folder).read((name,))
@@ -52,11 +52,12 @@ class Adoption:
         self.outcome = outcome_of(view)
         self.adopted: list[Episode] = []
         self.edits: list[Edit] = []
-        #: For a baseline: the resources to replace. One with no items goes.
+        #: For a baseline: the resources to replace. One with no items is removed.
         self.baseline: Resources = {}
 
     @contextmanager
     def taking(self, episodes: Sequence[Episode]) -> Iterator[None]:
+        """Count findings as adopted if the block succeeds, and as left alone if it raises SkipFinding."""
         with leaving_on_failure(self.view, self.outcome, episodes):
             yield
             self.adopted += episodes
@@ -65,8 +66,8 @@ class Adoption:
         leave(self.view, self.outcome, (episode for episode in episodes if episode.difference.sensitive), SECRET)
         return [episode for episode in episodes if not episode.difference.sensitive]
 
-    def present(self, path: KeyPath) -> Entry:
-        """An entry of a tree of files, as it was when it was judged."""
+    def present(self, path: KeyPath) -> TreeEntry:
+        """Read an actual entry. Raises SkipFinding if it has changed since it was compared."""
         if is_sealed(self.actual[path].get(LINK)):
             raise SkipFinding(SECRET)
         entry, content = Tree(self.view.root).read(path), self.actual[path].get(CONTENT)
@@ -88,5 +89,5 @@ class Adoption:
             raise SkipFinding(SECRET if self.has_secret(path) else "adopt the whole file, or its fields first")
         text = editable(self.present(path).data)
         editor = Editor.towards(path, self.view.rules, text)._replace(to_record=False)
-        # A donor's line may hold a secret beside the field, so with one around, only the value is carried over.
+        # A line may hold a secret beside the field, so from a file with secrets only values are copied, not lines.
         return editor.take(recorded, chosen.__contains__, None if self.has_secret(path) else text)

@@ -30,11 +30,11 @@ def into_attributes(adoption: Adoption, episodes: Sequence[Episode]) -> None:
             new = unpacked(new)
         set_part(tree, where, new)
 
-    # What goes comes first: it may stand where something new needs a map.
+    # Removals come first, because a removed value may stand where a new one needs a map.
     ordered = sorted(items.items(), key=lambda item: item[1][0].difference.actual is not None)
     amend_record(
         adoption,
         [(group, partial(amend, key, group)) for key, group in ordered],
         secret_values(adoption, load_attributes(adoption.view.record_path)),
-        judged=True,
+        values_are_checked=True,
     )

@@ -1,4 +1,4 @@
-"""Adopt into a baseline. It holds digests of secrets, so it can take these too."""
+"""Adopt into a baseline. A baseline stores secrets as digests, so sensitive findings can be adopted too."""
 
 from collections.abc import Sequence
 

@@ -28,7 +28,7 @@ def into_declarations(adoption: Adoption, episodes: Sequence[Episode]) -> None:
     resources, contents = load_declarations(adoption.view.record_path, adoption.view.rules)
     unsealed = resources | {p: resources[p] | {CONTENT: data.decode()} for p, data in contents.items()}
     secrets = [text.removeprefix("sha256:") for text in secret_values(adoption, unsealed)]
-    amend_record(adoption, amendments, secrets, judged=False)
+    amend_record(adoption, amendments, secrets, values_are_checked=False)
 
 
 def _amend_declaration(adoption: Adoption, episodes: Sequence[Episode], tree: Map) -> None:

@@ -52,7 +52,7 @@ def with_patch(adoption: Adoption) -> Outcome:
 
 
 def write_adoption(tracker: Tracker, adoption: Adoption, flag: str | None) -> Outcome:
-    """Write the record, and look again to verify. `flag` goes into the audit trail."""
+    """Write the record, and compare again to verify. `flag` goes into the audit trail."""
     view, outcome, options = tracker.view, adoption.outcome, adoption.options
     if not adoption.adopted:
         return outcome
@@ -70,9 +70,11 @@ def write_adoption(tracker: Tracker, adoption: Adoption, flag: str | None) -> Ou
     try:
         places = [episode.key.resource for episode in adoption.adopted] if view.layout.is_tree else []
         tracker.cycle(Request(places), CycleCause("adopt"))
-        still = {subject_of(view, episode): episode for episode in view.episodes()}
-        leave(view, outcome, (still[found] for found in outcome.findings if found in still), "it still differs")
-        outcome.findings = [found for found in outcome.findings if found not in still]
+        still_open = {subject_of(view, episode): episode for episode in view.episodes()}
+        leave(
+            view, outcome, (still_open[found] for found in outcome.findings if found in still_open), "it still differs"
+        )
+        outcome.findings = [found for found in outcome.findings if found not in still_open]
         if not adoption.baseline:
             tracker.amend([], "adopt", [event()])
     except StoreError as error:

@@ -10,7 +10,7 @@ from driftline.reconcile.editor import Editor
 from driftline.reconcile.selection import covers, leave
 from driftline.reconcile.steps import Step, in_write_order
 from driftline.reconcile.texts import editable
-from driftline.reconcile.tree import Entry, Tree
+from driftline.reconcile.tree import Tree, TreeEntry
 from driftline.schemas.errors import SkipFinding
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import CONTENT, GROUP, LINK, METADATA, MODE, OWNER, Key, KeyPath, prefixes, show_path
@@ -22,11 +22,11 @@ def into_golden(adoption: Adoption, episodes: Sequence[Episode]) -> None:
 
 
 def into_checkout(adoption: Adoption, episodes: Sequence[Episode]) -> None:
-    """What `.etckeeper` says is left to the tool that writes it."""
+    """Adopt as into a golden directory, except for the modes and owners that `.etckeeper` lists."""
     listed = [
         e for e in episodes if e.key.attribute in (MODE, OWNER, GROUP) and OWNER in adoption.record[e.key.resource]
     ]
-    leave(adoption.view, adoption.outcome, listed, "`.etckeeper` gives it: commit it with etckeeper", blocked=True)
+    leave(adoption.view, adoption.outcome, listed, "`.etckeeper` sets it: commit it with etckeeper", blocked=True)
     into_golden(adoption, [episode for episode in episodes if episode not in listed])
 
 
@@ -54,15 +54,15 @@ class _Golden:
         steps = in_write_order(list(self._steps.values()))
         adoption.edits += (Edit(self._tree.root, step, self._secrets(step)) for step in steps)
 
-    def _entry(self, path: KeyPath) -> Entry | None:
+    def _entry(self, path: KeyPath) -> TreeEntry | None:
         return self._steps[path].after if path in self._steps else self._tree.read(path)
 
-    def _recorded(self, path: KeyPath) -> Entry:
+    def _recorded(self, path: KeyPath) -> TreeEntry:
         if (entry := self._entry(path)) is None:
             raise SkipFinding("the record changed just now: try again")
         return entry
 
-    def _set(self, path: KeyPath, entry: Entry | None) -> None:
+    def _set(self, path: KeyPath, entry: TreeEntry | None) -> None:
         self._steps[path] = Step(path, self._tree.read(path), entry)
 
     def _copy(self, path: KeyPath) -> None:
@@ -80,13 +80,13 @@ class _Golden:
             raise SkipFinding(SECRET)
         for folder in list(prefixes(path))[1:-1]:
             if (above := self._entry(folder)) is None:
-                self._set(folder, Entry("directory", adoption.present(folder).mode))
+                self._set(folder, TreeEntry("directory", adoption.present(folder).mode))
             elif above.type != "directory":
                 raise SkipFinding(f"{show_path(folder)} is a {above.type} in the record: adopt that first")
-        self._set(path, Entry(present.type, present.mode, present.data))
+        self._set(path, TreeEntry(present.type, present.mode, present.data))
 
-    def _holds_secret(self, path: KeyPath, entry: Entry) -> bool:
-        """A file that the record lacks may never have been looked into."""
+    def _holds_secret(self, path: KeyPath, entry: TreeEntry) -> bool:
+        """A file that the record lacks may never have been searched for secrets, so search it now."""
         if self._adoption.texts.is_secret_binary(path, entry.data):
             raise SkipFinding(SECRET)
         self._adoption.texts.add(path, checksum(entry.data), entry.data)

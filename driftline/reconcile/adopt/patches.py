@@ -8,7 +8,7 @@ from typing import NamedTuple
 from driftline.collector.formats.base import Splice, spliced
 from driftline.collector.secrets.detection import holds_private_key, secrets_in
 from driftline.reconcile.steps import Step
-from driftline.reconcile.tree import Entry
+from driftline.reconcile.tree import TreeEntry
 from driftline.schemas.keys import printable
 from driftline.schemas.plans import Outcome
 from driftline.schemas.values import HIDDEN
@@ -20,8 +20,8 @@ class Edit(NamedTuple):
     step: Step
     #: Values that must not be shown. None if nothing of the file may be.
     secrets: Collection[str] | None = ()
-    #: Every value in the file has been judged, so only its comments can hold a secret that is not known.
-    judged: bool = False
+    #: Every value in the file has been checked for secrets, so only its comments can hold a secret beyond `secrets`.
+    values_are_checked: bool = False
 
 
 def patch_of(edits: list[Edit], folder: str, outcome: Outcome) -> str:
@@ -37,7 +37,7 @@ def patch_of(edits: list[Edit], folder: str, outcome: Outcome) -> str:
     return "".join(parts)
 
 
-def _mode(entry: Entry) -> str:
+def _mode(entry: TreeEntry) -> str:
     return "120000" if entry.type == "link" else "100755" if entry.mode & 0o100 else "100644"
 
 
@@ -47,7 +47,7 @@ def _quoted(name: str) -> str:
     return '"' + "".join(chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:03o}" for b in os.fsencode(name)) + '"'
 
 
-def _file_patch(name: str, old: Entry | None, new: Entry | None, edit: Edit, outcome: Outcome) -> Iterator[str]:
+def _file_patch(name: str, old: TreeEntry | None, new: TreeEntry | None, edit: Edit, outcome: Outcome) -> Iterator[str]:
     a, b = _quoted(f"a/{name}"), _quoted(f"b/{name}")
     yield f"diff --git {a} {b}\n"
     if old and new:
@@ -65,7 +65,7 @@ def _file_patch(name: str, old: Entry | None, new: Entry | None, edit: Edit, out
         yield f"Binary files {a} and {b} differ\n"
         return
     lines = [re.findall(r".*\n|.+", text) for text in texts]
-    hidden = {line for text in texts for line in _secret_lines(text, edit.secrets, edit.judged)}
+    hidden = {line for text in texts for line in _secret_lines(text, edit.secrets, edit.values_are_checked)}
     for context in (3, 1, 0):
         head = (a if old else "/dev/null", b if new else "/dev/null")
         diff = [f"--- {head[0]}\n", f"+++ {head[1]}\n", *unified(lines[0], lines[1], context, "\n")]
@@ -76,7 +76,7 @@ def _file_patch(name: str, old: Entry | None, new: Entry | None, edit: Edit, out
         outcome.warnings.append(f"the patch of {a[2:]} hides a line that holds a secret, so it will not apply")
     elif not context:
         outcome.warnings.append(
-            f"the patch of {a[2:]} has no context, as that holds a secret: use git apply --unidiff-zero"
+            f"the patch of {a[2:]} has no context lines, as they hold a secret: use git apply --unidiff-zero"
         )
     for line in diff:
         if line[1:].rstrip("\n") in hidden:
@@ -85,16 +85,16 @@ def _file_patch(name: str, old: Entry | None, new: Entry | None, edit: Edit, out
             yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
 
 
-def _secret_lines(text: str, secrets: Collection[str], judged: bool) -> Iterator[str]:
+def _secret_lines(text: str, secrets: Collection[str], values_are_checked: bool) -> Iterator[str]:
     pieces = {piece for secret in secrets for piece in re.findall(r"[^\s\"'\\,\[\]{}]+", secret)}
-    unjudged = re.sub(r"(?m)^(?:(?!#|//).)*", "", text) if judged else text
-    hidden_parts = (Splice(start, end, re.sub(".", "\0", unjudged[start:end])) for start, end in secrets_in(unjudged))
-    redacted = spliced(unjudged, hidden_parts)
-    for line, plain, hidden in zip(*(each.split("\n") for each in (text, unjudged, redacted)), strict=True):
+    unchecked = re.sub(r"(?m)^(?:(?!#|//).)*", "", text) if values_are_checked else text
+    hidden_parts = (Splice(start, end, re.sub(".", "\0", unchecked[start:end])) for start, end in secrets_in(unchecked))
+    redacted = spliced(unchecked, hidden_parts)
+    for line, plain, hidden in zip(*(each.split("\n") for each in (text, unchecked, redacted)), strict=True):
         if plain != hidden or any(_holds(line, piece) for piece in pieces):
             yield line
 
 
 def _holds(line: str, piece: str) -> bool:
-    """A very short piece counts only as a word of its own, or every line would."""
+    """Whether a line holds a piece of a secret. A very short piece must be a whole word, or most lines would match."""
     return piece in line and (len(piece) > 3 or piece in re.split(r"\\[nrt]|\W", line) or not piece.isalnum())

@@ -18,7 +18,7 @@ from driftline.schemas.values import Node, encode, holds_secret
 from driftline.system.decoding import written_text
 
 Map = dict[str, Node]
-#: Makes a record's tree agree with some findings.
+#: Some findings, and the function that edits a record's tree to adopt them.
 Amendment = tuple[Sequence[Episode], Callable[[Map], None]]
 
 
@@ -42,8 +42,10 @@ def _rewritten(format: TreeFormat, data: bytes, amendments: Sequence[Amendment])
     raise SkipFinding("the record cannot be edited here without changing more: edit it by hand")
 
 
-def amend_record(adoption: Adoption, amendments: Sequence[Amendment], secrets: list[str], judged: bool) -> None:
-    """Make all amendments at once or, if that fails, by halves, so that one refusal costs only its own findings."""
+def amend_record(
+    adoption: Adoption, amendments: Sequence[Amendment], secrets: list[str], values_are_checked: bool
+) -> None:
+    """Make all amendments at once. If that fails, bisect, so that only the findings of a failing one are left."""
     path = adoption.view.record_path
     edit, format = file_edit(path), record_format(path)
 
@@ -61,7 +63,7 @@ def amend_record(adoption: Adoption, amendments: Sequence[Amendment], secrets: l
 
     if amendments and edit.step.before:
         new = attempt(edit.step.before.data, amendments)
-        adoption.edits.append(with_data(edit, new)._replace(secrets=secrets, judged=judged))
+        adoption.edits.append(with_data(edit, new)._replace(secrets=secrets, values_are_checked=values_are_checked))
 
 
 def secret_values(adoption: Adoption, unsealed: Resources) -> list[str]:

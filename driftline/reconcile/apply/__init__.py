@@ -1,1 +1,1 @@
-"""Brings the actual state back to the record."""
+"""Apply: write to a tree so that it matches the record."""

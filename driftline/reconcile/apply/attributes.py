@@ -11,7 +11,7 @@ from driftline.reconcile.apply.planner import Planner
 from driftline.reconcile.merge import node_at, part_at
 from driftline.reconcile.selection import partial_merge
 from driftline.reconcile.steps import Step
-from driftline.reconcile.tree import Entry
+from driftline.reconcile.tree import TreeEntry
 from driftline.schemas.errors import SkipFinding
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import Key, KeyPath, bare_name
@@ -25,7 +25,7 @@ _CHECKSUM = re.compile("sha256:[0-9a-f]{64}")
 class AttributesPlanner(Planner):
     @cached_property
     def _written(self) -> Node:
-        """The record's file, with the secrets and the quotes that the history does not have."""
+        """The record, parsed from its file, because the history has neither its secrets nor its quoting."""
         path = self.view.record_path
         return _with_unmanaged(parse_file(path, record_format(path).tree))
 
@@ -48,7 +48,7 @@ class AttributesPlanner(Planner):
             other[: len(attribute)] == attribute != other for other in self.view.episodes_of(resource)
         )
 
-    def _step(self, path: KeyPath, before: Entry | None, episodes: list[Episode]) -> Step:
+    def _step(self, path: KeyPath, before: TreeEntry | None, episodes: list[Episode]) -> Step:
         if before and before.type not in ("file", "directory"):
             raise SkipFinding(f"it is a {before.type}, and nothing is written through it")
         file = before if before and before.type == "file" else None
@@ -60,12 +60,12 @@ class AttributesPlanner(Planner):
             raise SkipFinding(DIGEST_ONLY)
         if file is None:
             private = any(episode.difference.sensitive for episode in episodes)
-            return Step(path, before, Entry("file", 0o600 if private else 0o644, f"{value}\n".encode()), episodes)
+            return Step(path, before, TreeEntry("file", 0o600 if private else 0o644, f"{value}\n".encode()), episodes)
         ending = file.data[len(file.data.rstrip(b"\r\n")) :] if file.data else b"\n"
         return Step(path, before, file.holding(value.encode() + ending), episodes)
 
     def _value(self, key: Key, present: str | None, episodes: list[Episode]) -> str | None:
-        """The record's value, but for the parts of it that are unmanaged, ignored or left alone."""
+        """The value to write: the record's, except in the parts that are unmanaged, ignored or left alone."""
         merger = partial_merge(self.view, episodes)
         merged = merger.merge(key.attribute, ABSENT if present is None else present, self._declared(key))
         return None if merged is ABSENT else packed(merged).rstrip("\r\n")

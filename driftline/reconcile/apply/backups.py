@@ -1,4 +1,4 @@
-"""What applies overwrote. This is the one place where a sensitive value may rest, so it is private."""
+"""Backups of what each apply overwrote. Only here are secrets stored in the clear, so the files are private."""
 
 import os
 import shutil
@@ -8,25 +8,26 @@ from typing import NamedTuple
 
 import msgspec
 
-from driftline.reconcile.tree import Entry
+from driftline.reconcile.tree import TreeEntry
 from driftline.schemas.errors import Refusal
 from driftline.schemas.keys import printable
 from driftline.schemas.plans import Subject
 from driftline.statedir.writing import store_file
 
+#: How many applies of one target can be undone.
 KEPT = 20
 
 
-class Saved(msgspec.Struct, frozen=True):
-    """One path as it was. It is on disk before the path is touched."""
+class SavedEntry(msgspec.Struct, frozen=True):
+    """One path as it was before an apply. This is on disk before the path is written to."""
 
     root: bytes
-    #: The path as it is shown, as are the keys' resources and suffixes.
+    #: The path, and the keys as (resource, suffix), in their displayed form.
     path: str
     keys: list[tuple[str, str]]
     findings: list[Subject]
-    before: Entry | None
-    #: The fingerprint of what took its place.
+    before: TreeEntry | None
+    #: The fingerprint of the entry that the apply wrote.
     after: str
 
 
@@ -35,7 +36,7 @@ def _numbers(folder: str) -> list[int]:
 
 
 class Backup(NamedTuple):
-    """The backup of one apply. It exists from its first write."""
+    """The backup of one apply. Its folder is created by the first `save`."""
 
     folder: str
 
@@ -48,15 +49,15 @@ class Backup(NamedTuple):
         backups = (cls(os.path.join(home, str(number))) for number in reversed(_numbers(home)))
         return next((backup for backup in backups if _numbers(backup.folder)), None)
 
-    def save(self, number: int, saved: Saved) -> None:
+    def save(self, number: int, saved: SavedEntry) -> None:
         store_file(os.path.join(self.folder, str(number)), msgspec.msgpack.encode(saved))
 
-    def load(self) -> dict[int, Saved]:
+    def load(self) -> dict[int, SavedEntry]:
         found = {}
         for number in _numbers(self.folder):
             try:
                 with open(path := os.path.join(self.folder, str(number)), "rb") as file:
-                    found[number] = msgspec.msgpack.decode(file.read(), type=Saved)
+                    found[number] = msgspec.msgpack.decode(file.read(), type=SavedEntry)
             except PermissionError:
                 raise Refusal("the last apply was run by root, so only root can undo it") from None
             except msgspec.DecodeError:

@@ -9,12 +9,12 @@ from driftline.collector.source import Request
 from driftline.engine.causes import CycleCause
 from driftline.engine.tracker import Tracker
 from driftline.engine.view import TargetView
-from driftline.reconcile.apply.backups import Backup, Saved, drop_old
+from driftline.reconcile.apply.backups import Backup, SavedEntry, drop_old
+from driftline.reconcile.apply.companions import keep_sets_whole
 from driftline.reconcile.apply.pending import ApplyResult, PendingApply
-from driftline.reconcile.apply.together import keep_sets_whole
 from driftline.reconcile.apply.triggers import Triggers
 from driftline.reconcile.selection import subject_of
-from driftline.reconcile.steps import CHANGED, Step, write_steps
+from driftline.reconcile.steps import CHANGED_SINCE_PLAN, Step, write_steps
 from driftline.reconcile.tree import Tree, fingerprint
 from driftline.schemas.actors import Actor
 from driftline.schemas.history import AuditEvent, SnapshotCause
@@ -26,13 +26,13 @@ from driftline.system.accounts import user_name
 STILL_DIFFERS = "it was written, and still differs"
 
 
-class Plan(NamedTuple):
+class ApplyPlan(NamedTuple):
     outcome: Outcome
     #: The steps of the outcome's operations, in the same order.
     steps: list[Step]
 
     @classmethod
-    def of(cls, view: TargetView, outcome: Outcome, steps: list[Step]) -> "Plan":
+    def of(cls, view: TargetView, outcome: Outcome, steps: list[Step]) -> "ApplyPlan":
         outcome.operations = [
             Operation(step.action, show_path(step.path), [subject_of(view, e) for e in step.episodes]) for step in steps
         ]
@@ -58,17 +58,20 @@ def audit_event(view: TargetView, name: str, options: ActionOptions, keys: Seque
 
 
 def as_own_write(cause: CycleCause, options: ActionOptions) -> CycleCause:
+    """Attribute the changes that a cycle finds to Driftline, and to the user who ran it."""
     actor = Actor(login=options.actor, user=user_name(os.geteuid()), program="driftline")
     return cause._replace(written_by=actor, reason=": ".join(filter(None, (cause.trigger, options.reason))))
 
 
-def execute(tracker: Tracker, plan: Plan, options: ActionOptions, approved: Collection[str] | None) -> PendingApply:
+def execute(
+    tracker: Tracker, plan: ApplyPlan, options: ActionOptions, approved: Collection[str] | None
+) -> PendingApply:
     """Write a plan's files. `approved` holds the tokens of the steps that a person was shown."""
     view, triggers = tracker.view, Triggers(tracker.view)
     name: SnapshotCause = "correct" if options.by_policy else "apply"
     request = Request([step.path for step in plan.steps])
 
-    # The plan read the disk after the findings were made. A second look shows that both saw the same.
+    # The plan read the disk after the findings were made. Compare again, to check that both saw the same.
     events = []
     if plan.steps and not options.by_policy:
         events.append(audit_event(view, "apply.started", options, _keys(plan.steps)))
@@ -89,32 +92,32 @@ def execute(tracker: Tracker, plan: Plan, options: ActionOptions, approved: Coll
     return PendingApply(plan.outcome, request.paths, partial(triggers.run, triggers.due(written)), verify)
 
 
-def _skip_outdated(view: TargetView, plan: Plan, approved: Collection[str] | None) -> None:
+def _skip_outdated(view: TargetView, plan: ApplyPlan, approved: Collection[str] | None) -> None:
     for step, operation in plan.pairs():
         is_current = all(view.episode(episode.key) == episode for episode in step.episodes)
         if not is_current or (approved is not None and step.token not in approved):
-            operation.result, operation.error = "skipped", CHANGED
+            operation.result, operation.error = "skipped", CHANGED_SINCE_PLAN
 
 
-def _write_with_backup(view: TargetView, plan: Plan) -> None:
-    home, tree = view.state.backups(view.name), Tree(view.root)
-    backup, operations = Backup.next(home), plan.outcome.operations
+def _write_with_backup(view: TargetView, plan: ApplyPlan) -> None:
+    backups, tree = view.state.backups(view.name), Tree(view.root)
+    backup, operations = Backup.next(backups), plan.outcome.operations
 
-    def keep(number: int, step: Step) -> None:
+    def back_up(number: int, step: Step) -> None:
         keys, shown = [key_row(view.layout.style, key) for key in _keys([step])], operations[number]
         backup.save(
             number,
-            Saved(os.fsencode(tree.root), shown.path, keys, shown.findings, step.before, fingerprint(step.after)),
+            SavedEntry(os.fsencode(tree.root), shown.path, keys, shown.findings, step.before, fingerprint(step.after)),
         )
 
     keep_sets_whole(tree, plan.pairs())
-    write_steps(tree, plan.steps, operations, keep)
+    write_steps(tree, plan.steps, operations, back_up)
     keep_sets_whole(tree, plan.pairs())
     backup.drop(number for number, pair in enumerate(plan.pairs()) if _is_untouched(tree, *pair))
-    drop_old(home)
+    drop_old(backups)
 
 
-def _verify(view: TargetView, plan: Plan) -> set[Key]:
+def _verify(view: TargetView, plan: ApplyPlan) -> set[Key]:
     """Fail each write whose findings are still open, and return their keys."""
     failed = []
     for step, operation in plan.pairs():

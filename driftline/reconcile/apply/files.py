@@ -14,7 +14,7 @@ from driftline.reconcile.editor import Editor, fields_of
 from driftline.reconcile.selection import covers, leave
 from driftline.reconcile.steps import Step
 from driftline.reconcile.texts import editable
-from driftline.reconcile.tree import MAX_BYTES, Entry
+from driftline.reconcile.tree import MAX_BYTES, TreeEntry
 from driftline.schemas.errors import SkipFinding
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import (
@@ -56,12 +56,14 @@ class FilesPlanner(Planner):
     def _declares(self, path: KeyPath) -> bool:
         return self.view.record.get(path, {TYPE: DECLARED_ABSENT}).get(TYPE) != DECLARED_ABSENT
 
-    def _step(self, path: KeyPath, before: Entry | None, episodes: list[Episode]) -> Step:
+    def _step(self, path: KeyPath, before: TreeEntry | None, episodes: list[Episode]) -> Step:
         if not self._declares(path):
             return Step(path, before, None, episodes)
         record = self.view.record[path]
         if before and before.is_locked and not self._may_unlock(path, episodes):
-            raise SkipFinding("chattr has locked it, which this apply is not meant to undo (--force overrides)")
+            raise SkipFinding(
+                "chattr has locked it, and that lock is not among the findings to close (--force overrides)"
+            )
         if before is None or any(episode.key.attribute in ((), TYPE) for episode in episodes):
             return Step(path, before, self._new(path, record), episodes)
         if before.type not in WRITABLE_TYPES:
@@ -75,7 +77,7 @@ class FilesPlanner(Planner):
         )
         for episode in (episode for episode in episodes if episode.key.attribute in METADATA):
             with self.leaving_on_failure([episode]):
-                changed = self._with(path, after, episode.key.attribute, record)
+                changed = self._with_metadata(path, after, episode.key.attribute, record)
                 if is_other_content and raises_privilege(after, changed) and not self.options.force:
                     raise SkipFinding(
                         "that would give privileges to content that is not the record's (--force overrides)"
@@ -92,40 +94,42 @@ class FilesPlanner(Planner):
         return [episode for episode in episodes if episode not in overridden]
 
     def _may_unlock(self, path: KeyPath, episodes: list[Episode]) -> bool:
-        """Whether a lock is the record's own, which is put back after the write, or a finding that is to be closed."""
+        """Whether a chattr lock may be lifted: it is in the record and will be put back, or this apply closes it."""
         if self.options.force:
             return True
         if finding := self.view.episode(Key(path, FLAGS)):
             return finding in episodes
         return FLAGS in self.view.record[path]
 
-    def _with_content(self, path: KeyPath, entry: Entry, episodes: list[Episode]) -> tuple[Entry, list[Episode]]:
+    def _with_content(
+        self, path: KeyPath, entry: TreeEntry, episodes: list[Episode]
+    ) -> tuple[TreeEntry, list[Episode]]:
         """An entry with the record's content at these findings, and those of them that this closes."""
         record = self.view.record[path]
         if CONTENT not in record:
             data = self._with_fields(path, entry.data, {episode.key.attribute for episode in episodes})
         else:
             if (donor := self.view.recorded_bytes(path, MAX_BYTES)) is None:
-                donor, episodes = self._beside_changed_secrets(path, episodes)
+                donor, episodes = self._donor_with_present_secrets(path, episodes)
             data = self._content(path, entry.data, donor, {episode.key.attribute for episode in episodes})
         entry = entry.holding(data)
         if CAPABILITIES in record and self.view.episode(Key(path, CAPABILITIES)) is None:
-            entry = with_attribute(entry, CAPABILITIES, record)  # New content has none.
+            entry = with_attribute(entry, CAPABILITIES, record)  # Writing new content has dropped them.
         return entry, episodes
 
-    def _beside_changed_secrets(self, path: KeyPath, episodes: list[Episode]) -> tuple[bytes, list[Episode]]:
-        """The record's text with the secrets of today, and the findings that it can close. The others are left."""
+    def _donor_with_present_secrets(self, path: KeyPath, episodes: list[Episode]) -> tuple[bytes, list[Episode]]:
+        """The record's text with the file's current secrets, and the findings that it closes. The rest are left."""
         plain = [e for e in episodes if e.key.attribute != CONTENT and not e.difference.sensitive]
         if not plain or (donor := self.view.recorded_with_present_secrets(path)) is None:
             raise SkipFinding(DIGEST_ONLY)
         leave(self.view, self.outcome, (e for e in episodes if e not in plain), DIGEST_ONLY, blocked=True)
         return donor, plain
 
-    def _new(self, path: KeyPath, record: Items) -> Entry:
+    def _new(self, path: KeyPath, record: Items) -> TreeEntry:
         kind = record.get(TYPE, "")
         if kind not in WRITABLE_TYPES or (kind == "link" and LINK not in record):
             raise SkipFinding(CANNOT_CREATE)
-        entry = Entry(kind, {"directory": 0o755, "link": 0o777}.get(kind, 0o644))
+        entry = TreeEntry(kind, {"directory": 0o755, "link": 0o777}.get(kind, 0o644))
         if kind == "file":
             data = (
                 self.view.recorded_bytes(path, MAX_BYTES) if CONTENT in record else self._with_fields(path, b"", None)
@@ -134,16 +138,19 @@ class FilesPlanner(Planner):
                 raise SkipFinding(DIGEST_ONLY)
             entry = entry.holding(data)
         entry = entry._replace(mode=wanted_mode(record[MODE], entry.mode) if MODE in record else entry.mode)
-        # git does not keep 0600, so a golden file's mode is no reason to create a secret open to all.
-        is_golden = self.view.record_traits.has_incidental_modes or record.get(MODE) in (EXECUTABLE, NOT_EXECUTABLE)
-        if kind == "file" and self.view.is_sensitive(Key(path)) and not self.options.force:
-            hidden = entry.mode & stat.S_IROTH and (is_golden or MODE not in record)
-            entry = entry._replace(mode=entry.mode & ~_OTHERS if hidden else entry.mode)
+        # git does not keep 0600, so a secret must not be created world-readable just because its golden copy is.
+        is_mode_unreliable = self.view.record_traits.has_incidental_modes or record.get(MODE) in (
+            EXECUTABLE,
+            NOT_EXECUTABLE,
+        )
+        must_stay_private = kind == "file" and self.view.is_sensitive(Key(path)) and not self.options.force
+        if must_stay_private and entry.mode & stat.S_IROTH and (is_mode_unreliable or MODE not in record):
+            entry = entry._replace(mode=entry.mode & ~_OTHERS)
         for attribute in record.keys() & set(METADATA) - {MODE}:
             entry = with_attribute(entry, attribute, record)
         return entry
 
-    def _with(self, path: KeyPath, entry: Entry, attribute: KeyPath, record: Items) -> Entry:
+    def _with_metadata(self, path: KeyPath, entry: TreeEntry, attribute: KeyPath, record: Items) -> TreeEntry:
         changed = with_attribute(entry, attribute, record)
         is_closed = entry.type == "directory" and not entry.mode & stat.S_IXOTH
         widens = changed.mode & ~entry.mode & _OTHERS
@@ -185,7 +192,9 @@ class FilesPlanner(Planner):
             return donor
         if any(other[-1].startswith(selector("", "")) for other in others - mismatches.keys() if other):
             raise SkipFinding("another finding of the file holds a secret, and cannot be kept apart: apply both")
-        if _has_label(others):  # The editor knows such a field by its real name, so it is kept as one not chosen.
+        # A field whose name is a secret has a label in findings, but its real name in the editor. To keep it, keep
+        # every mismatch that was not chosen.
+        if _has_label(others):
             if CONTENT in chosen or _has_label(chosen):
                 raise SkipFinding("another finding of the file holds a secret, and cannot be kept apart: apply both")
             others |= mismatches.keys() - chosen
@@ -194,7 +203,7 @@ class FilesPlanner(Planner):
             return donor
         if CONTENT not in chosen:
             return editor.take(data, lambda attribute: attribute not in keep, editable(donor))
-        # Only the record's own text has the right order, so what must stay is carried over into that.
+        # Only the record's own text has the right order, so copy the fields to keep into that text.
         back = Editor.towards(path, self.view.rules, editable(data))._replace(to_record=False)
         return back.take(donor, keep.__contains__, editable(data))
 

@@ -7,7 +7,7 @@ from driftline.collector.extended.acl import parse_acl, with_acl
 from driftline.collector.extended.capabilities import parse_capabilities
 from driftline.collector.extended.items import parse_flags, with_listed_xattrs
 from driftline.engine.obstacles import DIGEST_ONLY
-from driftline.reconcile.tree import Entry
+from driftline.reconcile.tree import TreeEntry
 from driftline.schemas.errors import SkipFinding
 from driftline.schemas.keys import ACL, FLAGS, GROUP, LINK, MODE, OWNER, XATTRS, KeyPath
 from driftline.schemas.values import NO_VALUE, Items, is_sealed, wanted_mode
@@ -15,7 +15,7 @@ from driftline.system.accounts import group_number, user_number
 from driftline.system.inodes import CAPABILITY
 
 
-def with_attribute(entry: Entry, attribute: KeyPath, record: Items) -> Entry:
+def with_attribute(entry: TreeEntry, attribute: KeyPath, record: Items) -> TreeEntry:
     """Raises SkipFinding."""
     value = record.get(attribute, NO_VALUE)
     if is_sealed(value):
@@ -34,7 +34,7 @@ def with_attribute(entry: Entry, attribute: KeyPath, record: Items) -> Entry:
         raise SkipFinding(str(error)) from None
 
 
-def _with_extended(entry: Entry, attribute: KeyPath, text: str, recorded_mode: str | None) -> Entry:
+def _with_extended(entry: TreeEntry, attribute: KeyPath, text: str, recorded_mode: str | None) -> TreeEntry:
     if attribute == FLAGS:
         return entry._replace(flags=parse_flags(text))
     xattrs, mode = dict(entry.xattrs), entry.mode
@@ -51,7 +51,7 @@ def _with_extended(entry: Entry, attribute: KeyPath, text: str, recorded_mode: s
     return entry._replace(xattrs=tuple(sorted(xattrs.items())), mode=mode)
 
 
-def raises_privilege(before: Entry, after: Entry) -> bool:
+def raises_privilege(before: TreeEntry, after: TreeEntry) -> bool:
     """Whether a file would gain a capability, or the setuid or setgid bit."""
     gains_capability = dict(after.xattrs).get(CAPABILITY) not in (None, dict(before.xattrs).get(CAPABILITY))
     return after.type == "file" and (

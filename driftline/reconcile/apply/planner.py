@@ -1,4 +1,4 @@
-"""From findings to the fewest writes that close them, for what both tree layouts share. Nothing is written here."""
+"""The base class of planners, which turn findings into the fewest writes that close them. Nothing is written here."""
 
 import os
 from abc import ABC, abstractmethod
@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 
 from driftline.engine.view import TargetView
+from driftline.reconcile.apply.companions import split_sets
 from driftline.reconcile.apply.removal import OWN_FILE, is_own_setup, why_irreplaceable
-from driftline.reconcile.apply.together import split_sets
 from driftline.reconcile.selection import leave, leaving_on_failure, outcome_of
 from driftline.reconcile.steps import Step, in_write_order
-from driftline.reconcile.tree import Entry, Tree, is_name
+from driftline.reconcile.tree import Tree, TreeEntry, is_name
 from driftline.schemas.errors import SkipFinding
 from driftline.schemas.history import Difference, Episode
 from driftline.schemas.keys import KeyPath, prefixes, show_path, within
@@ -27,17 +27,17 @@ class Planner(ABC):
         self.outcome = outcome_of(view)
         self.steps: dict[KeyPath, Step] = {}
         self._approved: dict[KeyPath, list[Episode]] = {}
-        self._judged: dict[KeyPath, dict[KeyPath, Difference]] = {}
+        self._differences: dict[KeyPath, dict[KeyPath, Difference]] = {}
         self._with_findings = {self._file_of(episode) for episode in view.episodes()}
         top, target = os.path.realpath(self.tree.root), view.target
         inputs = (os.path.relpath(os.path.realpath(p), top) for p in (target.record, target.defaults) if p)
-        self._own = self.view.selection.excluded_below(top) | {tuple(path.split("/")) for path in inputs}
+        self._own_paths = self.view.selection.excluded_below(top) | {tuple(path.split("/")) for path in inputs}
 
     @abstractmethod
     def _file_of(self, episode: Episode) -> KeyPath: ...
 
     @abstractmethod
-    def _step(self, path: KeyPath, before: Entry | None, episodes: list[Episode]) -> Step:
+    def _step(self, path: KeyPath, before: TreeEntry | None, episodes: list[Episode]) -> Step:
         """The write that closes the findings at one path. Raises SkipFinding."""
 
     @abstractmethod
@@ -66,7 +66,7 @@ class Planner(ABC):
         return leaving_on_failure(self.view, self.outcome, episodes)
 
     def protection(self, episode: Episode) -> str | None:
-        """Why someone wants a finding to stay."""
+        """Why a finding must not be reverted: it is acknowledged, or it looks like a live fix."""
         if self.options.force:
             return None
         if episode.acknowledged_until and episode.is_acknowledged(self.view.now()):
@@ -76,12 +76,12 @@ class Planner(ABC):
         return None
 
     def _why_left(self, episode: Episode) -> str | None:
-        """Why an apply is not meant to close a finding."""
+        """Why an apply leaves a finding alone, or None if it should close it."""
         kind, (resource, attribute) = episode.difference.kind, episode.key
-        if kind == "pending":  # It may be the removal of what the record no longer declares.
-            if resource not in self._judged:
-                self._judged[resource] = self.view.differences(resource)
-            kind = self._judged[resource].get(attribute, episode.difference).kind
+        if kind == "pending":  # Find its kind as drift: it may be a deletion, which needs --prune.
+            if resource not in self._differences:
+                self._differences[resource] = self.view.differences(resource)
+            kind = self._differences[resource].get(attribute, episode.difference).kind
         if self.view.is_blind_at(episode.key):
             return "it lies in a blind spot"
         if kind == "provider_default":
@@ -104,35 +104,35 @@ class Planner(ABC):
             if step.episodes:
                 raise SkipFinding("no write would close it")
             return
-        steps = [step, *self._way_to(path)] if step.after else [step]
+        steps = [step, *self._missing_parents(path)] if step.after else [step]
         if step.before and step.action in ("delete", "replace"):
             if why := why_irreplaceable(step.before, self.options.force):
                 raise SkipFinding(why)
             if step.before.type == "directory":
-                steps += self._emptying(path)
+                steps += self._deletions_below(path)
         self.steps |= {each.path: each for each in steps}
 
     def _check_place(self, path: KeyPath) -> None:
         if not all(map(is_name, path)):
             raise SkipFinding("its name would lead out of the target's root")
-        if not self._own.isdisjoint(prefixes(path)):
+        if not self._own_paths.isdisjoint(prefixes(path)):
             raise SkipFinding(OWN_FILE)
         if any(map(self.view.selection.is_unlisted, prefixes(path))):
-            raise SkipFinding("its name is one that is never read")
+            raise SkipFinding("Driftline never reads files with this name")
 
-    def _way_to(self, path: KeyPath) -> Iterator[Step]:
-        """The folders above a path that nothing declares and that it needs."""
+    def _missing_parents(self, path: KeyPath) -> Iterator[Step]:
+        """Steps that create the missing folders above a path, where the record does not declare them."""
         for folder in list(prefixes(path))[1:-1]:
             planned = self.steps.get(folder)
             entry = planned.after if planned else self.tree.read(folder)
             if entry is None and not self._declares(folder):
-                yield (planned or Step(folder, None, None))._replace(after=Entry("directory", 0o755))
+                yield (planned or Step(folder, None, None))._replace(after=TreeEntry("directory", 0o755))
             elif entry is None:
                 raise SkipFinding(f"its folder {show_path(folder)} is missing, and is left alone")
             elif entry.type != "directory":
                 raise SkipFinding(f"{show_path(folder)} is a {entry.type}, and nothing is written through it")
 
-    def _emptying(self, top: KeyPath) -> Iterator[Step]:
+    def _deletions_below(self, top: KeyPath) -> Iterator[Step]:
         folders = [top]
         while folders:
             folder = folders.pop()
@@ -143,7 +143,7 @@ class Planner(ABC):
                     if entry.type == "directory":
                         folders.append(path)
 
-    def _check_removable(self, path: KeyPath, entry: Entry) -> None:
+    def _check_removable(self, path: KeyPath, entry: TreeEntry) -> None:
         selection, is_folder = self.view.selection, entry.type == "directory"
         if self.view.is_blind_at(self.view.layout.key_at(path)):
             raise SkipFinding(f"it holds {show_path(path)}, which lies in a blind spot")
@@ -151,10 +151,10 @@ class Planner(ABC):
             raise SkipFinding(f"it holds {show_path(path)}, which is one of Driftline's own files")
         if why := why_irreplaceable(entry, self.options.force):
             raise SkipFinding(f"it holds {show_path(path)}, and {why}")
-        if path in self._approved and not any(within(own, path) for own in self._own):
+        if path in self._approved and not any(within(own, path) for own in self._own_paths):
             return
         unread = selection.is_unlisted(path) or selection.is_ignored(path, is_folder)
-        if unread or path in self._with_findings or path in self._own or self._declares(path):
+        if unread or path in self._with_findings or path in self._own_paths or self._declares(path):
             raise SkipFinding(f"it holds {show_path(path)}, which is left alone")
         if not (self.options.prune or is_folder):
             raise SkipFinding(f"it holds {show_path(path)}, which the record does not declare (--prune deletes it)")

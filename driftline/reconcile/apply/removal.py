@@ -4,7 +4,7 @@ import os
 import re
 
 from driftline.engine.obstacles import WRITABLE_TYPES
-from driftline.reconcile.tree import Entry
+from driftline.reconcile.tree import TreeEntry
 from driftline.schemas.keys import KeyPath
 
 OWN_FILE = "it is one of Driftline's own files"
@@ -23,7 +23,7 @@ def is_own_setup(root: str, path: KeyPath) -> bool:
     return _OWN_SETUP.search(os.path.join(os.path.realpath(root), *path)) is not None
 
 
-def why_irreplaceable(entry: Entry, force: bool) -> str | None:
+def why_irreplaceable(entry: TreeEntry, force: bool) -> str | None:
     """Why an undo could not bring an entry back once it is removed."""
     if entry.type not in WRITABLE_TYPES:
         return f"an undo could not make a {entry.type} again: remove it by hand"

@@ -10,12 +10,12 @@ from driftline.collector.source import Request
 from driftline.engine.causes import CycleCause
 from driftline.engine.tracker import Tracker
 from driftline.engine.view import TargetView
-from driftline.reconcile.apply.backups import Backup, Saved
-from driftline.reconcile.apply.execute import Plan, as_own_write, audit_event
+from driftline.reconcile.apply.backups import Backup, SavedEntry
+from driftline.reconcile.apply.execute import ApplyPlan, as_own_write, audit_event
 from driftline.reconcile.apply.pending import ApplyResult, PendingApply
 from driftline.reconcile.apply.triggers import Triggers
 from driftline.reconcile.selection import outcome_of
-from driftline.reconcile.steps import CHANGED, Step, in_write_order, write_steps
+from driftline.reconcile.steps import CHANGED_SINCE_PLAN, Step, in_write_order, write_steps
 from driftline.reconcile.tree import Tree, fingerprint
 from driftline.schemas.errors import Refusal, reason
 from driftline.schemas.keys import Key, KeyPath, parse_path, printable, show_path, within
@@ -23,7 +23,7 @@ from driftline.schemas.plans import ActionOptions, Operation, Stage
 from driftline.store.rows import key_of
 
 
-def plan_undo(view: TargetView, options: ActionOptions) -> Plan:
+def plan_undo(view: TargetView, options: ActionOptions) -> ApplyPlan:
     outcome, backup = outcome_of(view), Backup.last(view.state.backups(view.name))
     saved = {parse_path(each.path): each for each in (backup.load() if backup else {}).values()}
     tree = Tree(view.root)
@@ -36,12 +36,14 @@ def plan_undo(view: TargetView, options: ActionOptions) -> Plan:
             operation.result, operation.error = "skipped", "it lies in a blind spot"
         elif fingerprint(step.before) != saved[step.path].after and not options.force:
             operation.result, operation.error = "skipped", "it changed after the apply (--force overrides)"
-    return Plan(outcome, steps)
+    return ApplyPlan(outcome, steps)
 
 
-def _restoring(tree: Tree, path: KeyPath, saved: Saved) -> Step:
+def _restoring(tree: Tree, path: KeyPath, saved: SavedEntry) -> Step:
     if saved.root != os.fsencode(tree.root):
-        raise Refusal(f"the last apply wrote to {printable(os.fsdecode(saved.root))}, which is another place")
+        raise Refusal(
+            f"the last apply wrote to {printable(os.fsdecode(saved.root))}, which is not this target's folder"
+        )
     try:
         present, earlier = tree.read(path), saved.before
     except OSError as error:
@@ -55,28 +57,28 @@ def _restoring(tree: Tree, path: KeyPath, saved: Saved) -> Step:
 
 
 def undo(tracker: Tracker, options: ActionOptions, approved: Collection[str] | None) -> PendingApply:
-    """Restore the last backup. What is restored leaves it, so the next undo goes one apply further back."""
-    view, home = tracker.view, tracker.view.state.backups(tracker.view.name)
+    """Restore the last backup. Restored entries are dropped from it, so the next undo goes further back."""
+    view, backups = tracker.view, tracker.view.state.backups(tracker.view.name)
     outcome, steps = plan = plan_undo(view, options)
-    if (backup := Backup.last(home)) is None:
+    if (backup := Backup.last(backups)) is None:
         return PendingApply.without_writes(outcome)
     for step, operation in plan.pairs():
         if approved is not None and step.token not in approved:
-            operation.result, operation.error = "skipped", CHANGED
+            operation.result, operation.error = "skipped", CHANGED_SINCE_PLAN
     saved, triggers = backup.load(), Triggers(view)
-    by_path, redo = {each.path: each for each in saved.values()}, Backup.next(home)
+    by_path, redo = {each.path: each for each in saved.values()}, Backup.next(backups)
 
     def keys_at(result: Stage) -> list[Key]:
         paths = {operation.path for operation in outcome.operations if operation.result == result}
         return [key_of(view.layout.style, *key) for each in saved.values() if each.path in paths for key in each.keys]
 
-    def keep(number: int, step: Step) -> None:
-        """What --force overwrites is in no backup yet, so this undo can itself be undone."""
+    def back_up(number: int, step: Step) -> None:
+        """Save what --force overwrites, which is in no backup yet, so that this undo can itself be undone."""
         if fingerprint(step.before) != (earlier := by_path[show_path(step.path)]).after:
             redo.save(number, replace(earlier, findings=[], before=step.before, after=fingerprint(step.after)))
 
     triggers.save_pending(triggers.due(keys_at("planned")))
-    write_steps(Tree(view.root), steps, outcome.operations, keep)
+    write_steps(Tree(view.root), steps, outcome.operations, back_up)
     left = {operation.path for operation in outcome.operations if operation.result != "done"}
     backup.drop(number for number, each in saved.items() if each.path not in left)
     restored = keys_at("done")

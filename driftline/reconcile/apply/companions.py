@@ -1,4 +1,4 @@
-"""Write the files that belong together all, or none of them."""
+"""Write all or none of a set of companion files, such as passwd and shadow."""
 
 from collections.abc import Iterable, Mapping
 
@@ -30,24 +30,24 @@ def split_sets(view: TargetView, steps: Mapping[KeyPath, Step]) -> dict[KeyPath,
 
 
 def _must_follow(episode: Episode) -> bool:
-    """A file that the record never had, or that only has another comment, goes with any version of the others."""
+    """Whether a file must be restored with its companions. An undeclared file, or a changed comment, need not be."""
     found = episode.difference
     return found.kind == "pending" or (found.kind in ("manual_change", "missing_item") and found.severity != "info")
 
 
 def keep_sets_whole(tree: Tree, pairs: Iterable[tuple[Step, Operation]]) -> None:
-    """Where one write of a set was skipped or has failed, skip the others, or take them back."""
+    """Where one write of a set was skipped or has failed, skip the others, or roll them back."""
     by_path = {step.path: (step, operation) for step, operation in pairs if step.action != "metadata"}
     for members in sets_among(by_path):
         if broken := [path for path in sorted(members) if by_path[path][1].result in ("skipped", "failed")]:
             for path in members.difference(broken):
-                _take_back(tree, *by_path[path], f"it belongs with {show_path(broken[0])}, which was not written")
+                _roll_back(tree, *by_path[path], f"it belongs with {show_path(broken[0])}, which was not written")
 
 
-def _take_back(tree: Tree, step: Step, operation: Operation, why: str) -> None:
+def _roll_back(tree: Tree, step: Step, operation: Operation, why: str) -> None:
     try:
         if operation.result == "done":
             tree.put(step.path, tree.read(step.path), step.before)
         operation.result, operation.error = "skipped", why
     except OSError as error:
-        operation.result, operation.error = "failed", f"{why}, and it cannot be taken back: {reason(error)}"
+        operation.result, operation.error = "failed", f"{why}, and it cannot be rolled back: {reason(error)}"
