@@ -34,8 +34,8 @@ class HeldChange(NamedTuple):
     #: Whether the latest edit was expected. If so, the key's episode is left as it was, or is not opened yet.
     is_deferred: bool
 
-    def is_only_by(self, change_set: int | None) -> bool:
-        return all(writer.change_set == change_set for writer in self.writers)
+    def is_only_by(self, change_sets: Collection[int | None]) -> bool:
+        return all(writer.change_set in change_sets for writer in self.writers)
 
     def is_also_by(self, change_set: int | None) -> bool:
         return any(writer.change_set == change_set for writer in self.writers)
@@ -49,5 +49,5 @@ class Settlement(NamedTuple):
     adopted: Collection[KeyPath]
     #: The new path of each drifted file that it renamed, where the record has followed the rename.
     renamed: Mapping[KeyPath, KeyPath]
-    #: For each resource into which it moved or copied the drift of another: who had made that drift.
+    #: For each resource that it could not adopt whole: the other writers whose edits may be at any of its keys.
     inherited_writers: Mapping[KeyPath, tuple[Writer, ...]]

@@ -21,7 +21,7 @@ from driftline.differ.expected_changes import HeldChange
 from driftline.differ.step import Step
 from driftline.schemas.actors import Writer
 from driftline.schemas.history import Difference, Episode
-from driftline.schemas.keys import Key, KeyPath, prefixes
+from driftline.schemas.keys import METADATA, Key, KeyPath, prefixes
 
 # File times come from a clock that lags by up to a scheduler tick.
 _CLOCK_TICK = 10_000
@@ -157,9 +157,15 @@ class Transition:
             return False
         if held and not key.attribute:
             return True  # The token of a new file does not cover its mode and its owner.
+        if episode and not key.attribute and self._has_metadata_changed():
+            return True
         if held:
             return actual_token(held.difference) != actual_token(difference)
         return actual_token(episode.difference if episode else None) != actual_token(difference)
+
+    def _has_metadata_changed(self) -> bool:
+        before, after = self._step.actual_changes[self._resource]
+        return any(before.get(attribute) != after.get(attribute) for attribute in METADATA)
 
     @cached_property
     def _earlier_edits(self) -> EarlierEdits:
@@ -188,7 +194,7 @@ class Transition:
             if held or self._resource in self._step.actual_changes:
                 self._step.edited.add(episode.id)
             yield self._episodes.update(attributed, difference)
-        elif self._is_adopted:
+        elif self._is_adopted or (attributed != episode and not episode.key.attribute):
             yield self._episodes.update(attributed, difference)
         else:
             yield from self._update(episode, difference)

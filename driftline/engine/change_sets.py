@@ -279,8 +279,11 @@ class ChangeSetTracker:
         if change_set.id is not None:
             self._running.pop(change_set.id, None)
             self._unsaved_keys.setdefault(change_set, [])
+        if accepted:
+            for other in self._running.values():
+                other.add_accepted(change_set)
 
 
 def _as_last_read(path: KeyPath, last_read: Items) -> DriftedVersion:
     """A removed file, which anyone may have edited between its last read and its removal."""
-    return DriftedVersion(path, last_read, last_read, (Writer(),), may_hold_unread_edits=True)
+    return DriftedVersion(path, last_read, last_read, (Writer(),), is_inseparable=True)

@@ -28,8 +28,8 @@ class DriftedVersion(NamedTuple):
     writers: tuple[Writer, ...] = ()
     #: Whether the change set that is being settled removed the resource.
     is_removed: bool = False
-    #: Whether the resource may have held edits that were never read.
-    may_hold_unread_edits: bool = False
+    #: Whether its drift cannot be undone in a copy, as when it may have held edits that were never read.
+    is_inseparable: bool = False
 
 
 class State(Enum):
@@ -63,6 +63,7 @@ class OpenChangeSet:
         self._unattributed_during: set[int] = set()
         self._changes: dict[KeyPath, list[Change]] = {}
         self._vanished: list[DriftedVersion] = []
+        self._accepted_meanwhile: set[int] = set()
 
     @classmethod
     def for_deploy(cls, pid: int, reason: str, now: int, continues: int | None) -> "OpenChangeSet":
@@ -94,6 +95,11 @@ class OpenChangeSet:
     def unattributed_during(self) -> Set[int]:
         """For a deploy: the other change sets that were made while it ran, by no known writer."""
         return self._unattributed_during
+
+    @property
+    def accepted_meanwhile(self) -> Set[int]:
+        """The other change sets that succeeded while it ran. Their edits may be adopted along with its own."""
+        return self._accepted_meanwhile
 
     def has_paused(self, now: int) -> bool:
         """Whether it has changed nothing for so long that its program's next change starts another change set."""
@@ -154,6 +160,10 @@ class OpenChangeSet:
 
     def add_vanished(self, version: DriftedVersion) -> None:
         self._vanished.append(version)
+
+    def add_accepted(self, other: "OpenChangeSet") -> None:
+        if other.id is not None:
+            self._accepted_meanwhile |= {other.id, *other.accepted_meanwhile}
 
     def add_unattributed(self, change_set: int) -> None:
         self._unattributed_during.add(change_set)

@@ -1,13 +1,15 @@
 """Open and close the window of a `deploy` on its targets."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
 
 from driftline.collector.source import Request
 from driftline.engine.causes import CycleCause
 from driftline.engine.open_change_set import OpenChangeSet
 from driftline.engine.tracker import Tracker
-from driftline.reconcile.expected.settle import settle
+from driftline.reconcile.expected.resemblance import DriftedText
+from driftline.reconcile.expected.settle import drift_taken_out, settle
 from driftline.schemas.actors import DRIFTLINE
 from driftline.schemas.errors import DriftlineError, Refusal
 from driftline.service.requests import Deploy, Deployed
@@ -16,25 +18,47 @@ from driftline.service.runner import Runner
 #: The id that the kernel gives for a process outside the daemon's namespace.
 _NO_PID = 0
 
+T = TypeVar("T")
+
+
+class _Ending(NamedTuple):
+    """A deploy in one target, after its last changes were read and before it is settled."""
+
+    deploy: OpenChangeSet
+    #: Whether the target had seen the deploy begin.
+    was_open: bool
+    taken_out: list[DriftedText]
+
 
 def announce_deploy(runners: Sequence[Runner], message: Deploy, pid: int) -> list[Deployed]:
     """Tell the targets on this host that a deploy begins, or has ended. A broken target stops no other."""
-    results: list[Deployed] = []
-    has_any = False
-    for runner in runners:
-        try:
-            if not runner.run(lambda tracker: tracker.view.layout.is_local):
-                continue
-            if message.succeeded is None:
-                _begin(runner, message, pid)
-            else:
-                results.append(_end(runner, message, pid))
-        except DriftlineError as error:
-            results.append(Deployed(runner.name, error=str(error)))
-        has_any = True
-    if not has_any and message.succeeded is None:
-        raise Refusal("a deploy is for trees and host facts, and there is none")
-    return results
+    failures: list[Deployed] = []
+
+    def on_each(runners: Iterable[Runner], step: Callable[[Runner], T]) -> dict[Runner, T]:
+        results = {}
+        for runner in runners:
+            try:
+                results[runner] = step(runner)
+            except DriftlineError as error:
+                failures.append(Deployed(runner.name, error=str(error)))
+        return results
+
+    is_local = on_each(runners, lambda runner: runner.run(lambda tracker: tracker.view.layout.is_local))
+    local = [runner for runner in is_local if is_local[runner]]
+    if message.succeeded is None:
+        if not local and not failures:
+            raise Refusal("a deploy is for trees and host facts, and there is none")
+        on_each(local, lambda runner: _begin(runner, message, pid))
+        return failures
+
+    # Every target is read before any is settled, since the deploy may have moved drift from one to another.
+    endings = on_each(local, lambda runner: _read_last_changes(runner, message, pid))
+
+    def end(runner: Runner) -> Deployed:
+        elsewhere = [text for other, ending in endings.items() if other is not runner for text in ending.taken_out]
+        return _end(runner, message, pid, endings[runner], elsewhere)
+
+    return [*on_each(endings, end).values(), *failures]
 
 
 def _begin(runner: Runner, message: Deploy, pid: int) -> None:
@@ -69,14 +93,24 @@ def _failed_run(runner: Runner, tracker: Tracker, reason: str) -> int | None:
     return None
 
 
-def _end(runner: Runner, message: Deploy, pid: int) -> Deployed:
+def _read_last_changes(runner: Runner, message: Deploy, pid: int) -> _Ending:
     def window(tracker: Tracker) -> tuple[bool, OpenChangeSet]:
         if announced := tracker.change_sets.deploy_of(pid):
             return True, announced
         return False, tracker.change_sets.begin_deploy_late(pid or os.getpid(), message.reason)
 
+    was_open, deploy = runner.run(window)
+    runner.scan(Request(), CycleCause("deploy"), full=False)
+    return _Ending(deploy, was_open, runner.run(lambda tracker: drift_taken_out(tracker, deploy)))
+
+
+def _end(runner: Runner, message: Deploy, pid: int, ending: _Ending, elsewhere: Sequence[DriftedText]) -> Deployed:
+    deploy, was_open, _ = ending
+
     def close(tracker: Tracker) -> Deployed:
-        mixed = settle(tracker, deploy, bool(message.succeeded), message.actor).mixed if deploy.is_running else []
+        mixed = []
+        if deploy.is_running:
+            mixed = settle(tracker, deploy, bool(message.succeeded), message.actor, elsewhere).mixed
         view = tracker.view
         drift = [episode for episode in view.episodes() if episode.is_drift]
         is_untouched = not view.layout.is_tree and deploy.id is None
@@ -92,8 +126,6 @@ def _end(runner: Runner, message: Deploy, pid: int) -> Deployed:
             is_blind=view.last_snapshot.failed or bool(view.blind_scopes()),
         )
 
-    was_open, deploy = runner.run(window)
-    runner.scan(Request(), CycleCause("deploy"), full=False)
     return runner.run(close)
 
 

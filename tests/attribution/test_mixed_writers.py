@@ -48,6 +48,15 @@ for action in sys.argv[3:]:
         path.write_text("".join(lines[:1] + sorted(lines[1:])))
     elif action == "rename":
         path.rename(other)
+    elif action == "rename-and-edit":
+        path.rename(other)
+        other.write_text(re.sub(r"\b(one|two)\b", word, text))
+    elif action == "rename-and-reformat":
+        path.unlink()
+        other.write_text(text.replace(", ", ",\n  ").replace(" = ", "="))
+    elif action == "split":
+        path.write_text("".join(lines[: len(lines) // 2 + 1]))
+        other.write_text("".join(lines[len(lines) // 2 + 1 :]) or "empty\n")
     elif action == "copy":
         shutil.copy(path, other)
     elif action == "out-and-back":
@@ -61,6 +70,7 @@ for action in sys.argv[3:]:
 """
 BY_HAND = ["insert", "insert", "set", "set", "extend", "rename", "create", "setuid"]
 DEPLOYED = ["insert", "insert", "set", "extend", "rename-field", "sort", "rename", "rename", "copy", "out-and-back"]
+DEPLOYED += ["rename-and-edit", "rename-and-reformat", "split"]
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 2))))

@@ -6,38 +6,24 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.attribution import attributing, change_sets, logged_in, needs_root
+from tests.support.attribution import attributing, change_sets, needs_root
 from tests.support.commands import ask, run, sql
-from tests.support.deploys import deploy, deploy_command, deploying, recorded_files, recorded_texts
+from tests.support.deploys import (
+    CONFIG,
+    by_hand,
+    deploy,
+    deploy_command,
+    deploying,
+    findings,
+    recorded_files,
+    recorded_texts,
+)
 from tests.support.files import write
 
 pytestmark = needs_root
 
-CONFIG = '[target.t]\nactual = "t"\nlayout = "files"\n'
 USERS = "users:\n- name: a\n  admin: false\n"
 SCRIPT = "echo one\necho two\necho three\n"
-
-
-@pytest.fixture
-def start(watch):
-    def start(files, config=CONFIG):
-        write({"driftline.toml": config, "t/kept": "1\n"} | {f"t/{path}": text for path, text in files.items()})
-        run("baseline")
-        return attributing(watch)
-
-    return start
-
-
-def by_hand(script):
-    logged_in("sh", "-c", script)
-    return ask("scan").findings
-
-
-def findings():
-    """The daemon's findings, which a fresh look must bear out."""
-    found = ask("status").findings
-    assert set(found) == set(ask("check").findings)
-    return found
 
 
 def logins(finding):
@@ -45,8 +31,8 @@ def logins(finding):
     return [each["login"] for each in (writer, *writer.get("also", ()))]
 
 
-def test_drift_that_a_deploy_shifts_keeps_its_episode_its_writer_and_its_acknowledgement(start):
-    start({"c.yaml": USERS})
+def test_drift_that_a_deploy_shifts_keeps_its_episode_its_writer_and_its_acknowledgement(start_tree):
+    start_tree({"c.yaml": USERS})
     (before,) = by_hand("sed -i s/false/true/ t/c.yaml").values()
     run("ack", "c.yaml", "--reason", "incident")
     deploy(r"sed -i 's/^users:/&\n- name: z\n  admin: false/' t/c.yaml")
@@ -69,8 +55,8 @@ def test_drift_that_a_deploy_shifts_keeps_its_episode_its_writer_and_its_acknowl
         ("echo echo four >> t/a.sh", {"a.sh": f"{SCRIPT}echo four\n"}),
     ],
 )
-def test_a_deploys_edits_and_renames_are_replayed_without_the_hand_edit(start, script, recorded):
-    start({"a.sh": SCRIPT})
+def test_a_deploys_edits_and_renames_are_replayed_without_the_hand_edit(start_tree, script, recorded):
+    start_tree({"a.sh": SCRIPT})
     (before,) = by_hand("echo HAND >> t/a.sh").values()
     deploy(script)
     assert recorded_texts() == {"kept": "1\n", **recorded}
@@ -95,8 +81,10 @@ def test_a_deploys_edits_and_renames_are_replayed_without_the_hand_edit(start, s
     ],
 )
 @pytest.mark.parametrize("ending", ["true", "false"])
-def test_what_does_not_merge_is_neither_adopted_nor_in_the_deploys_change_set(start, name, text, hand, script, ending):
-    start({name: text})
+def test_what_does_not_merge_is_neither_adopted_nor_in_the_deploys_change_set(
+    start_tree, name, text, hand, script, ending
+):
+    start_tree({name: text})
     by_hand(hand)
     printed = deploy(f"{script}; {ending}")
     assert recorded_texts()[name] == text
@@ -107,9 +95,9 @@ def test_what_does_not_merge_is_neither_adopted_nor_in_the_deploys_change_set(st
     assert "HAND" not in recorded_texts()[name]
 
 
-def test_members_that_a_person_and_a_deploy_add_to_one_group_keep_their_own_writers(start):
+def test_members_that_a_person_and_a_deploy_add_to_one_group_keep_their_own_writers(start_tree):
     text = "root:x:0:\nsudo:x:27:alice\n"
-    start({"group": text})
+    start_tree({"group": text})
     (hand_edit,) = by_hand("sed -i s/alice/alice,HAND/ t/group").values()
     deploy("sed -i '2s/$/,bob/' t/group")
     assert recorded_texts()["group"] == text
@@ -120,8 +108,8 @@ def test_members_that_a_person_and_a_deploy_add_to_one_group_keep_their_own_writ
     assert "HAND" not in recorded_texts()["group"]
 
 
-def test_an_item_with_two_writers_names_both(start):
-    start({"a.sh": SCRIPT})
+def test_an_item_with_two_writers_names_both(start_tree):
+    start_tree({"a.sh": SCRIPT})
     by_hand("sed -i s/one/1/ t/a.sh")
     deploy("perl -pi -e 's/1/2/' t/a.sh")
     assert "(perl) and daemon (sed)" in run("status").out
@@ -140,8 +128,8 @@ def test_an_item_with_two_writers_names_both(start):
         ("chmod 4644 t/a.sh", "chmod +x t/a.sh"),
     ],
 )
-def test_drift_is_not_adopted_under_another_name(start, hand, script):
-    start({"a.sh": SCRIPT})
+def test_drift_is_not_adopted_under_another_name(start_tree, hand, script):
+    start_tree({"a.sh": SCRIPT})
     by_hand(hand)
     deploy(script)
     assert findings()
@@ -150,8 +138,8 @@ def test_drift_is_not_adopted_under_another_name(start, hand, script):
         assert mode.startswith("0")
 
 
-def test_a_closed_file_that_had_drifted_is_not_adopted_under_another_name(start):
-    start({"a": SCRIPT, "b": SCRIPT.upper()})
+def test_a_closed_file_that_had_drifted_is_not_adopted_under_another_name(start_tree):
+    start_tree({"a": SCRIPT, "b": SCRIPT.upper()})
     Path("t/a").chmod(0o600)
     Path("t/b").chmod(0o600)
     run("baseline")
@@ -160,8 +148,8 @@ def test_a_closed_file_that_had_drifted_is_not_adopted_under_another_name(start)
     assert {"moved", "edited"} <= set(findings())
 
 
-def test_drift_that_one_deploy_takes_out_and_another_puts_back_is_drift(start):
-    start({"a.sh": SCRIPT})
+def test_drift_that_one_deploy_takes_out_and_another_puts_back_is_drift(start_tree):
+    start_tree({"a.sh": SCRIPT})
     by_hand("echo HAND >> t/a.sh")
     deploy("mv t/a.sh away")
     assert findings() == {}
@@ -170,16 +158,16 @@ def test_drift_that_one_deploy_takes_out_and_another_puts_back_is_drift(start):
     assert set(findings()) == {"a.sh:@content"}
 
 
-def test_a_value_that_had_drifted_is_not_adopted_in_a_renamed_folder(start):
-    start({"vm/web/count": "1\n", "vm/web/size": "s\n"}, CONFIG.replace("files", "attributes"))
+def test_a_value_that_had_drifted_is_not_adopted_in_a_renamed_folder(start_tree):
+    start_tree({"vm/web/count": "1\n", "vm/web/size": "s\n"}, CONFIG.replace("files", "attributes"))
     by_hand("echo 9 > t/vm/web/count")
     deploy("mv t/vm/web t/vm/www; echo 2 > t/kept")
     assert not any("kept" in key for key in findings())
     assert any("www" in key for key in findings())
 
 
-def test_a_template_that_overwrites_a_hand_edit_leaves_no_drift(start):
-    start({"a.conf": "a 1\nb 1\n"})
+def test_a_template_that_overwrites_a_hand_edit_leaves_no_drift(start_tree):
+    start_tree({"a.conf": "a 1\nb 1\n"})
     by_hand("sed -i 's/a 1/a 2/' t/a.conf; echo HAND x >> t/a.conf")
     printed = deploy(r"printf 'a 1\nb 2\n' > t/a.conf")
     assert findings() == {}
@@ -187,16 +175,16 @@ def test_a_template_that_overwrites_a_hand_edit_leaves_no_drift(start):
     assert {row["resolution"] for row in sql("FROM drift_episodes")} == {"reverted"}
 
 
-def test_another_field_on_the_same_line_is_adopted(start):
-    start({"a.json": '{"a": 1, "b": 1}\n'})
+def test_another_field_on_the_same_line_is_adopted(start_tree):
+    start_tree({"a.json": '{"a": 1, "b": 1}\n'})
     by_hand('sed -i \'s/"a": 1/"a": 2/\' t/a.json')
     deploy('sed -i \'s/"b": 1/"b": 3/\' t/a.json')
     assert recorded_texts()["a.json"] == '{"a": 1, "b": 3}\n'
     assert set(findings()) == {"a.json:a"}
 
 
-def test_a_failed_deploys_lines_are_not_adopted_beside_a_good_ones(start):
-    start({"a.sh": SCRIPT})
+def test_a_failed_deploys_lines_are_not_adopted_beside_a_good_ones(start_tree):
+    start_tree({"a.sh": SCRIPT})
     with deploying("echo BAD >> t/a.sh", "false", reason="BAD"):
         deploy("echo good >> t/a.sh")
         assert ask("status").findings == {}
@@ -206,8 +194,8 @@ def test_a_failed_deploys_lines_are_not_adopted_beside_a_good_ones(start):
 
 
 @pytest.mark.parametrize("rerun", ["true", "sed -i 's/n = 2/n = 3/' t/a.ini; echo more >> t/a.sh"])
-def test_a_good_rerun_with_the_same_reason_settles_the_failed_run(start, watch, rerun):
-    daemon = start({"a.ini": "[a]\nn = 1\nm = 1\n", "a.sh": SCRIPT})
+def test_a_good_rerun_with_the_same_reason_settles_the_failed_run(start_tree, watch, rerun):
+    daemon = start_tree({"a.ini": "[a]\nn = 1\nm = 1\n", "a.sh": SCRIPT})
     by_hand("sed -i 's/m = 1/m = 5/' t/a.ini")
     deploy("sed -i 's/n = 1/n = 2/' t/a.ini; echo half >> t/a.sh; false")
     daemon.stop()
@@ -227,8 +215,8 @@ def test_a_rerun_without_attribution_says_how_to_adopt_the_failed_run():
     assert findings() == {}
 
 
-def test_a_deploy_goes_on_through_a_reload(start):
-    daemon = start({"a.sh": SCRIPT})
+def test_a_deploy_goes_on_through_a_reload(start_tree):
+    daemon = start_tree({"a.sh": SCRIPT})
     with deploying("echo first >> t/a.sh", "echo second > t/b.sh"):
         write({"driftline.toml": f'{CONFIG}ignore = ["*.log"]\n'})
         daemon.process.send_signal(signal.SIGHUP)
@@ -238,8 +226,8 @@ def test_a_deploy_goes_on_through_a_reload(start):
     assert sql("FROM drift_episodes") == []
 
 
-def test_a_deploy_in_a_container_adopts_only_its_own_writes(start):
-    start({"a.sh": SCRIPT})
+def test_a_deploy_in_a_container_adopts_only_its_own_writes(start_tree):
+    start_tree({"a.sh": SCRIPT})
     contained = ["unshare", "--pid", "--fork", "--mount-proc", *deploy_command("echo 1 > t/b; echo; read line", "r")]
     with subprocess.Popen(contained, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdout.readline()

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.commands import ask
+from tests.support.daemon import samples
 
 _CAP_SYS_ADMIN, _PR_CAPBSET_DROP = 21, 24
 #: Every Linux has a user with this id, usually `daemon` or `bin`.
@@ -22,7 +23,11 @@ def without_the_capability():
 
 def attributing(watch, *arguments, preexec_fn=None):
     daemon = watch(*arguments, preexec_fn=preexec_fn)
-    daemon.wait(lambda: daemon.metric("attribution_up") == 1)
+
+    def states():
+        return {sample.value for sample in samples(daemon.scrape()) if sample.name == "driftline_attribution_up"}
+
+    daemon.wait(lambda: states() == {1})
     return daemon
 
 

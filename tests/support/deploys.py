@@ -8,7 +8,22 @@ from driftline.collector.records import baseline
 from driftline.schemas.keys import CONTENT, MODE
 from driftline.service.texts import documents_of
 from driftline.statedir.names import StateDir
-from tests.support.commands import COMMAND, run
+from tests.support.attribution import logged_in
+from tests.support.commands import COMMAND, ask, run
+
+CONFIG = '[target.t]\nactual = "t"\nlayout = "files"\n'
+
+
+def by_hand(script):
+    logged_in("sh", "-c", script)
+    return ask("scan").findings
+
+
+def findings():
+    """The daemon's findings, which a fresh look must bear out."""
+    found = ask("status").findings
+    assert set(found) == set(ask("check").findings)
+    return found
 
 
 def deploy_command(script, reason):

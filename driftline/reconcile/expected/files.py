@@ -10,8 +10,10 @@ from driftline.collector.tree.file_reader import checksum
 from driftline.engine.open_change_set import DriftedVersion
 from driftline.engine.view import TargetView
 from driftline.reconcile.expected.lines import replayed
+from driftline.reconcile.expected.outlines import Outlines
+from driftline.reconcile.expected.resemblance import keeps_most_of
 from driftline.schemas.history import Change, Difference
-from driftline.schemas.keys import CONTENT, METADATA, TYPE, KeyPath
+from driftline.schemas.keys import CONTENT, LINK, METADATA, TYPE, KeyPath
 from driftline.schemas.values import Items
 from driftline.system.decoding import MAX_TEXT_BYTES
 from driftline.system.files import read_below
@@ -26,12 +28,15 @@ class FileReplay:
 
     def __init__(self, view: TargetView, texts: TextStore) -> None:
         self._view, self._texts = view, texts
+        self._outlines = Outlines(view)
 
     def replay(self, path: KeyPath, record: Items, change: Change) -> Items:
         """The record's version of a file with one change made in it."""
         before, after = change
         if before == after:
             return record
+        if record and not before:
+            return self._made_again(path, record, after)
         if not before or not after or before[TYPE] != after[TYPE]:
             return after  # Nothing is left of what was there.
         foreign = self._view.differences_between(path, record, before)
@@ -53,18 +58,32 @@ class FileReplay:
         self._check_only_foreign_is_left(foreign, self._view.differences_between(path, merged, after))
         return merged
 
+    def _made_again(self, path: KeyPath, record: Items, after: Items) -> Items:
+        """A file that someone else had deleted. Appending makes a fragment of it, with the default mode and owner."""
+        if record[TYPE] != after[TYPE]:
+            return after
+        if record.get(CONTENT) != after.get(CONTENT):
+            recorded, written = self._outlines.of(path, record), self._outlines.of(path, after)
+            if recorded is None or written is None or not keeps_most_of(recorded, written):
+                raise Conflict
+        merged = dict(record)
+        _copy(after, merged, CONTENT)
+        _copy(after, merged, LINK)
+        return merged
+
     def without_drift_of(self, origin: DriftedVersion, path: KeyPath, items: Items) -> Items:
         """What a file would be if it had been moved or copied from the record's version of its origin."""
-        if origin.may_hold_unread_edits:
+        if origin.is_inseparable:
             raise Conflict
         if not origin.record:
             return {}
         foreign = self._view.differences_between(origin.path, origin.record, origin.actual)
         if TYPE in foreign:
             raise Conflict
-        merged = dict(items)
+        merged, recorded = dict(items), self._view.record.get(path, {})
         for attribute in foreign.keys() & set(METADATA):
-            if items.get(attribute) == origin.actual.get(attribute):
+            is_recorded_here = bool(recorded) and items.get(attribute) == recorded.get(attribute)
+            if items.get(attribute) == origin.actual.get(attribute) and not is_recorded_here:
                 _copy(origin.record, merged, attribute)
         if not foreign.keys() <= set(METADATA):
             merged[CONTENT] = self._merged_content(path, origin, items)

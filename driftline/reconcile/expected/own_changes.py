@@ -2,15 +2,19 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 
 from driftline.collector.secrets.text_store import TextStore
-from driftline.differ.authorship import distinct
+from driftline.differ.authorship import Writers, distinct
+from driftline.engine.change_sets import ChangeSetTracker
 from driftline.engine.open_change_set import DriftedVersion, OpenChangeSet
 from driftline.engine.view import TargetView
 from driftline.reconcile.adopt.adoption import Adoption
 from driftline.reconcile.adopt.baseline import into_file_baseline, into_item_baseline
 from driftline.reconcile.expected.files import Conflict, FileReplay
 from driftline.reconcile.expected.origins import OriginFinder
+from driftline.reconcile.expected.outlines import Outlines
+from driftline.reconcile.expected.resemblance import DriftedText
 from driftline.schemas.actors import Writer
 from driftline.schemas.history import Change, Episode
 from driftline.schemas.keys import Key, KeyPath
@@ -27,39 +31,68 @@ class OwnChanges:
         view: TargetView,
         texts: TextStore,
         change_set: OpenChangeSet,
-        removed_by_others: Collection[DriftedVersion],
+        change_sets: ChangeSetTracker,
+        from_other_targets: Sequence[DriftedText] = (),
     ) -> None:
-        """`removed_by_others` are the drifted files that other deploys and trusted programs have removed."""
+        """`from_other_targets` are the texts from which the same deploy has taken drift in other targets."""
         self._view, self._texts, self._change_set = view, texts, change_set
+        self._own_ids = {change_set.id, *change_set.accepted_meanwhile} - {None}
         self._files = FileReplay(view, texts)
         #: The record's version of each changed resource with the deploy's changes made in it, where they merge.
         self._replayed: Resources = {}
-        candidates = [origin for path, changes in change_set.changes.items() for origin in self._replay(path, changes)]
+        self._overwritten = [
+            each for path, changes in change_set.changes.items() for each in self._replay(path, changes)
+        ]
         #: The drifted resources that the deploy has removed.
-        self.removed = [origin for origin in candidates if origin.is_removed]
-        #: For each resource that the deploy moved or copied from a drifted one: that drifted version.
-        self.origins: dict[KeyPath, DriftedVersion] = {}
-        if view.layout.is_tree and change_set.changes:
-            origins = OriginFinder(
-                view, [*candidates, *change_set.vanished, *self._drifted_elsewhere(), *removed_by_others]
-            )
-            for path, changes in change_set.changes.items():
-                if origin := origins.find(path, changes[0].before, changes[-1].after):
-                    self.origins[path] = origin
+        self.removed = [origin for origin in self._overwritten if origin.is_removed]
+        self._net_changes = {
+            path: Change(changes[0].before, changes[-1].after) for path, changes in change_set.changes.items()
+        }
+        self._change_sets = change_sets
+        self._from_other_targets = from_other_targets
         #: The new path of each drifted file whose rename the record follows. `baseline` fills it.
         self.renamed: dict[KeyPath, KeyPath] = {}
+
+    @cached_property
+    def _finder(self) -> OriginFinder:
+        removed_by_others = self._change_sets.removed_by_others(self._change_set)
+        candidates = [*self._overwritten, *self._change_set.vanished, *self._drifted_elsewhere(), *removed_by_others]
+        return OriginFinder(self._view, candidates, self._from_other_targets)
+
+    @cached_property
+    def _origins(self) -> dict[KeyPath, DriftedVersion]:
+        """For each resource that the deploy moved or copied from a drifted one: that drifted version."""
+        if not self._view.layout.is_tree or not self._net_changes:
+            return {}
+        return self._finder.find(self._net_changes)
+
+    def texts_that_lost_drift(self) -> list[DriftedText]:
+        """The drifted files that the deploy has removed or taken lines from, for other targets to search for."""
+        texts = filter(None, map(Outlines(self._view).drifted, self._overwritten))
+        return [text.as_seen_from_another_target() for text in texts if text.origin.is_removed or text.lines_taken_out]
+
+    def inherited_writers(self, adopted: Collection[KeyPath]) -> dict[KeyPath, Writers]:
+        """For each resource: the other writers whose edits may be at any key of it."""
+        inherited = {path: origin.writers for path, origin in self._origins.items()}
+        for path in self._net_changes.keys() - inherited.keys():
+            if self._was_deleted_by_others(path):
+                inherited[path] = self._other_writers(path)
+            elif self._view.has_file_baseline and path not in adopted:
+                # Naming an overlapping deploy holds the file back until that one ends, and may adopt both.
+                inherited[path] = tuple(filter(self._is_running, self._other_writers(path)))
+        return inherited
 
     def baseline(self) -> Resources:
         """The resources to replace in a baseline. One with no items is to be removed."""
         if self._view.has_file_baseline:
             changes = self._baseline_of_files()
         else:
-            changes = self._adopt_by_key(self._own_resources() - self.origins.keys())
+            changes = self._adopt_by_key(self._own_resources() - self._origins.keys())
         # A file whose move cannot be followed keeps its place in the record.
-        for path, origin in self.origins.items():
+        for path, origin in self._origins.items():
             if path not in changes and origin.is_removed and changes.get(origin.path) == {}:
                 del changes[origin.path]
-        for path, origin in self.origins.items():
+        for path, origin in self._origins.items():
             if path in changes and origin.is_removed and changes.get(origin.path) == {}:
                 self.renamed.setdefault(origin.path, path)
         return {path: items for path, items in changes.items() if not self._view.is_blind_at(Key(path))}
@@ -68,10 +101,11 @@ class OwnChanges:
         """Replay the changes of one resource. Returns its versions that held someone else's edits."""
         record = self._view.record.get(path, {})
         is_removed = not self._view.actual.get(path)
+        holds_only_own_edits = self._has_earlier_own_edits(path) and not self._other_writers(path)
         versions = []
         with suppress(Conflict):
             for change in changes:
-                if change.before and self._holds_drift(path, record, change.before):
+                if change.before and not holds_only_own_edits and self._holds_drift(path, record, change.before):
                     versions.append(DriftedVersion(path, change.before, record, self._other_writers(path), is_removed))
                 if not self._view.has_file_baseline:
                     raise Conflict
@@ -90,7 +124,17 @@ class OwnChanges:
         episodes = (episode for episode in self._view.episodes_of(path).values() if episode.is_drift)
         writers = [Writer(episode.change_set, episode.changed_by) for episode in episodes]
         writers += (writer for held in self._view.held().get(path, {}).values() for writer in held.writers)
-        return distinct(writer for writer in writers if writer.change_set != self._change_set.id)
+        return distinct(writer for writer in writers if writer.change_set not in self._own_ids)
+
+    def _is_running(self, writer: Writer) -> bool:
+        return self._change_sets.is_running(writer.change_set)
+
+    def _was_deleted_by_others(self, path: KeyPath) -> bool:
+        """Whether the deploy has made a file of the record again, after someone else had deleted it."""
+        if not self._view.has_file_baseline or path not in self._net_changes or not self._view.record.get(path):
+            return False
+        changes = self._change_set.changes[path]
+        return any(not change.before for change in changes) and bool(self._other_writers(path))
 
     def _drifted_elsewhere(self) -> Iterator[DriftedVersion]:
         view = self._view
@@ -105,8 +149,8 @@ class OwnChanges:
         by_key = set()
         for path in self._own_resources() | self._change_set.changes.keys():
             merged = self._merged(path)
-            is_own = path not in self.origins and self._is_unmixed(path)
-            if is_own and (merged is None or self._left_by_failed_run(path)):
+            is_own = path not in self._origins and self._is_unmixed(path) and not self._was_deleted_by_others(path)
+            if is_own and (merged is None or self._has_earlier_own_edits(path)):
                 by_key.add(path)
             elif merged is not None:
                 changes[path] = merged
@@ -115,12 +159,14 @@ class OwnChanges:
     def _merged(self, path: KeyPath) -> Items | None:
         """The record's version of a file with the deploy's changes, if they merge and touch nothing immutable."""
         merged, record = self._replayed.get(path), self._view.record.get(path, {})
-        if merged and path in self.origins:
+        if merged and path in self._origins:
             try:
-                merged = self._files.without_drift_of(self.origins[path], path, merged)
+                merged = self._files.without_drift_of(self._origins[path], path, merged)
             except Conflict:
                 return None
             if record and not merged:
+                return None
+            if self._finder.has_second_origin(path, self._net_changes[path].before, merged, self._origins[path]):
                 return None
         if merged is None:
             return None
@@ -136,10 +182,14 @@ class OwnChanges:
 
     def _is_unmixed(self, path: KeyPath) -> bool:
         """Whether every held change in a file is the deploy's alone."""
-        return all(held.is_only_by(self._change_set.id) for held in self._view.held().get(path, {}).values())
+        return all(held.is_only_by(self._own_ids) for held in self._view.held().get(path, {}).values())
 
-    def _left_by_failed_run(self, path: KeyPath) -> bool:
-        return any(episode.change_set == self._change_set.id for episode in self._view.episodes_of(path).values())
+    def _has_earlier_own_edits(self, path: KeyPath) -> bool:
+        """Whether a file holds edits of the deploy's failed run, or of a deploy that succeeded while this one ran."""
+        if any(episode.change_set == self._change_set.id for episode in self._view.episodes_of(path).values()):
+            return True
+        writers = (writer for held in self._view.held().get(path, {}).values() for writer in held.writers)
+        return any(writer.change_set in self._change_set.accepted_meanwhile for writer in writers)
 
     def _adopt_by_key(self, paths: Collection[KeyPath]) -> Resources:
         """Adopt the keys that are the deploy's alone. A file is adopted only if all such keys of it can be."""
@@ -160,7 +210,7 @@ class OwnChanges:
         own = {name: episode for name, episode in self._view.episodes_of(path).items() if episode.change_set == number}
         for name, held in self._view.held().get(path, {}).items():
             own.pop(name, None)
-            if held.difference and held.is_only_by(number):
+            if held.difference and held.is_only_by(self._own_ids):
                 key, difference = Key(path, name), held.difference
                 own[name] = Episode(
                     id=0,

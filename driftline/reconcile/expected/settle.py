@@ -1,6 +1,6 @@
 """Settle a deploy or a trusted program that has ended: a baseline adopts its changes, and the rest is drift."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from driftline.collector.source import Request
@@ -10,6 +10,7 @@ from driftline.engine.open_change_set import OpenChangeSet
 from driftline.engine.tracker import Tracker
 from driftline.engine.view import TargetView
 from driftline.reconcile.expected.own_changes import OwnChanges
+from driftline.reconcile.expected.resemblance import DriftedText
 from driftline.schemas.history import AuditEvent, Commit
 from driftline.schemas.keys import Key
 from driftline.schemas.observation import Resources
@@ -27,15 +28,27 @@ def settle_finished(tracker: Tracker) -> Iterator[Commit | None]:
         yield settle(tracker, change_set, succeeded=not change_set.is_deploy).commit
 
 
-def settle(tracker: Tracker, change_set: OpenChangeSet, succeeded: bool, actor: str | None = None) -> Settled:
+def drift_taken_out(tracker: Tracker, change_set: OpenChangeSet) -> list[DriftedText]:
+    """The texts from which a deploy has taken drift, which it may have moved to another target."""
+    return OwnChanges(tracker.view, tracker.setup.texts, change_set, tracker.change_sets).texts_that_lost_drift()
+
+
+def settle(
+    tracker: Tracker,
+    change_set: OpenChangeSet,
+    succeeded: bool,
+    actor: str | None = None,
+    from_other_targets: Sequence[DriftedText] = (),
+) -> Settled:
     """End a running change set, adopt its changes if they were meant, and compare what it held back."""
     view = tracker.view
     accepted = succeeded and change_set.fully_attributed
-    changes = OwnChanges(view, tracker.setup.texts, change_set, tracker.change_sets.removed_by_others(change_set))
+    changes = OwnChanges(view, tracker.setup.texts, change_set, tracker.change_sets, from_other_targets)
     adopted: Resources = {}
     if accepted and change_set.id is not None and view.record_traits.is_baseline and not view.last_snapshot.failed:
         adopted = changes.baseline()
     new_in_baseline = {path: items for path, items in adopted.items() if items != view.record.get(path, {})}
+    inherited_writers = changes.inherited_writers(adopted.keys())
 
     keys = _held_keys(view, change_set)
     event = AuditEvent(
@@ -53,7 +66,6 @@ def settle(tracker: Tracker, change_set: OpenChangeSet, succeeded: bool, actor: 
     tracker.change_sets.end(change_set, accepted, removed)
 
     whole_files = adopted.keys() if view.has_file_baseline else ()
-    inherited_writers = {path: origin.writers for path, origin in changes.origins.items()}
     cause = CycleCause(
         "deploy",
         applied=bool(new_in_baseline) or (change_set.is_deploy and succeeded),
