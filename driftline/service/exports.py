@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from driftline.collector.layouts.registry import TRAITS
-from driftline.exporter.fleet.destination import Entry, folder_of, open_destination
+from driftline.exporter.fleet.destination import StoredFile, folder_of, open_destination
 from driftline.exporter.fleet.fields import write_fields
 from driftline.exporter.fleet.journal import JOURNAL, Files, Journal, Notes, journals, last_written
 from driftline.exporter.fleet.statuses import status_files, write_status
@@ -200,7 +200,7 @@ class Exporter:
         own = self._statuses_from_here()
         return max(own, key=lambda name: own[name].modified, default=_origin(self._state))
 
-    def _statuses_from_here(self) -> dict[str, Entry]:
+    def _statuses_from_here(self) -> dict[str, StoredFile]:
         origin = _origin(self._state)
         files = status_files(self._destination, self._host)
         return {name: entry for name, entry in files.items() if name.startswith(origin)}

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 from driftline.collector.layouts.registry import TRAITS
-from driftline.exporter.fleet.destination import Entry, open_destination
+from driftline.exporter.fleet.destination import StoredFile, open_destination
 from driftline.exporter.fleet.hosts import Host, judge
 from driftline.exporter.fleet.statuses import Listing, StatusFile, StatusReader, retire
 from driftline.schemas.errors import DriftlineError, nearest
@@ -49,7 +49,9 @@ class Fleet:
         from driftline.service.older_exports import older_statuses
 
         found = older_statuses(self.destination, names, retired_at)
-        return {name: [StatusFile(Entry("", 0, modified), status, now())] for name, (status, modified) in found.items()}
+        return {
+            name: [StatusFile(StoredFile("", 0, modified), status, now())] for name, (status, modified) in found.items()
+        }
 
     def hosts(self, names: Sequence[str] = (), unreachable: str | None = None) -> list[Host]:
         """The hosts as they stand now: those that are named, or all."""

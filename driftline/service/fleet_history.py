@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from driftline.exporter.fleet.destination import Destination, Entry, folder_of
+from driftline.exporter.fleet.destination import Destination, StoredFile, folder_of
 from driftline.exporter.fleet.journal import JOURNAL, Files, Part, journals, last_written, read_columns
 from driftline.exporter.fleet.tables import read_table, table_files
 from driftline.schemas.errors import DriftlineError
@@ -15,13 +15,13 @@ from driftline.store.merged import MergedStore, Needs, Origin
 #: So many files are in memory at once.
 _BATCH = 100
 #: What was read of each file, for a reader who will have the same needs again.
-Kept = dict[Entry, Part]
+Kept = dict[StoredFile, Part]
 
 
 class _File(NamedTuple):
     origin: Origin
     history_id: str
-    entry: Entry
+    entry: StoredFile
 
 
 class Merger:
@@ -59,7 +59,7 @@ class Merger:
             self.store.drop(origin)
 
     def _journals(self, hosts: Sequence[str]) -> dict[str, dict[str, Files]]:
-        by_host: dict[str, list[Entry]] = {}
+        by_host: dict[str, list[StoredFile]] = {}
         folder = folder_of(JOURNAL, host=hosts[0]) if len(hosts) == 1 else JOURNAL
         for entry in self._destination.files(folder) if hosts else ():
             by_host.setdefault(entry.partition("host"), []).append(entry)

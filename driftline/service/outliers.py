@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from driftline.differ.outliers import FEWEST_PEERS, Peer, outliers_among
 from driftline.differ.shared import hosts_in_words
-from driftline.exporter.fleet.destination import Destination, Entry
+from driftline.exporter.fleet.destination import Destination, StoredFile
 from driftline.exporter.fleet.fields import FIELDS, fields_path, read_fields
 from driftline.exporter.fleet.hosts import Host
 from driftline.schemas.errors import DriftlineError
@@ -22,7 +22,7 @@ class OutlierFinder:
 
     def __init__(self, destination: Destination) -> None:
         self._destination = destination
-        self._fields: dict[Entry, Fields | str] = {}
+        self._fields: dict[StoredFile, Fields | str] = {}
         self._groups: dict[tuple[_Labels, str], tuple[list[Peer], list[Outlier]]] = {}
 
     def find(self, hosts: Sequence[Host]) -> Outliers:
@@ -53,7 +53,7 @@ class OutlierFinder:
         self._fields = {entry: known[entry] for entry in entries if abs(began - entry.modified) > _SETTLED}
         return {entry.partition("host"): known[entry] for entry in entries}
 
-    def _load(self, entry: Entry) -> Fields | str:
+    def _load(self, entry: StoredFile) -> Fields | str:
         try:
             return read_fields(self._destination, entry)
         except DriftlineError as error:

@@ -1,4 +1,4 @@
-"""The webhooks' side of the audit trail: events are committed with their snapshot, and each webhook has a cursor."""
+"""The audit trail as the webhooks' outbox. Events are committed with their snapshot, and each webhook has a cursor."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -19,8 +19,8 @@ class Outgoing(NamedTuple):
     severity: Severity
     change_set: int | None
     changed_by: Actor | None
-    #: The command that made the change set.
-    act: Actor | None
+    #: Who made the change set as a whole, such as the command that started the writer.
+    change_set_by: Actor | None
 
 
 class Outbox(NamedTuple):
@@ -28,7 +28,7 @@ class Outbox(NamedTuple):
 
     def subscribe(self, webhooks: Collection[str]) -> tuple[str, dict[str, int]]:
         """The store's id and each webhook's cursor. A new webhook starts now, and those not listed are forgotten."""
-        self.store.layouts()
+        self.store.layouts()  # This loads `last_event_id`.
         with self.store.database.reading() as connection:
             known = dict(connection.execute("SELECT webhook, delivered FROM store.cursors").fetchall())
             cursors = {name: known.get(name, self.store.last_event_id) for name in webhooks}
@@ -47,12 +47,13 @@ class Outbox(NamedTuple):
             last = connection.execute("SELECT max(id) FROM store.audit").fetchall()[0][0] or 0
             found = connection.execute(
                 f"SELECT {', '.join(Outgoing._fields)} FROM store.audit "
-                "LEFT JOIN (SELECT id AS change_set, max(changed_by) AS act FROM store.change_sets GROUP BY id) "
+                "LEFT JOIN (SELECT id AS change_set, max(changed_by) AS change_set_by "
+                "FROM store.change_sets GROUP BY id) "
                 "USING (change_set) "
                 "WHERE id > ? AND list_contains(?, event) AND list_contains(?, severity) ORDER BY id LIMIT ?",
                 [cursor, list(events), list(severities), limit],
             ).fetchall()
-        outgoing = [Outgoing._make((*row, actor_from(changed_by), actor_from(act))) for *row, changed_by, act in found]
+        outgoing = [Outgoing._make((*row, actor_from(writer), actor_from(author))) for *row, writer, author in found]
         return outgoing, found[-1][0] if len(found) == limit else last
 
     def advance(self, webhook: str, cursor: int) -> None:

@@ -1,4 +1,7 @@
-"""Turn bytes into text. This is the only module that decodes a file or a feed."""
+"""Turn the bytes of a file or a feed into text. `json.detect_encoding` names the codec, whatever the format is.
+
+Text that is written for Driftline is normalised. A watched file keeps its BOM and CRs, which its own program may heed.
+"""
 
 import codecs
 import json
@@ -15,25 +18,23 @@ MAX_RECORD_BYTES = 256 << 20
 #: A larger actual file is compared by its checksum alone.
 MAX_TEXT_BYTES = 4 << 20
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
-
 
 def encoding_of(data: bytes) -> str:
-    return next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
+    """The codec of a watched file: UTF-8, unless a BOM says otherwise. Without one, NULs mean a binary file."""
+    codec = json.detect_encoding(data)
+    if codec not in ("utf-16", "utf-32"):
+        return "utf-8"
+    # A codec with a byte order keeps the BOM in the text, so that the text encodes to the same bytes again.
+    return f"{codec}-le" if data.startswith(codecs.BOM_LE) else f"{codec}-be"
 
 
 def is_binary(data: bytes) -> bool:
-    """A quick test that is never wrong when it says yes."""
+    """Whether a file is certainly binary. This is quicker than `file_text`, which finds a few more."""
     return 0 in data and encoding_of(data) == "utf-8"
 
 
 def file_text(data: bytes) -> str | None:
-    """The text of an actual file with its BOM and CRs, or None for binary. Stray bytes become surrogates."""
+    """The text of a watched file, with its BOM and CRs, or None if it is binary. Invalid bytes become surrogates."""
     try:
         text = data.decode(encoding_of(data), "surrogateescape")
     except UnicodeDecodeError:
@@ -42,7 +43,7 @@ def file_text(data: bytes) -> str | None:
 
 
 def written_text(data: bytes, errors: str = "strict") -> str:
-    """The text of a record, a config or a feed, with LF line ends. `errors` is the codec's."""
+    """The text of a record, a config or a feed, with LF line ends and no BOM. `errors` is as for `bytes.decode`."""
     codec = json.detect_encoding(data)
     try:
         text = data.decode(codec, errors)
@@ -55,7 +56,7 @@ def written_text(data: bytes, errors: str = "strict") -> str:
 
 
 def first_undecoded_line(text: str) -> int | None:
-    """The first line with bytes that were kept as they are, because they do not decode."""
+    """The number of the first line that holds invalid bytes, which decoding turned into surrogates."""
     try:
         text.encode()
     except UnicodeEncodeError as error:
@@ -76,5 +77,5 @@ def parse_file(path: str, parse: Callable[[str], T]) -> T:
         near = text.split("\n")[max(0, error.line - 2) : error.line] if error.line else []
         cause = error.cause
         if "\xa0" in "".join(near):
-            cause += "; there is a no-break space here, as text pasted from a page has"
+            cause += "; there is a no-break space here, perhaps pasted from a web page"
         raise ParseError(cause, error.line).in_file(printable(path)) from None

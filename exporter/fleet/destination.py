@@ -1,4 +1,4 @@
-"""The folder or S3 prefix to which hosts export. Each file appears, and is replaced, whole."""
+"""The folder or S3 prefix to which hosts export. A reader never sees a file that is half written."""
 
 import os
 import re
@@ -9,16 +9,16 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
-from driftline.schemas.errors import DriftlineError, reason
+from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import printable
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _S3_OPTIONS = ("endpoint_override", "region", "scheme")
-_AT_ONCE = 16
-#: How Arrow reports an answer that a request for the wrong region gets, and the region that the answer names.
-_MISDIRECTED = re.compile(r"HTTP status (?:301|307|400)")
+_PARALLEL_REQUESTS = 16
+#: How Arrow reports a request to the wrong region, and the right region if the answer names it.
+_WRONG_REGION = re.compile(r"HTTP status (?:301|307|400)")
 _REGION = re.compile(r"the bucket is located in '([\w-]+)'")
 
 
@@ -26,19 +26,23 @@ class Unreachable(DriftlineError):
     """The destination, or one of its files, cannot be read or written."""
 
 
-class Entry(NamedTuple):
-    """A file. Its path is below the destination, and its time is by the store's clock."""
+class StoredFile(NamedTuple):
+    """A file of a destination. `modified` is in microseconds, by the clock of the file system or the object store."""
 
     path: str
     size: int
     modified: int
+
+    @classmethod
+    def of(cls, info: Any) -> "StoredFile":
+        return cls(info.path, info.size, info.mtime_ns // 1000)
 
     @property
     def name(self) -> str:
         return self.path.rpartition("/")[2]
 
     def partition(self, name: str) -> str:
-        """The value of a folder such as host=web1 on its path."""
+        """The value of a folder such as host=web1 on this file's path."""
         return unquote(self.path.partition(f"/{name}=")[2].partition("/")[0])
 
 
@@ -47,40 +51,55 @@ def folder_of(table: str, **partitions: str) -> str:
 
 
 class Destination(ABC):
+    """A folder or a bucket, reached through a `pyarrow.fs` file system. All paths are relative to it."""
+
+    _fs: Any
+
     def __init__(self, place: str) -> None:
         self.name = printable(re.sub(r"(?<=://)[^/]*@", "", place))
 
     @abstractmethod
-    def files(self, folder: str) -> list[Entry]:
-        """All files below a folder, by their paths."""
+    def files(self, folder: str) -> list[StoredFile]:
+        """All files below a folder, sorted by path. Names that start with a dot are left out."""
 
-    @abstractmethod
     def hosts_in(self, table: str) -> list[str]:
         """The hosts that have a folder in a table."""
+        with self._reporting_errors():
+            names = [info.base_name for info in self._list(table, recursive=False)]
+        return sorted(unquote(name.removeprefix("host=")) for name in names if name.startswith("host="))
 
-    @abstractmethod
-    def read(self, path: str) -> bytes: ...
+    def read(self, path: str) -> bytes:
+        with self._reporting_errors(), self.open(path) as file:
+            return bytes(file.read())
 
-    @abstractmethod
     def open(self, path: str) -> Any:
-        """A file to read parts of."""
+        """Open a file for random access, so that only the parts that are read are fetched."""
+        with self._reporting_errors():
+            return self._fs.open_input_file(path)
 
-    @abstractmethod
-    def write(self, path: str, data: bytes) -> None: ...
+    def write(self, path: str, data: bytes) -> None:
+        with self._reporting_errors(), self._fs.open_output_stream(path, compression=None) as stream:
+            stream.write(data)
 
-    @abstractmethod
-    def remove(self, path: str) -> None: ...
+    def remove(self, path: str) -> None:
+        with self._reporting_errors():
+            self._fs.delete_file(path)
 
     def each(self, fetch: Callable[[T], R], items: Sequence[T]) -> list[R]:
-        """Fetch many things, at once where that is quicker."""
+        """Call `fetch` on each item, in parallel where that is quicker."""
         return list(map(fetch, items))
 
+    def _list(self, folder: str, recursive: bool) -> list[Any]:
+        from pyarrow import fs
+
+        return list(self._fs.get_file_info(fs.FileSelector(folder, allow_not_found=True, recursive=recursive)))
+
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _reporting_errors(self) -> Iterator[None]:
         try:
             yield
         except (OSError, ValueError) as error:
-            cause = reason(error) if isinstance(error, OSError) and error.filename else str(error)
+            cause = os.strerror(error.errno).lower() if isinstance(error, OSError) and error.errno else str(error)
             raise Unreachable(f"cannot use {self.name}: {printable(cause)}") from None
 
 
@@ -93,65 +112,55 @@ def open_destination(place: str) -> Destination:
 
 class _Folder(Destination):
     def __init__(self, place: str) -> None:
+        from pyarrow import fs
+
         super().__init__(place)
         self._root = os.path.abspath(os.path.expanduser(place.removeprefix("file://")))
+        self._fs = fs.SubTreeFileSystem(os.fsencode(self._root), fs.LocalFileSystem())
 
-    def _listed(self, folder: str) -> list[os.DirEntry[str]]:
-        with self._reaching(), suppress(FileNotFoundError, NotADirectoryError):
-            return sorted(os.scandir(f"{self._root}/{folder}"), key=lambda entry: entry.name)
+    def _list(self, folder: str, recursive: bool) -> list[Any]:
+        with suppress(NotADirectoryError):
+            return [info for info in super()._list(folder, recursive) if _has_utf8_name(info)]
         return []
 
-    def files(self, folder: str) -> list[Entry]:
+    def files(self, folder: str) -> list[StoredFile]:
+        """List one folder at a time: Arrow's recursive listing follows links, and fails whole on one closed folder."""
+        with self._reporting_errors():
+            listed = sorted(self._list(folder, recursive=False), key=lambda info: info.base_name)
         found = []
-        for entry in self._listed(folder):
-            path = f"{folder}/{entry.name}"
-            if entry.is_dir(follow_symlinks=False):
+        for info in listed:
+            if _is_visible_file(info):
+                found.append(StoredFile.of(info))
+            elif not info.is_file and not os.path.islink(f"{self._root}/{info.path}"):
                 try:
-                    found += self.files(path)
-                except Unreachable:  # One host's closed folder must not hide the others. To read it says why.
-                    found.append(Entry(f"{path}/", 0, 0))
-            elif not entry.name.startswith("."):
-                with self._reaching(), suppress(FileNotFoundError):
-                    found.append(Entry(path, entry.stat().st_size, entry.stat().st_mtime_ns // 1000))
+                    found += self.files(info.path)
+                except Unreachable:  # It must not hide the other hosts. Reading this stand-in gives the reason.
+                    found.append(StoredFile(f"{info.path}/", 0, 0))
         return found
 
-    def hosts_in(self, table: str) -> list[str]:
-        return _host_names(entry.name for entry in self._listed(table))
-
-    def read(self, path: str) -> bytes:
-        with self._reaching(), self.open(path) as file:
-            return bytes(file.read())
-
-    def open(self, path: str) -> Any:
-        with self._reaching():
-            return open(f"{self._root}/{path}", "rb")
-
     def write(self, path: str, data: bytes) -> None:
-        """Query engines skip a name that starts with a dot, and the next write reuses one that a kill has left."""
-        folder, name = os.path.split(f"{self._root}/{path}")
-        with self._reaching():
-            os.makedirs(folder, exist_ok=True)
+        """Write under a temporary name, which query engines skip for its dot. The next write reuses a leftover."""
+        folder, name = os.path.split(path)
+        temporary = f"{folder}/.{name}.tmp"
+        with self._reporting_errors():
+            self._fs.create_dir(folder)
             try:
-                with open(temporary := f"{folder}/.{name}.tmp", "wb") as file:
-                    file.write(data)
-                    file.flush()
-                    os.fsync(file.fileno())
-                os.replace(temporary, f"{folder}/{name}")
-            finally:
-                with suppress(FileNotFoundError):
-                    os.unlink(temporary)
-
-    def remove(self, path: str) -> None:
-        with self._reaching():
-            os.unlink(f"{self._root}/{path}")
+                super().write(temporary, data)
+                with open(f"{self._root}/{temporary}", "rb") as file:
+                    os.fsync(file.fileno())  # Arrow has no call for this.
+                self._fs.move(temporary, path)
+            except BaseException:
+                with suppress(OSError):
+                    self._fs.delete_file(temporary)
+                raise
 
 
 class _Bucket(Destination):
-    """Credentials, and by default the endpoint and the region, come from where the AWS tools look."""
+    """An S3 prefix. Its credentials, and by default its endpoint and region, are found as the AWS tools find them."""
 
     def __init__(self, place: str) -> None:
         super().__init__(place)
-        with self._reaching():
+        with self._reporting_errors():
             url = urlsplit(place)
         options = dict(parse_qsl(url.query))
         if url.scheme != "s3" or not url.netloc or "@" in url.netloc or options.keys() - set(_S3_OPTIONS):
@@ -163,70 +172,56 @@ class _Bucket(Destination):
             options.setdefault("endpoint_override", endpoint)
         self._options = options
         self._root = f"{url.netloc}{url.path}".rstrip("/")
-        with self._reaching():
+        with self._reporting_errors():
             self._connect()
 
     def _connect(self) -> None:
         from pyarrow import fs
 
         retries = fs.AwsStandardS3RetryStrategy(max_attempts=2)
-        self._store = fs.S3FileSystem(
+        self._s3 = fs.S3FileSystem(
             **self._options, connect_timeout=5, request_timeout=30, retry_strategy=retries, allow_delayed_open=True
         )
+        self._fs = fs.SubTreeFileSystem(self._root, self._s3)
 
-    def _listed(self, folder: str, recursive: bool) -> list[Any]:
-        """Every use of a destination starts with a listing, so this is where the bucket's region is found out."""
-        from pyarrow import fs
-
-        selector = fs.FileSelector(f"{self._root}/{folder}", allow_not_found=True, recursive=recursive)
-        with self._reaching():
-            try:
-                return list(self._store.get_file_info(selector))
-            except OSError as error:
-                if not _MISDIRECTED.search(str(error)):
-                    raise
-                if (region := self._other_region()) is None:
-                    raise OSError(f"{error}. If the bucket is in another region, add ?region=NAME") from None
-            self._options["region"] = region
-            self._connect()
-            return list(self._store.get_file_info(selector))
+    def _list(self, folder: str, recursive: bool) -> list[Any]:
+        """Every use of a destination starts with a listing, so this is where a wrong region is corrected."""
+        try:
+            return super()._list(folder, recursive)
+        except OSError as error:
+            if not _WRONG_REGION.search(str(error)):
+                raise
+            if (region := self._other_region()) is None:
+                raise OSError(f"{error}. If the bucket is in another region, add ?region=NAME") from None
+        self._options["region"] = region
+        self._connect()
+        return super()._list(folder, recursive)
 
     def _other_region(self) -> str | None:
         """The region that the store itself names for the bucket, if it is not the one that was asked."""
         try:
-            self._store.get_file_info(self._root)
+            self._s3.get_file_info(self._root)
         except OSError as error:
             if named := _REGION.search(str(error)):
                 return named[1]
         return None
 
-    def files(self, folder: str) -> list[Entry]:
-        found = (info for info in self._listed(folder, True) if info.is_file and not info.base_name.startswith("."))
-        return sorted(Entry(info.path[len(self._root) + 1 :], info.size, info.mtime_ns // 1000) for info in found)
-
-    def hosts_in(self, table: str) -> list[str]:
-        return _host_names(info.base_name for info in self._listed(table, False))
-
-    def read(self, path: str) -> bytes:
-        with self._reaching(), self.open(path) as file:
-            return bytes(file.read())
-
-    def open(self, path: str) -> Any:
-        with self._reaching():
-            return self._store.open_input_file(f"{self._root}/{path}")
-
-    def write(self, path: str, data: bytes) -> None:
-        with self._reaching(), self._store.open_output_stream(f"{self._root}/{path}", compression=None) as stream:
-            stream.write(data)
-
-    def remove(self, path: str) -> None:
-        with self._reaching():
-            self._store.delete_file(f"{self._root}/{path}")
+    def files(self, folder: str) -> list[StoredFile]:
+        with self._reporting_errors():
+            return sorted(StoredFile.of(info) for info in self._list(folder, recursive=True) if _is_visible_file(info))
 
     def each(self, fetch: Callable[[T], R], items: Sequence[T]) -> list[R]:
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
+        with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
             return list(pool.map(fetch, items))
 
 
-def _host_names(folders: Iterator[str]) -> list[str]:
-    return sorted(unquote(name.removeprefix("host=")) for name in folders if name.startswith("host="))
+def _is_visible_file(info: Any) -> bool:
+    return bool(info.is_file and not info.base_name.startswith("."))
+
+
+def _has_utf8_name(info: Any) -> bool:
+    """Whether Arrow can name a file. Driftline writes no other names, so the rest are someone else's."""
+    try:
+        return bool(info.base_name)
+    except UnicodeDecodeError:
+        return False

@@ -4,7 +4,7 @@ import sys
 
 import pyarrow
 
-from driftline.exporter.fleet.destination import Destination, Entry, folder_of
+from driftline.exporter.fleet.destination import Destination, StoredFile, folder_of
 from driftline.exporter.fleet.parquet import Damaged, read_whole, write_groups
 from driftline.schemas.fleet import EXPORT_FORMAT, Fields
 from driftline.schemas.keys import printable
@@ -23,7 +23,7 @@ def write_fields(destination: Destination, host: str, fields: Fields) -> None:
     write_groups(destination, fields_path(host), [table], {"format": str(EXPORT_FORMAT)})
 
 
-def read_fields(destination: Destination, entry: Entry) -> Fields:
+def read_fields(destination: Destination, entry: StoredFile) -> Fields:
     """Most hosts are alike, so each text is held in memory once."""
     table, notes = read_whole(destination, entry.path)
     if notes.get("format") != str(EXPORT_FORMAT) or not table.schema.equals(_SCHEMA):

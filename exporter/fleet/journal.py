@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 from pyarrow import compute
 
-from driftline.exporter.fleet.destination import Destination, Entry, folder_of
+from driftline.exporter.fleet.destination import Destination, StoredFile, folder_of
 from driftline.exporter.fleet.parquet import Damaged, notes_of, read_some, read_whole, write_groups
 from driftline.schemas.fleet import EXPORT_FORMAT, Cursor
 from driftline.schemas.keys import printable
@@ -26,7 +26,7 @@ _PART = re.compile(r"part-(\w+)-(\d+)\.parquet")
 _FULL = 50_000
 
 #: The files of one journal by their numbers, which start at 1.
-Files = dict[int, Entry]
+Files = dict[int, StoredFile]
 
 
 class Notes(Struct, frozen=True, kw_only=True):
@@ -55,7 +55,7 @@ class Part(NamedTuple):
     notes: Notes
 
 
-def journals(entries: Iterable[Entry]) -> dict[str, Files]:
+def journals(entries: Iterable[StoredFile]) -> dict[str, Files]:
     """The files of one host, by the history that they are of."""
     found: dict[str, Files] = {}
     for entry in entries:

@@ -8,7 +8,7 @@ import msgspec
 import pyarrow
 from msgspec import Struct
 
-from driftline.exporter.fleet.destination import Destination, Entry, folder_of
+from driftline.exporter.fleet.destination import Destination, StoredFile, folder_of
 from driftline.exporter.fleet.parquet import Damaged, read_whole, write_groups
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.fleet import EXPORT_FORMAT, HostStatus
@@ -26,7 +26,7 @@ class _Header(Struct):
 
 
 class StatusFile(NamedTuple):
-    entry: Entry
+    entry: StoredFile
     #: What it says, or why that cannot be read.
     status: HostStatus | str
     read_at: int
@@ -43,13 +43,13 @@ def write_status(destination: Destination, name: str, status: HostStatus) -> Non
     write_groups(destination, f"{folder_of(STATUS, host=status.host)}/{name}.parquet", [row], {}, indexed=False)
 
 
-def status_files(destination: Destination, host: str) -> dict[str, Entry]:
+def status_files(destination: Destination, host: str) -> dict[str, StoredFile]:
     """A host's status files, by the names under which they were written."""
     entries = destination.files(folder_of(STATUS, host=host))
     return {entry.name.removesuffix(".parquet"): entry for entry in entries if entry.name.endswith(".parquet")}
 
 
-def read_statuses(destination: Destination, host: str) -> Iterator[tuple[Entry, HostStatus]]:
+def read_statuses(destination: Destination, host: str) -> Iterator[tuple[StoredFile, HostStatus]]:
     """Those of a host's statuses that are not damaged."""
     for entry in status_files(destination, host).values():
         with suppress(Damaged):
@@ -68,8 +68,8 @@ class StatusReader:
 
     def __init__(self, destination: Destination) -> None:
         self._destination = destination
-        self._known: dict[Entry, StatusFile] = {}
-        self._first_listed: dict[Entry, int] = {}
+        self._known: dict[StoredFile, StatusFile] = {}
+        self._first_listed: dict[StoredFile, int] = {}
 
     def read(self, now: int) -> Listing:
         entries = [entry for entry in self._destination.files(STATUS) if entry.partition("host")]
@@ -84,12 +84,12 @@ class StatusReader:
             files.setdefault(entry.partition("host"), []).append(self._known[entry])
         return Listing(files, {entry.partition("host"): entry.modified for entry in entries if entry.name == _RETIRED})
 
-    def _is_known(self, entry: Entry) -> bool:
+    def _is_known(self, entry: StoredFile) -> bool:
         if (file := self._known.get(entry)) is None or isinstance(file.status, str):
             return False
         return bool(entry.modified % SECOND) or file.read_at > min(entry.modified, self._first_listed[entry]) + _SETTLED
 
-    def _load(self, entry: Entry) -> HostStatus | str:
+    def _load(self, entry: StoredFile) -> HostStatus | str:
         try:
             return _read_status(self._destination, entry.path)
         except DriftlineError as error:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import pyarrow
 
-from driftline.exporter.fleet.destination import Destination, Entry, folder_of
+from driftline.exporter.fleet.destination import Destination, StoredFile, folder_of
 from driftline.exporter.fleet.parquet import Damaged, read_whole, write_groups
 from driftline.schemas.fleet import store_id_of
 
@@ -23,7 +23,7 @@ class TableFile(NamedTuple):
     #: Its first snapshot and its last. A file that may grow has 0 for the last.
     first: int
     last: int
-    entry: Entry
+    entry: StoredFile
 
 
 def table_files(destination: Destination, table: str, **partitions: str) -> list[TableFile]:
@@ -39,7 +39,7 @@ class DailyFiles:
     ) -> None:
         self._destination, self._history_id = destination, history_id
         self._folder = folder_of(table, host=host, target=target)
-        self._growing: Entry | None = None
+        self._growing: StoredFile | None = None
         self._rows: Any = None
         #: The last snapshot that they hold.
         self.last = 0

@@ -14,7 +14,7 @@ from driftline.schemas.config import SEVERITIES
 from driftline.schemas.times import iso
 from driftline.store.outbox import Outgoing
 
-_MOST_ACTS = 3
+_MAX_CHANGE_SETS = 3
 _SLACK_LINES = 20
 _SLACK_LINE_LENGTH = 140  # Slack refuses a block of more than 3,000 characters.
 
@@ -23,13 +23,13 @@ def message_id(store_id: str, events: Sequence[Outgoing]) -> str:
     return f"{store_id}-{events[0].id}-{events[-1].id}"
 
 
-def _acts(events: Sequence[Outgoing]) -> str:
-    """The largest acts whose actor is known, in words."""
+def _largest_change_sets(events: Sequence[Outgoing]) -> str:
+    """Describe the largest change sets whose author is known."""
     keys: dict[tuple[int | None, Actor, str], set[str]] = {}
     for event in events:
-        if event.act:
-            keys.setdefault((event.change_set, event.act, event.target), set()).update(event.keys)
-    largest = sorted(keys.items(), key=lambda act: -len(act[1]))[:_MOST_ACTS]
+        if event.change_set_by:
+            keys.setdefault((event.change_set, event.change_set_by, event.target), set()).update(event.keys)
+    largest = sorted(keys.items(), key=lambda item: -len(item[1]))[:_MAX_CHANGE_SETS]
     return ", ".join(act_in_words(actor, len(changed), target) for (_, actor, target), changed in largest)
 
 
@@ -56,7 +56,7 @@ def as_json(store_id: str, events: Sequence[Outgoing]) -> bytes:
     head = {
         "id": message_id(store_id, events),
         "host": socket.gethostname(),
-        "summary": _acts(events) or _counts(events),
+        "summary": _largest_change_sets(events) or _counts(events),
     }
     return json.dumps(head | {"events": list(map(entry, events))}).encode()
 
@@ -64,7 +64,9 @@ def as_json(store_id: str, events: Sequence[Outgoing]) -> bytes:
 def as_slack(store_id: str, events: Sequence[Outgoing]) -> bytes:
     """A Slack message. Names go in a plain-text block, where they can be neither markup, link nor mention."""
     title = _escaped(
-        ". ".join(filter(None, (_acts(events), f"Driftline on {socket.gethostname()}: {_counts(events)}")))
+        ". ".join(
+            filter(None, (_largest_change_sets(events), f"Driftline on {socket.gethostname()}: {_counts(events)}"))
+        )
     )
     by_severity = sorted(events, key=lambda event: -SEVERITIES.index(event.severity))
     lines = [_slack_line(event) for event in by_severity[:_SLACK_LINES]]

@@ -47,7 +47,7 @@ def test_check_imports_no_database(reference):
     code = f"import sys; from driftline import cli; cli.run({['check', *REFERENCE]}); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "driftline.engine.tracker" in loaded
-    assert not {"duckdb", "pyarrow", "watchdog"} & set(loaded)
+    assert not {"duckdb", "pyarrow", "urllib3", "watchdog"} & set(loaded)
 
 
 def test_dots_in_names_give_two_keys_each_usable_as_a_pattern():

@@ -3,10 +3,12 @@ import os
 import re
 import signal
 import time
+from base64 import b64decode
 from pathlib import Path
 
 import pytest
 
+from driftline.exporter.webhooks.transport import Backoff, Failure
 from tests.support.commands import run, spawn, sql
 from tests.support.files import stored_bytes, write
 from tests.support.network import Receiver, free_port
@@ -149,3 +151,36 @@ def test_the_date_of_a_retry_after_is_in_gmt(watch, form):
         daemon = watch(env=os.environ | {"TZ": "JST-9"})
         wait = daemon.wait(lambda: re.search(r"trying again in (\d+)s", daemon.log))[1]
     assert 900 < int(wait) <= 1000
+
+
+def test_the_proxy_of_the_environment_is_used_with_both_logins(watch):
+    with Receiver() as proxy, Receiver() as direct:
+        behind_proxy = f"http://al:p%40ss@127.0.0.1:{free_port()}/hook"
+        configure(f'url = "{behind_proxy}"', f'url = "{direct.url}"')
+        COUNT.write_text("4")
+        settings = {"http_proxy": f"bo:pw@127.0.0.1:{proxy.server_port}", "no_proxy": f"127.0.0.1:{direct.server_port}"}
+        watch(env=os.environ | settings).wait(lambda: proxy.requests and direct.requests)
+    ((_, headers, _),) = proxy.requests
+    assert b64decode(headers["Authorization"].removeprefix("Basic ")) == b"al:p@ss"
+    assert b64decode(headers["Proxy-Authorization"].removeprefix("Basic ")) == b"bo:pw"
+    assert "Proxy-Authorization" not in direct.requests[0][1]
+
+
+def test_a_redirect_is_not_followed_and_a_garbled_answer_logs_no_url(watch):
+    with Receiver() as elsewhere:
+        garbled = {"Location": elsewhere.url, "Retry-After": "soon", "X": "a\r\nnot a header"}
+        with Receiver([(307, garbled)]) as receiver:
+            configure(f'url = "{receiver.url}/CANARY"')
+            COUNT.write_text("4")
+            daemon = watch()
+            daemon.wait(lambda: len(receiver.requests) == 2)
+    assert elsewhere.requests == []
+    assert "it answered 307; trying again in 1s" in daemon.log
+    assert "CANARY" not in daemon.log
+
+
+def test_the_pause_doubles_from_a_second_to_five_minutes():
+    backoff = Backoff()
+    pauses = [int(backoff.pause_after(Failure("down"))) for _ in range(1100)]
+    assert pauses[:10] == [1, 2, 4, 8, 16, 32, 64, 128, 256, 300]
+    assert pauses[-1] == 300

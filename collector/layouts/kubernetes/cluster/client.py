@@ -4,7 +4,6 @@ import logging
 import os
 import re
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from http import HTTPStatus
@@ -20,8 +19,8 @@ IN_CLUSTER = "in-cluster"
 #: A watch asks to be ended after this long, so one that is silent for longer has lost its connection.
 WATCH_SECONDS = 60
 _CONNECT_SECONDS, _READ_SECONDS = 5, WATCH_SECONDS + 10
-_MOST_TRIES = 4
-_MOST_CONNECTIONS = 1000
+_MAX_RETRIES, _MAX_RETRY_AFTER = 3, 5
+_MAX_CONNECTIONS = 1000
 
 
 class Refused(Unreadable):
@@ -32,7 +31,7 @@ class Refused(Unreadable):
 
 
 class Client:
-    """Its errors never quote the server or the credentials."""
+    """A connection to one cluster. Its errors never quote the server or the credentials."""
 
     def __init__(self, context: str) -> None:
         self._context = context
@@ -40,7 +39,7 @@ class Client:
         self._api: Any = None
 
     def _connected(self, instead_of: Any = None) -> Any:
-        """The library's client. A new one reads the credentials again."""
+        """The library's client. `instead_of` names one to replace, which reads the credentials again."""
         with self._connecting:
             if self._api is None or self._api is instead_of:
                 self._api = _connect(self._context)
@@ -52,25 +51,13 @@ class Client:
 
         api = self._connected()
         try:
-            for attempt in range(1, _MOST_TRIES + 1):
-                request = api.param_serialize(
-                    "GET",
-                    path,
-                    query_params=list(query.items()),
-                    header_params={"Accept": "application/json"},
-                    auth_settings=["BearerToken"],
-                )
-                response = api.call_api(*request, _request_timeout=(_CONNECT_SECONDS, _READ_SECONDS)).response
-                if response.status == HTTPStatus.OK:
-                    break
+            response = _send(api, path, query)
+            if response.status == HTTPStatus.UNAUTHORIZED:  # The token may have been rotated.
                 response.drain_conn()
-                if response.status == HTTPStatus.UNAUTHORIZED and attempt == 1:  # The token may have been rotated.
-                    api = self._connected(instead_of=api)
-                elif response.status == HTTPStatus.TOO_MANY_REQUESTS and attempt < _MOST_TRIES:
-                    pause = response.headers.get("Retry-After", "")
-                    time.sleep(min(int(pause), 5) if pause.isdecimal() else 1)
-                else:
-                    raise Refused(response.status)
+                response = _send(self._connected(instead_of=api), path, query)
+            if response.status != HTTPStatus.OK:
+                response.drain_conn()
+                raise Refused(response.status)
             with closing(response):
                 yield response
         except (HTTPError, OSError, _library().client.ApiException) as error:
@@ -84,13 +71,25 @@ class Client:
     def events(
         self, path: str, query: Mapping[str, str], opened: Callable[[Callable[[], None]], None]
     ) -> Iterator[Object]:
-        """The events of a watch. `opened` is given what ends it early, from another thread."""
+        """The events of a watch. `opened` gets a function with which another thread can end the watch."""
         with self._response(path, query) as response:
             opened(response.shutdown)
             pending = b""
             for chunk in response.stream(None, decode_content=True):
                 *lines, pending = (pending + chunk).split(b"\n")
                 yield from map(_parsed, filter(None, lines))
+
+
+def _send(api: Any, path: str, query: Mapping[str, str]) -> Any:
+    """Send a GET. Returns urllib3's response, with its body still unread."""
+    request = api.param_serialize(
+        "GET",
+        path,
+        query_params=list(query.items()),
+        header_params={"Accept": "application/json"},
+        auth_settings=["BearerToken"],
+    )
+    return api.call_api(*request, _request_timeout=(_CONNECT_SECONDS, _READ_SECONDS)).response
 
 
 def _library() -> Any:
@@ -103,6 +102,8 @@ def _library() -> Any:
 
 
 def _connect(context: str) -> Any:
+    from urllib3 import Retry
+
     library = _library()
     logging.getLogger("urllib3").setLevel(logging.ERROR)
     logging.getLogger().addFilter(_without_login_output)
@@ -113,10 +114,22 @@ def _connect(context: str) -> Any:
         else:
             file = os.environ.get("KUBECONFIG") or "~/.kube/config"
             library.config.load_kube_config(file, context, settings, persist_config=False)
-    except Exception as error:  # It lets through whatever a kubeconfig or a login plug-in raises, which may quote them.
+    except Exception as error:  # A kubeconfig or a login plug-in may raise anything, and quote credentials.
         where = "the pod's service account" if context == IN_CLUSTER else f"the context {context!r} of the kubeconfig"
         raise Unreadable(f"{where} is missing, or cannot be used ({type(error).__name__})") from None
-    settings.retries, settings.connection_pool_maxsize = False, _MOST_CONNECTIONS
+    settings.connection_pool_maxsize = _MAX_CONNECTIONS
+    # Only an overloaded server is asked again. The caller handles a lost connection, and no redirect gets the token.
+    settings.retries = Retry(
+        total=_MAX_RETRIES,
+        connect=False,
+        read=False,
+        other=0,
+        redirect=False,
+        status_forcelist=[HTTPStatus.TOO_MANY_REQUESTS],
+        raise_on_status=False,
+        backoff_factor=0.5,
+        retry_after_max=_MAX_RETRY_AFTER,
+    )
     return library.client.ApiClient(settings)
 
 
@@ -137,6 +150,9 @@ def _parsed(data: bytes) -> Object:
 
 
 def _cause(error: Exception) -> str:
-    said = str(error).lower()
+    """Name a failure by a known phrase, because its own message may quote the server."""
+    from urllib3.exceptions import MaxRetryError
+
+    said = str(error.reason if isinstance(error, MaxRetryError) else error).lower()
     known = ("connection refused", "timed out", "certificate", "name or service not known")
     return next((phrase for phrase in known if phrase in said), "the connection was lost")
