@@ -1,1 +1,1 @@
-"""Shows the state to the outside: metrics, HTTP, reports and exports."""
+"""Everything that shows the state to other programs and people: metrics, HTTP, webhooks, reports and exports."""

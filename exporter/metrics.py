@@ -1,4 +1,4 @@
-"""Prometheus metrics. Labels never hold a value, nor a key unless asked to, and every known series starts at zero."""
+"""Prometheus metrics. No label holds a value, only `item_series` puts keys in labels, and series start at zero."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -20,38 +20,41 @@ from driftline.schemas.version import VERSION
 
 _DRIFT_LABELS = ("kind", "severity", "acknowledged")
 
-#: Each metric's name after `driftline_`, with its labels beside `target`, and its help.
+#: Each metric's name after `driftline_`, with its labels other than `target`, and its help text.
 GAUGES: dict[str, tuple[Sequence[str], str]] = {
     "drift_items": (_DRIFT_LABELS, "Open drift findings."),
-    "drift_oldest_timestamp_seconds": (_DRIFT_LABELS, "When the oldest open drift was born."),
+    "drift_oldest_timestamp_seconds": (_DRIFT_LABELS, "When the oldest open drift began."),
     "drift_max_age_seconds": (_DRIFT_LABELS, "Age of the oldest open drift."),
-    "drift_scope_items": (("in_scope", "kind", "acknowledged"), "Open drift by whether an apply closes it."),
+    "drift_scope_items": (
+        ("in_scope", "kind", "acknowledged"),
+        "Open drift findings, by whether an apply would close them.",
+    ),
     "drift_returned_items": (("flapping", "acknowledged"), "Open drift that came back after a revert."),
     "pending_items": ((), "Record changes that are not applied yet."),
     "pending_oldest_timestamp_seconds": ((), "When the oldest pending change was first seen."),
-    "items": (("side",), "Items in the record and in the actual state."),
-    "blind_spots": ((), "Places that cannot be read."),
-    "target_up": ((), "1 if the last look succeeded, with a good record."),
+    "items": (("side",), "Number of items in the record and in the actual state."),
+    "blind_spots": ((), "Parts of the target that cannot be read, so that drift in them goes unnoticed."),
+    "target_up": ((), "1 if the target and its record were read successfully the last time."),
     "watcher_up": ((), "1 if changes are seen as they happen, 0 if only by rescans."),
-    "attribution_up": ((), "1 if the daemon can say who changes the tree."),
-    "worker_lag_seconds": ((), "How long ago the target's worker had last caught up with all that was due."),
-    "last_success_timestamp_seconds": ((), "When the target was last looked at with success."),
-    "stale_after_seconds": ((), "How long the target may go without a successful look."),
-    "detection_delay_objective_seconds": ((), "The mean detection delay that the target is held to."),
+    "attribution_up": ((), "1 if the daemon can tell who changes the target."),
+    "worker_lag_seconds": ((), "Time since the target's worker last had no work waiting."),
+    "last_success_timestamp_seconds": ((), "When the target was last read successfully."),
+    "stale_after_seconds": ((), "How long the target may go without a successful read before it is stale."),
+    "detection_delay_objective_seconds": ((), "The mean detection delay above which the target alerts."),
 }
 COUNTERS: dict[str, tuple[Sequence[str], str]] = {
     "drift_opened": (("kind",), "Drift episodes opened."),
     "drift_closed": (("resolution",), "Drift episodes closed."),
-    "drift_returned": ((), "Drift episodes that repeat a reverted one."),
+    "drift_returned": ((), "Drift episodes that came back after a revert."),
     "scans": ((), "Snapshots stored."),
-    "scan_failures": ((), "Snapshots with a bad record or a wholly blind target."),
+    "scan_failures": ((), "Snapshots for which the record or the whole target could not be read."),
     "files_read": ((), "Files opened and read."),
     "missed_changes": ((), "Changes that a rescan found and no event announced."),
 }
 HISTOGRAMS = {
-    "detection_delay_seconds": "From a drift's birth to its detection.",
-    "drift_duration_seconds": "From a drift's birth to its close.",
-    "scan_duration_seconds": "How long a look at the whole target took.",
+    "detection_delay_seconds": "Time from a change to its detection as drift.",
+    "drift_duration_seconds": "Time from the start of a drift episode to its close.",
+    "scan_duration_seconds": "Duration of a scan of the whole target.",
 }
 
 
@@ -63,9 +66,9 @@ class Vitals(NamedTuple):
     stuck: Sequence[str]
     store_up: bool
     config_up: bool
-    #: For each webhook, the events that it has still to go through, and its failed attempts.
+    #: For each webhook, the number of events that wait for it, and of its failed attempts.
     webhooks: Mapping[str, tuple[int, int]]
-    #: None if it does not export.
+    #: Whether the last export succeeded. None if the daemon does not export.
     export_up: bool | None = None
 
 
@@ -80,14 +83,18 @@ _Sample = tuple[str, Sequence[str], float]
 
 
 def render(targets: Sequence[Gauges], now: int, vitals: Vitals | None = None, items: ItemSeries | None = None) -> bytes:
-    families = [*_families(targets, now), *(_of_daemon(vitals) if vitals else ()), *(_of_items(items) if items else ())]
+    families = [
+        *_target_families(targets, now),
+        *(_daemon_families(vitals) if vitals else ()),
+        *(_item_families(items) if items else ()),
+    ]
     return _as_text(families)
 
 
 def render_fleet(
     targets: Sequence[Gauges], hosts: Sequence[HostResult], now: int, outliers: Outliers | None = None, up: bool = True
 ) -> bytes:
-    """The gauges of each host's targets. Series of no drift are left out, or a fleet would have millions."""
+    """The gauges of each host's targets. Drift series that are zero are left out, or a fleet would have millions."""
     gauges = {
         name: GaugeMetricFamily(f"driftline_{name}", text, labels=("host", "target", *labels))
         for name, (labels, text) in GAUGES.items()
@@ -97,21 +104,23 @@ def render_fleet(
         for name, labels, value in (*_health_gauges(target), *drift):
             gauges[name].add_metric((target.host or "", target.name, *labels), value)
     exports_up = GaugeMetricFamily("driftline_exports_up", "1 if the exports can be listed.", up)
-    return _as_text([*gauges.values(), *_of_hosts(hosts, outliers), exports_up, _build_info()])
+    return _as_text([*gauges.values(), *_host_families(hosts, outliers), exports_up, _build_info()])
 
 
-def _of_hosts(hosts: Sequence[HostResult], outliers: Outliers | None) -> Iterator[Metric]:
-    up = GaugeMetricFamily("driftline_host_up", "0 if a host is silent, or its export is unusable.", labels=("host",))
+def _host_families(hosts: Sequence[HostResult], outliers: Outliers | None) -> Iterator[Metric]:
+    up = GaugeMetricFamily("driftline_host_up", "0 if a host's export is overdue or unusable.", labels=("host",))
     heard = GaugeMetricFamily("driftline_host_heard_timestamp_seconds", "When a host last exported.", labels=("host",))
-    odd = GaugeMetricFamily("driftline_host_outliers", "Keys at which a host differs from its peers.", labels=("host",))
+    differing = GaugeMetricFamily(
+        "driftline_host_outliers", "Keys at which a host differs from its peers.", labels=("host",)
+    )
     counts = Counter(host for each in outliers.outliers for host in each.hosts) if outliers else Counter()
     for host in hosts:
         up.add_metric((host.name,), host.blind is None)
         if host.heard_at:
             heard.add_metric((host.name,), host.heard_at.timestamp())
         if outliers and host.name not in outliers.blind:
-            odd.add_metric((host.name,), counts[host.name])
-    yield from (up, heard, odd)
+            differing.add_metric((host.name,), counts[host.name])
+    yield from (up, heard, differing)
 
 
 def _as_text(families: Iterable[Metric]) -> bytes:
@@ -125,10 +134,18 @@ class _Families(NamedTuple):
         return self.families
 
 
-def _families(targets: Sequence[Gauges], now: int) -> Iterator[Metric]:
-    gauges = {n: GaugeMetricFamily(f"driftline_{n}", h, labels=("target", *ls)) for n, (ls, h) in GAUGES.items()}
-    counters = {n: CounterMetricFamily(f"driftline_{n}", h, labels=("target", *ls)) for n, (ls, h) in COUNTERS.items()}
-    histograms = {n: HistogramMetricFamily(f"driftline_{n}", h, labels=("target",)) for n, h in HISTOGRAMS.items()}
+def _target_families(targets: Sequence[Gauges], now: int) -> Iterator[Metric]:
+    gauges = {
+        name: GaugeMetricFamily(f"driftline_{name}", text, labels=("target", *labels))
+        for name, (labels, text) in GAUGES.items()
+    }
+    counters = {
+        name: CounterMetricFamily(f"driftline_{name}", text, labels=("target", *labels))
+        for name, (labels, text) in COUNTERS.items()
+    }
+    histograms = {
+        name: HistogramMetricFamily(f"driftline_{name}", text, labels=("target",)) for name, text in HISTOGRAMS.items()
+    }
     for target in targets:
         for name, labels, value in (*_health_gauges(target), *_drift_gauges(target, now)):
             gauges[name].add_metric((target.name, *labels), value)
@@ -150,7 +167,7 @@ def _build_info() -> Metric:
     return build
 
 
-def _of_daemon(vitals: Vitals) -> Iterator[Metric]:
+def _daemon_families(vitals: Vitals) -> Iterator[Metric]:
     yield GaugeMetricFamily("driftline_store_up", "1 if the history can be written.", vitals.store_up)
     yield GaugeMetricFamily("driftline_config_up", "0 if the last reload was refused.", vitals.config_up)
     if vitals.export_up is not None:
@@ -163,16 +180,18 @@ def _of_daemon(vitals: Vitals) -> Iterator[Metric]:
     yield from (backlog, failures)
 
 
-def _of_items(items: ItemSeries) -> Iterator[Metric]:
+def _item_families(items: ItemSeries) -> Iterator[Metric]:
     labels = ("target", "key", *_DRIFT_LABELS)
     ages = GaugeMetricFamily("driftline_item_age_seconds", "Age of one open drift finding.", labels=labels)
     for target, found in items.shown:
-        ages.add_metric((target, found.key, found.kind, found.severity, _word(found.acknowledged)), found.age_seconds)
+        ages.add_metric(
+            (target, found.key, found.kind, found.severity, _label_of(found.acknowledged)), found.age_seconds
+        )
     yield ages
-    yield GaugeMetricFamily("driftline_item_series_dropped", "Findings beyond the item_series cap.", items.dropped)
+    yield GaugeMetricFamily("driftline_item_series_dropped", "Findings that item_series left out.", items.dropped)
 
 
-def _word(flag: bool | None) -> str:
+def _label_of(flag: bool | None) -> str:
     return "unknown" if flag is None else str(flag).lower()
 
 
@@ -200,7 +219,7 @@ def _drift_gauges(target: Gauges, now: int) -> Iterator[_Sample]:
 
     for kind, acknowledged in product(DRIFT_KINDS, (False, True)):
         for severity in SEVERITIES:
-            labels = (kind, severity, _word(acknowledged))
+            labels = (kind, severity, _label_of(acknowledged))
             count, oldest = total(kind=kind, severity=severity, acknowledged=acknowledged)
             yield "drift_items", labels, count
             yield "drift_max_age_seconds", labels, 0 if oldest is None else max(0, now - oldest) / SECOND
@@ -208,10 +227,10 @@ def _drift_gauges(target: Gauges, now: int) -> Iterator[_Sample]:
                 yield "drift_oldest_timestamp_seconds", labels, oldest / SECOND
         for scope in (True, False, None):
             count, _ = total(kind=kind, in_scope=scope, acknowledged=acknowledged)
-            yield "drift_scope_items", (_word(scope), kind, _word(acknowledged)), count
+            yield "drift_scope_items", (_label_of(scope), kind, _label_of(acknowledged)), count
     for flapping, acknowledged in product((False, True), repeat=2):
         count, _ = total(returned=True, flapping=flapping, acknowledged=acknowledged)
-        yield "drift_returned_items", (_word(flapping), _word(acknowledged)), count
+        yield "drift_returned_items", (_label_of(flapping), _label_of(acknowledged)), count
     pending, oldest = total(kind="pending")
     yield "pending_items", (), pending
     if oldest is not None:

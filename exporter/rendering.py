@@ -11,7 +11,7 @@ from driftline.schemas.results import Finding
 from driftline.system.durations import show_duration
 from driftline.system.excerpts import changed_lines, near_difference
 
-_LONGEST_IN_A_ROW = 60
+_MAX_VALUE_WIDTH = 60
 
 
 def render_template(name: str, **values: object) -> str:
@@ -20,16 +20,16 @@ def render_template(name: str, **values: object) -> str:
 
 
 def brief(value: str | None) -> str:
-    """A value that fits in a row of a table."""
+    """Shorten a value to fit in a row of a table."""
     if value is None:
         return "(absent)"
-    limit = 15 if value.startswith("sha256:") else _LONGEST_IN_A_ROW
+    limit = 15 if value.startswith("sha256:") else _MAX_VALUE_WIDTH
     return f"{value[:limit]}…" if len(value) > limit else value or '""'
 
 
 def brief_change(finding: Finding) -> str:
     sides = changed_lines(finding.attribute, finding.record, finding.actual, finding.diff)
-    return " → ".join(map(brief, near_difference(*sides, _LONGEST_IN_A_ROW)))
+    return " → ".join(map(brief, near_difference(*sides, _MAX_VALUE_WIDTH)))
 
 
 def link(page: str, **parameters: object) -> str:

@@ -55,7 +55,12 @@ def build() -> str:
         figure("Targets down", "A bad record, or a source that cannot be read.", "short", f"sum(1 - {up})", 1, "red"),
         figure("Blind spots", "Places that cannot be read.", "short", f"sum({series('blind_spots')})", 1, "red"),
         figure(
-            "Daemons down", "Not scraped.", "short", 'sum(1 - up{job="driftline", instance=~"$instance"})', 1, "red"
+            "Daemons down",
+            "Daemons that Prometheus cannot scrape.",
+            "short",
+            'sum(1 - up{job="driftline", instance=~"$instance"})',
+            1,
+            "red",
         ),
         figure("Critical drift", "Not acknowledged.", "short", f"sum({critical})", 1, "red"),
         figure("Open drift", "Not acknowledged, warning or worse.", "short", f"sum({open_drift})", 1, "orange"),
@@ -73,10 +78,15 @@ def build() -> str:
             {"in scope": f"sum({in_scope})", "total": f"sum({series('drift_items')})"},
         ),
         graph("Targets up", "At 0, no drift is being found.", "short", {"{{target}}": f"min by (target) ({up})"}),
-        graph("Oldest age", "Of each target's open drift.", "s", {"{{target}}": f"max by (target) ({ages})"}),
+        graph(
+            "Oldest age",
+            "The age of each target's oldest open drift.",
+            "s",
+            {"{{target}}": f"max by (target) ({ages})"},
+        ),
         graph(
             "Blind spots by target",
-            "What is not seen is neither clean nor missing.",
+            "Drift in a blind spot goes unnoticed.",
             "short",
             {"{{target}}": f"sum by (target) ({series('blind_spots')})"},
         ),
@@ -88,7 +98,7 @@ def build() -> str:
             "short",
             {"{{target}}": f"sum by (target) (rate({series('files_read_total')}[$__rate_interval]))"},
         ),
-        graph("Scan duration", "Of a look at a whole target.", "s", quantiles("scan_duration_seconds")),
+        graph("Scan duration", "How long a scan of a whole target takes.", "s", quantiles("scan_duration_seconds")),
     ]
     board = dashboard.Dashboard("Driftline").uid("driftline").tags(["driftline"]).refresh("30s").time("now-24h", "now")
     board = board.with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))

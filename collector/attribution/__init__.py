@@ -1,1 +1,1 @@
-"""Who wrote to a tree: a privileged helper process that finds out, and the daemon's end of the line to it."""
+"""Find out who wrote to a tree: a privileged helper process that asks the kernel, and the daemon's client for it."""

@@ -1,7 +1,7 @@
 """Tell whether a process wrote before or after its exec.
 
-A notification has no time. But fanotify reports the opening of a program in the same queue as the writes, and so
-in their order.
+A notification carries no time. But fanotify reports the opening of a program in the same queue as the writes, so the
+queue gives their order.
 """
 
 import os
@@ -14,20 +14,23 @@ from driftline.collector.attribution.fanotify import Fanotify, Handle, Notificat
 from driftline.schemas.keys import printable
 from driftline.system.files import OPEN_FOLDER, closing
 
-#: Interpreters and the usual writers are here.
+#: The folders that hold the interpreters and the programs that usually write files.
 _PROGRAM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin")
-_MOST_FOLDERS = 4096
+_MAX_FOLDERS = 4096
 
 
 class ExecOrder(NamedTuple):
-    #: The programs and scripts that each process has opened in order to run them.
+    #: For each process: the programs and scripts that it opened in order to run them.
     opened: dict[int, list[str]]
-    #: The processes that opened one after they had written.
+    #: The processes that wrote first and opened a program afterwards.
     wrote_first: set[int]
 
 
 class ExecMarks:
-    """Marks are on folders, because an upgrade replaces a program's file and overlayfs allows no wider mark."""
+    """Asks fanotify to report execs.
+
+    It marks folders, because an upgrade replaces a program's file, and overlayfs allows no wider mark.
+    """
 
     def __init__(self, group: Fanotify) -> None:
         self._group = group
@@ -38,7 +41,7 @@ class ExecMarks:
         for path in dict.fromkeys(map(os.path.realpath, folders)):
             with suppress(OSError), closing(os.open(path, OPEN_FOLDER)) as folder:
                 self._group.mark(folder, fanotify.OPEN_EXEC | fanotify.ON_CHILD)
-                if len(self._folders) < _MOST_FOLDERS:
+                if len(self._folders) < _MAX_FOLDERS:
                     self._folders[handle_of(folder)] = path
 
     def order_of(self, notifications: Iterable[Notification]) -> ExecOrder:

@@ -1,4 +1,4 @@
-"""The kernel's fanotify, for notifications only: no writer ever waits for it."""
+"""A binding of the kernel's fanotify. It asks only for notifications, so no writer ever waits for Driftline."""
 
 import ctypes
 import os
@@ -15,13 +15,13 @@ _INIT_FLAGS = 0x1 | 0x2 | 0x20 | 0x1E00
 _MARK_ADD, _MARK_FILESYSTEM = 0x1, 0x100
 _AT_EMPTY_PATH, _AT_HANDLE_FID = 0x1000, 0x200
 _METADATA, _INFO, _HANDLE = struct.Struct("=IBBHQii"), struct.Struct("=BBH"), struct.Struct("=Ii")
-_FOLDER_AND_NAME, _FSID_BYTES, _MOST_HANDLE_BYTES = 2, 8, 128
-_BUFFER, _LONGEST_NOTIFICATION = 1 << 16, 1024
+_FOLDER_AND_NAME, _FSID_BYTES, _MAX_HANDLE_BYTES = 2, 8, 128
+_BUFFER_BYTES, _MAX_NOTIFICATION_BYTES = 1 << 16, 1024
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.fanotify_mark.argtypes = (ctypes.c_int, ctypes.c_uint, ctypes.c_uint64, ctypes.c_int, ctypes.c_char_p)
 
-#: Names an inode: its file system's id, and its file handle.
+#: Identifies an inode: its file system's id, then its file handle.
 Handle = bytes
 
 
@@ -31,6 +31,7 @@ class Notification(NamedTuple):
     folder: Handle
     #: "." for the folder itself.
     name: bytes
+    #: The file or folder that `name` refers to.
     entry: Handle
 
     @property
@@ -45,9 +46,9 @@ def _checked(result: int) -> int:
 
 
 def handle_of(descriptor: int) -> Handle:
-    buffer, mount = ctypes.create_string_buffer(_HANDLE.size + _MOST_HANDLE_BYTES), ctypes.c_int()
+    buffer, mount = ctypes.create_string_buffer(_HANDLE.size + _MAX_HANDLE_BYTES), ctypes.c_int()
     for flags in (_AT_EMPTY_PATH, _AT_EMPTY_PATH | _AT_HANDLE_FID):  # overlayfs has only the second kind.
-        _HANDLE.pack_into(buffer, 0, _MOST_HANDLE_BYTES, 0)
+        _HANDLE.pack_into(buffer, 0, _MAX_HANDLE_BYTES, 0)
         if (result := _libc.name_to_handle_at(descriptor, b"", buffer, ctypes.byref(mount), flags)) == 0:
             break
     _checked(result)
@@ -64,11 +65,11 @@ class Fanotify:
         _checked(_libc.fanotify_mark(self.descriptor, flags, mask, folder, None))
 
     def read(self) -> list[Notification]:
-        """All that is queued now. A busy writer would never let a loop see the queue empty."""
+        """Read what is queued now. It stops at a short read, because a busy writer never lets the queue run empty."""
         chunks: list[bytes] = []
         with suppress(BlockingIOError):
-            while not chunks or len(chunks[-1]) > _BUFFER - _LONGEST_NOTIFICATION:
-                chunks.append(os.read(self.descriptor, _BUFFER))
+            while not chunks or len(chunks[-1]) > _BUFFER_BYTES - _MAX_NOTIFICATION_BYTES:
+                chunks.append(os.read(self.descriptor, _BUFFER_BYTES))
         return [notification for chunk in chunks for notification in _notifications(chunk)]
 
     def close(self) -> None:

@@ -15,76 +15,77 @@ from driftline.collector.attribution.peers import user_at
 from driftline.collector.attribution.recorder import REST_MILLISECONDS, Recorder
 from driftline.collector.attribution.session import BadRequest, Session, refuse
 
-_MOST_SESSIONS = 4096
-#: The helper needs these for itself, to list folders and to read /proc.
+_MAX_SESSIONS = 4096
+#: The descriptors that the helper keeps for itself, to list folders and to read /proc.
 _SPARE_DESCRIPTORS = 32
 
 
-def _set_urgent(is_urgent: bool) -> None:
-    """Take the lowest real-time priority: a short-lived writer is named only if the helper runs before it exits."""
+def _set_real_time(enabled: bool) -> None:
+    """Take or drop real-time priority: a short-lived writer is identified only if the helper runs before it exits."""
     with suppress(PermissionError):
-        os.sched_setscheduler(0, os.SCHED_RR if is_urgent else os.SCHED_OTHER, os.sched_param(int(is_urgent)))
+        os.sched_setscheduler(0, os.SCHED_RR if enabled else os.SCHED_OTHER, os.sched_param(int(enabled)))
 
 
-def _room_for_sessions() -> int:
+def _raise_descriptor_limit() -> int:
+    """Raise the limit on open files. Returns the number of sessions that it allows."""
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
-    limit = min(hard_limit, _MOST_SESSIONS + _SPARE_DESCRIPTORS)
+    limit = min(hard_limit, _MAX_SESSIONS + _SPARE_DESCRIPTORS)
     resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard_limit))
     return limit - _SPARE_DESCRIPTORS
 
 
 class _Server:
-    """While no tree is watched it has no recorder, and so only a peer can wake it."""
+    """Serves the daemons' sessions. While no tree is watched it has no recorder, so only a connection can wake it."""
 
     def __init__(self, listener: socket.socket, socket_file: int | None) -> None:
         self._listener, self._socket_file = listener, socket_file
         self._sessions: dict[int, Session] = {}
-        self._most_sessions = _room_for_sessions()
+        self._max_sessions = _raise_descriptor_limit()
         self._recorder: Recorder | None = None
-        self.watched = select.poll()
-        self.watched.register(listener, select.POLLIN)
+        self.poller = select.poll()
+        self.poller.register(listener, select.POLLIN)
 
     def wait(self) -> Collection[int]:
-        """The descriptors that are ready. A Sync ends a rest, and so does any process that starts or exits."""
+        """Wait for descriptors to be ready. During a flood of writes, fanotify's is ignored for a few milliseconds."""
         if self._recorder and self._recorder.is_behind:
-            return dict(self.watched.poll(0))
+            return dict(self.poller.poll(0))
         if self._recorder is None or not self._recorder.is_flooded:
-            return dict(self.watched.poll())
-        self.watched.modify(self._recorder.group.descriptor, 0)
-        ready = dict(self.watched.poll(REST_MILLISECONDS))
-        self.watched.modify(self._recorder.group.descriptor, select.POLLIN)
+            return dict(self.poller.poll())
+        self.poller.modify(self._recorder.group.descriptor, 0)
+        ready = dict(self.poller.poll(REST_MILLISECONDS))
+        self.poller.modify(self._recorder.group.descriptor, select.POLLIN)
         return ready
 
     def step(self, ready: Collection[int]) -> None:
-        """A Sync is received before the kernel's queues are read, and answered after that."""
-        asking = [descriptor for descriptor in ready if descriptor in self._sessions]
-        for descriptor in asking:
+        """Handle what is ready. A Sync is answered after the kernel's queues are read, so it follows all writes."""
+        readable = [descriptor for descriptor in ready if descriptor in self._sessions]
+        for descriptor in readable:
             with self._serving(descriptor) as session:
                 session.receive(self._mark)
         trees = ((descriptor, each.tree) for descriptor, each in self._sessions.items() if each.tree is not None)
         reports = self._recorder.read(trees) if self._recorder else {}
-        for descriptor in {*asking, *reports} & self._sessions.keys():
+        for descriptor in {*readable, *reports} & self._sessions.keys():
             with self._serving(descriptor) as session:
                 session.send(reports.get(descriptor, ()))
         if self._listener.fileno() in ready:
             self._accept()
         if self._recorder and all(session.tree is None for session in self._sessions.values()):
             for descriptor in self._recorder.descriptors:
-                self.watched.unregister(descriptor)
+                self.poller.unregister(descriptor)
             self._recorder.close()
             self._recorder = None
-            _set_urgent(False)
+            _set_real_time(False)
 
     def _mark(self, request: Watch) -> MarkedTree:
         if self._recorder is None:
             self._recorder = Recorder()
             for descriptor in self._recorder.descriptors:
-                self.watched.register(descriptor, select.POLLIN)
-        _set_urgent(False)  # To mark a large tree takes long.
+                self.poller.register(descriptor, select.POLLIN)
+        _set_real_time(False)  # Marking a large tree is slow, and must not starve other processes.
         try:
             return self._recorder.mark(request)
         finally:
-            _set_urgent(True)
+            _set_real_time(True)
 
     def _accept(self) -> None:
         connection = self._listener.accept()[0]
@@ -93,15 +94,15 @@ class _Server:
             allowed.add(os.fstat(self._socket_file).st_uid)
         if user_at(connection) not in allowed:
             refuse(connection, "the helper serves only root, its own user and the owner of its socket")
-        elif len(self._sessions) >= self._most_sessions:
-            refuse(connection, f"the helper serves {self._most_sessions:,} trees already, which is its most")
+        elif len(self._sessions) >= self._max_sessions:
+            refuse(connection, f"the helper serves {self._max_sessions:,} trees already, which is its limit")
         else:
             self._sessions[connection.fileno()] = Session(connection)
-            self.watched.register(connection, select.POLLIN)
+            self.poller.register(connection, select.POLLIN)
 
     @contextmanager
     def _serving(self, descriptor: int) -> Iterator[Session]:
-        """A session that fails is ended, and its daemon connects again."""
+        """Lend out a session, and end it if it fails. Its daemon then connects again."""
         try:
             yield self._sessions[descriptor]
         except BadRequest as error:
@@ -110,25 +111,25 @@ class _Server:
             self._end(descriptor).close()
 
     def _end(self, descriptor: int) -> socket.socket:
-        self.watched.unregister(descriptor)
+        self.poller.unregister(descriptor)
         return self._sessions.pop(descriptor).connection
 
 
-def serve(listener: socket.socket, lifeline: int | None = None) -> None:
-    """Serve each daemon that connects, for ever or until the `lifeline` pipe from the parent is closed."""
+def serve(listener: socket.socket, parent_pipe: int | None = None) -> None:
+    """Serve each daemon that connects, for ever, or until the parent closes `parent_pipe`."""
     with suppress(PermissionError):
-        os.setpriority(os.PRIO_PROCESS, 0, -20)  # For where real-time priority is not to be had.
-    if lifeline is None:  # A service's socket may be handed to the daemon's user with chown.
+        os.setpriority(os.PRIO_PROCESS, 0, -20)  # It helps where real-time priority is not allowed.
+    if parent_pipe is None:  # A service's socket may be handed to the daemon's user with chown.
         server = _Server(listener, os.open(listener.getsockname(), os.O_PATH | os.O_NOFOLLOW))
     else:
         server = _Server(listener, None)
-        server.watched.register(lifeline, select.POLLIN)
-    while lifeline not in (ready := server.wait()):
+        server.poller.register(parent_pipe, select.POLLIN)
+    while parent_pipe not in (ready := server.wait()):
         server.step(ready)
 
 
 def listen(address: str) -> socket.socket:
-    """A socket that only its owner may connect to."""
+    """Listen on a socket that only its owner may connect to."""
     with suppress(FileNotFoundError):
         if stat.S_ISSOCK(os.lstat(address).st_mode):
             os.unlink(address)
@@ -140,4 +141,4 @@ def listen(address: str) -> socket.socket:
 
 
 if __name__ == "__main__":  # As a child of the daemon, which hands it a socket and holds its stdin open.
-    serve(socket.socket(fileno=int(sys.argv[1])), lifeline=sys.stdin.fileno())
+    serve(socket.socket(fileno=int(sys.argv[1])), parent_pipe=sys.stdin.fileno())

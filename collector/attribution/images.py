@@ -1,4 +1,4 @@
-"""What a process is from one exec to the next: its program, its script, and whether it starts other people's work."""
+"""What a process runs from one exec to the next: its program, its script, and whether it starts work for others."""
 
 import os
 import re
@@ -15,18 +15,18 @@ _SERVICES = re.compile(
     r"sshd(?:-session|-auth)?|dropbear|(?:ana|f)?crond?|atd|x?inetd|tmux(?::.*)?"
     r"|containerd-shim.*|conmon|runsv|runsvdir|s6-supervise|s6-svscan|supervisord"
 )
-#: People give these names to scripts of their own too, so only a program of such a name is a service.
+#: Users' own scripts may have these names too, so they count as services only if they are programs.
 _SERVICE_PROGRAMS = ("systemd", "init", "login", "screen")
-#: It detaches as a service does, but runs one task of a playbook.
+#: Ansible's wrapper for async tasks detaches like a service, but is still a part of its playbook.
 _ANSIBLE_JOB = "async_wrapper.py"
 _TERMINAL = re.compile(r"/dev/(?:pts/|tty|console)")
 #: Where bash and dash keep their script open.
 _SCRIPT_DESCRIPTORS = {"bash": "fd/255", "dash": "fd/10"}
-_MOST_LINKS = 40
+_MAX_LINKS = 40
 
 
 class Image(NamedTuple):
-    """What could not be read in time is None."""
+    """What /proc says that a process runs. A field that could not be read before the process changed is None."""
 
     name: str | None = None
     program: str | None = None
@@ -35,6 +35,7 @@ class Image(NamedTuple):
     #: If root runs it: the paths of its program and its script that only root may change.
     protected: tuple[str, ...] = ()
     is_service: bool = False
+    #: Whether it is a shell at which someone types.
     is_prompt: bool = False
     #: Whether it is a shell that takes its commands from its standard input, be that a terminal or a pipe.
     reads_commands: bool = False
@@ -63,7 +64,7 @@ def image_of(pid: int, is_root: bool) -> Image:
     )
     if not is_root:
         return image
-    files = _Files(pid)
+    files = _ProcessFiles(pid)
     script = None if is_prompt else files.script(invocation, program)
     paths = [*files.protected_program(program), *files.protected_script(script, invocation.script)]
     return image._replace(
@@ -78,11 +79,11 @@ def _is_service(name: str, program: str, invocation: Invocation) -> bool:
 
 
 def inode_name(info: os.stat_result) -> str:
-    """What stands for all the paths of a script that has hard links."""
+    """A name for a script that is the same for all of its hard links."""
     return f"inode {info.st_dev}:{info.st_ino}"
 
 
-class _Files:
+class _ProcessFiles:
     """The files as one process sees them. In a chroot each has two paths: the host's, and the process's own."""
 
     def __init__(self, pid: int) -> None:
@@ -92,18 +93,18 @@ class _Files:
     def _own_path(self, link: str) -> str:
         return (procfs.link_of(self._pid, link) or "").removeprefix(self.root)
 
-    def _reachable(self, path: str) -> str:
+    def _through_proc(self, path: str) -> str:
         return f"/proc/{self._pid}/root{path}"
 
     def script(self, invocation: Invocation, program: str) -> str | None:
-        """The real path of the script, as the process would spell it."""
+        """The real path of the script, relative to the process's own root."""
         if invocation.reads_commands:
             return path if (path := self._own_path("fd/0")).startswith("/") else None
         if not invocation.script:
             return None
         if invocation.script.startswith("/"):
             return self._resolved(invocation.script)
-        # The script may have changed its folder by now, or have been found on the PATH.
+        # A relative path is unreliable: the script may have changed directory, or have been found on the PATH.
         descriptor = _SCRIPT_DESCRIPTORS.get(family_of(program))
         if descriptor and (path := self._own_path(descriptor)).startswith("/"):
             return path
@@ -118,12 +119,12 @@ class _Files:
                 resolved = resolved.rpartition("/")[0]
             elif name not in ("", "."):
                 try:
-                    target = os.readlink(self._reachable(f"{resolved}/{name}"))
+                    target = os.readlink(self._through_proc(f"{resolved}/{name}"))
                 except OSError:
                     resolved += f"/{name}"
                     continue
                 links += 1
-                if links > _MOST_LINKS:
+                if links > _MAX_LINKS:
                     return None
                 if target.startswith("/"):
                     resolved = ""
@@ -132,12 +133,12 @@ class _Files:
 
     def protected_program(self, program: str) -> Iterator[str]:
         with suppress(OSError):
-            if _is_roots(os.stat(f"/proc/{self._pid}/exe")):
+            if _only_root_can_change(os.stat(f"/proc/{self._pid}/exe")):
                 yield from (program, program.removeprefix(self.root))
 
     def protected_script(self, script: str | None, typed: str | None) -> Iterator[str]:
         with suppress(OSError):
-            if script and _is_roots(info := os.stat(self._reachable(script))):
+            if script and _only_root_can_change(info := os.stat(self._through_proc(script))):
                 yield from (self.root + script, script)
                 if typed and typed.startswith("/"):
                     yield typed
@@ -145,5 +146,5 @@ class _Files:
                     yield inode_name(info)
 
 
-def _is_roots(info: os.stat_result) -> bool:
+def _only_root_can_change(info: os.stat_result) -> bool:
     return stat.S_ISREG(info.st_mode) and info.st_uid == 0 and not info.st_mode & (stat.S_IWGRP | stat.S_IWOTH)

@@ -9,13 +9,13 @@ SHELLS = ("sh", "ash", "bash", "rbash", "dash", "zsh", "ksh", "mksh", "yash", "f
 
 _SHELL_OPTIONS_WITH_VALUE = ("--init-file", "-init-file", "--rcfile", "-rcfile", "--init-command", "--emulate")
 #: bash takes its long options with a single dash too.
-_SHELL_WORDS = ("-login", "-norc", "-noprofile", "-noediting", "-posix", "-restricted", "-verbose")
+_SHELL_LONG_OPTIONS = ("-login", "-norc", "-noprofile", "-noediting", "-posix", "-restricted", "-verbose")
 #: The kernel cuts a process's name to this length.
-_LONGEST_NAME = 15
+_MAX_NAME_BYTES = 15
 
 
 class Invocation(NamedTuple):
-    #: As it was typed.
+    #: The script's path, as it stands in the arguments.
     script: str | None = None
     #: Whether it is a shell that takes its commands from its standard input.
     reads_commands: bool = False
@@ -24,8 +24,9 @@ class Invocation(NamedTuple):
 
 
 class _Options(NamedTuple):
-    """The options after which an interpreter still runs its first operand. After any other it may do anything."""
+    """The options that leave an interpreter running its first operand. With any other, it may run anything."""
 
+    #: A regular expression for the options that take no separate value.
     alone: str
     with_value: tuple[str, ...] = ()
 
@@ -54,8 +55,8 @@ def family_of(program: str) -> str:
 
 
 def invocation_of(name: str, program: str, arguments: Sequence[str]) -> Invocation:
-    """`name` is the kernel's name for the process, and `arguments` begin with the one that names the program."""
-    # BusyBox is whatever it is called.
+    """Work out what a process runs. `name` is the kernel's name for it, and `arguments` include argv[0]."""
+    # BusyBox acts as the program that argv[0] names.
     family = family_of(arguments[0].lstrip("-") if family_of(program) == "busybox" else program)
     if family in SHELLS or name in SHELLS:
         return _of_shell(arguments[1:])
@@ -78,7 +79,7 @@ def _of_shell(arguments: Sequence[str]) -> Invocation:
             letters += "i"
         elif option.startswith("--command"):
             letters += "c"
-        elif not option.startswith("--") and option not in _SHELL_WORDS:
+        elif not option.startswith("--") and option not in _SHELL_LONG_OPTIONS:
             letters += option[1:]
             at += option.lower().count("o")  # As in `-euo pipefail`.
     if "c" in letters:
@@ -105,11 +106,11 @@ def _first_operand(options: _Options, arguments: Sequence[str]) -> str | None:
 
 
 def _executed_script(name: str, program: str, arguments: Sequence[str]) -> str | None:
-    """The kernel names a process after the script that was executed, and passes that after the `#!` line's words."""
-    if name in (_as_name(program), _as_name(arguments[0])):
+    """The script of a `#!` line. The kernel names the process after it, and passes it after that line's words."""
+    if name in (_as_process_name(program), _as_process_name(arguments[0])):
         return None
-    return next((argument for argument in arguments[1:3] if _as_name(argument) == name), None)
+    return next((argument for argument in arguments[1:3] if _as_process_name(argument) == name), None)
 
 
-def _as_name(path: str) -> str:
-    return os.fsdecode(os.fsencode(os.path.basename(path))[:_LONGEST_NAME])
+def _as_process_name(path: str) -> str:
+    return os.fsdecode(os.fsencode(os.path.basename(path))[:_MAX_NAME_BYTES])

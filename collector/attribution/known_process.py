@@ -11,13 +11,13 @@ from driftline.collector.attribution.images import Image, image_of
 from driftline.collector.attribution.messages import Process
 
 _ROOT = (0, 0)
-_MOST_RUNS, _MOST_PATHS = 8, 16
+_MAX_RUNS, _MAX_PATHS = 8, 16
 
 
 class Window(NamedTuple):
-    """When the writes of one read of fanotify's queue were made, by the monotonic clock."""
+    """The period in which one batch of fanotify's notifications arose, on the monotonic clock."""
 
-    #: The beginning of the read before it. All these writes came later.
+    #: When the previous read of the queue began. All writes of this batch came later.
     since: int
     read_began: int
     read_ended: int
@@ -28,7 +28,7 @@ class Window(NamedTuple):
 class Run(Struct):
     """A process from one exec to the next."""
 
-    #: What /proc has shown, and when.
+    #: What /proc showed of the process, and when it was read.
     seen: Image = Image()
     seen_at: int = 0
     #: The time of its exec. It is 0 for the first run that is known of a process.
@@ -37,7 +37,7 @@ class Run(Struct):
     is_inherited: bool = False
     #: The run whose image it has inherited. That image may yet turn out to have been read too late.
     original: "Run | None" = None
-    #: The protected paths of the runs before it: what a trusted program execs is trusted, as what it forks is.
+    #: The protected paths of the process's earlier runs. What a trusted program execs is trusted too.
     earlier: tuple[str, ...] = ()
 
     @property
@@ -56,18 +56,18 @@ class KnownProcess(Struct, kw_only=True):
     parent: "KnownProcess | None" = None
     #: What the parent was when it forked this process.
     parent_run: Run | None = None
-    #: It has at most so many ancestors in memory.
+    #: An upper bound on the number of its ancestors that are in memory.
     depth: int = 0
     uids: tuple[int, int] | None = None
     login_uid: int | None = None
     unit: str | None = None
-    #: When the process that had its id before it exited.
-    vacated_at: int = 0
+    #: When the previous process with this pid exited.
+    pid_freed_at: int = 0
     exited_at: int | None = None
-    #: It ran before the helper listened, so it is no command that has just been given.
-    is_old: bool = False
+    #: Whether it started before the helper did. Such a process is taken to launch commands, not to be one.
+    predates_helper: bool = False
     has_called_setsid: bool = False
-    #: It was found in /proc, in another session than its parent's.
+    #: Whether it was found through /proc, in a session other than its parent's.
     is_in_other_session: bool = False
     #: The last programs and scripts that it has opened in order to run them.
     opened: Sequence[str] = ()
@@ -86,29 +86,29 @@ class KnownProcess(Struct, kw_only=True):
         return Run(image, time.monotonic_ns(), began)
 
     def inherit(self, run: Run) -> None:
-        """Begin as a copy of the parent. A daemon's first process has often gone unseen, and then /proc is asked."""
+        """Start with the parent's program. If that is unknown, as for a daemon's short-lived parent, ask /proc."""
         first = Run(original=run.original or run) if run.image.program else self.read_run()
         first.is_inherited = True
         self.runs = [first]
 
     def end_run(self, at: int) -> None:
-        """If /proc was asked only after the last run had ended, it has told of the next one."""
+        """End the last run. If /proc was read only after that time, it showed the next program, so discard it."""
         if self.runs[-1].seen_at > at:
             self.runs[-1].seen = Image()
 
-    def executed(self, at: int) -> None:
+    def note_exec(self, at: int) -> None:
         self.end_run(at)
         self.exited_at = None  # An exec from a thread is first reported as an exit.
         self.uids = None  # The program may be setuid.
         previous, run = self.runs[-1], self.read_run(at)
         if not (previous.is_inherited or run.image.is_service or run.image.is_prompt):
-            run.earlier = tuple(dict.fromkeys(previous.protected))[-_MOST_PATHS:]
+            run.earlier = tuple(dict.fromkeys(previous.protected))[-_MAX_PATHS:]
         self.runs.append(run)
-        if len(self.runs) > _MOST_RUNS:
+        if len(self.runs) > _MAX_RUNS:
             self.runs[:2] = [Run()]
 
     def run_that_wrote(self, window: Window) -> Run:
-        """The run that made a write. If that may be any of several, only what is true of them all."""
+        """The run that made a write. If several could have, a run that holds only what they have in common."""
         earlier = [run for run in self.runs if run.began <= window.since]
         candidates = [earlier[-1], *(run for run in self.runs if window.since < run.began <= window.read_ended)]
         if len(candidates) == 1 or self._wrote_after_exec(candidates, window):
@@ -137,7 +137,7 @@ class KnownProcess(Struct, kw_only=True):
         return self.exited_at is not None and self.exited_at < window.since
 
     def _is_detached(self, image: Image, window: Window) -> bool:
-        """Whether it has left the command that started it as a daemon does: by a new session and a parent's exit."""
+        """Whether it has daemonised: it or its parent has started a new session, and its parent has exited."""
         if image.is_job or self.has_exited(window) or self.parent is None or not self.parent.has_exited(window):
             return False
         return self.has_called_setsid or self.parent.has_called_setsid
@@ -153,7 +153,7 @@ class KnownProcess(Struct, kw_only=True):
             uid=self.uids[1] if self.uids else None,
             login_uid=self.login_uid,
             unit=self.unit,
-            is_launcher=image.is_service or image.reads_commands or self.is_old,
+            is_launcher=image.is_service or image.reads_commands or self.predates_helper,
             has_exited=self.has_exited(window),
             is_service=image.is_service or self._is_detached(image, window),
             is_prompt=image.is_prompt,

@@ -1,4 +1,4 @@
-"""What a writer's line of ancestors says: who it is, which command it is part of, and whether that is trusted."""
+"""Read a writer's ancestry: who the writer is, which command it is part of, and whether that command is trusted."""
 
 import os
 from collections.abc import Collection, Iterator, Sequence
@@ -11,7 +11,7 @@ from driftline.collector.attribution.messages import Process
 from driftline.schemas.actors import Actor
 from driftline.system.accounts import Accounts
 
-#: These run one command, and it is that command which people name.
+#: These programs only run another command, which is the one that a person would name.
 _WRAPPERS = ("sudo", "su", "doas", "runuser", "pkexec", "timeout", "time", "flock", "unshare", "nsenter")
 
 #: A process, and then its ancestors.
@@ -34,7 +34,7 @@ def command_of(lineage: Lineage, trusted: Process | None) -> Lineage:
     top = 0
     while top + 1 < len(lineage) and not lineage[top + 1].is_launcher and not lineage[top + 1].has_exited:
         top += 1
-    # A trusted run is an act of its own, so it need not be named after a shell that has run other things too.
+    # A trusted run has a change set of its own, so it is not named after a shell that ran other things too.
     passed_over = (*_WRAPPERS, *SHELLS) if trusted else _WRAPPERS
     while top > 0 and lineage[top].name in passed_over and lineage[top] != trusted:
         top -= 1
@@ -44,7 +44,7 @@ def command_of(lineage: Lineage, trusted: Process | None) -> Lineage:
 def trusted_ancestor(lineage: Lineage, trusted: Collection[str]) -> Process | None:
     """The highest trusted process that a writer works for.
 
-    One that has exited does not count, and nor does one above a service or a prompt: those are on their own.
+    A process that has exited does not count, and nor does one above a service or an interactive shell.
     """
     highest = None
     for process in _of_one_login(lineage):
@@ -68,10 +68,10 @@ def _is_trusted(process: Process, trusted: Collection[str]) -> bool:
 
 
 def deploy_depth(lineage: Lineage, deploys: Collection[int]) -> int | None:
-    """Where in a lineage the deploy stands that its writer is part of. `deploys` are the ids of their processes.
+    """The index in a lineage of the deploy that its writer is part of. `deploys` holds the deploys' pids.
 
-    A service that a deploy has started is on its own. So is a prompt, unless it is the deploy's command itself, as in
-    `driftline deploy -- sudo -i`.
+    A service that a deploy starts is no part of it. Nor is an interactive shell, unless it is the deploy's command,
+    as in `driftline deploy -- sudo -i`.
     """
     has_passed_prompt = False
     for depth, process in enumerate(_of_one_login(lineage)):
@@ -88,7 +88,7 @@ def deploy_depth(lineage: Lineage, deploys: Collection[int]) -> int | None:
 
 
 def _of_one_login(lineage: Lineage) -> Iterator[Process]:
-    """A lineage up to where its login began. Whatever logs a user in is a launcher, whichever name it has."""
+    """The part of a lineage within the writer's login. The program that logged the user in is left out."""
     login_uid = None
     for process in lineage:
         if login_uid is not None and process.login_uid != login_uid:

@@ -11,23 +11,24 @@ from driftline.collector.attribution.fanotify import Fanotify, Handle, Notificat
 from driftline.schemas.patterns import places_below
 from driftline.system.files import OPEN_FOLDER, closing
 
-_OF_NAMES = fanotify.CREATE | fanotify.DELETE | fanotify.MOVED_FROM | fanotify.MOVED_TO | fanotify.ON_FOLDER
-_OF_ENTRIES = fanotify.MODIFY | fanotify.ATTRIB | fanotify.ON_CHILD
-_DEEPEST = 500
-MOST_FOLDERS = 250_000
+_NAME_EVENTS = fanotify.CREATE | fanotify.DELETE | fanotify.MOVED_FROM | fanotify.MOVED_TO | fanotify.ON_FOLDER
+_CONTENT_EVENTS = fanotify.MODIFY | fanotify.ATTRIB | fanotify.ON_CHILD
+_MAX_DEPTH = 500
+MAX_FOLDERS = 250_000
 
 
-class Touch(NamedTuple):
-    #: None if the write must not be put down to anyone.
+class PathWrite(NamedTuple):
+    #: None if the write must not be attributed to anyone.
     pid: int | None
     path: bytes
     covers_below: bool
 
 
 class MarkedTree:
-    """New names are heard of from the whole file system, because a new folder is filled before it can be marked.
+    """One tree's fanotify marks.
 
-    Writes to files are heard of only from marked folders, because a busy file system has too many.
+    New names are reported for the whole file system, because a new folder is filled before it can be marked.
+    Writes to files are reported only for marked folders, because a busy file system has too many.
     """
 
     def __init__(
@@ -38,11 +39,12 @@ class MarkedTree:
         #: The parent and the name of each folder. The root has no parent.
         self._folders: dict[Handle, tuple[Handle, bytes]] = {}
         self._devices: set[int] = set()
-        #: Whether a folder has been left unmarked, so that some writes are not heard of.
+        #: Whether a folder has been left unmarked, so that some writes are not reported.
         self._is_partial = False
-        #: How many more folders may be added before those below a folder that has left are looked for.
-        self._until_pruning = 0
-        self._has_strays = False
+        #: Pruning is slow, so it waits until this many more folders have been added.
+        self._additions_until_pruning = 0
+        #: Whether `_folders` may hold folders whose parent has left the tree.
+        self._has_orphans = False
         self._mark(b"", b"")
 
     def __len__(self) -> int:
@@ -78,40 +80,40 @@ class MarkedTree:
             stack += ((handle, each) for each in below if self._is_watched(each))
 
     def _remember(self, handle: Handle, parent: Handle, path: bytes) -> bool:
-        """Returns whether there was room for the folder."""
+        """Add a folder to the index. Returns False if it is too deep, or the index is full."""
         if handle not in self._folders:
-            self._until_pruning -= 1
-            if self._has_strays and self._until_pruning < 0:
+            self._additions_until_pruning -= 1
+            if self._has_orphans and self._additions_until_pruning < 0:
                 self._prune()
-        if path.count(b"/") + 1 >= _DEEPEST or (handle not in self._folders and len(self._folders) >= MOST_FOLDERS):
+        if path.count(b"/") + 1 >= _MAX_DEPTH or (handle not in self._folders and len(self._folders) >= MAX_FOLDERS):
             self._is_partial = True
             return False
         self._folders[handle] = parent, os.path.basename(path)
         return True
 
     def _prune(self) -> None:
-        """Forget the folders below one that was moved out, of which there is no notification."""
+        """Forget the folders below one that was moved out of the tree. They get no notification of their own."""
         self._folders = {handle: place for handle, place in self._folders.items() if self._path(handle) is not None}
-        self._has_strays = False
-        self._until_pruning = len(self._folders) // 2
+        self._has_orphans = False
+        self._additions_until_pruning = len(self._folders) // 2
 
     def _mark_folder(self, folder: int) -> None:
         if (device := os.fstat(folder).st_dev) not in self._devices:
             self._devices.add(device)
             with suppress(OSError):  # A btrfs subvolume allows only the marks on folders.
-                self._group.mark(folder, _OF_NAMES, whole_file_system=True)
-        self._group.mark(folder, _OF_NAMES | _OF_ENTRIES)
+                self._group.mark(folder, _NAME_EVENTS, whole_file_system=True)
+        self._group.mark(folder, _NAME_EVENTS | _CONTENT_EVENTS)
 
     def _path(self, folder: Handle) -> bytes | None:
         names: list[bytes] = []
-        while folder in self._folders and len(names) < _DEEPEST:
+        while folder in self._folders and len(names) < _MAX_DEPTH:
             folder, name = self._folders[folder]
             if not folder:
                 return b"/".join(reversed(names))
             names.append(name)
         return None
 
-    def touches(self, notifications: Sequence[Notification]) -> list[Touch]:
+    def writes_in(self, notifications: Sequence[Notification]) -> list[PathWrite]:
         found, departed = [], set()
         for notification in notifications:
             mask, pid, folder, name, entry = notification
@@ -126,15 +128,15 @@ class MarkedTree:
             if mask & fanotify.ON_FOLDER and mask & (fanotify.DELETE | fanotify.MOVED_FROM):
                 departed.add(entry)
             is_move = bool(mask & (fanotify.MOVED_FROM | fanotify.MOVED_TO))
-            # Someone else may have written below a moved folder unheard, and its mover would get the credit.
+            # An unreported write below a moved folder would be attributed to whoever moved the folder.
             is_doubtful = self._is_partial and is_move and mask & fanotify.ON_FOLDER
             covers_below = is_move or not mask & fanotify.ON_FOLDER
-            found.append(Touch(None if is_doubtful else pid, path, covers_below))
-        # Only now, because the kernel may merge a folder's removal into the notification of its creation.
+            found.append(PathWrite(None if is_doubtful else pid, path, covers_below))
+        # This comes last, because the kernel may merge a folder's removal into the notification of its creation.
         for handle in departed:
             if not self._is_in_place(handle):
                 self._folders.pop(handle, None)
-                self._has_strays = True
+                self._has_orphans = True
         return found
 
     def _is_in_place(self, handle: Handle) -> bool:

@@ -1,4 +1,4 @@
-"""Who is at the other end of the line between the daemon and the helper."""
+"""Find out which user is at the other end of a Unix socket between the daemon and the helper."""
 
 import socket
 import struct

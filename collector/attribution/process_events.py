@@ -13,7 +13,7 @@ FORK, EXEC, UID, SID, EXIT = 0x1, 0x2, 0x4, 0x80, 0x8000_0000
 _NETLINK_CONNECTOR, _GROUP, _LISTEN, _IGNORE, _SO_RCVBUFFORCE = 11, 1, 1, 2, 33
 #: The headers of netlink and of the connector; the event's kind, processor and time; and its first four numbers.
 _EVENT = struct.Struct("=36xIIQ4I")
-#: The connector is silent outside these.
+#: The connector reports nothing outside the initial namespaces, which have these ids.
 _INITIAL_NAMESPACES = {"pid": "pid:[4026531836]", "user": "user:[4026531837]"}
 
 
@@ -27,7 +27,7 @@ class ProcessEvent(NamedTuple):
 
 
 def subscribe() -> socket.socket | None:
-    """A socket for `read_events`. None where the kernel will send none, as in a container."""
+    """Open a socket for `read_events`. None where the kernel would send no events, as in a container."""
     if any(os.readlink(f"/proc/self/ns/{kind}") != initial for kind, initial in _INITIAL_NAMESPACES.items()):
         return None
     with suppress(OSError), ExitStack() as stack:
@@ -42,7 +42,7 @@ def subscribe() -> socket.socket | None:
 
 
 def unsubscribe(connector: socket.socket) -> None:
-    """Before Linux 6.6, a socket that is only closed leaves the kernel building an event for each process."""
+    """Stop the events and close the socket. Before Linux 6.6, closing alone leaves the kernel building them."""
     with connector, suppress(OSError):
         connector.send(_request(_IGNORE))
 

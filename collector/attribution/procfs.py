@@ -13,6 +13,8 @@ _UNIT = re.compile(rb"/([^/\n]+\.(?:service|scope))(?=/|$)", re.MULTILINE)
 
 
 class Origin(NamedTuple):
+    """A process's parent, start time and session."""
+
     parent: int
     #: In clock ticks since the boot.
     started_at: int

@@ -13,32 +13,32 @@ from driftline.collector.attribution.marked_tree import MarkedTree
 from driftline.collector.attribution.messages import Failed, Sync, Watch, Watching, encode_line
 from driftline.schemas.errors import reason
 
-_SEND_PATIENCE = 10
-#: While the helper waits for a busy daemon to read, writers come and go unnamed. This holds thousands of messages.
+_SEND_TIMEOUT = 10
+#: The buffer holds thousands of messages, because writers exit unidentified while the helper is blocked on a send.
 _SEND_BUFFER, _SO_SNDBUFFORCE = 8 << 20, 32
-LONGEST_REQUEST = 1 << 20
+MAX_REQUEST_BYTES = 1 << 20
 
 
 class BadRequest(Exception):
-    """The peer has sent what no daemon would."""
+    """The peer has sent a request that is malformed or too long."""
 
 
 class Session:
     def __init__(self, connection: socket.socket) -> None:
         self.connection = connection
         self.tree: MarkedTree | None = None
-        self._unread = b""
+        self._partial_line = b""
         self._replies: list[Struct] = []
-        connection.settimeout(_SEND_PATIENCE)
+        connection.settimeout(_SEND_TIMEOUT)
         with suppress(PermissionError):  # It needs CAP_NET_ADMIN.
             connection.setsockopt(socket.SOL_SOCKET, _SO_SNDBUFFORCE, _SEND_BUFFER)
 
     def receive(self, mark: Callable[[Watch], MarkedTree]) -> None:
         if not (data := self.connection.recv(1 << 16)):
             raise ConnectionResetError
-        *lines, self._unread = (self._unread + data).split(b"\n")
-        if len(self._unread) > LONGEST_REQUEST:
-            raise BadRequest(f"a request to the helper is longer than {LONGEST_REQUEST:,} bytes")
+        *lines, self._partial_line = (self._partial_line + data).split(b"\n")
+        if len(self._partial_line) > MAX_REQUEST_BYTES:
+            raise BadRequest(f"a request to the helper is longer than {MAX_REQUEST_BYTES:,} bytes")
         for line in lines:
             request = _decoded(line)
             self._replies.append(self._watch(request, mark) if isinstance(request, Watch) else request)
@@ -73,12 +73,14 @@ def _decoded(line: bytes) -> Watch | Sync:
                 for expression in place:
                     re.compile(expression)
     except (ValueError, msgspec.DecodeError, RecursionError, re.error):
-        raise BadRequest("the helper cannot read the request: is it of the daemon's version?") from None
+        raise BadRequest(
+            "the helper cannot read the request: is the helper of the same release as the daemon?"
+        ) from None
     return request
 
 
 def refuse(connection: socket.socket, why: str) -> None:
-    """Say why, if the peer has room to hear it, and hang up."""
+    """Send the reason if that does not block, and close the connection."""
     with connection, suppress(OSError):
         connection.setblocking(False)
         connection.send(encode_line(Failed(why)))

@@ -1,4 +1,4 @@
-"""The writes that the helper has told of and that no read has seen yet, by path."""
+"""The writes that the helper has reported and that no cycle has read yet, by path."""
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from driftline.collector.attribution.messages import Process, Write
 from driftline.schemas.keys import KeyPath, prefixes
 
-MOST_WRITERS_OF_A_PATH = 1000
+MAX_WRITERS_OF_A_PATH = 1000
 
 
 class _Writer(NamedTuple):
     serial: str
     covers_below: bool
-    #: A process is another writer once it has become a program that may be trusted.
+    #: A process counts as a new writer after it execs a program that may be trusted.
     root_programs: tuple[str, ...]
 
 
@@ -23,13 +23,13 @@ _UNKNOWN_WRITER = _Writer("", True, ())
 
 
 class UnreadWrites:
-    """Of each path it keeps each writer's last write, oldest first."""
+    """Holds, for each path, the last write of each writer, oldest first."""
 
     def __init__(self) -> None:
         self._writes: dict[KeyPath, dict[_Writer, Write]] = {}
         #: How many writes there are, to all paths together.
         self.count = 0
-        #: For each folder, the written paths anywhere below it, so that a read costs no more than it has read.
+        #: For each folder, the written paths anywhere below it, so that a lookup need not scan all paths.
         self._below: dict[KeyPath, set[KeyPath]] = {}
         self._last_lineage: tuple[Process, ...] = ()
 
@@ -54,7 +54,7 @@ class UnreadWrites:
         self.count -= len(writes)
         writes.pop(writer, None)
         writes[writer] = write
-        while len(writes) > MOST_WRITERS_OF_A_PATH:
+        while len(writes) > MAX_WRITERS_OF_A_PATH:
             _forget_oldest_writer(writes)
         self.count += len(writes)
 
@@ -84,16 +84,16 @@ class UnreadWrites:
 
 
 def _forget_oldest_writer(writes: dict[_Writer, Write]) -> None:
-    """Its write stays, as one by an unknown writer, so that the others do not get the credit for it."""
+    """Replace the oldest writer by an unknown one, so that its write is not attributed to the others."""
     oldest = writes.pop(next(writer for writer in writes if writer != _UNKNOWN_WRITER))
     unknown = writes.get(_UNKNOWN_WRITER, oldest)
     writes[_UNKNOWN_WRITER] = Write(oldest.path, True, max(oldest.heard_at, unknown.heard_at), ())
 
 
 def in_order(writes: Sequence[Write]) -> list[Write]:
-    """Some writes, oldest first. A process is trusted in all of them only with what it was trusted with in each.
+    """Sort writes, oldest first. Each keeps only the trusted paths that its process had in all of its writes.
 
-    Otherwise a trusted program that writes a file would cover what its process had written there before the exec.
+    Otherwise a trusted program that writes a file would vouch for what its process wrote there before the exec.
     """
     shared: dict[str, set[str]] = {}
     for write in writes:

@@ -87,7 +87,7 @@ def fleet(dest: str, config: str | None, listen: str | None, log_format: str | N
     """
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)  # Before any thread starts, so that only this one takes them.
     from driftline.daemon import logs
-    from driftline.daemon.served_fleet import ServedFleet
+    from driftline.daemon.fleet_backend import FleetBackend
     from driftline.exporter.web.server import Server
 
     def read_settings() -> Config:
@@ -98,9 +98,9 @@ def fleet(dest: str, config: str | None, listen: str | None, log_format: str | N
 
     settings = read_settings()
     logs.configure(log_format or settings.log_format)
-    served = ServedFleet(dest)
-    server = Server(settings, served)
-    served.start()
+    backend = FleetBackend(dest)
+    server = Server(settings, backend)
+    backend.start()
     server.start()
     log.info("serving the fleet; listening on %s", server.url, extra={"event": "listening", "url": server.url})
     while signal.sigwait(_SIGNALS) == signal.SIGHUP:

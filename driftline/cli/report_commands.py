@@ -90,7 +90,7 @@ def export(given: TargetOptions, dest: str, host: str | None, every: str | None,
 
     DEST is a folder or s3://BUCKET/PREFIX. Only the history that DEST lacks is written, so it is safe to repeat.
     """
-    from driftline.service.exports import Exporter, Present
+    from driftline.service.exports import Exporter, HostState
 
     state = given.state()
     with client.fresh_history(state) as history:
@@ -99,10 +99,10 @@ def export(given: TargetOptions, dest: str, host: str | None, every: str | None,
     settings = replace(config.export or Export(dest), to=dest)
     settings = replace(settings, host=host or settings.host, every=every or settings.every)
 
-    def present() -> Present:
+    def present() -> HostState:
         results = client.status(*given.stored())
         targets = [(result, None) for result in results]
-        return Present(targets, config.labels, seconds(settings.every), has_daemon=False)
+        return HostState(targets, config.labels, seconds(settings.every), has_daemon=False)
 
     done = Exporter(state, settings, partial(client.fresh_history, state), present).export()
     counts = ", ".join(f"{count:,} {table}" for table, count in done.rows.items())

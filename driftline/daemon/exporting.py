@@ -14,7 +14,7 @@ from driftline.system.clock import now
 from driftline.system.repeating import Repeater, Task
 
 if TYPE_CHECKING:
-    from driftline.service.exports import Exporter, Present
+    from driftline.service.exports import Exporter, HostState
 
 _TICK = 0.5
 #: After an export, rest for four times its duration: at least 1 s, at most 10 s.
@@ -80,7 +80,7 @@ class Exporting:
         from driftline.service.exports import Exporter  # Slow to import, and most daemons never export.
 
         if self._exporter is None or self._exporter[0] is not config:
-            self._exporter = config, Exporter(self._service.state, config.export, self._history, self._present)
+            self._exporter = config, Exporter(self._service.state, config.export, self._history, self._host_state)
             self._exported = None
         _, exporter = self._exporter
         fingerprint = self._fingerprint()
@@ -101,12 +101,12 @@ class Exporting:
             targets.append((runner.name, health.ready, health.error, health.is_stuck, health.watching))
         return store.revision, store.last_event_id, targets, self._problems()
 
-    def _present(self) -> "Present":
-        from driftline.service.exports import Present
+    def _host_state(self) -> "HostState":
+        from driftline.service.exports import HostState
 
         config = self._config()
         targets = [(runner.live.result(now()), runner.live.health().watching) for runner in self._service.workers]
-        return Present(targets, config.labels, _heartbeat_interval(config), tuple(self._problems()))
+        return HostState(targets, config.labels, _heartbeat_interval(config), tuple(self._problems()))
 
 
 def _heartbeat_interval(config: Config) -> float:

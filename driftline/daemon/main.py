@@ -15,9 +15,9 @@ from driftline.collector.layouts.registry import TRAITS
 from driftline.daemon.control import ControlSocket
 from driftline.daemon.exporting import Exporting
 from driftline.daemon.helper_connector import HelperConnector
+from driftline.daemon.host_backend import HostBackend
 from driftline.daemon.maintenance import Maintenance
 from driftline.daemon.root_poller import RootPoller
-from driftline.daemon.served_host import ServedHost
 from driftline.daemon.systemd import notify
 from driftline.daemon.worker import Worker
 from driftline.exporter.metrics import Vitals
@@ -75,8 +75,8 @@ class Daemon:
         with ExitStack() as stack:
             self._acquire(stack.enter_context(closing(Lock(self._state))))
             receivers = receivers_of(self._settings.config)
-            served = ServedHost(self._state, self.statuses, self.vitals, self._problems, self.history)
-            self._server = server = Server(self._settings.config, served)
+            backend = HostBackend(self._state, self.statuses, self.vitals, self._problems, self.history)
+            self._server = server = Server(self._settings.config, backend)
             helper = stack.enter_context(closing(HelperConnector(self._state, self._settings.config)))
             make_worker = partial(
                 Worker, connect=helper.connect, root_poller=RootPoller(), rescan_every=self._settings.rescan_every

@@ -24,28 +24,28 @@ def journal_to_continue(
 ) -> Journal:
     with open_history() as history:
         extent = exchange.extent_of(history)
-    kin = [
+    related = [
         Journal(destination, host, history_id, files)
         for history_id, files in found.items()
         if store_id_of(history_id) == extent.store_id
     ]
-    if not kin:
+    if not related:
         return Journal(destination, host, extent.store_id, {})
-    kin.sort(key=lambda journal: journal.notes.cursor, reverse=True)
-    for journal in kin:
+    related.sort(key=lambda journal: journal.notes.cursor, reverse=True)
+    for journal in related:
         if journal.notes.rows_digest:
             is_own = _first_foreign(open_history, journal.last.tables) is None
-        else:  # A release that knew of no forks may have gone on past one.
+        else:  # An older release wrote it, and may have continued it past a fork.
             is_own = _shared_until(destination, journal, open_history) == journal.notes.snapshot
         if is_own and journal.notes.snapshot <= extent.cursor.snapshot and journal.notes.event <= extent.cursor.event:
             return journal
     fork = Journal(destination, host, f"{extent.store_id}_{secrets.token_hex(4)}", {})
-    fork.note(forked_after=max(_shared_until(destination, journal, open_history) for journal in kin))
+    fork.note(forked_after=max(_shared_until(destination, journal, open_history) for journal in related))
     return fork
 
 
 def _shared_until(destination: Destination, journal: Journal, open_history: OpenHistory) -> int:
-    """The last snapshot up to which a journal and the history are the same."""
+    """The number of the last snapshot up to which a journal and the history agree."""
     for number in range(1, journal.files + 1):
         with suppress(Damaged):
             part = read_columns(destination, journal.path(number), {"snapshots": exchange.IDENTITY})

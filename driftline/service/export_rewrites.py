@@ -1,6 +1,6 @@
-"""Bring a host's exported files up to date with values that it has sealed, or times that it has corrected, since.
+"""Rewrite a host's exported files after it has sealed values, or corrected times, that they hold.
 
-Rows that the history still has are replaced by its own. The others are sealed where they are. Only a file that changes
+A row that the history still has is exported again. Any other is sealed in place. Only a file that changes
 is written. The notes of the journal, which say that the rewrite is done, are left to the caller.
 """
 
@@ -23,7 +23,7 @@ from driftline.store import exchange
 
 
 class Rewrite:
-    """A damaged file is passed over: it cannot be read here, and its readers name it."""
+    """One rewrite of a host's files. It skips a damaged file, which the fleet's readers report."""
 
     def __init__(
         self, destination: Destination, host: str, state: StateDir, open_history: OpenHistory, journal: Journal
@@ -35,15 +35,15 @@ class Rewrite:
 
     def is_journal_outdated(self) -> bool:
         """Whether a row that the history still has differs from the exported one."""
-        return any(not _is_same(part, self._renewed(part)) for _, part in self._own_parts())
+        return any(not _is_same(part, self._refreshed(part)) for _, part in self._own_parts())
 
-    def own_journal(self) -> None:
+    def rewrite_own_journal(self) -> None:
         for number, part in self._own_parts():
-            renewed = self._renewed(part, self._sealer)
+            refreshed = self._refreshed(part, self._sealer)
             if number == self._journal.files:
-                self._journal.last = renewed
-            if not _is_same(part, renewed):
-                write_part(self._destination, self._journal.path(number), renewed)
+                self._journal.last = refreshed
+            if not _is_same(part, refreshed):
+                write_part(self._destination, self._journal.path(number), refreshed)
 
     def _own_parts(self) -> Iterator[tuple[int, Part]]:
         journal = self._journal
@@ -53,7 +53,7 @@ class Rewrite:
         if journal.files:
             yield journal.files, journal.last
 
-    def _renewed(self, part: Part, sealer: ExportSealer | None = None) -> Part:
+    def _refreshed(self, part: Part, sealer: ExportSealer | None = None) -> Part:
         first = Cursor(_before_first(part, "snapshots"), _before_first(part, "audit"))
         after = Cursor(*map(max, first, self._intact_after))
         with self._open_history() as history:
@@ -67,7 +67,7 @@ class Rewrite:
             tables[name] = joined([sealer.seal(name, kept) if sealer else kept, own[name]])
         return Part(tables, part.notes)
 
-    def other_journals(self, found: Mapping[str, Files]) -> None:
+    def seal_other_journals(self, found: Mapping[str, Files]) -> None:
         others = [files for history_id, files in found.items() if history_id != self._journal.history_id]
         for entry in (entry for files in others for entry in files.values()):
             with suppress(Damaged):
@@ -76,16 +76,16 @@ class Rewrite:
                 if not _is_same(part, sealed):
                     write_part(self._destination, entry.path, sealed)
 
-    def tables(self) -> None:
+    def rewrite_tables(self) -> None:
         for table in ("changes", "episodes"):
             for file in table_files(self._destination, table, host=self._host):
                 with suppress(Damaged):
                     rows, notes = read_whole(self._destination, file.entry.path)
-                    renewed = self._renewed_table(table, file, rows)
-                    if not _has_same_rows(rows, renewed):
-                        write_groups(self._destination, file.entry.path, [renewed], notes)
+                    refreshed = self._refreshed_table(table, file, rows)
+                    if not _has_same_rows(rows, refreshed):
+                        write_groups(self._destination, file.entry.path, [refreshed], notes)
 
-    def _renewed_table(self, table: str, file: TableFile, rows: Any) -> Any:
+    def _refreshed_table(self, table: str, file: TableFile, rows: Any) -> Any:
         target = file.entry.partition("target")
         if file.history_id != self._journal.history_id or not rows.num_rows:
             return self._sealer.seal(table, rows, target)
@@ -95,8 +95,8 @@ class Rewrite:
         kept = self._sealer.seal(table, rows.filter(compute.field("snapshot_id") <= after), target)
         return joined([kept, own.select(rows.column_names).cast(rows.schema)])
 
-    def statuses(self) -> None:
-        """Remove the statuses of other histories that show a secret. A machine that still runs writes its own again."""
+    def remove_leaking_statuses(self) -> None:
+        """Remove other histories' statuses that show a secret. A machine that still runs writes a new one."""
         for entry, status in read_statuses(self._destination, self._host):
             is_other = status.store_id != self._journal.history_id
             if is_other and any(self._sealer.shows_secret(target.result) for target in status.targets):
@@ -104,16 +104,16 @@ class Rewrite:
 
 
 def _before_first(part: Part, table: str) -> int:
-    """The number before that of a file's first snapshot, or of its first event."""
+    """One less than the number of a file's first snapshot or, for `audit`, of its first event."""
     column, end = ("id", part.notes.event) if table == "audit" else ("snapshot_id", part.notes.snapshot)
     if table not in part.tables:
         return end
     return int(compute.min(part.tables[table][column]).as_py()) - 1
 
 
-def _is_same(part: Part, renewed: Part) -> bool:
-    return all(_has_same_rows(rows, renewed.tables[name]) for name, rows in part.tables.items())
+def _is_same(part: Part, refreshed: Part) -> bool:
+    return all(_has_same_rows(rows, refreshed.tables[name]) for name, rows in part.tables.items())
 
 
-def _has_same_rows(rows: Any, renewed: Any) -> bool:
-    return bool(renewed.select(rows.column_names).cast(rows.schema).equals(rows))
+def _has_same_rows(rows: Any, refreshed: Any) -> bool:
+    return bool(refreshed.select(rows.column_names).cast(rows.schema).equals(rows))

@@ -1,4 +1,4 @@
-"""Seal exported rows that the host no longer has, because they were pruned or are of an earlier history."""
+"""Seal exported rows that the host no longer has, because they were pruned or belong to an earlier history."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -19,13 +19,13 @@ from driftline.statedir.names import StateDir
 from driftline.store.rows import key_of
 
 _DIGEST = re.compile(r"((?:\x00|\\u0000)secret:)[0-9a-f]+")
-_VALUES = {"changes": ("previous", "value"), "episodes": ("record", "actual")}
+_VALUE_COLUMNS = {"changes": ("previous", "value"), "episodes": ("record", "actual")}
 
 Row = dict[str, Any]
 
 
 def secrets_digest(state: StateDir, targets: Iterable[str]) -> str:
-    """Changes when the host learns of a secret, or gets new rules for finding them."""
+    """A digest that changes when the host learns of a secret, or gets new rules for finding them."""
     digest = sha256()
     for target in sorted(targets):
         for path in (state.sealed_by(target), state.sensitive_keys(target)):
@@ -35,25 +35,25 @@ def secrets_digest(state: StateDir, targets: Iterable[str]) -> str:
 
 
 class ExportSealer:
-    """Judges exported values as the host would today. The rows of a target that it does not know stay as they are."""
+    """Seals exported values by the host's present rules. The rows of an unknown target stay as they are."""
 
     def __init__(self, state: StateDir, layouts: Mapping[str, LayoutTraits]) -> None:
         self._setups = {name: reader_setup(state, name, layout) for name, layout in layouts.items()}
 
     def seal(self, table: str, rows: Any, target: str | None = None) -> Any:
-        """Rows of a journal, or with `target` of a table for query engines. Returns them sealed."""
-        if table not in _VALUES or not rows.num_rows:
+        """Seal rows of a journal or, if `target` is given, of a table for query engines."""
+        if table not in _VALUE_COLUMNS or not rows.num_rows:
             return rows
-        wanted = ("target", "key", "resource", "suffix", "sensitive", "diff", *_VALUES[table])
+        wanted = ("target", "key", "resource", "suffix", "sensitive", "diff", *_VALUE_COLUMNS[table])
         records = rows.select([name for name in wanted if name in rows.column_names]).to_pylist()
         for row in records:
             if setup := self._setups.get(target or row["target"]):
                 suffix = _suffix_of(row["key"], row["resource"]) if target else row["suffix"]
                 key = key_of(setup.layout.style, row["resource"], suffix)
                 if table == "changes" and not target:
-                    row.update({column: _sealed(setup, key, row[column]) for column in _VALUES[table]})
+                    row.update({column: _sealed(setup, key, row[column]) for column in _VALUE_COLUMNS[table]})
                 else:
-                    _hide_shown(setup, key, row, _VALUES[table])
+                    _hide_displayed(setup, key, row, _VALUE_COLUMNS[table])
         for name in records[0]:
             field = rows.schema.field(name)
             column = pyarrow.array([row[name] for row in records], field.type)
@@ -68,7 +68,7 @@ class ExportSealer:
             row = {name: getattr(finding, name) for name in ("record", "actual", "sensitive", "diff")}
             before = dict(row)
             key = key_of(setup.layout.style, finding.resource, _suffix_of(finding.key, finding.resource))
-            _hide_shown(setup, key, row, _VALUES["episodes"])
+            _hide_displayed(setup, key, row, _VALUE_COLUMNS["episodes"])
             if row != before:
                 return True
         return False
@@ -81,30 +81,34 @@ def _suffix_of(key: str, resource: str) -> str:
 
 
 def _sealed(setup: Setup, key: Key, value: str | None) -> str | None:
-    """A value as it is stored, with its secrets sealed and no digest."""
+    """Seal the secrets in a stored value, and strip their digests."""
     if value is None:
         return None
     items = setup.sealer.seal(key.resource, setup.sealer.inspect(key.resource, {key.attribute: value}))
     return _DIGEST.sub(r"\1", items[key.attribute])
 
 
-def _hide_shown(setup: Setup, key: Key, row: Row, columns: Iterable[str]) -> None:
-    """Hide the secrets of a row whose values are as they are shown."""
+def _hide_displayed(setup: Setup, key: Key, row: Row, columns: Iterable[str]) -> None:
+    """Hide the secrets in a row whose values are in their displayed form, not their stored form."""
     was_sensitive = row["sensitive"]
-    is_ruled = key.attribute not in (TYPE, *METADATA) and setup.rules.settings(key).is_sensitive
+    is_sensitive_by_rule = key.attribute not in (TYPE, *METADATA) and setup.rules.settings(key).is_sensitive
     # The episode of a whole resource says only whether it is there.
-    is_whole = key.attribute == () and "record" in row and setup.layout.whole_resources
+    is_whole_resource = key.attribute == () and "record" in row and setup.layout.whole_resources
     for column in columns:
         value = row[column]
-        if value is None or value == HIDDEN or is_whole:
+        if value is None or value == HIDDEN or is_whole_resource:
             continue
         sealed = _sealed(setup, key, value)
-        if sealed is not None and (is_ruled or sealed != value):
-            row[column] = HIDDEN if is_ruled else show(sealed)
+        if sealed is not None and (is_sensitive_by_rule or sealed != value):
+            row[column] = HIDDEN if is_sensitive_by_rule else show(sealed)
             row["sensitive"] = True
     if row.get("diff") is not None:
-        is_closed = setup.sealer.hides(Key(key.resource)) and not setup.sealer.hides_only_secrets(key.resource)
-        is_closed = is_closed or bool(setup.rules.settings(Key(key.resource, CONTENT)).is_sensitive)
-        has_secret = setup.sealer.has_secret(key.resource) if is_whole else setup.sealer.hides(key)
-        if is_closed or is_ruled or (has_secret and not was_sensitive):
+        is_whole_file_secret = setup.sealer.hides(Key(key.resource)) and not setup.sealer.hides_only_secrets(
+            key.resource
+        )
+        is_whole_file_secret = is_whole_file_secret or bool(
+            setup.rules.settings(Key(key.resource, CONTENT)).is_sensitive
+        )
+        has_secret = setup.sealer.has_secret(key.resource) if is_whole_resource else setup.sealer.hides(key)
+        if is_whole_file_secret or is_sensitive_by_rule or (has_secret and not was_sensitive):
             row["diff"] = None

@@ -37,8 +37,8 @@ from driftline.store.reader import History
 from driftline.system.clock import now
 from driftline.system.files import closing
 
-#: A host is silent once it has missed this many exports, and these seconds more.
-_MISSED, _SLACK = 3, 5.0
+#: A host counts as silent once it has missed three exports, plus five seconds.
+_MISSED_EXPORTS, _SLACK_SECONDS = 3, 5.0
 
 
 class Exported(Struct):
@@ -47,19 +47,19 @@ class Exported(Struct):
     rows: dict[str, int]
 
 
-class Present(NamedTuple):
-    """How a host stands now."""
+class HostState(NamedTuple):
+    """What a host's status file reports."""
 
     #: Each target, and whether its changes are seen as they happen.
     targets: Sequence[tuple[TargetResult, bool | None]]
     labels: dict[str, str]
     #: The seconds until the next export.
-    rhythm: float
+    interval: float
     warnings: tuple[str, ...] = ()
     has_daemon: bool = True
 
 
-class _Written(NamedTuple):
+class _JournalPosition(NamedTuple):
     """The journal as the last export left it."""
 
     history_id: str
@@ -68,20 +68,20 @@ class _Written(NamedTuple):
 
 
 class Exporter:
-    """The destination says how far the last export got, so one that failed is finished by the next."""
+    """Exports one host. It reads its progress from the destination, so the next export completes a failed one."""
 
     def __init__(
         self,
         state: StateDir,
         settings: Export,
         history: Callable[[], AbstractContextManager[History]],
-        present: Callable[[], Present],
+        present: Callable[[], HostState],
     ) -> None:
-        self._state, self._history, self._present = state, history, present
+        self._state, self._history, self._host_state = state, history, present
         self._destination = open_destination(settings.to)
         self._host = printable(settings.host or socket.gethostname())
         self._extent: Extent | None = None
-        self._journal: _Written | None = None
+        self._journal: _JournalPosition | None = None
         self._has_older_tables = self._replaces_statuses = False
         self._layouts: dict[str, str] = {}
         #: How far each target's tables and fields are known to have been exported.
@@ -92,7 +92,7 @@ class Exporter:
 
     def export(self) -> Exported:
         """Export all that is new. The history is never held open while the destination is waited for."""
-        with self._alone():
+        with self._export_lock():
             try:
                 self._export_journal()
             except DriftlineError as error:
@@ -106,8 +106,8 @@ class Exporter:
             return done
 
     @contextmanager
-    def _alone(self) -> Iterator[None]:
-        """Two exports at once would write the same rows twice."""
+    def _export_lock(self) -> Iterator[None]:
+        """Hold the export lock, because two exports at once would write the same rows twice."""
         with closing(os.open(self._state.export_lock, os.O_RDWR | os.O_CREAT, 0o600)) as lock:
             give_to_owner_of(self._state.path, lock)
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -125,10 +125,10 @@ class Exporter:
         while journal.notes.snapshot < extent.cursor.snapshot:
             extent = self._export_batch(journal, found)
         self._extent = extent
-        self._journal = _Written(journal.history_id, journal.files, journal.notes)
+        self._journal = _JournalPosition(journal.history_id, journal.files, journal.notes)
 
     def _export_batch(self, journal: Journal, found: Mapping[str, Files]) -> Extent:
-        """Add the next rows to the journal. Returns how much the history held meanwhile."""
+        """Add the next rows to the journal. Returns the extent that the history had when they were read."""
         exported = journal.notes
         with self._history() as history:
             extent = exchange.extent_of(history)
@@ -140,11 +140,11 @@ class Exporter:
             has_changed = exchange.rows_digest(history, exported.cursor) != exported.rows_digest
         journal.note(has_gap=exported.has_gap or (extent.was_pruned and not journal.files))
         has_lost_rows = extent.was_pruned or self._has_older_tables or bool(found.keys() - {journal.history_id})
-        knows_more = has_lost_rows and secrets != self._secrets_exported(journal, found)
-        if has_changed or knows_more:
-            self._rewrite(journal, found, knows_more)
+        has_new_secrets = has_lost_rows and secrets != self._secrets_exported(journal, found)
+        if has_changed or has_new_secrets:
+            self._rewrite(journal, found, has_new_secrets)
         journal.note(**until._asdict(), rows_digest=digest, secrets_digest=secrets)
-        if any(table.num_rows for table in rows.values()) or (journal.files and (has_changed or knows_more)):
+        if any(table.num_rows for table in rows.values()) or (journal.files and (has_changed or has_new_secrets)):
             journal.add(rows)
         return extent
 
@@ -154,24 +154,24 @@ class Exporter:
             return journal.notes.secrets_digest
         return Journal(self._destination, self._host, previous, found[previous]).notes.secrets_digest
 
-    def _rewrite(self, journal: Journal, found: Mapping[str, Files], knows_more: bool) -> None:
-        """The journal's notes are written after all else, so a rewrite that is cut short is done again."""
+    def _rewrite(self, journal: Journal, found: Mapping[str, Files], has_new_secrets: bool) -> None:
+        """Rewrite outdated files. The journal's notes are written last, so an interrupted rewrite is repeated."""
         rewrite = Rewrite(self._destination, self._host, self._state, self._history, journal)
         is_new = not journal.files and bool(found.keys() - {journal.history_id})
         is_unchecked = not journal.notes.rows_digest and not is_new
         # Pruning changes the digest too, and leaves nothing to write.
-        if not (knows_more or is_unchecked or rewrite.is_journal_outdated()):
+        if not (has_new_secrets or is_unchecked or rewrite.is_journal_outdated()):
             return
-        rewrite.tables()
-        rewrite.other_journals(found)
-        rewrite.statuses()
-        rewrite.own_journal()
+        rewrite.rewrite_tables()
+        rewrite.seal_other_journals(found)
+        rewrite.remove_leaking_statuses()
+        rewrite.rewrite_own_journal()
         self._fields_until, self._fields, self._parsers = {}, {}, {}
 
     def send_status(self, warning: str | None = None) -> None:
         """Write the status, which is also the heartbeat."""
-        present, known, journal = self._present(), load_known(self._state).targets, self._journal
-        silent_after = _MISSED * present.rhythm + _SLACK
+        present, known, journal = self._host_state(), load_known(self._state).targets, self._journal
+        silent_after = _MISSED_EXPORTS * present.interval + _SLACK_SECONDS
         targets = []
         for result, watching in present.targets:
             layout, target = self._layouts.get(result.name), known.get(result.name)
@@ -194,21 +194,21 @@ class Exporter:
         write_status(self._destination, self._status_name(), status)
 
     def _status_name(self) -> str:
-        """Each history has a status of its own, so that a machine and its clone cannot hide each other's."""
+        """The status file's name. Each history has its own, so a machine and its clone cannot hide each other."""
         if self._journal:
-            return f"{_origin(self._state)}-{self._journal.history_id}"
-        own = self._statuses_from_here()
-        return max(own, key=lambda name: own[name].modified, default=_origin(self._state))
+            return f"{_origin_id(self._state)}-{self._journal.history_id}"
+        own = self._own_status_files()
+        return max(own, key=lambda name: own[name].modified, default=_origin_id(self._state))
 
-    def _statuses_from_here(self) -> dict[str, StoredFile]:
-        origin = _origin(self._state)
+    def _own_status_files(self) -> dict[str, StoredFile]:
+        origin = _origin_id(self._state)
         files = status_files(self._destination, self._host)
         return {name: entry for name, entry in files.items() if name.startswith(origin)}
 
     def _remove_replaced_statuses(self) -> None:
-        """A history that begins takes the place of the last in its state directory. A clone that runs writes again."""
+        """After a new history's first export, remove the statuses of this state directory's earlier histories."""
         if self._replaces_statuses:
-            for name, entry in self._statuses_from_here().items():
+            for name, entry in self._own_status_files().items():
                 if name != self._status_name():
                     self._destination.remove(entry.path)
             self._replaces_statuses = False
@@ -266,8 +266,8 @@ class Exporter:
         self._fields, self._fields_until = fields, until
 
 
-def _origin(state: StateDir) -> str:
-    """Stands for this machine and this state directory."""
+def _origin_id(state: StateDir) -> str:
+    """An id for this machine and this state directory."""
     machine = b""
     with suppress(OSError):
         machine = Path("/etc/machine-id").read_bytes()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from driftline.collector.layouts.registry import TRAITS
 from driftline.exporter.fleet.destination import StoredFile, open_destination
-from driftline.exporter.fleet.hosts import Host, judge
+from driftline.exporter.fleet.hosts import Host, host_from_files
 from driftline.exporter.fleet.statuses import Listing, StatusFile, StatusReader, retire
 from driftline.schemas.errors import DriftlineError, nearest
 from driftline.schemas.fleet import HostStatus
@@ -16,7 +16,7 @@ from driftline.service.fleet_freshness import unless_too_old
 from driftline.system.clock import now
 
 if TYPE_CHECKING:
-    from driftline.service.fleet_history import Kept
+    from driftline.service.fleet_history import PartCache
     from driftline.store.merged import Needs
     from driftline.store.reader import History
 
@@ -60,8 +60,8 @@ class Fleet:
             if name not in files:
                 hint = ": it was retired" if name in self._listing.retired_at else nearest(name, files)
                 raise DriftlineError(f"no host is named {name!r} in {self.destination.name}{hint}")
-        judged = (judge(name, files[name], time, unreachable) for name in sorted(set(names) or files))
-        return [_with_fresh_targets(host, time) for host in judged]
+        hosts = (host_from_files(name, files[name], time, unreachable) for name in sorted(set(names) or files))
+        return [_with_fresh_targets(host, time) for host in hosts]
 
     def retired(self) -> list[str]:
         """The hosts that have only a history."""
@@ -83,21 +83,23 @@ class Fleet:
         hosts: Sequence[Host],
         needs: "Needs",
         for_queries: bool = False,
-        kept: "Kept | None" = None,
+        cache: "PartCache | None" = None,
         retired: Sequence[str] = (),
     ) -> Iterator["History"]:
         """`for_queries` gives each view a `host`, for a user's own SQL. Otherwise targets are named host/target."""
         from driftline.service.fleet_history import Merger
 
-        merger = Merger(self.destination, needs, kept)
+        merger = Merger(self.destination, needs, cache)
         with closing(merger.store) as store:
             statuses: dict[str, HostStatus | None] = {host.name: host.status for host in hosts if host.status}
             merger.add(statuses, retired)
-            store.fit_earlier_histories(needs, {name: self._listing.retired_at[name] for name in retired}, for_queries)
+            store.resolve_earlier_histories(
+                needs, {name: self._listing.retired_at[name] for name in retired}, for_queries
+            )
             unread = {host.name: host.result.blind or "" for host in hosts if not host.status} | merger.unread
             if for_queries:
                 store.add_blind_spots([spot for host in hosts for spot in _blind_spots(host, unread.get(host.name))])
-                store.part_hosts_from_targets()
+                store.add_host_columns()
             history = store.history(TRAITS)
             history.unread = unread
             if "episodes" not in needs:

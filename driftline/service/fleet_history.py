@@ -1,4 +1,4 @@
-"""Merge the histories that hosts have exported. One whose files cannot be read is left out, with the cause."""
+"""Merge the histories that hosts have exported. A host whose files cannot be read is left out, with the cause."""
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -12,10 +12,10 @@ from driftline.schemas.fleet import HostStatus
 from driftline.store.exchange import TABLES
 from driftline.store.merged import MergedStore, Needs, Origin
 
-#: So many files are in memory at once.
-_BATCH = 100
-#: What was read of each file, for a reader who will have the same needs again.
-Kept = dict[StoredFile, Part]
+#: The most files that are in memory at once.
+_BATCH_SIZE = 100
+#: A cache of what was read from each file. It is valid only for the same `Needs`.
+PartCache = dict[StoredFile, Part]
 
 
 class _File(NamedTuple):
@@ -25,8 +25,8 @@ class _File(NamedTuple):
 
 
 class Merger:
-    def __init__(self, destination: Destination, needs: Needs, kept: Kept | None = None) -> None:
-        self._destination, self._needs, self._kept = destination, needs, kept
+    def __init__(self, destination: Destination, needs: Needs, cache: PartCache | None = None) -> None:
+        self._destination, self._needs, self._cache = destination, needs, cache
         self.store = MergedStore()
         self._unread: dict[Origin, str] = {}
         #: For each host, the histories that were pruned before their journal began.
@@ -38,15 +38,15 @@ class Merger:
         return {origin.host + origin.suffix: cause for origin, cause in self._unread.items()}
 
     def add(self, statuses: Mapping[str, HostStatus | None], retired: Collection[str] = ()) -> None:
-        """A host with no status has exported only the tables for query engines. A retired one has no present."""
+        """Load hosts. One with no status has only the tables for query engines; a retired one, only past histories."""
         found = self._journals([*statuses, *retired])
         present = {
             host: (status and status.store_id) or last_written(found[host]) for host, status in statuses.items()
         } | dict.fromkeys(retired, "")
         files = [file for host in found for file in self._files(host, found[host], present[host], statuses.get(host))]
-        if self._kept is not None:
-            for gone in self._kept.keys() - {file.entry for file in files}:
-                del self._kept[gone]
+        if self._cache is not None:
+            for gone in self._cache.keys() - {file.entry for file in files}:
+                del self._cache[gone]
         self._add_journals(files, [table for table in self._needs if table != "changes"])
         if "changes" in self._needs:
             self._add_journals(files, ["changes"])
@@ -68,7 +68,7 @@ class Merger:
     def _files(
         self, host: str, found: Mapping[str, Files], present: str | None, status: HostStatus | None
     ) -> list[_File]:
-        """The files of those of a host's journals that are whole."""
+        """The files of a host's complete journals. A journal that lacks a file is noted as unread."""
         whole: list[_File] = []
         for history_id in {*found, *filter(None, [present])}:
             files = found.get(history_id, {})
@@ -84,26 +84,26 @@ class Merger:
         columns = {table: self.store.columns(table) for table in tables}
 
         def load(file: _File) -> dict[str, Any]:
-            part = self._kept.get(file.entry) if self._kept is not None else None
+            part = self._cache.get(file.entry) if self._cache is not None else None
             try:
                 part = part or read_columns(self._destination, file.entry.path, columns)
             except DriftlineError as error:
                 self._unread[file.origin] = str(error)
                 return {}
-            if self._kept is not None:
-                self._kept[file.entry] = part
+            if self._cache is not None:
+                self._cache[file.entry] = part
             if part.notes.has_gap:
                 self._with_gaps.setdefault(file.origin.host, set()).add(file.history_id)
             return part.tables
 
-        for start in range(0, len(files), _BATCH):
-            batch = files[start : start + _BATCH]
+        for start in range(0, len(files), _BATCH_SIZE):
+            batch = files[start : start + _BATCH_SIZE]
             loaded = list(zip(batch, self._destination.each(load, batch), strict=True))
             for table in tables:
                 self._insert(table, [(file.origin, rows[table]) for file, rows in loaded if table in rows])
 
     def _insert(self, table: str, parts: Sequence[tuple[Origin, Any]]) -> None:
-        """Insert many hosts' rows at once. If that fails, each by itself, to find whose they are."""
+        """Insert many hosts' rows at once. If that fails, insert each host's alone, to find the bad one."""
         with suppress(DriftlineError):
             if parts:
                 self.store.add_journal(table, parts, self._needs[table])

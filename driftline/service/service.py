@@ -50,7 +50,7 @@ class Service:
         timing: Timing | None = None,
         progress: Callable[[int], None] | None = None,
     ) -> None:
-        """`make_worker` is given in a daemon."""
+        """Only a daemon passes `make_worker`, which makes a runner that watches its target."""
         self.state = state
         self._is_daemon = make_worker is not None
         self._timing = timing or Timing()
@@ -159,7 +159,7 @@ class Service:
         runner.run(capture)
 
     def prune(self) -> None:
-        """Prune the history. That rewrites the file, so it waits until a tenth of `keep`, or a day, has run out."""
+        """Prune the history. That rewrites the file, so it waits until a day's rows, or a tenth of `keep`, expire."""
         if (setting := self.targets.known.keep) is None:
             return
         keep = micros(setting)
@@ -174,7 +174,7 @@ class Service:
             log.info("pruned the history older than %s", setting)
 
     def _prune_sensitive_keys(self, name: str, layout: LayoutTraits) -> None:
-        """A running target adds to its list of keys, so it prunes that itself, between two cycles."""
+        """Prune a target's sensitive keys. A running target adds to them, so it does this itself between cycles."""
         if (runner := self.targets.find(name)) is None:
             prune_sensitive_keys(self.state.sensitive_keys(name), layout, self.store.resources(name, layout.style))
             return

@@ -1,4 +1,4 @@
-"""The key of all digests of secrets."""
+"""The secret key with which all secrets are digested."""
 
 import os
 
@@ -25,10 +25,10 @@ def load_key(path: str, create: bool) -> bytes:
 
 
 def writer_key(state: StateDir) -> bytes:
-    """The stored key. It is made only together with a new history."""
+    """The key for a process that writes the history. It is created only together with a new history."""
     return load_key(state.key, create=not os.path.exists(state.database))
 
 
 def reader_key(state: StateDir) -> bytes:
-    """The stored key, so that digests match the baseline's; without a state directory, one for this run alone."""
+    """The stored key, so that digests match the baseline's. Without a state directory, a key for this run alone."""
     return load_key(state.key, create=False) if os.path.exists(state.targets) else os.urandom(KEY_BYTES)

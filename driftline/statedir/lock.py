@@ -1,4 +1,4 @@
-"""The lock of a state directory, and its privacy."""
+"""Lock a state directory, and keep other users out of it."""
 
 import fcntl
 import os
@@ -15,7 +15,7 @@ class Lock:
 
     def __init__(self, state: StateDir) -> None:
         self._state, self._held = state, False
-        if "?" in (path := os.path.realpath(state.path)):  # DuckDB takes what follows for options, and loses its log.
+        if "?" in (path := os.path.realpath(state.path)):  # DuckDB reads what follows as options, and loses its WAL.
             raise StoreError(
                 f"DuckDB cannot write below {printable(path)}: name a state directory without a `?` in its path"
             )
@@ -51,11 +51,8 @@ class Lock:
 def _make_private(state: StateDir) -> None:
     os.makedirs(state.path, mode=0o700, exist_ok=True)
     if os.stat(state.path).st_mode & 0o077:
-        if (
-            not os.path.exists(state.lock)
-            and set(os.listdir(state.path)) - {"lost+found"}
-            and not os.path.exists(state.key)
-        ):
+        is_state_dir = os.path.exists(state.lock) or os.path.exists(state.key)
+        if not is_state_dir and set(os.listdir(state.path)) - {"lost+found"}:
             raise StoreError(
                 f"{printable(state.path)} holds other files and is open to other users: "
                 "give --state-dir a folder of its own"
@@ -64,7 +61,7 @@ def _make_private(state: StateDir) -> None:
 
 
 def daemon_of(state: StateDir) -> int | None:
-    """The process id of the state directory's daemon, if the last to take the lock was one."""
+    """The process id of the state directory's daemon, if a daemon was the last to take the lock."""
     with suppress(OSError, ValueError), open(state.lock, "rb") as file:
         role, pid = file.read().split()
         return int(pid) if role == b"daemon" else None

@@ -8,7 +8,7 @@ from driftline.schemas.errors import ParseError
 
 DEFAULT_STATE_DIR = ".driftline"
 
-#: One slash is enough, because a path library folds the second away.
+#: It asks for only one slash, because `os.path` turns "s3://" into "s3:/".
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+]+):/")
 
 
@@ -34,7 +34,7 @@ class StateDir(NamedTuple):
 
     @property
     def before_checkpoint(self) -> str:
-        """The blocks of the database that a running checkpoint may tear."""
+        """A copy of the database blocks that a running checkpoint overwrites."""
         return self.file("driftline.duckdb.undo")
 
     @property
@@ -87,6 +87,7 @@ class StateDir(NamedTuple):
         return self.file("estate")
 
     def pending_triggers(self, target: str) -> str:
+        """The names of the triggers that have yet to succeed."""
         return self.file("backups", target, "owed")
 
     def backups(self, target: str) -> str:

@@ -1,4 +1,4 @@
-"""What root writes in another user's state directory goes to that user, who would otherwise be locked out."""
+"""Give the files that root writes in another user's state directory to that user, who would otherwise be locked out."""
 
 import os
 import stat

@@ -30,7 +30,7 @@ def save_watched(state: StateDir, watched: Watched) -> None:
 
 
 def hand_to_scans(state: StateDir, names: Collection[str]) -> None:
-    """Expect no daemon for targets that are scanned by a command after their daemon was stopped."""
+    """Stop expecting a daemon for these targets, if it was stopped on purpose. Commands scan them instead."""
     if (watched := load_watched(state)).stopped:
         rest = {name: every for name, every in watched.rescan_every.items() if name not in names}
         save_watched(state, replace(watched, rescan_every=rest))

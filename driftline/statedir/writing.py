@@ -1,4 +1,4 @@
-"""Write the side files of a state directory."""
+"""Write the small files that a state directory holds beside its database."""
 
 import os
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from driftline.system.files import write_atomically
 
 @contextmanager
 def storing(path: str) -> Iterator[None]:
-    """Prepare to write a file in the state directory. A failure is the store's, not a blind spot of the target."""
+    """Create a state file's folder, and report a failure to write as a StoreError rather than as a blind spot."""
     try:
         _make_private_folder(os.path.dirname(path))
         yield
@@ -27,6 +27,6 @@ def _make_private_folder(path: str) -> None:
 
 
 def store_file(path: str, data: bytes, durable: bool = True) -> None:
-    """Replace a side file atomically. Only the directory's owner may read it."""
+    """Replace a state file atomically. Only the directory's owner may read it."""
     with storing(path):
         write_atomically(path, data, durable=durable)

@@ -23,23 +23,23 @@ _TIME_COLUMNS = {
 
 
 def jumped_time(connection: Connection, now: int, keep: int) -> int:
-    """How much of the recent time lies in gaps so unlike the history's rhythm that they may be jumps of the clock."""
+    """The total of the recent gaps between snapshots that are so unusually long that the clock may have jumped."""
     parameters = {"now": now, "keep": keep, "shortest": DAY}
     jumped: int = connection.execute(schema.sql("queries/jumped_time"), parameters).fetchall()[0][0]
     return jumped
 
 
-class Future(NamedTuple):
+class FutureSnapshots(NamedTuple):
     """The snapshots of a target that are dated later than now."""
 
     first: int
     last: int
-    #: The last snapshot before them, if there is one.
+    #: The time of the last snapshot before them, if there is one.
     preceded_at: int | None
 
 
-def misdated(connection: Connection, target: str, now: int) -> Future | None:
-    """The snapshots that a clock dated ahead. None if it may be the present clock that is behind."""
+def misdated(connection: Connection, target: str, now: int) -> FutureSnapshots | None:
+    """The snapshots that were taken while the clock ran ahead. None if the present clock may be the wrong one."""
     first, last, preceded_at = connection.execute(
         "SELECT min(taken_at) FILTER (taken_at > $now), max(taken_at), max(taken_at) FILTER (taken_at <= $now) "
         "FROM store.snapshots WHERE target = $target",
@@ -48,11 +48,11 @@ def misdated(connection: Connection, target: str, now: int) -> Future | None:
     if first is None or first - now <= CLOCK_TOLERANCE:
         return None
     would_fit = preceded_at is not None and last - first < now - preceded_at
-    return Future(first, last, preceded_at) if would_fit or (first - now > _YEAR and now > _EARLIEST) else None
+    return FutureSnapshots(first, last, preceded_at) if would_fit or (first - now > _YEAR and now > _EARLIEST) else None
 
 
-def redate(connection: Connection, target: str, future: Future, now: int) -> None:
-    """Move all times that lie ahead to just before now, in their order and, where there is room, at their distances."""
+def redate(connection: Connection, target: str, future: FutureSnapshots, now: int) -> None:
+    """Move all future times to just before now. They keep their order and, if there is room, their spacing."""
     floor = future.preceded_at or 0
     scale = min(1.0, (now - floor - 2) / max(1, future.last - future.first))
     parameters = {"target": target, "now": now, "last": future.last}

@@ -15,11 +15,12 @@ from driftline.store import schema
 from driftline.store.checkpoint import checkpoint, undo_broken_checkpoint
 from driftline.store.schema import Connection
 
-# Checkpoints happen only when publishing. Between them commits go to the log, so the file can be copied meanwhile.
+# Checkpoints happen only when publishing. In between, commits go to the WAL, so the file can be copied.
 _SETTINGS = {"checkpoint_threshold": "1TB", "threads": "1", "allocator_flush_threshold": "16MB"}
 
 
 def cause(error: Exception) -> str:
+    """One line that says why a file or a query failed."""
     return reason(error) if isinstance(error, OSError) else str(error).partition("\n")[0]
 
 
@@ -28,16 +29,17 @@ class Database:
 
     def __init__(self, state: StateDir) -> None:
         self._state = state
-        self._writing = threading.RLock()
-        self._publishing = threading.RLock()
+        self._connection_lock = threading.RLock()
+        self._publish_lock = threading.RLock()
         self._connection: Connection | None = None
-        # Closing any descriptor of the file would drop DuckDB's lock, so the one for copying stays open as long.
+        # Closing any descriptor of the file would drop DuckDB's lock, so this one stays open as long as the connection.
         self._descriptor = -1
         self._dirty = os.path.exists(state.unpublished) or not os.path.exists(state.history)
-        #: A further place for the copy, which a group may read.
+        #: A second path to which the copy is published, readable by a group.
         self.publish_to: str | None = None
         #: Why the last write failed.
         self.failure: str | None = None
+        #: How often the file has been opened. It tells callers that their cached ids may be stale.
         self.opened = 0
         #: How often the file was deleted or replaced while it was open.
         self.losses = 0
@@ -61,7 +63,7 @@ class Database:
         self._connection = connection = schema.connect(path, settings=_SETTINGS)
         self._descriptor = os.open(path, os.O_RDONLY)
         self.opened += 1
-        connection.execute("PRAGMA disable_checkpoint_on_shutdown")  # That one would not be guarded.
+        connection.execute("PRAGMA disable_checkpoint_on_shutdown")  # It would bypass `checkpoint`.
         if not current:
             self._mark_unpublished()
             schema.upgrade(connection, is_new=False)
@@ -77,7 +79,7 @@ class Database:
 
     @contextmanager
     def _replacement(self) -> Iterator[str]:
-        """A path at which to build the next database file. It takes the present one's place only when whole."""
+        """A path at which to build the next database file. It replaces the present one only when it is complete."""
         path = self._state.database + ".new"
         try:
             _remove(path, path + ".wal")
@@ -90,7 +92,8 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        with self._writing:
+        """The connection, for this thread alone. Any exception closes it, which rolls back an open transaction."""
+        with self._connection_lock:
             try:
                 yield self._connected()
             except BaseException as error:
@@ -116,7 +119,7 @@ class Database:
             return False
 
     def _rescue(self, connection: Connection) -> NoReturn:
-        """Save the history as the readers' copy, while the file that has lost its name is still open."""
+        """Save a database file that was deleted or replaced as the readers' copy, while it is still open."""
         self.losses += 1
         connection.execute("CHECKPOINT")
         self._copy(self._state.history, 0o600, self.opened)
@@ -148,13 +151,14 @@ class Database:
         self._dirty = True
 
     def request_compaction(self) -> None:
+        """Have the next publish rewrite the file. The request is a marker that is not empty, so it survives a crash."""
         with open(self._state.unpublished, "w") as marker:
             marker.write("compact\n")
         self._dirty = True
 
     def publish(self) -> None:
         """Bring the readers' copy up to date. Commits wait only for the checkpoint, not for the copy."""
-        with self._publishing:
+        with self._publish_lock:
             with self.reading() as connection:
                 if not self._dirty and all(map(os.path.exists, self._copies())):
                     return
@@ -170,7 +174,7 @@ class Database:
                 self._dirty = True
                 self.failure = f"cannot publish the history to {path}: {reason(error)}"
                 raise StoreError(self.failure) from None
-            with self._writing:
+            with self._connection_lock:
                 self.failure = None
                 if not self._dirty:
                     _remove(self._state.unpublished)
@@ -191,7 +195,7 @@ class Database:
                     offset += sent
                 os.fsync(copy.fileno())
             if self.opened != opened or self._connection is None:
-                raise OSError("the database was reopened meanwhile")
+                raise OSError("the database was reopened during the copy")
             os.replace(temporary, path)
         finally:
             _remove(temporary)
@@ -220,7 +224,7 @@ class Database:
             self._descriptor = -1
 
     def close(self) -> None:
-        with self._publishing, self._writing:
+        with self._publish_lock, self._connection_lock:
             self._close()
 
 

@@ -1,4 +1,4 @@
-"""The rows of a history as Arrow tables for an export, and whether what was exported is still true of it."""
+"""Query a history for an export: its rows as Arrow tables, and checks that earlier exports still match it."""
 
 import re
 from collections.abc import Iterator
@@ -9,11 +9,11 @@ from driftline.schemas.fleet import Cursor
 from driftline.store import schema
 from driftline.store.reader import History
 
-#: The tables for query engines, in the order in which they are written: a snapshot appears only after what it holds.
+#: The tables for query engines, in the order in which they are written: a snapshot appears only after its rows.
 TABLES = ("changes", "episodes", "snapshots")
 #: The columns that tell a snapshot from one of the same number in another history.
 IDENTITY = ["target", "snapshot_id", "taken_at", "duration"]
-#: About so many snapshots are exported at a time.
+#: The approximate number of snapshots in one batch of an export.
 BATCH = 50_000
 
 
@@ -41,7 +41,7 @@ def extent_of(history: History) -> Extent:
 
 
 def end_of_batch(history: History, after: Cursor, end: Cursor) -> Cursor:
-    """How far to go in one write, so that a long history is not in memory at once."""
+    """Where the next batch ends. Batches keep a long history from being in memory at once."""
     query = "SELECT snapshot_id FROM store.snapshots WHERE snapshot_id > $after ORDER BY 1 LIMIT 1 OFFSET $size"
     found = history.query(query, {"after": after.snapshot, "size": BATCH}).rows
     return Cursor(found[0][0], end.event) if found else end
@@ -59,12 +59,13 @@ def journal_rows(history: History, after: Cursor, until: Cursor) -> dict[str, An
 
 
 def rows_digest(history: History, until: Cursor) -> str:
+    """A digest of the rows up to a point. It changes when they are sealed, re-dated or pruned."""
     sums = history.named("export_digest", snapshot=until.snapshot, event=until.event).rows[0][0]
     return sha256(sums.encode()).hexdigest()[:16]
 
 
 def first_foreign(history: History, snapshots: Any) -> int | None:
-    """The first of some exported snapshots that is not this history's."""
+    """The number of the first exported snapshot that does not belong to this history, if there is one."""
     history.connection.register("exported", snapshots.select(IDENTITY))
     try:
         found: int | None = history.named("export_fork").rows[0][0]

@@ -14,26 +14,26 @@ from driftline.store.database import cause
 from driftline.store.exchange import TABLES
 from driftline.store.reader import History
 
-#: The tables that a reader needs, each with a condition on its rows. Conditions of `changes` may read the others.
+#: The tables that a reader needs, each with a condition on its rows. The condition of `changes` may query the others.
 Needs = Mapping[str, str]
 
-_SMALL = ("targets", "snapshots", "record_versions", "episodes", "blindness", "change_sets", "audit")
+_SMALL_TABLES = ("targets", "snapshots", "record_versions", "episodes", "blindness", "change_sets", "audit")
 _EVENTFUL = {"snapshots": "changes > 0 OR trigger NOT IN ('rescan', 'command') OR snapshot_id = 1"}
-EVERYTHING: Needs = dict.fromkeys((*_SMALL, "changes"), "true")
+EVERYTHING: Needs = dict.fromkeys((*_SMALL_TABLES, "changes"), "true")
 FOR_STATUS: Needs = dict.fromkeys(("targets", "snapshots", "episodes", "blindness"), "true")
-#: How much of a change set is still open is taken from its host's status.
+#: It needs no episodes: the number of a change set's open findings comes from its host's status.
 FOR_ACTIVITY: Needs = {"targets": "true", "change_sets": "true"}
 FOR_TIMELINE: Needs = {table: "true" for table in EVERYTHING if table != "audit"} | _EVENTFUL
-#: A report asks of the changes only which targets have the resources that have drifted.
+#: A report uses `changes` only to learn which targets have the resources that have drifted.
 FOR_REPORT: Needs = {
-    **dict.fromkeys(_SMALL, "true"),
+    **dict.fromkeys(_SMALL_TABLES, "true"),
     "changes": "side = 'actual' AND previous IS NULL "
     "AND store.last_segment(resource) IN (SELECT store.last_segment(resource) FROM store.episodes)",
 }
 _READS_CHANGES = re.compile(r"(?i)changes|state|_at\s*\(|query")
-_PUBLIC = re.compile(r"(?ms)^CREATE OR REPLACE ((?:VIEW|MACRO) (\w+)(?: AS|\([^)]*\) AS TABLE))\s(.*?);$")
+_PUBLIC_VIEW = re.compile(r"(?ms)^CREATE OR REPLACE ((?:VIEW|MACRO) (\w+)(?: AS|\([^)]*\) AS TABLE))\s(.*?);$")
 _IN_FORCE = 'WHERE target NOT IN (FROM store.out_of_force(epoch_us("time"::TIMESTAMPTZ)))'
-#: What keeps a view from giving a row once for each history of its host.
+#: For each view: the clause that keeps it from repeating a row for each history of a host.
 _OF_ONE_HISTORY = {
     "changes": "ANTI JOIN store.shared_changes USING (target, snapshot_id, key)",
     "current_state": "WHERE NOT store.is_earlier(target)",
@@ -43,12 +43,12 @@ _OF_ONE_HISTORY = {
 
 
 def needs_of(query: str) -> Needs:
-    """The items of each host are by far the most rows, and few queries ask for them."""
-    return EVERYTHING if _READS_CHANGES.search(query) else dict.fromkeys(_SMALL, "true")
+    """The tables that a user's query needs. `changes` is by far the largest, and few queries read it."""
+    return EVERYTHING if _READS_CHANGES.search(query) else dict.fromkeys(_SMALL_TABLES, "true")
 
 
 class Origin(NamedTuple):
-    """The history of a host that some rows are of."""
+    """The host and the history that some rows come from."""
 
     host: str
     #: Empty for its present history, and else `~` and the history's id.
@@ -65,14 +65,14 @@ class MergedStore:
         return self._connection.sql(f"FROM store.{table}").columns
 
     def add_journal(self, table: str, parts: Sequence[tuple[Origin, Any]], condition: str) -> None:
-        """Add rows of a table."""
+        """Add the rows of one table from hosts' journals. Only those that meet the SQL `condition` are kept."""
         import pyarrow
 
         def with_origin(origin: Origin, rows: Any) -> Any:
             rows = rows.append_column("host", pyarrow.repeat(origin.host, rows.num_rows))
             return rows.append_column("history", pyarrow.repeat(origin.suffix, rows.num_rows))
 
-        with self._refusing():
+        with self._reporting_errors():
             batch = pyarrow.concat_tables([with_origin(*part) for part in parts], promote_options="permissive")
             self._connection.register("batch", batch.combine_chunks())
             named = "SELECT * EXCLUDE (host, history) REPLACE (host || '/' || target || history AS target) FROM batch"
@@ -81,7 +81,7 @@ class MergedStore:
 
     def add_tables(self, tables: Mapping[str, Any], present: str | None) -> None:
         """Add what one host's tables for query engines hold. `present` is the id of its present history, if known."""
-        with self._refusing():
+        with self._reporting_errors():
             self._connection.execute("SET VARIABLE present = ?::VARCHAR", [present])
             for table in TABLES:
                 empty = f"SELECT *, '' AS host FROM ({schema.sql(f'queries/export_{table}')}) LIMIT 0"
@@ -92,14 +92,14 @@ class MergedStore:
                 self._connection.unregister(f"exported_{table}")
 
     def drop(self, origin: Origin) -> None:
-        """Take out an earlier history, or a whole host, of which only a part could be read."""
+        """Remove an earlier history, or a whole host, that could be read only in part."""
         for table in EVERYTHING:
             self._connection.execute(
                 f"DELETE FROM store.{table} WHERE store.host_of(target) = ? AND ends_with(target, ?)", list(origin)
             )
 
-    def fit_earlier_histories(self, needs: Needs, retired_at: Mapping[str, int], for_queries: bool) -> None:
-        """Count once what two histories share, and end the earlier ones, as far as each reader needs that."""
+    def resolve_earlier_histories(self, needs: Needs, retired_at: Mapping[str, int], for_queries: bool) -> None:
+        """Drop the rows that a host's histories share, and close the earlier ones' episodes, as `needs` requires."""
         if not earlier.any_earlier(self._connection):
             return
         # A timeline shows only what was recorded.
@@ -113,7 +113,7 @@ class MergedStore:
             earlier.drop_shared(self._connection, but=["record_versions"])
 
     def add_blind_spots(self, spots: Sequence[tuple[str, str, int]]) -> None:
-        """Each is a whole target, with the reason and the time since which it cannot be seen."""
+        """Mark whole targets as blind. Each spot is a target's name, the reason, and the time when it began."""
         if spots:
             self._connection.execute(
                 "INSERT INTO store.blindness (target, reason, since, taken_at, snapshot_id, side, scope) "
@@ -121,12 +121,12 @@ class MergedStore:
                 [list(column) for column in zip(*spots, strict=True)],
             )
 
-    def part_hosts_from_targets(self) -> None:
-        """Give each view of the contract a `host`, and `target` as it is on that host. For a user's own queries."""
+    def add_host_columns(self) -> None:
+        """For a user's own SQL: give each public view a `host` column, and a `target` without the host's name."""
         own_name = "split_part(store.place_of({}), '/', -1)"
         columns = f"store.host_of(target) AS host, * REPLACE ({own_name.format('target')} AS target)"
         has_earlier = earlier.any_earlier(self._connection)
-        for head, name, body in _PUBLIC.findall(schema.sql("views")):
+        for head, name, body in _PUBLIC_VIEW.findall(schema.sql("views")):
             body = body.replace("s.target = target_name", f"{own_name.format('s.target')} = target_name")
             chosen = _OF_ONE_HISTORY.get(name, "") if has_earlier else ""
             self._connection.execute(f"CREATE OR REPLACE {head} SELECT {columns} FROM (\n{body}\n) {chosen}")
@@ -145,7 +145,7 @@ class MergedStore:
         self._connection.close()
 
     @contextmanager
-    def _refusing(self) -> Iterator[None]:
+    def _reporting_errors(self) -> Iterator[None]:
         try:
             yield
         except (MemoryError, duckdb.OutOfMemoryException):

@@ -36,19 +36,19 @@ class History:
     def __init__(self, connection: Connection, traits: TraitsByName, is_fleet: bool = False) -> None:
         self.connection = connection
         self.is_fleet = is_fleet
-        #: The hosts of a fleet that it lacks, each with the cause.
+        #: The hosts of a fleet whose history could not be read, each with the cause.
         self.unread: dict[str, str] = {}
-        #: The open findings of each target and change set, where it holds no episodes to count.
+        #: The number of open findings for each target and change set. Set only if no episodes were loaded.
         self.open_counts: Counter[tuple[str, int | None]] | None = None
         self.layouts = recall.layouts(connection, traits)
 
     def place(self, name: str) -> tuple[HostName, str]:
-        """The host and the target that a name of this history stands for."""
+        """Split a target's name in this history into its host and its name on that host."""
         host, _, target = name.rpartition("/")
         return (host, EARLIER_SUFFIX.sub("", target)) if self.is_fleet else (UNSET, name)
 
     def names_of(self, targets: Collection[str]) -> list[str]:
-        """The names of some targets, on every host."""
+        """The names that some targets have in this history. In a fleet, there is one for each host."""
         return [name for name in self.layouts if self.place(name)[1] in targets]
 
     def of(self, target: str) -> Recall:
@@ -64,7 +64,7 @@ class History:
             return Table(_distinct([column[0] for column in result.description]), result.fetchall())
         except duckdb.Error as error:
             if "read-only" in str(error):
-                raise DriftlineError("the history is read-only: `sql` can only ask questions") from None
+                raise DriftlineError("the history is read-only: `sql` can only run queries") from None
             raise DriftlineError(str(error)) from None
 
     def named(self, name: str, **parameters: Any) -> Table:
@@ -84,7 +84,7 @@ class History:
         return int(max(first, horizon or first))
 
     def watched_at(self, targets: list[str], time: int) -> list[str]:
-        """The targets, of these, that had been scanned by a time, and not retired."""
+        """Those of `targets` that had been scanned by a time, and had not been retired."""
         query = (
             "SELECT target FROM store.snapshots WHERE taken_at <= $time "
             "GROUP BY 1 HAVING arg_max(trigger, taken_at) <> 'retire'"
@@ -95,7 +95,7 @@ class History:
         return [target for target in targets if target in watched]
 
     def moment(self, text: str, now: int) -> int:
-        """Read a time, or a snapshot's number."""
+        """Parse a time, or look up the time of a snapshot's number."""
         if not (text.isascii() and text.isdigit()):
             return parse_time(text, now)
         if len({self.place(name)[0] for name in self.layouts}) > 1:
@@ -110,7 +110,7 @@ class History:
         return int(time)
 
     def known_moment(self, text: str, now: int, targets: list[str]) -> int:
-        """A time at which the state is known."""
+        """Like `moment`, but refuses a time before the history starts."""
         start = self.start(targets)
         if (time := self.moment(text, now)) < start:
             raise DriftlineError(
@@ -137,7 +137,11 @@ def open_history(path: str, traits: TraitsByName) -> Iterator[History]:
 
 def _distinct(names: list[str]) -> list[str]:
     """Column names made unique: a join may give two columns one name, and a row object cannot hold both."""
-    seen: list[str] = []
+    distinct: list[str] = []
     for name in names:
-        seen.append(next(n for i in range(len(names) + 1) if (n := f"{name}_{i}" if i else name) not in seen))
-    return seen
+        candidate, number = name, 0
+        while candidate in distinct:
+            number += 1
+            candidate = f"{name}_{number}"
+        distinct.append(candidate)
+    return distinct

@@ -1,4 +1,4 @@
-"""Read back from the tables what a target's status and its next cycle need."""
+"""Load a target's state from the tables: its status, and all that its next cycle needs."""
 
 import sys
 from collections.abc import Iterator
@@ -27,6 +27,8 @@ def layouts(connection: Connection, traits: TraitsByName) -> dict[str, LayoutTra
 
 
 class Recall(NamedTuple):
+    """The queries on one target's history."""
+
     connection: Connection
     target: str
     layout: LayoutTraits
@@ -68,6 +70,7 @@ class Recall(NamedTuple):
         for resource, suffix, value in self._rows(query, side=side, until=until):
             if resource != shown:
                 shown, items = resource, resources.setdefault(parse_resource(self.layout.style, resource), {})
+            # Short values, such as modes and owners, repeat, so they share one string.
             items[parse_suffix(suffix)] = value if len(value) > 9 else sys.intern(value)
         return resources
 
@@ -85,7 +88,7 @@ class Recall(NamedTuple):
             version=next((RecordVersion(*row) for row in list(self._rows(versions))), None),
             applied={rows.key_of(style, resource, suffix): token for resource, suffix, token in self._rows(applied)},
             reverts=self._reverts(reverted_since),
-            looked=self._looked(),
+            looked=self._last_read_times(),
             last_episode_id=self.last_episode_id(),
         )
 
@@ -106,8 +109,8 @@ class Recall(NamedTuple):
                 reverts.pop(key)
         return reverts
 
-    def _looked(self) -> dict[KeyPath, int]:
-        """The last complete look, and each item that a later event saw change."""
+    def _last_read_times(self) -> dict[KeyPath, int]:
+        """When each path was last read: the root at the last full scan, and each path that has changed since."""
         began, ended = next(
             self._rows(
                 "SELECT max(complete_from), max(taken_at) FROM store.snapshots "

@@ -16,20 +16,21 @@ _SCHEDULES = {"hour": HOUR, "day": DAY, "week": 7 * DAY, "month": 30 * DAY}
 
 
 def build_report(history: History, targets: Sequence[str], since: int, until: int) -> report.Report:
-    """A period that starts before the history does is cut to it."""
+    """Build the report of a period. If that starts before the history does, it is shortened."""
     if since > until:
         raise DriftlineError(f"the period starts in the future, at {iso(since)}")
     # Only the days that begin in the period count, so that a week has seven.
     start = history.start(list(targets))
-    first_day = min(max(since + -since % DAY, start), until)
+    next_midnight = since + -since % DAY
+    first_day = min(max(next_midnight, start), until)
     since = min(max(since, start), until)
 
-    def ask(name: str, kind: type[T], **more: Any) -> list[T]:
+    def query(name: str, kind: type[T], **more: Any) -> list[T]:
         table = history.named(name, targets=list(targets), since=since, until=until, **more)
         return [msgspec.convert(record, kind) for record in table.records()]
 
-    daily = ask("daily", report.Day, first_day=first_day)
-    spreads = {row.of: row for row in ask("spreads", report.NamedSpread)}
+    daily = query("daily", report.Day, first_day=first_day)
+    spreads = {row.of: row for row in query("spreads", report.NamedSpread)}
     detection_delay, in_scope_delay, time_to_close = (
         msgspec.convert(spreads[name], report.Spread, from_attributes=True) for name in ("delay", "in_scope", "close")
     )
@@ -39,17 +40,17 @@ def build_report(history: History, targets: Sequence[str], since: int, until: in
         targets=list(targets),
         daily=daily,
         item_days=report.ItemDays(sum(day.open_total for day in daily), sum(day.open_in_scope for day in daily)),
-        episodes=ask("episodes", report.EpisodeCounts)[0],
+        episodes=query("episodes", report.EpisodeCounts)[0],
         detection_delay=detection_delay,
         detection_delay_in_scope=in_scope_delay,
         time_to_close=time_to_close,
-        reverts=ask("reverts", report.Reverts)[0],
-        worst_resources=ask("worst_resources", report.WorstResource),
-        coverage=ask("coverage", report.TargetCoverage),
+        reverts=query("reverts", report.Reverts)[0],
+        worst_resources=query("worst_resources", report.WorstResource),
+        coverage=query("coverage", report.TargetCoverage),
         schedules=[
-            ask("schedule", report.Schedule, every=name, period=period)[0] for name, period in _SCHEDULES.items()
+            query("schedule", report.Schedule, every=name, period=period)[0] for name, period in _SCHEDULES.items()
         ],
-        fleet=ask("fleet", report.SharedDrift),
-        by_actor=ask("actors", report.ActorDrift),
-        expected=ask("expected", report.ExpectedChanges)[0],
+        fleet=query("fleet", report.SharedDrift),
+        by_actor=query("actors", report.ActorDrift),
+        expected=query("expected", report.ExpectedChanges)[0],
     )

@@ -1,4 +1,4 @@
-"""Between the data types and the rows of the tables."""
+"""Convert between the data types and the rows of the tables."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -34,8 +34,8 @@ CHANGE_SET_COLUMNS = (*ChangeSetPart.__struct_fields__, "resources")
 CHANGE_COLUMNS = ("side", "resource", "suffix", "previous", "value")
 
 # Binding a few rows is quicker than handing over an Arrow table.
-_FEW = 8
-_BATCH = 122_880
+_MAX_BOUND_ROWS = 8
+_BATCH_SIZE = 122_880
 
 
 def insert(
@@ -44,9 +44,9 @@ def insert(
     """Append rows that all have the `shared` values. Returns their number."""
     into = f"INSERT INTO store.{table} ({', '.join((*shared, *columns))})"
     remaining, count = iter(rows), 0
-    while batch := list(islice(remaining, _BATCH)):
+    while batch := list(islice(remaining, _BATCH_SIZE)):
         count += len(batch)
-        if len(batch) <= _FEW:
+        if len(batch) <= _MAX_BOUND_ROWS:
             values = ", ".join(["(" + ", ".join("?" * (len(shared) + len(columns))) + ")"] * len(batch))
             connection.execute(f"{into} VALUES {values}", [*chain.from_iterable((*shared.values(), *r) for r in batch)])
             continue
@@ -89,7 +89,7 @@ def snapshot_of(row: Row) -> Snapshot:
 
 
 def with_json(values: Iterable[Any]) -> Row:
-    """A row with its actor as the JSON in which that is stored."""
+    """A row in which each `Actor` is replaced by its JSON."""
     return tuple(msgspec.json.encode(value).decode() if isinstance(value, Actor) else value for value in values)
 
 

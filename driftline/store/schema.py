@@ -63,14 +63,14 @@ def upgrade(connection: Connection, is_new: bool) -> None:
 
 
 def migrate(connection: Connection, done: int = 0) -> None:
-    """Run the migrations after the first `done`, and the views. Commenting their columns takes as long again."""
+    """Run the migrations after the first `done`, and the views. Column comments are left out, because they are slow."""
     for script in (*migrations()[done:], sql("views")):
         connection.execute(script)
     connection.execute("UPDATE store.meta SET format = ?, views = ?", [len(migrations()), _views_checksum()])
 
 
 def comment_columns(connection: Connection, more: Mapping[str, str]) -> None:
-    """Give each view's columns the comments that they have in the file: in the view, or in the macro it reads."""
+    """Comment each view's columns from views.sql: from the view or the macro that it reads, or else from `more`."""
     parts = _OBJECT.split(sql("views"))
     bodies = dict(zip(parts[1::2], parts[2::2], strict=True))
     views = connection.execute(

@@ -1,4 +1,4 @@
-"""What happened to keys over time."""
+"""Query what happened to keys over time: their events, their net changes and their change sets."""
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime

@@ -19,14 +19,17 @@ from driftline.store.schema import Connection
 
 log = logging.getLogger(__name__)
 
+#: A target's counters are saved once loading them has had to replay more rows than this.
 _REPLAY_LIMIT = 2000
 
 
 class Store:
+    """The one writer of a history. Any thread may call it: the database's lock serialises them."""
+
     def __init__(self, state: StateDir, traits: TraitsByName) -> None:
         self._traits = traits
         self.database = Database(state)
-        self._loaded_for = 0
+        self._ids_loaded_at_opening = 0
         self._last_snapshot_id = self._last_change_set = 0
         #: The number of the last audit event.
         self.last_event_id = 0
@@ -34,9 +37,9 @@ class Store:
         self.revision = 0
         self._layouts: dict[str, LayoutTraits] = {}
 
-    def _catch_up(self, connection: Connection) -> None:
-        """Read the last ids again after a failure, because there is no knowing what was committed."""
-        if self._loaded_for != self.database.opened:
+    def _reload_ids(self, connection: Connection) -> None:
+        """Load the last ids if the database was reopened: after a failure, it is unknown what was committed."""
+        if self._ids_loaded_at_opening != self.database.opened:
             self._last_snapshot_id, self.last_event_id = connection.execute(
                 "SELECT coalesce(max(snapshot_id), 0), (SELECT coalesce(max(id), 0) FROM store.audit) "
                 "FROM store.snapshots"
@@ -44,16 +47,16 @@ class Store:
             stored = connection.execute("SELECT coalesce(max(id), 0) FROM store.change_sets").fetchall()[0][0]
             self._last_change_set = max(self._last_change_set, stored)
             self._layouts = recall.layouts(connection, self._traits)
-            self._loaded_for = self.database.opened
+            self._ids_loaded_at_opening = self.database.opened
 
     def layouts(self) -> dict[str, LayoutTraits]:
         with self.database.reading() as connection:
-            self._catch_up(connection)
+            self._reload_ids(connection)
             return dict(self._layouts)
 
     def new_change_set(self) -> int:
         with self.database.reading() as connection:
-            self._catch_up(connection)
+            self._reload_ids(connection)
             self._last_change_set += 1
             return self._last_change_set
 
@@ -94,7 +97,7 @@ class Store:
         """Store one cycle in one transaction."""
         style, snapshot = layout.style, commit.snapshot
         with self.database.transaction(rewrites=scrub is not None) as connection:
-            self._catch_up(connection)
+            self._reload_ids(connection)
             if target not in self._layouts:
                 connection.execute("INSERT INTO store.targets VALUES (?, ?)", [target, layout.name])
                 self._layouts[target] = layout
@@ -126,7 +129,7 @@ class Store:
 
     def add_events(self, target: str, events: Iterable[AuditEvent]) -> None:
         with self.database.transaction() as connection:
-            self._catch_up(connection)
+            self._reload_ids(connection)
             self._add_events(connection, target, events)
         self.revision += 1
 
@@ -136,7 +139,7 @@ class Store:
             return bool(connection.execute(query, [target, time]).fetchall())
 
     def change_sets_for(self, target: str, reason: str) -> list[int]:
-        """The change sets with this reason that have not ended well, the latest first."""
+        """The change sets with this reason that were not accepted as expected, the latest first."""
         query = (
             "SELECT id FROM store.change_sets WHERE target = ? AND reason = ? "
             "GROUP BY id HAVING NOT arg_max(expected, snapshot_id) ORDER BY id DESC"
@@ -153,7 +156,7 @@ class Store:
     def prune(self, horizon: int) -> bool:
         """Drop what ended before a time. The state at that time, open episodes and the counters stay."""
         with self.database.reading() as connection:
-            self._catch_up(connection)
+            self._reload_ids(connection)
             query = "SELECT coalesce(max(horizon), (SELECT min(taken_at) FROM store.snapshots)) FROM store.prunings"
             start = connection.execute(query).fetchall()[0][0]
             if start is None or start >= horizon:
@@ -174,7 +177,7 @@ class Store:
     def correct_clock(self, target: str, now: int) -> bool:
         """Re-date what a target stored under a clock that ran ahead. Returns whether there was any."""
         with self.database.reading() as connection:
-            self._catch_up(connection)
+            self._reload_ids(connection)
             if (future := clock_jumps.misdated(connection, target, now)) is None:
                 return False
             detail = f"snapshots dated {iso(future.first)} to {iso(future.last)} were moved to just before {iso(now)}"
@@ -192,7 +195,7 @@ class Store:
         return ((rows.key_of(style, resource, suffix), value) for resource, suffix, value in found if value is not None)
 
     def resources(self, target: str, style: Style) -> set[KeyPath]:
-        """Each resource that the history still speaks of."""
+        """Each resource that the history still has a row for."""
         query = "SELECT resource FROM store.changes WHERE target = $1 "
         query += "UNION SELECT resource FROM store.episodes WHERE target = $1"
         with self.database.reading() as connection:
@@ -200,7 +203,7 @@ class Store:
         return {rows.key_of(style, resource, "").resource for (resource,) in found}
 
     def contents(self, target: str) -> list[tuple[KeyPath, str]]:
-        """Each version of a file that the history still speaks of."""
+        """The path and the checksum of each version of a file that the history still has a row for."""
         query = "SELECT DISTINCT resource, value FROM store.changes WHERE target = ? AND suffix = ':@content'"
         with self.database.reading() as connection:
             return [
@@ -213,6 +216,7 @@ class Store:
 
 
 def _scrub(connection: Connection, target: str, style: Style, scrub: Scrub) -> None:
+    """Seal the stored values of some resources that have turned out to be secret, and drop their diffs."""
     chosen = [target, [show_resource(style, resource) for resource in scrub.resources]]
     where = "WHERE target = ? AND resource IN (SELECT unnest(?))"
     stored = f"SELECT DISTINCT resource, suffix, unnest([previous, value]) FROM store.changes {where}"
@@ -229,7 +233,7 @@ def _scrub(connection: Connection, target: str, style: Style, scrub: Scrub) -> N
                 f"WHERE c.target = ? AND (c.resource, c.suffix, c.{column}) = (s.resource, s.suffix, s.clear)",
                 [*map(list, zip(*sealed, strict=True)), target],
             )
-    # The text of a file that was new or gone.
+    # The diff of a file that was added or removed holds its whole text.
     connection.execute(f"UPDATE store.episodes SET diff = NULL {where} AND suffix = '' AND diff IS NOT NULL", chosen)
     shown = f"SELECT rowid, resource, suffix FROM store.episodes {where} AND NOT (sensitive AND diff IS NULL)"
     exposed = [

@@ -38,10 +38,10 @@ def group_number(name: str) -> int:
 
 
 class Accounts:
-    """Gives names, and remembers each one that it gave, so that it can tell when one has changed."""
+    """A cache of user and group names that can tell when a name that it returned has changed."""
 
     def __init__(self) -> None:
-        self._given: set[tuple[Callable[[int], str], int, str]] = set()
+        self._returned: set[tuple[Callable[[int], str], int, str]] = set()
         self._current: dict[tuple[Callable[[int], str], int], str] = {}
 
     def user(self, uid: int) -> str:
@@ -53,7 +53,7 @@ class Accounts:
     def _name(self, look_up: Callable[[int], str], number: int) -> str:
         if (look_up, number) not in self._current:
             self._current[look_up, number] = name = look_up(number)
-            self._given.add((look_up, number, name))
+            self._returned.add((look_up, number, name))
         return self._current[look_up, number]
 
     def refresh(self) -> None:
@@ -61,9 +61,9 @@ class Accounts:
         self._current.clear()
 
     def take_renamed(self) -> bool:
-        """Whether a name that was given is no longer right. All that holds one must then be read again."""
+        """Whether a name has changed since it was returned. If so, whatever holds names must be read again."""
         self.refresh()
-        if all(look_up(number) == name for look_up, number, name in self._given):
+        if all(look_up(number) == name for look_up, number, name in self._returned):
             return False
-        self._given.clear()
+        self._returned.clear()
         return True

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-#: Up to so many pairs, difflib finds the longest runs, which read best. On repeats its cost is cubic.
-_FEW_PAIRS = 2500
-#: The most that the length times the number of edits may be. Beyond it, all that lies between is one hunk.
-_MOST_WORK = 4_000_000_000
+#: Up to this many pairs of lines, use difflib, whose hunks read best. Its cost is cubic on repeated lines.
+_MAX_DIFFLIB_PAIRS = 2500
+#: The limit on the length times the number of edits. Beyond it, the whole differing middle becomes one hunk.
+_MAX_WORK = 4_000_000_000
 
 
 class Hunk(NamedTuple):
@@ -20,6 +20,7 @@ class Hunk(NamedTuple):
 
 
 def hunks(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
+    """The runs in which two sequences differ, in order. Adjacent edits make one hunk."""
     shortest = min(len(old), len(new))
     head = next((i for i in range(shortest) if old[i] != new[i]), shortest)
     tail = next((i for i in range(shortest - head) if old[-1 - i] != new[-1 - i]), shortest - head)
@@ -35,20 +36,20 @@ def hunks(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
 
 
 def _edits(old: Sequence[str], new: Sequence[str]) -> Sequence[tuple[str, int, int, int, int]]:
-    if len(old) * len(new) <= _FEW_PAIRS:
+    if len(old) * len(new) <= _MAX_DIFFLIB_PAIRS:
         return SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
     from rapidfuzz.distance import Levenshtein
 
     numbers: dict[str, int] = {}
     left, right = ([numbers.setdefault(each, len(numbers)) for each in side] for side in (old, new))
-    most = _MOST_WORK // max(len(old), len(new))
-    if (distance := Levenshtein.distance(left, right, score_cutoff=most, score_hint=1)) > most:
+    max_edits = _MAX_WORK // max(len(old), len(new))
+    if (distance := Levenshtein.distance(left, right, score_cutoff=max_edits, score_hint=1)) > max_edits:
         return [("replace", 0, len(old), 0, len(new))]
     return Levenshtein.opcodes(left, right, score_hint=distance).as_list()
 
 
 def with_equal_parts(found: Sequence[Hunk], old_length: int) -> Iterator[Hunk]:
-    """Hunks, and between them the runs that are the same."""
+    """The hunks, with a `Hunk` for each unchanged run before, between and after them."""
     b = d = 0
     for hunk in found:
         yield from (Hunk(b, hunk.a, d, hunk.c), hunk)
@@ -77,4 +78,7 @@ def unified(old: Sequence[str], new: Sequence[str], context: int, line_end: str 
 
 
 def _range(start: int, end: int) -> str:
-    return str(start + 1) if end - start == 1 else f"{start + (end > start)},{end - start}"
+    """A range in a hunk's header. Lines count from 1, and an empty range names the line before it."""
+    if end == start:
+        return f"{start},0"
+    return str(start + 1) if end - start == 1 else f"{start + 1},{end - start}"

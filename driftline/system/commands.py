@@ -39,7 +39,7 @@ _KNOWN_CAUSES = (
     "address family not supported",
     "no new privileges",
 )
-#: What a command says when a limit of the shipped systemd unit stops it, and that limit.
+#: For each message that a limit of the shipped systemd unit can cause: that limit.
 _LIMITS = {
     "read-only file system": "ProtectSystem=strict: list what it writes under ReadWritePaths=",
     "no new privileges": "NoNewPrivileges=yes, under which sudo and other setuid programs gain nothing",
@@ -73,7 +73,7 @@ class Finished(NamedTuple):
 
 
 def run_command(command: Command, interrupt: Callable[[int], None] | None = None) -> Finished:
-    """Run a command to its end, without a shell. Raises Unreadable if it cannot start, or passes a limit."""
+    """Run a command to its end, without a shell. Raises Unreadable if it cannot start, or exceeds a limit."""
     pipe = subprocess.PIPE
     try:
         process = subprocess.Popen(
@@ -89,7 +89,7 @@ def run_command(command: Command, interrupt: Callable[[int], None] | None = None
         raise Unreadable(f"cannot run {command.program}: {cause}") from None
     with process:
         try:
-            output, errors = _drain(process, command, interrupt)
+            output, errors = _read_output(process, command, interrupt)
         except BaseException:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -98,13 +98,15 @@ def run_command(command: Command, interrupt: Callable[[int], None] | None = None
 
 
 def _failure(command: Command, status: int, errors: bytes) -> str:
-    said = errors.lower()
-    cause = next((f": {phrase}" for phrase in _KNOWN_CAUSES if phrase.encode() in said), "; run it by hand to see why")
+    stderr = errors.lower()
+    cause = next(
+        (f": {phrase}" for phrase in _KNOWN_CAUSES if phrase.encode() in stderr), "; run it by hand to see why"
+    )
     if _is_confined():
         limits = (
-            f": {phrase}, probably by the unit's {limit}"
+            f": {phrase}, probably because of the unit's {limit}"
             for phrase, limit in _LIMITS.items()
-            if phrase.encode() in said
+            if phrase.encode() in stderr
         )
         cause = next(limits, f"{cause} (here it runs within the limits of the systemd unit)")
     how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
@@ -118,7 +120,7 @@ def _is_confined() -> bool:
     return False
 
 
-def _drain(
+def _read_output(
     process: subprocess.Popen[bytes], command: Command, interrupt: Callable[[int], None] | None
 ) -> tuple[bytes, bytes]:
     assert process.stdout is not None
@@ -129,7 +131,7 @@ def _drain(
         selector.register(process.stdout, selectors.EVENT_READ, output)
         selector.register(process.stderr, selectors.EVENT_READ, errors)
         while True:
-            # A helper that it left behind, such as an SSH master, may hold the pipes open after it has ended.
+            # A child that it left behind, such as an SSH master, may hold the pipes open after it has ended.
             ended = process.poll() is not None
             ready = selector.select(0 if ended else 0.1 if selector.get_map() else 0.005)
             if ended and not ready:

@@ -1,4 +1,4 @@
-"""Tell when another process has ended, whoever has its id afterwards."""
+"""Tell when another process has ended, even if its pid has been reused since."""
 
 import os
 import select

@@ -1,4 +1,4 @@
-"""Small file operations that must be done in exactly one way."""
+"""File operations that are easy to get wrong: open without following links, read within a limit, replace atomically."""
 
 import errno
 import os
@@ -61,7 +61,7 @@ def read_bytes(path: str, limit: int) -> bytes:
 
 
 def documents_in(folder: str, on_error: Callable[[OSError], None] | None = None) -> list[tuple[str, os.stat_result]]:
-    """The files below a folder that a tool may have written, in a fixed order."""
+    """The JSON, YAML, CSV and state files below a folder, sorted. Hidden files and folders are skipped."""
     found = []
     for parent, folders, names in os.walk(folder, onerror=on_error):
         folders[:] = sorted(name for name in folders if not name.startswith("."))

@@ -26,23 +26,23 @@ _KNOWN_FLAGS = sum(bit for _, bit in FLAG_NAMES.values())
 # FS_IOC_GETFLAGS and FS_IOC_SETFLAGS. Their numbers hold the size of a long, although they pass an int.
 _GET_FLAGS = 0x80006601 | struct.calcsize("l") << 16
 _SET_FLAGS = 0x40006602 | struct.calcsize("l") << 16
-_NOT_KEPT_HERE = (errno.ENOTSUP, errno.ENOTTY, errno.ENOSYS, errno.EINVAL)
+_UNSUPPORTED = (errno.ENOTSUP, errno.ENOTTY, errno.ENOSYS, errno.EINVAL)
 
 
 def read_xattrs(file: int | str) -> Xattrs:
-    """The xattrs of a descriptor, or of a path that is not followed."""
+    """The xattrs of a descriptor or a path. A symlink is not followed."""
     follow = isinstance(file, int)
     try:
         names = os.listxattr(file, follow_symlinks=follow)
     except OSError as error:
-        if error.errno in _NOT_KEPT_HERE:
+        if error.errno in _UNSUPPORTED:
             return ()
         raise
     return tuple((name, os.getxattr(file, name, follow_symlinks=follow)) for name in sorted(names)) if names else ()
 
 
 def path_in(folder: int, name: str) -> str:
-    """A path to an entry of an open folder, for the xattr calls, which take no folder."""
+    """A path to an entry of an open folder, for the xattr calls, which take no `dir_fd`."""
     return f"/proc/self/fd/{folder}/{name}"
 
 
@@ -61,6 +61,6 @@ def _all_flags(descriptor: int) -> int:
     try:
         return int.from_bytes(fcntl.ioctl(descriptor, _GET_FLAGS, bytes(8))[:4], sys.byteorder)
     except OSError as error:
-        if error.errno in _NOT_KEPT_HERE:
+        if error.errno in _UNSUPPORTED:
             return 0
         raise

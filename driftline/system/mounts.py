@@ -37,24 +37,24 @@ _table = cache(_MountTable)
 
 
 def all_mounts() -> frozenset[tuple[str, int]]:
-    """The same object for as long as nothing is mounted or unmounted."""
+    """The path and the id of every mount. It returns the same object until something is mounted or unmounted."""
     return _table().current()
 
 
 def mounts_of(root: str) -> frozenset[tuple[str, int]]:
-    """The place and the id of each mount that a tree lies on or holds, apart from that of /."""
-    return _around(os.path.realpath(root), all_mounts())
+    """The path and the id of each mount above or inside a tree, except the root file system."""
+    return _mounts_around(os.path.realpath(root), all_mounts())
 
 
 @lru_cache(maxsize=64)
-def _around(top: str, mounts: frozenset[tuple[str, int]]) -> frozenset[tuple[str, int]]:
+def _mounts_around(top: str, mounts: frozenset[tuple[str, int]]) -> frozenset[tuple[str, int]]:
     return frozenset(
         (place, number) for place, number in mounts if place != "/" and os.path.commonpath((top, place)) in (top, place)
     )
 
 
 def identity_of(path: str) -> Hashable:
-    """What a watch on a root depends on. No event says that something was mounted below it."""
+    """A value that changes when a tree's root is replaced or its mounts change. Neither raises a file event."""
     try:
         info = os.stat(path)
     except OSError:

@@ -24,7 +24,7 @@ def write_fields(destination: Destination, host: str, fields: Fields) -> None:
 
 
 def read_fields(destination: Destination, entry: StoredFile) -> Fields:
-    """Most hosts are alike, so each text is held in memory once."""
+    """Read one host's fields. Most hosts are alike, so the strings are interned."""
     table, notes = read_whole(destination, entry.path)
     if notes.get("format") != str(EXPORT_FORMAT) or not table.schema.equals(_SCHEMA):
         raise Damaged(f"{printable(entry.path)} is damaged, or from a newer release")

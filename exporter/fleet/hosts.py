@@ -1,4 +1,4 @@
-"""Judge a host by its status files: what it last said, as it stands now, and whether that can be trusted."""
+"""Work out a host's present state from its status files, and whether they are recent enough to be trusted."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,14 +13,14 @@ from driftline.schemas.results import BlindSpot, Finding, HostResult, TargetResu
 from driftline.schemas.times import CLOCK_TOLERANCE, SECOND, from_datetime, to_datetime
 from driftline.system.durations import show_duration
 
-#: Stands for the targets of a host of which nothing is known.
+#: A placeholder target for a host whose targets are unknown.
 _UNKNOWN = ExportedTarget(TargetResult(name="(all)", counts=counts_of(None, {})), None, Style.DOTTED)
 
 
 class Host(NamedTuple):
     result: HostResult
     targets: list[ExportedTarget]
-    #: None if it has none that can be read.
+    #: None if the host has no readable status file.
     status: HostStatus | None
 
     @property
@@ -28,16 +28,16 @@ class Host(NamedTuple):
         return self.result.name
 
 
-def judge(name: str, files: Sequence[StatusFile], now: int, unreachable: str | None = None) -> Host:
-    """`unreachable` is why the files could not be listed again."""
+def host_from_files(name: str, files: Sequence[StatusFile], now: int, unreachable: str | None = None) -> Host:
+    """A host as of `now`. `unreachable` says why the destination could not be listed, which makes the host blind."""
     readable = [(file.status, file.entry.modified) for file in files if isinstance(file.status, HostStatus)]
     latest = max(files, key=lambda file: file.entry.modified)
     cause = latest.status if isinstance(latest.status, str) else None
     status, heard_at = None, latest.entry.modified
     if readable:
-        alive = [pair for pair in readable if _silence(*pair, now) is None]
+        alive = [pair for pair in readable if _why_untrusted(*pair, now) is None]
         status, modified = max(alive or readable, key=lambda pair: pair[1])
-        cause, heard_at = cause or _silence(status, modified, now), min(status.written_at, modified)
+        cause, heard_at = cause or _why_untrusted(status, modified, now), min(status.written_at, modified)
         if sum(now - min(each.written_at, time) < each.silent_after * SECOND for each, time in readable) > 1:
             cause = "several hosts export under this name: give each its own `host`"
     cause = unreachable or cause
@@ -49,8 +49,8 @@ def judge(name: str, files: Sequence[StatusFile], now: int, unreachable: str | N
     return Host(result, [replace(each, result=_as_of(each.result, result, now)) for each in targets], status)
 
 
-def _silence(status: HostStatus, modified: int, now: int) -> str | None:
-    """Why a status is too old, or cannot be dated. `modified` is by the store's clock, and not the host's."""
+def _why_untrusted(status: HostStatus, modified: int, now: int) -> str | None:
+    """Why a status is too old, or cannot be dated. `modified` is by the destination's clock."""
     limit, offset = status.silent_after * SECOND, status.written_at - modified
     if status.written_at > now + CLOCK_TOLERANCE or (offset > CLOCK_TOLERANCE and now - modified < limit):
         return f"its clock is {show_duration(max(offset, status.written_at - now) / SECOND)} ahead"
@@ -71,7 +71,7 @@ def _as_of(target: TargetResult, host: HostResult, now: int) -> TargetResult:
 
 
 def _aged(finding: Finding, host: str, now: int) -> Finding:
-    """A finding goes on ageing after its export, and its acknowledgement lapses."""
+    """Bring an exported finding up to date: its age has grown, and its acknowledgement may have expired."""
     if finding.acknowledged_until and from_datetime(finding.acknowledged_until) <= now:
         finding = replace(
             finding, acknowledged=False, acknowledged_until=None, acknowledged_by=None, acknowledged_reason=None

@@ -1,4 +1,4 @@
-"""A host's journals: for each of its histories, the rows of all tables, from which Driftline's readers build the views.
+"""A journal is the exported copy of one history: the rows of all its tables, from which readers rebuild the views.
 
 One export is one write, so a reader never sees half of it. The last file is replaced by a longer one until it is full.
 """
@@ -20,9 +20,10 @@ from driftline.schemas.fleet import EXPORT_FORMAT, Cursor
 from driftline.schemas.keys import printable
 
 JOURNAL = "journal"
-#: The column that says which table a row is of.
+#: The column that names the table to which a row belongs.
 _TABLE = "part_of"
 _PART = re.compile(r"part-(\w+)-(\d+)\.parquet")
+#: A file with this many rows is not added to again.
 _FULL = 50_000
 
 #: The files of one journal by their numbers, which start at 1.
@@ -30,7 +31,7 @@ Files = dict[int, StoredFile]
 
 
 class Notes(Struct, frozen=True, kw_only=True):
-    """What a file says of its journal, up to its own last row. This is a stored format."""
+    """A file's metadata, which describes the journal up to that file's last row. This is a stored format."""
 
     format: int = EXPORT_FORMAT
     snapshot: int
@@ -49,14 +50,14 @@ class Notes(Struct, frozen=True, kw_only=True):
 
 
 class Part(NamedTuple):
-    """One file. A table that has no rows in it is left out."""
+    """One file of a journal. A table that has no rows in it is left out."""
 
     tables: dict[str, Any]
     notes: Notes
 
 
 def journals(entries: Iterable[StoredFile]) -> dict[str, Files]:
-    """The files of one host, by the history that they are of."""
+    """Group one host's journal files by the id of their history."""
     found: dict[str, Files] = {}
     for entry in entries:
         if match := _PART.fullmatch(entry.name):
@@ -70,7 +71,7 @@ def last_written(found: Mapping[str, Files]) -> str | None:
 
 
 class Journal:
-    """The end of one history's journal, to add to."""
+    """Appends to one history's journal."""
 
     def __init__(self, destination: Destination, host: str, history_id: str, known: Files) -> None:
         self._destination = destination
@@ -78,9 +79,9 @@ class Journal:
         self.history_id = history_id
         self.files = 0
         self.last = Part({}, Notes(snapshot=0, event=0))
-        unbroken = next(number for number in range(len(known) + 1) if number + 1 not in known)
-        # From a file that is missing, or a last one that is damaged, all is written again from the history.
-        for number in range(unbroken, 0, -1):
+        last_before_gap = next(number for number in range(len(known) + 1) if number + 1 not in known)
+        # Continue after the last good file. Whatever follows a missing file is exported again from the history.
+        for number in range(last_before_gap, 0, -1):
             with suppress(Damaged):
                 self.last, self.files = read_part(destination, known[number].path), number
                 break
@@ -91,7 +92,7 @@ class Journal:
         return self.last.notes
 
     def note(self, **changes: Any) -> None:
-        """Change what the next write says of the journal."""
+        """Change the notes that the next write stores."""
         self.last = self.last._replace(notes=replace(self.notes, **changes))
 
     def path(self, number: int) -> str:
@@ -114,7 +115,7 @@ class Journal:
 
 
 def joined(tables: Iterable[Any]) -> Any:
-    """The rows of tables that need not have the same columns."""
+    """Concatenate tables that need not have the same columns."""
     return pyarrow.concat_tables(tables, promote_options="permissive")
 
 
@@ -130,18 +131,18 @@ def write_part(destination: Destination, path: str, part: Part) -> None:
 
 
 def read_part(destination: Destination, path: str) -> Part:
-    """A whole file. Each table has the columns of all tables, and those of the others are null."""
+    """Read a whole file. Each table has the columns of all tables, and those of the others are null."""
     rows, notes = read_whole(destination, path)
     try:
         names = compute.unique(rows[_TABLE]).to_pylist()
         tables = {name: rows.filter(compute.field(_TABLE) == name).drop_columns(_TABLE) for name in names}
         return Part(tables, msgspec.convert(notes, Notes, strict=False))
     except (KeyError, msgspec.ValidationError):
-        raise Damaged(f"{printable(path)} is not a file of a journal") from None
+        raise Damaged(f"{printable(path)} is not a journal file") from None
 
 
 def read_columns(destination: Destination, path: str, columns: Mapping[str, Collection[str]]) -> Part:
-    """Some columns of some tables of one file. A column that the file's release did not have is left out."""
+    """Read some columns of some tables from one file. A column that the file's release did not have is left out."""
 
     def pick(file: Any) -> Part:
         if int(notes_of(file)["format"]) > EXPORT_FORMAT:

@@ -45,15 +45,15 @@ def read_whole(destination: Destination, path: str) -> tuple[Any, dict[str, str]
 
 
 def read_some(destination: Destination, path: str, pick: Callable[[Any], R]) -> R:
-    """What `pick` reads of a file, of which no more is fetched unless that fails."""
+    """Call `pick` on a Parquet file, fetching only the parts that it reads."""
     with suppress(Damaged), destination.open(path) as source, _parsing(path):
         return pick(parquet.ParquetFile(source, page_checksum_verification=True))
-    # Fetching and parsing fail alike when they are one step.
+    # That may have been a network error or a damaged file. Fetching the whole file first tells them apart.
     return _from_memory(destination, path, pick)
 
 
 def _from_memory(destination: Destination, path: str, pick: Callable[[Any], R]) -> R:
-    """Fetch a file, then parse it. Raises Damaged only for what is in the file, never for the way to it."""
+    """Fetch a file, then parse it. Raises Damaged only for bad content, never for a failed fetch."""
 
     def load() -> R:
         data = destination.read(path)

@@ -1,4 +1,4 @@
-"""The status files of a destination: one for each host, which is all that a reader of the present needs."""
+"""The status files of a destination: one for each host, which is all that a reader of the current state needs."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -17,8 +17,8 @@ from driftline.schemas.times import SECOND
 
 STATUS = "status"
 _RETIRED = "_retired"
-#: An object store dates a file to the second, so one that is read sooner may yet change and look the same.
-_SETTLED = 2 * SECOND
+#: An object store dates a file to the second, so a file that is younger than this may change and keep its date.
+_SETTLE_TIME = 2 * SECOND
 
 
 class _Header(Struct):
@@ -27,7 +27,7 @@ class _Header(Struct):
 
 class StatusFile(NamedTuple):
     entry: StoredFile
-    #: What it says, or why that cannot be read.
+    #: The file's status, or why it cannot be read.
     status: HostStatus | str
     read_at: int
 
@@ -50,7 +50,7 @@ def status_files(destination: Destination, host: str) -> dict[str, StoredFile]:
 
 
 def read_statuses(destination: Destination, host: str) -> Iterator[tuple[StoredFile, HostStatus]]:
-    """Those of a host's statuses that are not damaged."""
+    """Read a host's statuses, skipping the damaged ones."""
     for entry in status_files(destination, host).values():
         with suppress(Damaged):
             yield entry, _read_status(destination, entry.path)
@@ -64,30 +64,31 @@ def retire(destination: Destination, host: str, files: Sequence[StatusFile]) -> 
 
 
 class StatusReader:
-    """Fetches only the files that have changed since it last listed them."""
+    """Reads all hosts' statuses, fetching only the files that have changed since its last listing."""
 
     def __init__(self, destination: Destination) -> None:
         self._destination = destination
-        self._known: dict[StoredFile, StatusFile] = {}
+        self._cache: dict[StoredFile, StatusFile] = {}
         self._first_listed: dict[StoredFile, int] = {}
 
     def read(self, now: int) -> Listing:
         entries = [entry for entry in self._destination.files(STATUS) if entry.partition("host")]
         statuses = [entry for entry in entries if entry.path.endswith((".parquet", "/"))]
         self._first_listed = {entry: self._first_listed.get(entry, now) for entry in statuses}
-        known = {entry: self._known[entry] for entry in statuses if self._is_known(entry)}
+        known = {entry: self._cache[entry] for entry in statuses if self._is_cached(entry)}
         due = [entry for entry in statuses if entry not in known]
         loaded = self._destination.each(self._load, due)
-        self._known = known | {entry: StatusFile(entry, found, now) for entry, found in zip(due, loaded, strict=True)}
+        self._cache = known | {entry: StatusFile(entry, found, now) for entry, found in zip(due, loaded, strict=True)}
         files: dict[str, list[StatusFile]] = {}
         for entry in statuses:
-            files.setdefault(entry.partition("host"), []).append(self._known[entry])
+            files.setdefault(entry.partition("host"), []).append(self._cache[entry])
         return Listing(files, {entry.partition("host"): entry.modified for entry in entries if entry.name == _RETIRED})
 
-    def _is_known(self, entry: StoredFile) -> bool:
-        if (file := self._known.get(entry)) is None or isinstance(file.status, str):
+    def _is_cached(self, entry: StoredFile) -> bool:
+        if (file := self._cache.get(entry)) is None or isinstance(file.status, str):
             return False
-        return bool(entry.modified % SECOND) or file.read_at > min(entry.modified, self._first_listed[entry]) + _SETTLED
+        has_precise_time = entry.modified % SECOND != 0
+        return has_precise_time or file.read_at > min(entry.modified, self._first_listed[entry]) + _SETTLE_TIME
 
     def _load(self, entry: StoredFile) -> HostStatus | str:
         try:

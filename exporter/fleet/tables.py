@@ -15,6 +15,7 @@ from driftline.exporter.fleet.parquet import Damaged, read_whole, write_groups
 from driftline.schemas.fleet import store_id_of
 
 _PART = re.compile(r"part-(\w+)-(\d+)-(\d+)\.parquet")
+#: A file with this many rows is not added to again.
 _FULL = 20_000
 
 
@@ -41,7 +42,7 @@ class DailyFiles:
         self._folder = folder_of(table, host=host, target=target)
         self._growing: StoredFile | None = None
         self._rows: Any = None
-        #: The last snapshot that they hold.
+        #: The number of the last snapshot that the files hold.
         self.last = 0
         files = table_files(destination, table, host=host, target=target)
         if own := [file for file in files if file.history_id == history_id]:
@@ -49,8 +50,8 @@ class DailyFiles:
             self._growing = None if self._rows is None else max(own).entry
         elif forked_after:
             # What came before the fork is in the files of the history that it forked from.
-            kin = {file.history_id: file for file in sorted(files) if _is_kin(file.history_id, history_id)}
-            self.last = min(forked_after, max((self._end_of(file)[0] for file in kin.values()), default=0))
+            related = {file.history_id: file for file in sorted(files) if _is_related(file.history_id, history_id)}
+            self.last = min(forked_after, max((self._end_of(file)[0] for file in related.values()), default=0))
 
     def _end_of(self, file: TableFile) -> tuple[int, Any]:
         """The last snapshot of a file, and its rows if it may grow."""
@@ -69,7 +70,7 @@ class DailyFiles:
         self._growing = None
 
 
-def _is_kin(history_id: str, other: str) -> bool:
+def _is_related(history_id: str, other: str) -> bool:
     return store_id_of(history_id) == store_id_of(other)
 
 

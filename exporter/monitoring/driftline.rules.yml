@@ -10,7 +10,7 @@ groups:
       - record: target:driftline_detection_delay_seconds:mean1h
         expr: increase(driftline_detection_delay_seconds_sum[1h]) / (increase(driftline_detection_delay_seconds_count[1h]) > 0)
 
-  # While one of these fires, silence from the drift alerts means nothing. They are the more urgent.
+  # While one of these fires, the drift alerts cannot be trusted, so these are the more urgent.
   - name: driftline-visibility
     rules:
       - alert: DriftlineDown
@@ -27,15 +27,15 @@ groups:
         labels: {severity: critical, urgency: page}
         annotations:
           summary: "{{ $labels.target }} on {{ or $labels.host $labels.instance }} cannot be seen in full"
-          description: "Its source, a part of it, or its record cannot be read. What is not seen is neither clean nor missing."
+          description: "Its source, a part of it, or its record cannot be read. Drift there goes unnoticed."
           runbook: "docs/alerts.md#driftlinetargetblind"
       - alert: DriftlineTargetStale
         expr: time() - driftline_last_success_timestamp_seconds > driftline_stale_after_seconds
         for: 5m
         labels: {severity: critical, urgency: page}
         annotations:
-          summary: "{{ $labels.target }} on {{ or $labels.host $labels.instance }} has gone quiet"
-          description: "The last successful look was {{ $value | humanizeDuration }} ago."
+          summary: "{{ $labels.target }} on {{ or $labels.host $labels.instance }} is stale"
+          description: "The last successful read was {{ $value | humanizeDuration }} ago."
           runbook: "docs/alerts.md#driftlinetargetstale"
       - alert: DriftlineStoreFailing
         expr: driftline_store_up == 0

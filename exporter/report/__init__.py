@@ -1,1 +1,1 @@
-"""A report in words, tables and plots."""
+"""Present a drift report as text, tables and plots."""

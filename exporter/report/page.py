@@ -1,4 +1,4 @@
-"""A report as HTML: one file that needs nothing else, or the figures for the daemon's page."""
+"""A report as HTML: a self-contained file, or the values for the daemon's page."""
 
 from math import ceil, log10
 from typing import Any
@@ -18,8 +18,8 @@ def report_page(report: Report) -> str:
 
 
 def template_values(report: Report) -> dict[str, Any]:
-    """What `body.html` shows."""
-    means = [("as it was", report.detection_delay.mean_seconds)]
+    """The values that the template `body.html` needs."""
+    means = [("measured", report.detection_delay.mean_seconds)]
     means += [(f"every {schedule.every}", schedule.mean_delay_seconds) for schedule in report.schedules]
     return {
         "report": report,
@@ -31,6 +31,6 @@ def template_values(report: Report) -> dict[str, Any]:
 
 
 def _round_up(value: int) -> int:
-    """An axis end that divides into four whole steps."""
+    """Round up to an end for an axis that divides into four whole steps."""
     unit: int = 10 ** max(0, int(log10(max(value, 1) / 4)))
     return 4 * unit * max(1, ceil(value / (4 * unit)))

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from driftline.schemas.report import Report, Spread
 from driftline.system.durations import show_duration
 
-_MOST_ROWS = 20
+_MAX_ROWS = 20
 
 
 class Section(NamedTuple):
@@ -27,7 +27,7 @@ def sections(report: Report) -> Iterator[Section]:
     yield Section(
         "Open drift by day",
         f"{report.item_days.total:,} item-days, {report.item_days.in_scope:,} of them in scope of an apply. "
-        f"{episodes.open:,} open now, of which no apply will close {episodes.open_out_of_scope:,}.",
+        f"{episodes.open:,} open now, {episodes.open_out_of_scope:,} of which an apply cannot close.",
         chart="days",
     )
     yield Section(
@@ -53,7 +53,7 @@ def sections(report: Report) -> Iterator[Section]:
             ("Login", "User", "Program", "Episodes", "Open"),
             [
                 [a.login or "-", a.user or "-", a.program or "unknown", f"{a.episodes:,}", f"{a.open:,}"]
-                for a in report.by_actor[:_MOST_ROWS]
+                for a in report.by_actor[:_MAX_ROWS]
             ],
         )
     if report.fleet:
@@ -67,12 +67,12 @@ def sections(report: Report) -> Iterator[Section]:
                     f"{shared.drifted} of {shared.of}",
                     "the record" if shared.record_suspect else "the targets",
                 ]
-                for shared in report.fleet[:_MOST_ROWS]
+                for shared in report.fleet[:_MAX_ROWS]
             ],
         )
     yield Section(
         "Worst resources",
-        "By the time that their items spent in drift." if report.worst_resources else "Nothing drifted.",
+        "Ranked by the time that their items spent in drift." if report.worst_resources else "Nothing drifted.",
         ("Target", "Resource", "Episodes", "Open", "Time in drift"),
         [
             [w.target, w.resource, str(w.episodes), str(w.open), show_duration(w.drift_seconds)]
@@ -81,20 +81,20 @@ def sections(report: Report) -> Iterator[Section]:
     )
     yield Section(
         "Time spent blind",
-        "Blind is from a snapshot with a blind spot or an error to the next. A gap is time with no snapshot.",
+        "Time after a snapshot with a blind spot or an error counts as blind. A gap is the time between two snapshots.",
         ("Target", "Blind", "Longest gap", "Snapshots"),
         [
             [c.target, show_duration(c.blind_seconds), show_duration(c.longest_gap_seconds), f"{c.snapshots:,}"]
-            for c in report.coverage[:_MOST_ROWS]
+            for c in report.coverage[:_MAX_ROWS]
         ],
     )
     delay, reads = report.detection_delay, sum(coverage.files_read for coverage in report.coverage)
     yield Section(
         "What a schedule would have cost",
-        "The same episodes, had everything been read on a timer. Missed ones were over before the next scan.",
+        "The same episodes, if only scans on a timer had looked for them. A missed one ended before the next scan.",
         ("Scan every", "Mean delay", "Worst delay", "Missed", "Files read"),
         [
-            ["(as it was)", show_duration(delay.mean_seconds), show_duration(delay.worst_seconds), "-", f"{reads:,}"],
+            ["(measured)", show_duration(delay.mean_seconds), show_duration(delay.worst_seconds), "-", f"{reads:,}"],
             *(
                 [
                     s.every,

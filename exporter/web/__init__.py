@@ -1,1 +1,1 @@
-"""The daemon's HTTP server: metrics, health, the read-only page and its API."""
+"""The HTTP server of a daemon or a fleet: metrics, health, the read-only page and its API."""

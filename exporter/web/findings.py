@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 from driftline.differ.findings import finding_of
 from driftline.exporter.metrics import ItemSeries
-from driftline.exporter.web.served import Filter, holds, is_near, search_words
+from driftline.exporter.web.backend import Filter, contains_words, is_near, search_words
 from driftline.schemas.config import SEVERITIES
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import show_key
 from driftline.schemas.results import Finding
 from driftline.schemas.status import LiveTarget
 
-_MOST_NEAR = 100
+_MAX_NEAR = 100
 
 
-class _Entry(NamedTuple):
-    """Sorts by urgency: severity, then what came back, then age."""
+class _RankedFinding(NamedTuple):
+    """An open finding. It sorts by severity, then by whether it came back, then by age."""
 
     urgency: tuple[int, bool, int]
     key: str
@@ -28,19 +28,19 @@ class _Entry(NamedTuple):
 
 
 class Findings:
-    """The open findings, sorted. The order is kept between requests, and only one page of them is described."""
+    """The open findings, sorted. The order is cached between requests, and only one page of them is built."""
 
     def __init__(self, statuses: Callable[[], Sequence[LiveTarget]]) -> None:
         self._statuses = statuses
         self._lock = threading.Lock()
-        self._sorted: dict[str, tuple[LiveTarget, int, list[_Entry]]] = {}
+        self._sorted: dict[str, tuple[LiveTarget, int, list[_RankedFinding]]] = {}
 
-    def _entries(self, statuses: Mapping[str, LiveTarget]) -> dict[str, list[_Entry]]:
+    def _entries(self, statuses: Mapping[str, LiveTarget]) -> dict[str, list[_RankedFinding]]:
         with self._lock:
             self._sorted = {name: self._refreshed(live) for name, live in statuses.items()}
             return {name: entries for name, (_, _, entries) in self._sorted.items()}
 
-    def _refreshed(self, live: LiveTarget) -> tuple[LiveTarget, int, list[_Entry]]:
+    def _refreshed(self, live: LiveTarget) -> tuple[LiveTarget, int, list[_RankedFinding]]:
         last_live, last_version, entries = self._sorted.get(live.name, (None, 0, []))
         version = live.version
         if last_live is not live or last_version != version:
@@ -50,7 +50,7 @@ class Findings:
                 del current[entry.episode.id]
             for episode in current.values():
                 urgency = (-SEVERITIES.index(episode.difference.severity), not episode.returns, episode.born_at)
-                entries.append(_Entry(urgency, show_key(live.style, episode.key), live.name, episode))
+                entries.append(_RankedFinding(urgency, show_key(live.style, episode.key), live.name, episode))
             entries.sort()
         return live, version, entries
 
@@ -63,14 +63,14 @@ class Findings:
             if wanted.target in (None, name)
         ]
 
-        def ordered(acknowledged: bool) -> Iterator[_Entry]:
+        def ordered(acknowledged: bool) -> Iterator[_RankedFinding]:
             return (entry for entry in heapq.merge(*lists) if entry.episode.is_acknowledged(now) is acknowledged)
 
         total = sum(map(len, lists))
-        known = sum(
+        acknowledged_count = sum(
             e.episode.is_acknowledged(now) for entries in lists for e in entries if e.episode.acknowledged_until
         )
-        total = {None: total, True: known, False: total - known}[wanted.acknowledged]
+        total = {None: total, True: acknowledged_count, False: total - acknowledged_count}[wanted.acknowledged]
         entries = (entry for flag in (False, True) if wanted.acknowledged in (None, flag) for entry in ordered(flag))
         chosen = islice(entries, min(offset, total), min(offset + limit, total))
         return total, [(entry.target, finding_of(statuses[entry.target].style, entry.episode, now)) for entry in chosen]
@@ -79,7 +79,7 @@ class Findings:
         statuses = {live.name: live for live in self._statuses()}
         found = [entry for entry in self._entries(statuses).get(target, ()) if is_near(key, entry.key)]
         found.sort(key=lambda entry: entry.key != key)
-        return [finding_of(statuses[target].style, entry.episode, now) for entry in found[:_MOST_NEAR]]
+        return [finding_of(statuses[target].style, entry.episode, now) for entry in found[:_MAX_NEAR]]
 
     def most_urgent(self, limit: int, now: int) -> ItemSeries:
         statuses = {live.name: live for live in self._statuses()}
@@ -90,11 +90,11 @@ class Findings:
         return ItemSeries(shown, sum(map(len, drift)) - len(shown))
 
 
-def _matching(entries: list[_Entry], wanted: Filter) -> list[_Entry]:
+def _matching(entries: list[_RankedFinding], wanted: Filter) -> list[_RankedFinding]:
     if wanted.kind:
         entries = [entry for entry in entries if entry.episode.difference.kind == wanted.kind]
     if wanted.severity:
         entries = [entry for entry in entries if entry.episode.difference.severity == wanted.severity]
     if words := search_words(wanted.q):
-        entries = [entry for entry in entries if holds(entry.key, words)]
+        entries = [entry for entry in entries if contains_words(entry.key, words)]
     return entries

@@ -13,9 +13,9 @@ _LISTENING = 10
 #: The length, the type, the flags, the sequence number and the sender.
 _HEADER = struct.Struct("=IHHII")
 #: The family, the protocol and the states; then both ports, both addresses, the interface and the cookie.
-_QUESTION = struct.Struct("=BBxxI4s16s16s4x8s")
-#: Of all that is told of a socket: its state, its user and its inode.
-_ANSWER = struct.Struct("=xB62xII")
+_REQUEST = struct.Struct("=BBxxI4s16s16s4x8s")
+#: The fields of the reply that are used: the socket's state, its user and its inode.
+_REPLY = struct.Struct("=xB62xII")
 
 
 def user_at(client: Endpoint, server: Endpoint) -> int | None:
@@ -24,16 +24,16 @@ def user_at(client: Endpoint, server: Endpoint) -> int | None:
     try:
         ports = struct.pack("!HH", client[1], server[1])
         addresses = (socket.inet_pton(family, host) for host, _ in (client, server))
-        question = _QUESTION.pack(family, socket.IPPROTO_TCP, _ALL_STATES, ports, *addresses, _NO_COOKIE)
-        header = _HEADER.pack(_HEADER.size + len(question), _SOCK_DIAG_BY_FAMILY, _REQUEST_FLAG, 0, 0)
+        request = _REQUEST.pack(family, socket.IPPROTO_TCP, _ALL_STATES, ports, *addresses, _NO_COOKIE)
+        header = _HEADER.pack(_HEADER.size + len(request), _SOCK_DIAG_BY_FAMILY, _REQUEST_FLAG, 0, 0)
         with socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, _NETLINK_SOCK_DIAG) as kernel:
-            kernel.send(header + question)
+            kernel.send(header + request)
             answer = kernel.recv(4096, socket.MSG_DONTWAIT)
     except OSError:
         return None
     if _HEADER.unpack_from(answer)[1] != _SOCK_DIAG_BY_FAMILY:
         return None
-    state, uid, inode = _ANSWER.unpack_from(answer, _HEADER.size)
+    state, uid, inode = _REPLY.unpack_from(answer, _HEADER.size)
     # A socket that its owner has closed has no inode, and passes for root's. Where the connection is gone
     # altogether, the kernel answers with any listener on that port.
     return None if inode == 0 or state == _LISTENING else int(uid)

@@ -13,14 +13,14 @@ from werkzeug.routing import Map, Rule
 
 from driftline.exporter.fleet.destination import Unreachable
 from driftline.exporter.web.access import Access
+from driftline.exporter.web.backend import Backend
 from driftline.exporter.web.responses import json_response, plain
-from driftline.exporter.web.served import Served
 from driftline.exporter.web.site import Query, Site
 from driftline.schemas.errors import DriftlineError, NotFound, StoreError, nearest
 from driftline.schemas.keys import printable
 
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-_SAFETY = (
+_SECURITY_HEADERS = (
     (
         "Content-Security-Policy",
         "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:; "
@@ -31,20 +31,23 @@ _SAFETY = (
     ("Cache-Control", "no-store"),
 )
 #: Some of the server's threads never wait for a page, so that a scrape always finds one free.
-THREADS, _FOR_SCRAPES = 32, 2
-#: So many pages are worked on at once. The others wait their turn for so many seconds.
-_AT_ONCE, _QUEUE_PATIENCE = 3, 30
+THREADS, _THREADS_FOR_SCRAPES = 32, 2
+#: Three pages are built at once. Another request waits up to 30 s for its turn.
+_MAX_CONCURRENT_PAGES, _QUEUE_TIMEOUT = 3, 30
 
 
 class Application:
     """The WSGI application. A reload of the config replaces `access` and `item_series`."""
 
-    def __init__(self, served: Served, access: Access, item_series: int) -> None:
+    def __init__(self, backend: Backend, access: Access, item_series: int) -> None:
         self.access = access
         self.item_series = item_series
-        self._served = served
-        self._admitted, self._working = threading.Semaphore(THREADS - _FOR_SCRAPES), threading.Semaphore(_AT_ONCE)
-        self._site = site = Site(served)
+        self._backend = backend
+        self._admitted, self._working = (
+            threading.Semaphore(THREADS - _THREADS_FOR_SCRAPES),
+            threading.Semaphore(_MAX_CONCURRENT_PAGES),
+        )
+        self._site = site = Site(backend)
         guarded = {
             "/": site.overview_page,
             "/finding": site.finding_page,
@@ -57,13 +60,13 @@ class Application:
             "/api/v1/activity": site.activity,
             "/api/v1/report": site.report,
         }
-        if served.is_fleet:
+        if backend.is_fleet:
             guarded |= {"/hosts": site.hosts_page, "/outliers": site.outliers_page, "/api/v1/outliers": site.outliers}
         self._routes = Map(
             [
                 Rule("/metrics", endpoint=self._metrics),
-                Rule("/healthz", endpoint=partial(_probe, served.unhealthy, "ok")),
-                Rule("/readyz", endpoint=partial(_probe, served.unready, "ready")),
+                Rule("/healthz", endpoint=partial(_probe, backend.unhealthy, "ok")),
+                Rule("/readyz", endpoint=partial(_probe, backend.unready, "ready")),
                 Rule("/style.css", endpoint=partial(self._static, "style.css", "text/css")),
                 Rule("/refresh.js", endpoint=partial(self._static, "refresh.js", "text/javascript")),
                 *(Rule(path, endpoint=partial(self._guarded, answer)) for path, answer in guarded.items()),
@@ -73,7 +76,7 @@ class Application:
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         response = self._answer(Request(environ))
-        response.headers.extend(_SAFETY)
+        response.headers.extend(_SECURITY_HEADERS)
         return response(environ, start_response)
 
     def _answer(self, request: Request) -> Response:
@@ -87,21 +90,21 @@ class Application:
         return endpoint(request)
 
     def _metrics(self, request: Request) -> Response:
-        return Response(self._served.metrics(self.item_series), content_type=_METRICS_TYPE)
+        return Response(self._backend.metrics(self.item_series), content_type=_METRICS_TYPE)
 
     def _static(self, name: str, mimetype: str, request: Request) -> Response:
         data = files(__package__).joinpath("static", name).read_bytes()
         return self.access.refusal(request) or Response(data, mimetype=mimetype)
 
     def _guarded(self, answer: Callable[[Query], Response], request: Request) -> Response:
-        """Answer one who may see values, in their turn."""
+        """Answer a request for values, if it is allowed and the server is not too busy."""
         if refusal := self.access.refusal(request):
             return refusal
         with ExitStack() as held:
-            for room, patience in ((self._admitted, 0), (self._working, _QUEUE_PATIENCE)):
-                if not room.acquire(timeout=patience):
+            for semaphore, timeout in ((self._admitted, 0), (self._working, _QUEUE_TIMEOUT)):
+                if not semaphore.acquire(timeout=timeout):
                     return plain("busy: try again", HTTPStatus.SERVICE_UNAVAILABLE, {"Retry-After": "1"})
-                held.callback(room.release)
+                held.callback(semaphore.release)
             try:
                 return answer({name: value for name, value in request.args.items(multi=True) if value.strip()})
             except DriftlineError as error:

@@ -9,14 +9,14 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 from waitress.server import create_server
 
 from driftline.exporter.web.access import LISTENER, Access
+from driftline.exporter.web.backend import Backend
 from driftline.exporter.web.routes import THREADS, Application
-from driftline.exporter.web.served import Served
 from driftline.schemas.config import Config, parse_address
 from driftline.schemas.errors import DriftlineError, reason
 
 
 class Server:
-    def __init__(self, config: Config, served: Served) -> None:
+    def __init__(self, config: Config, backend: Backend) -> None:
         host, port = parse_address(config.listen)
         try:
             family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
@@ -29,10 +29,10 @@ class Server:
         host, port = self._socket.getsockname()[:2]
         self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         self._on_loopback = ip_address(host).is_loopback
-        self._application = Application(served, Access.of(config, self._on_loopback), config.item_series)
+        self._application = Application(backend, Access.of(config, self._on_loopback), config.item_series)
 
     def access_under(self, config: Config) -> Access:
-        """Who may see the page under a config. Raises if its token cannot be read."""
+        """Who may see the page if a config takes effect. Raises if its token cannot be read."""
         return Access.of(config, self._on_loopback)
 
     def configure(self, access: Access, item_series: int) -> None:

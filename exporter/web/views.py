@@ -15,7 +15,7 @@ from driftline.schemas.results import EXIT_STATUS, BlindSpot, Finding, Status, T
 from driftline.schemas.status import Gauges
 from driftline.store.timeline import Event
 
-_MOST_BLIND_SPOTS = 100
+_MAX_BLIND_SPOTS = 100
 _TOTALS = ("blind_spots", "critical", "drift", "in_scope", "pending")
 
 KeyState = Literal["open", "drifting", "blind", "closed", "never drifted"]
@@ -49,12 +49,14 @@ class HostSummary(Struct, frozen=True):
 class Overview(Struct, frozen=True):
     status: Status
     targets: list[TargetSummary]
-    #: What is wrong with the daemon itself, or with the way to a fleet's exports.
+    #: What is wrong with the daemon itself, or why a fleet's exports cannot be read.
     problems: list[str]
     hosts: list[HostSummary] | UnsetType = UNSET
 
 
 class Unseen(NamedTuple):
+    """A host, a target or a part of one that cannot be read."""
+
     host: str | None
     #: None for a whole host.
     target: str | None
@@ -101,7 +103,7 @@ class Detail(Struct, frozen=True):
 
 
 def summarise(result: TargetResult, gauges: Gauges) -> TargetSummary:
-    """A target in brief. `result` need not list its findings."""
+    """Summarise a target. `result` need not list its findings."""
     unacknowledged = among(drift_in(gauges.groups), acknowledged=False)
     failing = size(unacknowledged) > size(among(unacknowledged, severity="info"))
     counts = {
@@ -115,7 +117,7 @@ def summarise(result: TargetResult, gauges: Gauges) -> TargetSummary:
         result.name,
         "drift" if status == "clean" and failing else status,
         counts,
-        result.blind_spots[:_MOST_BLIND_SPOTS],
+        result.blind_spots[:_MAX_BLIND_SPOTS],
         result.error,
         result.warnings,
         result.notes,
@@ -149,7 +151,7 @@ def unseen_in(overview: Overview) -> list[Unseen]:
 
 
 def state_of(key: str, near: list[Finding], events: list[Event], target: TargetSummary) -> KeyState:
-    """How a key stands. Only one that can be seen, and has drifted before, is closed."""
+    """The state of a key. It is "closed" only if it has drifted before, and can be read now."""
     if near:
         return "open" if near[0].key == key else "drifting"
     scopes = (spot.scope for spot in target.blind_spots)
@@ -159,7 +161,7 @@ def state_of(key: str, near: list[Finding], events: list[Event], target: TargetS
 
 
 def _is_place_near(scope: str, key: str) -> bool:
-    """A blind spot's place has slashes, where the key may have dots."""
+    """Whether a blind spot is at, above or below a key. Its scope has slashes where the key may have dots."""
     place, path = (re.findall(r"[^./:]+", text) for text in (scope, key))
     return place[: len(path)] == path[: len(place)]
 

@@ -12,7 +12,7 @@ from driftline.collector.attribution.fanotify import Fanotify
 from driftline.collector.attribution.known_process import Window
 from driftline.collector.attribution.marked_tree import MarkedTree
 from driftline.collector.attribution.messages import Process, Write
-from driftline.collector.attribution.unread_writes import MOST_WRITERS_OF_A_PATH, UnreadWrites
+from driftline.collector.attribution.unread_writes import MAX_WRITERS_OF_A_PATH, UnreadWrites
 from tests.support.attribution import needs_root
 
 
@@ -23,10 +23,10 @@ def write_by(number):
 
 def test_the_writers_of_a_path_past_the_bound_become_one_unknown_writer():
     unread = UnreadWrites()
-    last = 3 * MOST_WRITERS_OF_A_PATH
+    last = 3 * MAX_WRITERS_OF_A_PATH
     for number in range(last + 1):
         unread.add(write_by(number))
-    assert unread.count == len(unread.at(("a",))) == MOST_WRITERS_OF_A_PATH
+    assert unread.count == len(unread.at(("a",))) == MAX_WRITERS_OF_A_PATH
     assert [write.lineage for write in unread.at(("a",))].count(()) == 1
 
     unread.forget([("a",)], before=last)
@@ -52,7 +52,7 @@ def run_processes(count):
 
 @needs_root
 def test_exited_processes_past_the_bound_are_forgotten(table, monkeypatch):
-    monkeypatch.setattr(processes, "MOST_EXITED", 20)
+    monkeypatch.setattr(processes, "MAX_EXITED", 20)
     since = time.monotonic_ns()
     with subprocess.Popen(["true"]) as first:
         pass
@@ -64,7 +64,7 @@ def test_exited_processes_past_the_bound_are_forgotten(table, monkeypatch):
 
 @needs_root
 def test_when_the_table_of_processes_overflows_the_writers_of_that_moment_are_unknown(table, monkeypatch):
-    monkeypatch.setattr(processes, "MOST_KNOWN", 100)
+    monkeypatch.setattr(processes, "MAX_KNOWN", 100)
     since = time.monotonic_ns()
     run_processes(300)
     table.catch_up()
@@ -82,15 +82,15 @@ def group():
 
 @needs_root
 def test_folders_past_the_bound_are_not_marked_and_their_mover_gets_no_credit(group, monkeypatch):
-    monkeypatch.setattr(marked_tree, "MOST_FOLDERS", 5)
+    monkeypatch.setattr(marked_tree, "MAX_FOLDERS", 5)
     for number in range(10):
         os.makedirs(f"etc/many/{number}")
     tree = MarkedTree(group, os.fsencode(os.path.abspath("etc")), (), None)
     os.rename("etc/many", "etc/moved")
     Path("etc/file").touch()
-    touches = tree.touches(group.read())
+    writes = tree.writes_in(group.read())
     assert len(tree) == 5
-    assert {touch.path: touch.pid for touch in touches} == {b"many": None, b"moved": None, b"file": os.getpid()}
+    assert {write.path: write.pid for write in writes} == {b"many": None, b"moved": None, b"file": os.getpid()}
 
 
 @needs_root
@@ -99,7 +99,7 @@ def test_folders_that_were_moved_out_with_their_parent_are_forgotten(group):
     tree = MarkedTree(group, os.fsencode(os.path.abspath("etc")), (), None)
     for release in range(30):
         os.makedirs("etc/release/a/b/c")
-        tree.touches(group.read())
+        tree.writes_in(group.read())
         os.rename("etc/release", f"old-{release}")
-        tree.touches(group.read())
+        tree.writes_in(group.read())
     assert len(tree) < 15

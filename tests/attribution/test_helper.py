@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from driftline.collector.attribution.messages import Failed, Watch, encode_line
-from driftline.collector.attribution.session import LONGEST_REQUEST
+from driftline.collector.attribution.session import MAX_REQUEST_BYTES
 from driftline.daemon.helper_connector import HelperConnector
 from driftline.schemas.config import Config
 from driftline.schemas.errors import DriftlineError
@@ -101,7 +101,7 @@ def test_the_daemon_does_not_take_another_users_listener_for_the_helper():
 @pytest.mark.parametrize(
     ("sent", "cause"),
     [
-        (b"x" * (LONGEST_REQUEST + 1), "is longer than"),
+        (b"x" * (MAX_REQUEST_BYTES + 1), "is longer than"),
         (b"not json\n", "cannot read the request"),
         (encode_line(Watch(b"/a\0b", [])), "NUL byte"),
         (encode_line(Watch(b"etc", [], only=[["("]])), "cannot read the request"),

@@ -45,11 +45,11 @@ function updateChildren(parent, fresh) {
   }
 }
 
-async function load(address, patience) {
+async function load(address, timeout) {
   let response, text;
   try {
     const url = new URL(address, location.origin + location.pathname);
-    response = await fetch(url, { headers: { "X-Refresh": "1" }, signal: AbortSignal.timeout(patience) });
+    response = await fetch(url, { headers: { "X-Refresh": "1" }, signal: AbortSignal.timeout(timeout) });
     text = await response.text();
   } catch {
     throw { title: "no answer", why: "The daemon does not answer." };
@@ -72,7 +72,7 @@ function showStale({ title, why }) {
   }
 }
 
-// It goes on in a hidden tab, whose title is all that is seen of it. A page that is slow to make is fetched less often.
+// This also runs in a hidden tab, to keep its title current. A page that is slow to build is fetched less often.
 async function refresh() {
   try {
     const coverage = (await load(document.body.dataset.coverage, 8000)).getElementById("coverage");

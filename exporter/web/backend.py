@@ -1,4 +1,4 @@
-"""What the page, the API and the metrics need of a daemon, or of a fleet."""
+"""The backend of the page, the API and the metrics: one host's daemon, or a fleet."""
 
 import re
 from contextlib import AbstractContextManager
@@ -24,7 +24,7 @@ class Filter(Struct, frozen=True):
     kind: Kind | None = None
     severity: Severity | None = None
     acknowledged: bool | None = None
-    #: Text that the key must hold, in any case. A star stands for any text.
+    #: Text that the key must contain, ignoring case. A star matches any text.
     q: str | None = None
 
 
@@ -33,7 +33,8 @@ def search_words(text: str | None) -> list[str]:
     return [word for word in _WILDCARD.split((text or "").strip()) if word]
 
 
-def holds(text: str, words: list[str]) -> bool:
+def contains_words(text: str, words: list[str]) -> bool:
+    """Whether a text contains all the words in this order, ignoring case."""
     text, at = text.casefold(), 0
     for word in words:
         if (at := text.find(word.casefold(), at)) < 0:
@@ -42,11 +43,11 @@ def holds(text: str, words: list[str]) -> bool:
     return True
 
 
-class Served(Protocol):
+class Backend(Protocol):
     is_fleet: bool
 
     def overview(self, host: str | None) -> Overview:
-        """Of one host of a fleet, or of all that there is."""
+        """The overview of one host of a fleet or, without `host`, of everything."""
 
     def findings(self, wanted: Filter, offset: int, limit: int) -> tuple[int, list[SharedFinding]]:
         """The number of findings that match, and some of them, most urgent first. Acknowledged ones come last."""
@@ -55,7 +56,7 @@ class Served(Protocol):
         """The open findings at a key, above it and below it."""
 
     def outliers(self) -> Outliers | None:
-        """None until a fleet's have been worked out."""
+        """A fleet's outliers. None for a daemon, and until the hosts have been compared."""
 
     def history(self, host: str | None, needs: Needs) -> AbstractContextManager[History]: ...
 
@@ -65,10 +66,10 @@ class Served(Protocol):
     def metrics(self, item_series: int) -> bytes: ...
 
     def unhealthy(self) -> str | None:
-        """Why it should be restarted."""
+        """Why the process should be restarted. None if it is healthy."""
 
     def unready(self) -> str | None:
-        """What it is still waiting for."""
+        """What the process is still waiting for. None once it is ready."""
 
 
 def is_near(key: str, other: str) -> bool:

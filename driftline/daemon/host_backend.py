@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager
 from driftline.differ.shared import SharedFinding
 from driftline.exporter.metrics import Vitals, render
 from driftline.exporter.web import views
+from driftline.exporter.web.backend import Filter
 from driftline.exporter.web.findings import Findings
-from driftline.exporter.web.served import Filter
 from driftline.schemas.errors import NotFound
 from driftline.schemas.keys import printable
 from driftline.schemas.results import Finding
@@ -18,7 +18,7 @@ from driftline.store.reader import History
 from driftline.system.clock import now
 
 
-class ServedHost:
+class HostBackend:
     is_fleet = False
 
     def __init__(

@@ -13,14 +13,14 @@ from driftline.differ.shared import SharedFinding, shared_findings
 from driftline.exporter.fleet.hosts import Host
 from driftline.exporter.metrics import render_fleet
 from driftline.exporter.web import views
-from driftline.exporter.web.served import Filter, holds, is_near, search_words
+from driftline.exporter.web.backend import Filter, contains_words, is_near, search_words
 from driftline.schemas.config import SEVERITIES
 from driftline.schemas.errors import DriftlineError, NotFound, nearest
 from driftline.schemas.fleet import Outliers
 from driftline.schemas.results import Finding
 from driftline.schemas.status import Gauges
 from driftline.service.fleet import Fleet
-from driftline.service.fleet_history import Kept
+from driftline.service.fleet_history import PartCache
 from driftline.service.outliers import OutlierFinder
 from driftline.store.merged import Needs
 from driftline.store.reader import History
@@ -50,10 +50,10 @@ class _CachedHistory:
         self.opened = ExitStack()
         self.history: History | None = None
         self.expires = 0.0
-        self.files: Kept = {}
+        self.files: PartCache = {}
 
 
-class ServedFleet:
+class FleetBackend:
     is_fleet = True
 
     def __init__(self, place: str) -> None:
@@ -118,7 +118,7 @@ class ServedFleet:
             and wanted.kind in (None, each.finding.kind)
             and wanted.severity in (None, each.finding.severity)
             and wanted.acknowledged in (None, each.finding.acknowledged)
-            and holds(each.finding.key, words)
+            and contains_words(each.finding.key, words)
         ]
         return len(found), found[offset : offset + limit]
 
@@ -143,7 +143,7 @@ class ServedFleet:
                 cached.opened.close()
                 # A report's tables are too large to cache both as files and merged.
                 hosts, files = list(self._current_state().hosts.values()), None if "changes" in needs else cached.files
-                merged = self._fleet.history(hosts, needs, kept=files, retired=self._fleet.retired())
+                merged = self._fleet.history(hosts, needs, cache=files, retired=self._fleet.retired())
                 cached.history = cached.opened.enter_context(merged)
                 cached.expires = time.monotonic() + _REST_FACTOR * (time.monotonic() - began)
             yield cached.history
