@@ -3,7 +3,7 @@
   tasks:
     - name: message of the day
       copy:
-        dest: "{{ playbook_dir }}/motd"
+        dest: ./motd # beside this playbook, on a local connection
         content: "Welcome\n"
       notify: announce
   handlers:
