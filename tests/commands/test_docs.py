@@ -87,7 +87,7 @@ def test_each_cookbook_question_has_an_answer_in_the_simulated_month():
     [
         ("terraform", ["aws_sqs_queue.jobs.visibility_timeout_seconds"]),
         ("kubernetes", ["spec.replicas", "containers[name=api].env"]),
-        ("ansible", ["motd:@content"]),
+        ("ansible", ["web1/message of the day:@content"]),
         ("rows", ["ANALYTICS.size", "SCRATCH"]),
     ],
 )
