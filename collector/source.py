@@ -60,7 +60,7 @@ class Source(ABC):
         if (path := setup.target.defaults) is None:
             self._defaults = Defaults(setup.preset_defaults)
         else:
-            self._defaults_file = Input(path, lambda: load_defaults(path, setup.layout.style))
+            self._defaults_file = Input(path, lambda: load_defaults(path, setup.layout))
 
     @property
     def location(self) -> str | None:

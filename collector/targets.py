@@ -18,8 +18,8 @@ from driftline.statedir.names import StateDir
 def prepare(name: str, target: Target, layout: LayoutTraits, state: StateDir, key: bytes, stores: bool) -> Setup:
     """`stores` says whether what is seen is kept in the state directory."""
     presets = presets_of(layout, target)
-    rules = Rules(layout.style, target, presets)
-    defaults = parse_defaults("\n".join(preset.defaults for preset in presets.values()), layout.style)
+    rules = Rules(layout, target, presets)
+    defaults = parse_defaults("\n".join(preset.defaults for preset in presets.values()), layout)
     sealer = Sealer(key, layout, rules, load_sensitive_keys(state.sensitive_keys(name), layout.style))
     texts = TextStore(sealer, rules, state.texts(name), stores)
     return Setup(

@@ -7,7 +7,7 @@ from driftline.collector.setup import Setup
 from driftline.schemas.errors import nearest
 from driftline.schemas.keys import CONTENT, Key, KeyPath, bare_name, position, prefixes
 from driftline.schemas.observation import Sides
-from driftline.schemas.patterns import Pattern, PatternIndex, subject
+from driftline.schemas.patterns import Pattern, PatternIndex
 from driftline.schemas.values import Items, decode, paths_in
 
 # Beyond this many files, a pattern for their fields gets the benefit of the doubt.
@@ -57,7 +57,7 @@ def _keys(resource: KeyPath, items: Items) -> Iterator[Key]:
 def _not_matching(patterns: list[Pattern], keys: Iterable[Key]) -> list[Pattern]:
     index, matched = PatternIndex(patterns), set[int]()
     for key in keys if patterns else ():
-        matched.update(index.matching([subject(key)]))
+        matched.update(index.matching(key))
         if len(matched) == len(patterns):
             break
     return [pattern for number, pattern in enumerate(patterns) if number not in matched]
@@ -70,7 +70,7 @@ def _files_of(patterns: list[Pattern], contents: dict[KeyPath, str]) -> dict[Pat
     index = PatternIndex([of_files for _, of_files in named])
     below: dict[KeyPath, list[tuple[KeyPath, str]]] = {}
     for file in contents.items() if patterns else ():
-        for number in index.matching([subject(Key(file[0]))]):
+        for number in index.matching(Key(file[0])):
             files[named[number][0]].append(file)
         for folder in prefixes(file[0]):
             below.setdefault(folder, []).append(file)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from driftline.differ.episodes import Episodes
 from driftline.differ.pending import Differences, PendingChanges
 from driftline.schemas.history import Episode
-from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, Key
+from driftline.schemas.keys import CONTENT, Key, is_field
 
 
 def hand_over(
@@ -16,7 +16,7 @@ def hand_over(
     fields: Differences = {
         attribute: difference
         for attribute, difference in differences.items()
-        if attribute not in ((), *FILE_ATTRIBUTES) and attribute not in episodes.of(resource)
+        if is_field(attribute) and attribute not in episodes.of(resource)
     }
     if not whole.is_drift:
         pending.note_unapplied(resource, fields)

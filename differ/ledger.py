@@ -28,7 +28,7 @@ from driftline.schemas.history import (
 )
 from driftline.schemas.keys import CONTENT, KeyPath
 from driftline.schemas.observation import Observation, Sides
-from driftline.schemas.traits import LayoutTraits
+from driftline.schemas.traits import LayoutTraits, Unit
 from driftline.schemas.values import Items
 
 
@@ -165,7 +165,7 @@ class Ledger:
             change = step.actual_changes.get(resource)
             earlier = change.before if change else step.sides.actual.get(resource, {})
             differences = classifier.differences(resource, old_record_at(resource, step), earlier)
-            if classifier.rules.was_text(resource):
+            if classifier.layout.unit is Unit.FILE:
                 yield from hand_over(whole, differences, self.episodes, self.pending, step.now)
 
     def _update_episodes(self, resource: KeyPath, step: Step) -> Iterator[Episode]:

@@ -26,5 +26,6 @@ class Defaults:
     def matching(self, key: Key) -> Iterator[Default]:
         for stem in prefixes(tuple(map(bare_name, (key.resource + key.attribute)[: self._longest]))):
             for entry in self._by_stem.get(stem, ()):
-                if entry.pattern.is_literal or entry.pattern.matches(key):
+                stem_is_proof = entry.pattern.is_literal and not entry.pattern.covers_fields
+                if stem_is_proof or entry.pattern.matches(key):
                     yield entry

@@ -65,3 +65,5 @@ class Document(Struct, frozen=True, kw_only=True, omit_defaults=True):
     error: str | None = None
     #: The written form of `text`, for a comparison with a meaning that was stored without one. It is never stored.
     kept_form: WrittenForm | None = None
+    #: `Format.line_oriented` of its format, for the differ, which knows no formats. It is never stored.
+    line_oriented: bool = False

@@ -54,6 +54,11 @@ _NAMED_ESCAPES = {"\n": "n", "\r": "r", "\t": "t"}
 _NAMED_CHARACTERS = {name: character for character, name in _NAMED_ESCAPES.items()}
 
 
+def is_field(attribute: KeyPath) -> bool:
+    """Whether an attribute of a file names something inside it, and not the file, its metadata or its whole content."""
+    return bool(attribute) and attribute not in FILE_ATTRIBUTES
+
+
 def printable(text: str) -> str:
     """Text with control characters and undecodable bytes escaped, safe for a terminal or a log."""
     return text if text.isprintable() else "".join(c if c.isprintable() else _escape(c) for c in text)

@@ -1,16 +1,18 @@
 """Patterns over keys: `*` stays inside a segment and `**` crosses segments.
 
-A pattern also covers what lies below a key that it matches, unless it ends in a lone `*`.
+A pattern also covers what lies below a key that it matches, unless it ends in a lone `*`. In a tree of files,
+`FILE:@content` stands for all that the file holds, so it covers the file's fields too.
 """
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from ahocorasick_rs import BytesAhoCorasick
 
 from driftline.schemas.errors import ParseError
-from driftline.schemas.keys import Key, KeyPath, Style, Token, bare_name, position, tokenize
+from driftline.schemas.keys import CONTENT, Key, KeyPath, Style, Token, bare_name, is_field, position, tokenize
+from driftline.schemas.traits import LayoutTraits, Unit
 
 # Keys are matched as one string. Its separators are lone surrogates that no decoded name holds.
 _FOLDER, _COLON, _FIELD = "\ud801", "\ud802", "\ud803"
@@ -19,8 +21,8 @@ _INSIDE_SEGMENT = f"[^{_FOLDER}{_COLON}{_FIELD}]*"
 _SEPARATORS = {"/": _FOLDER, ":": _COLON, ".": _FIELD}
 
 
-def subject(key: Key) -> str:
-    """The form of a key that compiled patterns match."""
+def _flattened(key: Key) -> str:
+    """A key as the one string that the regular expressions of patterns match."""
     resource = _FOLDER.join(map(bare_name, key.resource))
     if not key.attribute:
         return resource
@@ -28,8 +30,8 @@ def subject(key: Key) -> str:
 
 
 class Pattern:
-    def __init__(self, style: Style, text: str, length: int | None = None) -> None:
-        """`length` takes only so many of its segments."""
+    def __init__(self, style: Style, text: str, length: int | None = None, of_files: bool = False) -> None:
+        """`length` keeps only the first segments of the text. `of_files` says that the resources are files."""
         if not text:
             raise ParseError("a pattern cannot be empty")
         self.text = text
@@ -37,30 +39,33 @@ class Pattern:
         tokens = [Token(t.separator, "*", bare=True) if t.text == position("*") else t for t in tokens]
         if style is Style.SLASHED and tokens[0] == ("", ".", True):
             tokens[0] = Token("", "", bare=False)
-        self.expression = _translate(style, tokens)
+        self._expression = _translate(style, tokens)
         self._regex: re.Pattern[str] | None = None
-        wild = [index for index, token in enumerate(tokens) if token.bare and "*" in token.text]
+        #: Whether it ends in `:@content`, and so matches every field of the files that it names.
+        self.covers_fields = of_files and _names_content(tokens[-1])
+        spelled = tokens[:-1] if self.covers_fields else tokens
+        wild = [index for index, token in enumerate(spelled) if token.bare and "*" in token.text]
         self.is_literal = not wild
-        pieces = (re.split(r"\*\*\.?|\*", token.text) if token.bare else [bare_name(token.text)] for token in tokens)
-        #: Texts that every subject which it matches holds.
-        self.clues = {piece for each in pieces for piece in each if piece}
-        #: The segments before the first wildcard.
-        self.stem: KeyPath = tuple(bare_name(token.text) for token in tokens[: wild[0] if wild else None])
+        pieces = (re.split(r"\*\*\.?|\*", token.text) if token.bare else [bare_name(token.text)] for token in spelled)
+        #: Substrings of every key that it matches.
+        self.substrings = {piece for each in pieces for piece in each if piece}
+        #: The segments with which every key that it matches begins.
+        self.stem: KeyPath = tuple(bare_name(token.text) for token in spelled[: wild[0] if wild else None])
         #: Whether it covers the whole subtree of a folder that it matches.
         self.covers_subtree = not _ends_in_star(tokens)
         colon = next((index for index, token in enumerate(tokens) if token.separator == ":"), None)
         #: An expression for each segment of the path that it names. None stands for `**`.
         self._segments = [_segment(token) for token in tokens[:colon]]
-        #: For a pattern of fields, that of their files.
+        #: The part before the colon, as a pattern of its own. None if there is no colon.
         self.files = None if colon is None else Pattern(style, text, colon)
 
-    def matches_subject(self, text: str) -> bool:
+    def matches(self, key: Key, flattened: str | None = None) -> bool:
+        """An index, which tries many patterns on one key, passes it `flattened` already."""
         if self._regex is None:  # Long lists of literal defaults are looked up by stem, and never compiled.
-            self._regex = re.compile(self.expression, re.DOTALL)
-        return self._regex.fullmatch(text) is not None
-
-    def matches(self, key: Key) -> bool:
-        return self.matches_subject(subject(key))
+            self._regex = re.compile(self._expression, re.DOTALL)
+        if self.covers_fields and is_field(key.attribute):
+            flattened = _flattened(Key(key.resource, CONTENT))
+        return self._regex.fullmatch(flattened or _flattened(key)) is not None
 
     @property
     def path_expressions(self) -> list[str] | None:
@@ -84,27 +89,38 @@ class Pattern:
         return bool(self.files and self.files.matches(Key(resource)))
 
 
+def pattern_for(layout: LayoutTraits, text: str) -> Pattern:
+    """A user's pattern for the keys of a layout."""
+    return Pattern(layout.style, text, of_files=layout.unit is Unit.FILE)
+
+
 class PatternIndex:
-    """Many patterns. Only those are tried whose rarest clue a subject holds, so their number hardly counts."""
+    """Matches a key against many patterns, at a cost that hardly grows with their number.
+
+    Each pattern is filed under its rarest substring, and is tried only on keys that contain that.
+    """
 
     def __init__(self, patterns: Sequence[Pattern]) -> None:
         self._patterns = patterns
-        uses = Counter(clue for pattern in patterns for clue in pattern.clues)
-        by_clue: dict[str, list[int]] = {}
+        uses = Counter(substring for pattern in patterns for substring in pattern.substrings)
+        by_substring: dict[str, list[int]] = {}
         for index, pattern in enumerate(patterns):
-            by_clue.setdefault(min(pattern.clues, key=lambda c: (uses[c], -len(c), c), default=""), []).append(index)
-        self._always, self._by_clue = by_clue.pop("", []), list(by_clue.values())
-        self._clues = BytesAhoCorasick(list(map(_as_bytes, by_clue))) if by_clue else None
+            rarest = min(pattern.substrings, key=lambda each: (uses[each], -len(each), each), default="")
+            by_substring.setdefault(rarest, []).append(index)
+        self._always_tried = by_substring.pop("", [])
+        self._by_substring = list(by_substring.values())
+        self._finder = BytesAhoCorasick(list(map(_as_bytes, by_substring))) if by_substring else None
 
-    def matching(self, subjects: Iterable[str]) -> list[int]:
-        """The positions of the patterns that match any of some subjects, in order."""
-        found: set[int] = set()
-        for text in subjects:
-            hits = self._clues.find_matches_as_indexes(_as_bytes(text), overlapping=True) if self._clues else ()
-            if hits or self._always:
-                candidates = {*self._always, *(index for clue, _, _ in hits for index in self._by_clue[clue])}
-                found.update(index for index in candidates if self._patterns[index].matches_subject(text))
-        return sorted(found)
+    def matching(self, key: Key) -> list[int]:
+        """The positions of the patterns that match a key, in order."""
+        if not self._patterns:
+            return []
+        flattened = _flattened(key)
+        hits = self._finder.find_matches_as_indexes(_as_bytes(flattened), overlapping=True) if self._finder else ()
+        if not hits and not self._always_tried:
+            return []
+        candidates = {*self._always_tried, *(index for hit, _, _ in hits for index in self._by_substring[hit])}
+        return sorted(index for index in candidates if self._patterns[index].matches(key, flattened))
 
 
 def _as_bytes(text: str) -> bytes:
@@ -114,6 +130,12 @@ def _as_bytes(text: str) -> bytes:
 def _tidy(text: str) -> str:
     """Accept a path as a shell completes it: ./ssh/ is ssh."""
     return text.removeprefix("./").strip("/") or "."
+
+
+def _names_content(token: Token) -> bool:
+    """Whether a segment is `:@content`, or a wildcard for attributes such as `:@*`. `:*content` is meant for fields."""
+    is_attribute = token.separator == ":" and token.bare and token.text.startswith("@")
+    return is_attribute and re.fullmatch(_glob(token.text), CONTENT[0]) is not None
 
 
 def _ends_in_star(tokens: list[Token]) -> bool:
@@ -160,5 +182,8 @@ def _glob(text: str) -> str:
 
 
 def places_below(places: Sequence[Sequence[str]], name: str) -> list[Sequence[str]]:
-    """What is left of some `path_expressions` below an entry of a folder. An empty one stands for all that is there."""
+    """The `path_expressions` that apply inside the folder `name`, without their first segment.
+
+    An empty one matches everything.
+    """
     return [place[1:] for place in places if not place or re.fullmatch(place[0], name, re.DOTALL)]

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from driftline.schemas.config import Escalation, Preset, Rule, Settings, Target, listed
-from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, Key, KeyPath, Style
-from driftline.schemas.patterns import Pattern, PatternIndex, subject
+from driftline.schemas.keys import Key, KeyPath
+from driftline.schemas.patterns import Pattern, PatternIndex, pattern_for
+from driftline.schemas.traits import LayoutTraits
 
-_SILENT = Settings()
+_NO_SETTINGS = Settings()
 
 
 class Ignore(NamedTuple):
@@ -23,18 +24,18 @@ class Match(NamedTuple):
 
 
 class Rules:
-    """Later entries win, and the target's own come after its preset's."""
+    """What a target's config and presets say about each key. Later entries win, and the config comes last."""
 
-    def __init__(self, style: Style, target: Target, presets: Mapping[str, Preset]) -> None:
+    def __init__(self, layout: LayoutTraits, target: Target, presets: Mapping[str, Preset]) -> None:
         origins = [(f"preset {name}", preset) for name, preset in presets.items()]
         origins.append(("config", Preset(target.ignore, target.rule)))
         self._ignores = [
-            Ignore(Pattern(style, text.removeprefix("!")), text.startswith("!"), origin)
+            Ignore(pattern_for(layout, text.removeprefix("!")), text.startswith("!"), origin)
             for origin, source in origins
             for text in source.ignore
         ]
         self._matches = [
-            Match(Pattern(style, text), rule, origin)
+            Match(pattern_for(layout, text), rule, origin)
             for origin, source in origins
             for rule in source.rule
             for text in rule.patterns
@@ -43,43 +44,28 @@ class Rules:
         self._rule_index = PatternIndex([match.pattern for match in self._matches])
         self._negations = [(at, ignore.pattern) for at, ignore in enumerate(self._ignores) if ignore.negated]
         #: The settings that each combination of rules gives.
-        self._settings: dict[tuple[int, ...], Settings] = {(): _SILENT}
+        self._settings: dict[tuple[int, ...], Settings] = {(): _NO_SETTINGS}
         self.has_ignores = bool(self._ignores)
+        #: Whether any rule sets `sensitive` to true or false; to true; and to "secrets".
         self.decides_secrets = any(match.rule.is_sensitive is not None for match in self._matches)
         self.marks_secrets = any(match.rule.is_sensitive for match in self._matches)
         self.opens_files = any(match.rule.sensitive == "secrets" for match in self._matches)
+        # An escalation judges the value of one finding, so its `@content` is that finding alone and not the fields.
         self._escalations = [
-            (PatternIndex([Pattern(style, text) for text in listed(each.match)]), each)
+            (PatternIndex([Pattern(layout.style, text) for text in listed(each.match)]), each)
             for preset in presets.values()
             for each in preset.critical
         ]
         self._omitted_zeros = [
-            Ignore(Pattern(style, text.removeprefix("!")), text.startswith("!"), "")
+            Ignore(pattern_for(layout, text.removeprefix("!")), text.startswith("!"), "")
             for preset in presets.values()
             for text in preset.omitted_zeros
         ]
-        #: Where the tree is, which may say what its files are.
+        #: The tree's own path, which can decide a file's format: `sshd` is a PAM file if the root is /etc/pam.d.
         self.root = target.actual or ""
-        self._was_text: dict[KeyPath, bool] = {}
-
-    def note_format(self, resource: KeyPath, was_text: bool) -> None:
-        """Learn whether a file's format is one that an earlier release compared whole."""
-        self._was_text[resource] = was_text and self._was_text.get(resource, True)
-
-    def was_text(self, resource: KeyPath) -> bool:
-        return self._was_text.get(resource, False)
-
-    def aliases(self, key: Key) -> list[Key]:
-        """A key, and the `@content` that stood for it while its file was compared whole."""
-        if self.was_text(key.resource) and key.attribute not in ((), *FILE_ATTRIBUTES):
-            return [key, Key(key.resource, CONTENT)]
-        return [key]
-
-    def _ignores_at(self, key: Key) -> list[int]:
-        return self._ignore_index.matching(map(subject, self.aliases(key))) if self._ignores else []
 
     def last_ignore(self, key: Key) -> Ignore | None:
-        return self._ignores[found[-1]] if (found := self._ignores_at(key)) else None
+        return self._ignores[found[-1]] if (found := self._ignore_index.matching(key)) else None
 
     def ignores(self, key: Key) -> bool:
         ignore = self.last_ignore(key)
@@ -87,7 +73,7 @@ class Rules:
 
     def skips(self, key: Key, place: KeyPath, is_folder: bool) -> bool:
         """Whether a place need not be read: it is ignored, and no `!` pattern can bring back a part of it."""
-        if not (found := self._ignores_at(key)):
+        if not (found := self._ignore_index.matching(key)):
             return False
         ignore = self._ignores[found[-1]]
         if ignore.negated or (is_folder and not ignore.pattern.covers_subtree):
@@ -102,14 +88,11 @@ class Rules:
         places = [entry.pattern.path_expressions for entry in self._ignores[everything[-1] :] if entry.negated]
         return None if None in places else [place for place in places if place]
 
-    def _rules_at(self, key: Key) -> tuple[int, ...]:
-        return tuple(self._rule_index.matching(map(subject, self.aliases(key)))) if self._matches else ()
-
     def matching(self, key: Key) -> list[Match]:
-        return [self._matches[at] for at in self._rules_at(key)]
+        return [self._matches[at] for at in self._rule_index.matching(key)]
 
     def settings(self, key: Key) -> Settings:
-        if (found := self._rules_at(key)) not in self._settings:
+        if (found := tuple(self._rule_index.matching(key))) not in self._settings:
             chosen = {
                 name: value
                 for at in found
@@ -120,10 +103,11 @@ class Rules:
         return self._settings[found]
 
     def omits_zero(self, key: Key) -> bool:
+        """Whether the source leaves this key out when its value is false, zero or empty."""
         return next((not entry.negated for entry in reversed(self._omitted_zeros) if entry.pattern.matches(key)), False)
 
     def escalations(self, key: Key) -> list[Escalation]:
-        return [each for index, each in self._escalations if index.matching([subject(key)])]
+        return [each for index, each in self._escalations if index.matching(key)]
 
     @property
     def has_escalations(self) -> bool:
@@ -138,7 +122,7 @@ class Rules:
         return any(match.rule.is_sensitive and match.pattern.may_match_fields_of(resource) for match in self._matches)
 
     def own_patterns(self) -> Iterator[tuple[str, Pattern]]:
-        """The user's patterns, each with the word for what it is. Those that lie in wait for files are left out."""
+        """The config's patterns, each with its kind. Skips patterns that may match nothing yet."""
         is_sparse = self.only_places() is not None
         for ignore in self._ignores:
             if ignore.origin == "config" and not is_sparse:

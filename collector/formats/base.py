@@ -81,8 +81,13 @@ class Format(ABC):
     skips_cr = False
     #: Whether texts that it reads alike are proved to mean the same.
     is_strict = True
-    #: Whether an earlier release compared such a file whole. What users say of its `@content` covers its fields.
-    was_text = False
+    #: Whether a field is a whole statement, such as a cron job or a firewall rule, rather than one setting. Statements
+    #: with one name are aligned like the lines of a diff, edits keep their order, and of a statement that contains a
+    #: secret only the secret is hidden.
+    line_oriented = False
+    #: Whether the names of fields are the file's data, such as users and addresses, rather than a program's
+    #: vocabulary. Such a name does not make its value a secret, and a closed file does not show it.
+    names_are_data = False
 
     def recognises(self, name: str, text: str) -> bool:
         """Whether a file that no format claims by its path is plainly in this one."""
@@ -169,6 +174,11 @@ def line_start(text: str, offset: int) -> int:
 def line_end(text: str, offset: int) -> int:
     end = text.find("\n", offset)
     return end if end >= 0 else len(text)
+
+
+def line_before(text: str, offset: int, limit: int) -> str:
+    """What precedes an offset on its line: at most `limit` characters, so that a long line costs no more."""
+    return text[max(0, offset - limit) : offset].rpartition("\n")[2]
 
 
 def final_newline(text: str) -> str:

@@ -22,7 +22,8 @@ _BALANCED = re.compile(r"""[^"'\\]*(?:(?:"[^"\\]*"|'[^'\\]*')[^"'\\]*)*""")
 
 
 class DescribedFormat(LineFormat):
-    was_text = True
+    line_oriented = True
+    names_are_data = True
 
     def __init__(self, name: str) -> None:
         self.name = name

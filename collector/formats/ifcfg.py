@@ -6,7 +6,8 @@ from driftline.collector.formats.env import Env
 class Ifcfg(Env):
     name = "ifcfg"
     paths = r"(?:.*/)?(?:network-scripts|sysconfig/network)/(?:ifcfg|keys)-[^/]*"
-    was_text = True
+    line_oriented = True
+    names_are_data = True
 
 
 FORMAT = Ifcfg()

@@ -15,7 +15,7 @@ from driftline.system.alignment import hunks
 class LineWriter(Protocol):
     """What the editor needs of a format. `LineFormat` explains each."""
 
-    was_text: bool
+    line_oriented: bool
 
     def entries(self, text: str) -> list[LineEntry]: ...
 
@@ -119,7 +119,7 @@ class LineEditor:
 
     def _first_user(self, field: KeyPath, section: KeyPath) -> LineEntry | None:
         """The first statement that uses what a field such as `acl.NAME` defines, and so must come after it."""
-        if len(field) - len(section) != 2 or not self._format.was_text:
+        if len(field) - len(section) != 2 or not self._format.line_oriented:
             return None
         mentions = re.compile(rf"(?<![\w.-]){re.escape(field[-1])}(?![\w.-])").search
         inside = (entry for own in self._own.values() for entry in own if within(entry.name, section))

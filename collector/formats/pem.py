@@ -26,7 +26,7 @@ class _Certificate(NamedTuple):
 
 class Pem(Format):
     name = "pem"
-    was_text = True
+    names_are_data = True
     is_strict = False
 
     def recognises(self, name: str, text: str) -> bool:

@@ -70,14 +70,6 @@ def _claims() -> re.Pattern[str]:
     return re.compile("|".join(f"(?P<{name}>{format_named(name).paths})" for name in format_names()), re.DOTALL)
 
 
-def format_for(path: KeyPath, text: str, rules: Rules) -> Format:
-    """A watched file's format. The rules are told of it, because what they say of `@content` may cover its fields."""
-    format = _format_for(path, text, rules)
-    if format.name != "text":
-        rules.note_format(path, format.was_text)
-    return format
-
-
 @cache
 def _claims_with_secrets() -> re.Pattern[str]:
     formats = map(format_named, format_names())
@@ -90,8 +82,8 @@ def may_hold_unnamed_secrets(path: KeyPath, rules: Rules) -> bool:
     return is_claimed or rules.settings(Key(path)).format is not None
 
 
-def _format_for(path: KeyPath, text: str, rules: Rules) -> Format:
-    """The one that a rule names; or else by its path, by its text, or by the path of the root above it."""
+def format_for(path: KeyPath, text: str, rules: Rules) -> Format:
+    """A watched file's format: the one that a rule names, or else by its path, by its text, or by its absolute path."""
     if named := rules.settings(Key(path)).format:
         return format_named(named)
     if claim := _claims().fullmatch("/".join(path)):
@@ -102,7 +94,7 @@ def _format_for(path: KeyPath, text: str, rules: Rules) -> Format:
         return by_text
     claim = _claims().fullmatch("/".join((rules.root, *path)))
     by_root = claim and format_named(str(claim.lastgroup))
-    return by_root if by_root and by_root.was_text else by_text
+    return by_root if by_root and by_root.line_oriented else by_text
 
 
 def is_data_file(path: str) -> bool:

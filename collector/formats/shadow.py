@@ -6,7 +6,8 @@ from driftline.collector.formats.accounts import AccountFormat
 class Shadow(AccountFormat):
     name = "shadow"
     paths = r"(?:|.*/?etc/)shadow-?"
-    was_text = True
+    line_oriented = True
+    names_are_data = True
     columns: tuple[str, ...] = (
         "password",
         "last_change",

@@ -5,11 +5,11 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from driftline.collector.formats.base import line_end
+from driftline.collector.formats.base import line_before, line_end
 from driftline.collector.secrets.looks import generated_words
 from driftline.collector.secrets.named_values import Span, block_below, is_in_comment, named_values
-from driftline.collector.secrets.names import is_made_up, is_public_name, is_reference
-from driftline.collector.secrets.tables import hits_in, listed_words, matches_of, needs_made_up_value
+from driftline.collector.secrets.names import is_public_name, is_reference, looks_like_password
+from driftline.collector.secrets.tables import hits_in, listed_words, matches_of, needs_password_like_value
 from driftline.schemas.values import SEALED
 
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]*(?:PRIVATE KEY|Static key)|PuTTY-User-Key-File|AGE-SECRET-KEY-")
@@ -18,6 +18,8 @@ _PUBLIC_BLOCK = re.compile(r"-----BEGIN [A-Z0-9 ]{1,40}-----[^-]*(?:-(?!----)[^-
 _WORD_CLASSES = bytes(ord("x" if re.match(rb"[A-Za-z0-9+/_-]", bytes([code])) else " ") for code in range(256))
 _SHORTEST_WORD, _LONGEST_WORD = b"x" * 24, 200
 _LONGEST_REMEMBERED = 2000
+#: How many characters before a word are searched for a name that calls it public.
+_CONTEXT = 80
 _DIGIT_OR_HEX = re.compile(r"[0-9]|[a-fA-F]{24}")
 _CHARACTER_RUN = re.compile(r"[a-z]+|[A-Z]+|[0-9]+")
 _SPOKEN_WORD = re.compile(r"(?=[A-Za-z][a-z]{0,2}[aeiouy]|[AEIOU])[A-Za-z][a-z]{2,}")
@@ -33,17 +35,18 @@ def secrets_in(text: str, keywords: bool = True) -> list[Span]:
     `keywords` is false for a format in which no keyword announces a secret.
     """
     known = merged([*recognised_secrets(text, True, keywords), *_random_tokens(text), *_kubernetes_secrets(text)])
+    # Where both find a secret, its syntax says better than its look where it ends.
     return merged([*known, *(span for span in _generated(text) if not _overlaps(span, known))])
 
 
 def _overlaps(span: Span, others: list[Span]) -> bool:
-    """Whether a span meets one of some others, which are in order. Syntax knows better where a secret ends."""
+    """Whether a span overlaps any of `others`, which are sorted."""
     following = bisect_right(others, span[0], key=lambda other: other[1])
     return following < len(others) and others[following][0] < span[1]
 
 
 def looks_secret(value: str, name: str = "") -> bool:
-    """Whether a value holds a credential, whatever it is called. On one line it may be prose."""
+    """Whether a value holds a credential. Its `name` can only clear a random word, as a checksum or an id."""
     if not may_look_secret(value):
         return False
     is_recognised, is_random = _remembered_looks(value) if len(value) <= _LONGEST_REMEMBERED else _looks(value)
@@ -51,12 +54,13 @@ def looks_secret(value: str, name: str = "") -> bool:
 
 
 def _looks(value: str) -> tuple[bool, bool]:
-    """Whether a value holds what is known for a secret, and whether it holds a random word."""
+    """Whether a value holds a secret that a name or a pattern gives away, or else whether it holds a random word."""
+    # A value of one line may be prose, in which "password expired" assigns nothing.
     is_recognised = holds_private_key(value) or any(recognised_secrets(value, spaced="\n" in value))
     return is_recognised, not is_recognised and (any(_random_tokens(value)) or any(_generated(value)))
 
 
-#: A value is asked about on both sides, and most are repeated.
+#: Most values occur both in the record and in the actual state, and in many resources.
 _remembered_looks = lru_cache(maxsize=16384)(_looks)
 
 
@@ -70,6 +74,7 @@ def holds_private_key(text: str) -> bool:
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:
+    """Spans in order, with those that overlap joined and the empty ones dropped."""
     result: list[Span] = []
     for start, end in sorted(spans):
         if result and start < result[-1][1]:
@@ -89,7 +94,7 @@ def recognised_secrets(text: str, spaced: bool, keywords: bool = True) -> Iterat
             value = text[start:end]
             if is_reference(value) or _is_example(text, start, value):
                 continue
-            if not needs_made_up_value(number) or is_made_up(value):
+            if not needs_password_like_value(number) or looks_like_password(value):
                 yield start, end
 
 
@@ -106,19 +111,19 @@ def _generated(text: str) -> Iterator[Span]:
     """Words that look like passwords. A long one is public if anything on its line says so."""
     text = _without_public_blocks(text)
     for start, end in generated_words(text):
-        before = text[max(0, start - 80) : start].rpartition("\n")[2]
+        before = line_before(text, start, _CONTEXT)
         is_long_and_public = end - start >= len(_SHORTEST_WORD) and is_public_name(before + text[start : start + 7])
         if not (is_long_and_public or before.endswith(SEALED)):
             yield start, end
 
 
 def _random_tokens(text: str) -> Iterator[Span]:
-    """Long words that no person made up, unless their line says that they are a checksum, an id or a public key."""
+    """Long random words, unless their line says that they are a checksum, an id or a public key."""
     if len(text) < len(_SHORTEST_WORD):
         return
     text = _without_public_blocks(text)
     for start, end in _long_words(text):
-        word, before = text[start:end], text[max(0, start - 80) : start].rpartition("\n")[2]
+        word, before = text[start:end], line_before(text, start, _CONTEXT)
         if before.endswith(SEALED):
             continue
         if _is_random(word, before) and not is_public_name(before + "".join(re.findall("^sha[0-9]+-", word))):
@@ -140,16 +145,18 @@ def _is_random(word: str, before: str) -> bool:
     if re.fullmatch(r"[0-9a-f]+|[0-9A-F]+", word):  # Most are checksums, so only one that is assigned counts.
         return 32 <= len(word) <= 128 and re.search(r"""\w["']?[ \t]*[=:][ \t]*["']?\Z""", before) is not None
     separators = sum(map(word.count, "+/_-"))
-    if word.isupper() or 8 * separators > len(word):
+    if word.isupper() or separators / len(word) > 1 / 8:
         return False
     runs = _CHARACTER_RUN.findall(word)
     if not any(map(str.isdigit, runs)) or not any(map(str.islower, runs)):
         return False
+    # A random word switches often between lower case, upper case and digits, so its runs of one class are short.
+    mean_run_length = len(word) / len(runs)
     if not any(map(str.isupper, runs)):
-        return not separators and 4 * len(runs) >= len(word) >= 32
+        return not separators and len(word) >= 32 and mean_run_length <= 4
     # In camelCase most letters are in words that can be spoken.
-    in_words = sum(map(len, _SPOKEN_WORD.findall(word)))
-    return 5 * len(runs) >= 2 * len(word) and 5 * in_words < 3 * len(word)
+    share_in_words = sum(map(len, _SPOKEN_WORD.findall(word))) / len(word)
+    return mean_run_length <= 2.5 and share_in_words < 0.6
 
 
 def _kubernetes_secrets(text: str) -> Iterator[Span]:

@@ -1,4 +1,4 @@
-"""Keep a text and its fields in step: what is secret in the one is secret in the other."""
+"""Keep a text and its fields in step: what is secret in the text is sealed in the fields, and the reverse."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -30,21 +30,25 @@ class SecretFields(NamedTuple):
 
     sealer: Sealer
     resource: KeyPath
+    format: Format
     text: str
     spots: Spots
 
     def sealed(self, fields: Items, spans: Sequence[Span], inspected: Items | None = None) -> Items:
-        """The fields, with their own secrets sealed, as in `inspected`, and with those that hold one of the text's."""
-        inspected = inspected or self.sealer.seal(self.resource, self.sealer.inspect(self.resource, fields))
-        copies = {leaf for _, leaf in _lost_leaves(fields, inspected) if len(leaf) >= _SHORTEST_COPY}
+        """The fields with all secrets sealed: their own, copies of those, and the text's, which are at `spans`.
+
+        `inspected` is the fields with their own secrets sealed, if the caller has worked that out already.
+        """
+        inspected = inspected or self.sealer.inspect_and_seal(self.resource, fields, self.format)
+        copies = {leaf for _, leaf in _sealed_scalars(fields, inspected) if len(leaf) >= _SHORTEST_COPY}
         if not spans and not copies:
             return inspected
         sealed = {}
         for field, value in inspected.items():
-            node, pieces = decode(value), self._pieces(field, spans)
-            if isinstance(node, str) and _holds(node, pieces, copies):
+            node, words = decode(value), self._secret_words(field, spans)
+            if isinstance(node, str) and _contains_secret(node, words, copies):
                 self.sealer.mark([Key(self.resource, field)])
-            elif isinstance(node, list | dict) and (inside := self._sealed_inside(node, pieces, copies)) != node:
+            elif isinstance(node, list | dict) and (inside := self._sealed_inside(node, words, copies)) != node:
                 value = encode(inside)
             sealed[field] = value
         return self.sealer.seal(self.resource, sealed)
@@ -64,27 +68,33 @@ class SecretFields(NamedTuple):
         return self.spots[nearest] if nearest else None
 
     def _secrets(self, field: KeyPath, spans: Sequence[Span]) -> list[str]:
-        """The secrets that may lie in a field. Of too many, only the first."""
+        """The secrets of the text that may lie in a field: at most one more than can be searched for."""
         if spot := self._spot(field):
             first = bisect_right(spans, spot.value_start, key=lambda span: span[1])
             spans = spans[first : bisect_left(spans, spot.end, key=lambda span: span[0])]
         return [self.text[start:end] for start, end in spans[: _MOST_SEARCHES + 1]]
 
-    def _pieces(self, field: KeyPath, spans: Sequence[Span]) -> list[str]:
+    def _secret_words(self, field: KeyPath, spans: Sequence[Span]) -> list[str]:
         """The longest word of each secret that may lie in a field. It survives any quoting and escaping."""
         secrets = self._secrets(field, spans) if spans else []
-        return [""] if len(secrets) > _MOST_SEARCHES else list(map(longest_word, secrets))
+        if len(secrets) > _MOST_SEARCHES:
+            return [""]  # Every value contains the empty word, so the whole field is sealed.
+        return list(map(longest_word, secrets))
 
-    def _sealed_inside(self, node: Node, pieces: list[str], copies: set[str]) -> Node:
+    def _sealed_inside(self, node: Node, words: list[str], copies: set[str]) -> Node:
         if isinstance(node, dict):
-            return {name: self._sealed_inside(member, pieces, copies) for name, member in node.items()}
+            return {name: self._sealed_inside(member, words, copies) for name, member in node.items()}
         if isinstance(node, list):
-            return [self._sealed_inside(element, pieces, copies) for element in node]
-        return decode(self.sealer.seal_value(self.resource, node)) if node and _holds(node, pieces, copies) else node
+            return [self._sealed_inside(element, words, copies) for element in node]
+        return (
+            decode(self.sealer.seal_value(self.resource, node))
+            if node and _contains_secret(node, words, copies)
+            else node
+        )
 
     def spans(self, fields: Items, sealed: Items) -> list[Span] | None:
         """Where the text holds what was sealed of its fields. None if one of those cannot be found."""
-        lost = list(_lost_leaves(fields, sealed))
+        lost = list(_sealed_scalars(fields, sealed))
         searched = {leaf for path, leaf in lost if len(leaf) >= _SHORTEST_COPY or not self._spot(path)}
         if len(searched) * len(self.text) > _MOST_SEARCHES * MAX_TEXT_BYTES:
             return None
@@ -115,9 +125,12 @@ def _masked_inside(node: Node, digests: Mapping[str, str]) -> Node:
     return node if node is None or node.strip("\"'") in digests else masked(node, digests)
 
 
-def _holds(value: str, pieces: list[str], copies: set[str]) -> bool:
+def _contains_secret(value: str, words: list[str], copies: set[str]) -> bool:
+    """Whether a value that is not sealed yet is a copy of a secret, or contains a word of one."""
     value = without_digests(value)
-    return not value.startswith("\0") and not is_trivial(value) and (value in copies or any(p in value for p in pieces))
+    if value.startswith("\0") or is_trivial(value):
+        return False
+    return value in copies or any(word in value for word in words)
 
 
 def _occurrences(text: str, part: str, start: int, end: int) -> Iterator[Span]:
@@ -126,7 +139,7 @@ def _occurrences(text: str, part: str, start: int, end: int) -> Iterator[Span]:
         start += len(part)
 
 
-def _lost_leaves(fields: Items, sealed: Items) -> Iterator[tuple[KeyPath, str]]:
+def _sealed_scalars(fields: Items, sealed: Items) -> Iterator[tuple[KeyPath, str]]:
     """The scalars that sealing has taken out of the fields, each with its path."""
     for field, value in fields.items():
         if sealed[field] != value:
@@ -134,7 +147,7 @@ def _lost_leaves(fields: Items, sealed: Items) -> Iterator[tuple[KeyPath, str]]:
             yield from ((path, leaf) for path, leaf in scalars(field, decode(value)) if leaf not in left)
 
 
-def telling_words(secrets: list[str]) -> set[str]:
+def distinctive_words(secrets: list[str]) -> set[str]:
     """The longest word of each secret, unless it could stand elsewhere by chance."""
     return {
         word for word in map(longest_word, secrets) if len(word) > 5 and (not word.isalpha() or looks_generated(word))
@@ -150,8 +163,11 @@ def places_of_names(text: str, names: Collection[str]) -> list[Span] | None:
 
 
 def names_hold_secret(fields: Items, secrets: list[str], may_be_bare: bool) -> bool:
-    """Whether a secret may have parsed as a field's name, which is never sealed. A bare token or base64 can."""
-    words = telling_words(secrets)
+    """Whether a secret may have been parsed as a field's name, which is never sealed.
+
+    With `may_be_bare`, any line of one word counts: it may be a token, or base64 whose padding passed for an `=`.
+    """
+    words = distinctive_words(secrets)
     for field, value in fields.items():
         name = ".".join(segment for segment in field if not is_label(segment))
         is_bare = value.strip("=") in ("", "(set)") and not re.fullmatch(r"[A-Z]{1,12}(?:_[A-Z0-9]+)*", field[-1])
@@ -161,8 +177,8 @@ def names_hold_secret(fields: Items, secrets: list[str], may_be_bare: bool) -> b
 
 
 def names_depend_on(secrets: Sequence[Span], format: Format, text: str, parsed: Fields) -> bool:
-    """Whether a text would have other fields if its secrets were others."""
-    if not (secrets and format.was_text):
+    """Whether the names of a text's fields would change with its secrets, and so may give one away."""
+    if not (secrets and format.names_are_data):
         return False
     others = (Splice(start, end, re.sub(r"[^\W_]", "x", text[start:end])) for start, end in secrets)
     try:

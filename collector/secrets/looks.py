@@ -1,6 +1,7 @@
 """Tell from its look alone whether a word was made to be hard to guess.
 
-A name that a person made up falls into words, as ThinkPadX1 does. A generated password falls into many odd pieces.
+A name that a person chose splits into words, as ThinkPadX1 does. A generated password splits into many *odd* pieces:
+numbers, and runs of letters that cannot be pronounced.
 """
 
 import re
@@ -8,11 +9,13 @@ import string
 from collections.abc import Iterator
 from functools import lru_cache
 
+from driftline.collector.formats.base import line_before
 from driftline.collector.secrets.names import words_of
 from driftline.collector.secrets.tables import listed_expression, listed_words
 
 _SYMBOLS = "!#$%^&*~+@?"
 _SHORTEST, _LONGEST = 8, 200
+#: How many characters around a word are looked at.
 _REACH = 80
 _CLASSES = {
     **dict.fromkeys(string.ascii_lowercase, "a"),
@@ -29,7 +32,7 @@ _SPEAKABLE = re.compile(r"(?=.*[aeiouy])(?!.*[^aeiouy]{5})(?![^aeiouy]{4})(?!.*q
 _HEXADECIMAL = re.compile(r"(?:0x|[A-Za-z]{0,3})[0-9a-fA-F]+")
 #: As in Winter2024!, which is what people choose where a digit and a symbol are demanded.
 _DECORATED_WORD = re.compile(r"[A-Z][a-z]{2,}(?:[0-9]{1,4}[!#$%*@]+|[!#$*@][0-9]{2,4}!?)")
-#: What is a format, a shell's expansion or a URL's escapes, more likely than a password.
+#: Signs of a format string, a shell's expansion or a URL's escapes, which only resemble a password.
 _CODE = re.compile(r"%[A-Za-z]%|%[0-9A-F]{2}.*%[0-9A-F]{2}|%2[0-9A-F]|&0x|\A\$\w*\$|\A[$%@&!]\w*\Z")
 _BASE32_KEY = re.compile("(?=.*[2-7][A-Z]+[2-7])(?:[A-Z2-7]{16}|[A-Z2-7]{26}|[A-Z2-7]{32}|[A-Z2-7]{52})")
 _ALPHANUMERIC = re.compile("[A-Za-z0-9]+")
@@ -53,6 +56,7 @@ def generated_words(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _candidates(text: str) -> list[tuple[int, int]]:
+    """The words that mix classes of characters as a generated one does. This spares most words the full test."""
     classes = b" " + text.encode("ascii", "replace").translate(_CLASS_OF_BYTE) + b" "
     found = set()
     for telltale in _TELLTALES:
@@ -61,7 +65,7 @@ def _candidates(text: str) -> list[tuple[int, int]]:
             start, end = classes.rfind(b" ", 0, at), classes.find(b" ", at)
             if _SHORTEST <= end - 1 - start <= _LONGEST:
                 found.add((start, end - 1))
-    # What is not ASCII has become a question mark, and is more likely prose.
+    # Characters beyond ASCII were replaced by `?`, which passes for a symbol. A word that has them is probably prose.
     return sorted((start, end) for start, end in found if text[start:end].isascii())
 
 
@@ -116,7 +120,7 @@ def _with_neighbours(text: str, start: int, end: int) -> tuple[int, int]:
 
 def _is_public(text: str, start: int, end: int) -> bool:
     """Whether a word is part of a long key or certificate, or is named as an id, a checksum or the like."""
-    before = text[max(0, start - _LONGEST) : start].rpartition("\n")[2]
+    before = line_before(text, start, _LONGEST)
     sides = (_BASE64.match(side) for side in (before[::-1], text[end : end + _LONGEST]))
     if end - start + sum(side.end() for side in sides if side) > _LONGEST:
         return True

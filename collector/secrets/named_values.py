@@ -4,21 +4,22 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from driftline.collector.formats.base import line_end
+from driftline.collector.formats.base import line_before, line_end
 from driftline.collector.secrets.names import (
-    is_any_key,
-    is_made_up,
     is_plain_word,
     is_reference,
     is_secret_name,
+    is_secret_only_by_key,
     is_secret_section,
     is_setting,
     is_trivial,
+    looks_like_password,
 )
 from driftline.collector.secrets.tables import listed_words
 
 Span = tuple[int, int]
 
+#: How many characters around a name are looked at.
 _REACH = 200
 _NAME_REST = re.compile(r"[\w.-]{0,100}")
 #: What may stand before the name of a statement.
@@ -48,21 +49,22 @@ _REST_OF_LINE = re.compile(r"(?:[^\n]*\\\n)*[^\n]*")
 _MORE_WORDS = re.compile(r"""(?:[ \t]{1,20}(?![0-9]?[<>])\w[^\s"'`;|&<>=]{0,200}(?![^\s"'`;|&])){0,20}""")
 #: Names too common to be a secret's unless the value looks like one.
 _WEAK_NAMES = ("auth", "community", "credentials", "authorization", "tokens")
-#: Names that are that too, unless something is assigned to them.
+#: Names that are ordinary words of prose, unless something is assigned to them.
 _COMMON_WORDS = ("pass", "pw", "token", "secret", "secrets")
 
 
 class _Mention(NamedTuple):
-    """A secret's name where it stands."""
+    """One occurrence of a secret's name in a text."""
 
     name: str
     end: int
-    #: What precedes it on its line, as far as that is near.
+    #: What precedes it on its line, up to `_REACH` characters.
     before: str
 
     @property
     def is_weak(self) -> bool:
-        return self.name.lower().strip("_") in _WEAK_NAMES or is_any_key(self.name)
+        """Whether the name alone is too little evidence, so that its value must look like a secret too."""
+        return self.name.lower().strip("_") in _WEAK_NAMES or is_secret_only_by_key(self.name)
 
     @property
     def starts_statement(self) -> bool:
@@ -75,12 +77,13 @@ class _Mention(NamedTuple):
 
 
 def is_in_comment(text: str, at: int) -> bool:
-    return _Mention("", at, text[max(0, at - _REACH) : at].rpartition("\n")[2]).in_comment
+    return _Mention("", at, line_before(text, at, _REACH)).in_comment
 
 
 def named_values(text: str, hints: list[int], spaced: bool, keywords: bool = True) -> Iterator[Span]:
-    """`hints` are the places of words such as "pass". `spaced` says whether a space alone may make an assignment.
+    """The spans of the values that follow a secret's name.
 
+    `hints` are the offsets of words such as "pass". `spaced` says whether a space alone may make an assignment.
     Without `keywords`, a name counts only in a comment, as an option, or before an equals sign.
     """
     done = 0
@@ -89,7 +92,7 @@ def named_values(text: str, hints: list[int], spaced: bool, keywords: bool = Tru
             continue
         rest = _NAME_REST.match(text, at)
         done = end = rest.end() if rest else at
-        head = text[max(0, at - _REACH) : at].rpartition("\n")[2]
+        head = line_before(text, at, _REACH)
         lead = _NAME_REST.match(head[::-1])
         cut = len(head) - (lead.end() if lead else 0)
         mention = _Mention(head[cut:] + text[at:end], end, head[:cut])
@@ -102,6 +105,7 @@ def named_values(text: str, hints: list[int], spaced: bool, keywords: bool = Tru
 
 
 def _values(text: str, mention: _Mention, spaced: bool) -> Iterable[Span]:
+    """The values of one name. Tries in turn a name-and-value pair, an XML element, an operator and a mere space."""
     if mention.name.lower() not in ("key", *_WEAK_NAMES) and (pair := _VALUE_OF_A_PAIR.match(text, mention.end)):
         span = _up_to(text, pair.end(), "<") if pair[0].endswith(">") else _extent(text, pair.end(), "\n")
         return [span] if _is_value(text[span[0] : span[1]]) else block_below(text, pair.end())
@@ -150,6 +154,7 @@ def _terminators(mention: _Mention) -> str:
 
 
 def _extent(text: str, start: int, terminators: str) -> Span:
+    """The span of the value that begins at `start`, without its quotes."""
     if quoted := _QUOTED.match(text, start):
         return quoted.span(quoted.lastindex or 0)
     if terminators == "\n" or text.startswith(('"', "'"), start):
@@ -171,7 +176,7 @@ def block_below(text: str, start: int, section: str | None = None) -> Iterator[S
     """
     if (opener := _BLOCK_OPENER.match(text, start)) is None:
         return
-    heading = text[max(0, start - _REACH) : start].rpartition("\n")[2]
+    heading = line_before(text, start, _REACH)
     depth, at = len(heading) - len(heading.lstrip(" \t")), opener.end() + 1
     while at < len(text):
         line = text[at : line_end(text, at)]
@@ -189,13 +194,16 @@ def block_below(text: str, start: int, section: str | None = None) -> Iterator[S
 
 def _is_setting_of(section: str, name: str, value: str) -> bool:
     """Whether a member of a section such as `token` only says how tokens are dealt with."""
-    if is_secret_name(name) or is_made_up(value):
+    if is_secret_name(name) or looks_like_password(value):
         return False
-    is_named_so = is_secret_name(f"{section}_{name}") or is_secret_section(section, name) or is_any_key(section)
+    is_named_so = (
+        is_secret_name(f"{section}_{name}") or is_secret_section(section, name) or is_secret_only_by_key(section)
+    )
     return not is_named_so or is_setting(f"{section}_{name}", value)
 
 
 def _is_value(value: str) -> bool:
+    """Whether a text could be a secret at all: it is no switch, no reference and no mere punctuation."""
     return not (is_trivial(value) or is_reference(value) or re.fullmatch(r"[\W_]{0,3}|[|>][-+0-9]*", value))
 
 
@@ -213,15 +221,15 @@ def _is_assigned_secret(text: str, mention: _Mention, span: Span) -> bool:
         return _is_unusual(value.split()[-1]) and len(value.split()) <= 2
     if mention.in_comment:
         is_quoted = text.startswith(('"', "'"), span[1])
-        is_example = value.lower().strip("\"',;") in listed_words("placeholders") or re.fullmatch(
-            r"[a-z]+(?:[|-][a-z]+)+", value
-        )
-        return not is_example and (is_quoted or " " not in value or _is_unusual(value.split()[0]))
+        is_placeholder = value.lower().strip("\"',;") in listed_words("placeholders")
+        if is_placeholder or re.fullmatch(r"[a-z]+(?:[|-][a-z]+)+", value):  # As in `your-password` and `yes|no`.
+            return False
+        return is_quoted or " " not in value or _is_unusual(value.split()[0])
     return True
 
 
 def _is_unusual(word: str) -> bool:
-    """Whether a word is no part of prose or of code."""
+    """Whether a word looks like neither prose nor code."""
     bare = word.strip("\"',;")
     if len(bare) < 4 or bare[0] in "-([{<=|&*/:\\" or not _is_value(bare) or is_plain_word(word):
         return False
@@ -231,7 +239,7 @@ def _is_unusual(word: str) -> bool:
 
 
 def _spaced_values(text: str, mention: _Mention) -> list[Span]:
-    """The value in `name value`, which prose must not pass for."""
+    """The value in `name value`, unless the two words are only part of a sentence."""
     following = _SPACED.match(text, mention.end)
     if following is None or following[1].startswith(("[", "-", "=")) or following[1] in listed_words("sources"):
         return []
@@ -240,16 +248,15 @@ def _spaced_values(text: str, mention: _Mention) -> list[Span]:
     first, is_last = following[1], following[2] is None or following[2].startswith("#")
     if not _is_value(first) or (mention.in_comment and not (mention.starts_statement and is_last)):
         return []
-    if is_setting(mention.name, first) or (
-        following[2] in ("=", ":") and _is_first_word_of_a_name(text, mention, following)
-    ):
+    if is_setting(mention.name, first):
+        return []
+    if following[2] in ("=", ":") and _is_first_word_of_a_name(text, mention, following):
         return []
     previous = mention.before.split()[-1:]
-    is_prose = not listed_words("prose").isdisjoint(map(str.lower, (*previous, first))) or first.endswith(
-        (".", ":", ",")
-    )
-    is_no_word = mention.starts_statement and ("_" in mention.name or mention.name.endswith("pw"))  # As `bindpw`.
-    is_plain_setting = is_last or is_no_word or mention.name.startswith("-") or first.startswith(('"', "'"))
+    has_prose_word = any(word.lower() in listed_words("prose") for word in (*previous, first))
+    is_prose = has_prose_word or first.endswith((".", ":", ","))
+    is_keyword = mention.starts_statement and ("_" in mention.name or mention.name.endswith("pw"))  # As `bindpw`.
+    is_plain_setting = is_last or is_keyword or mention.name.startswith("-") or first.startswith(('"', "'"))
     is_common = mention.name.lower() in _COMMON_WORDS and not (mention.starts_statement and is_last)
     is_clear_name = not (is_common or mention.is_weak or mention.in_comment or is_prose)
     if _is_unusual(first) or (is_clear_name and is_plain_setting):

@@ -17,8 +17,9 @@ _FILE_HINT = re.compile(
     "pas|secret|token|key|cred|pw|psk|auth|p12|pfx|jks|netrc|shadow|id_|user|login|account|realm|cookie|digest|oath|pin"
     "|seed|kdbx|pcp|shiro|voicemail|server|^up"
 )
-_CONFIG_ENDINGS = (".conf", ".cfg", ".cnf", ".ini", ".json", ".yaml", ".yml", ".toml", ".xml", ".sh", ".py")
-_LONGEST_SETTING, _SHORTEST_MADE_UP = 200, 6
+_CONFIG_EXTENSIONS = (".conf", ".cfg", ".cnf", ".ini", ".json", ".yaml", ".yml", ".toml", ".xml", ".sh", ".py")
+_LONGEST_SETTING = 200
+_SHORTEST_PASSWORD = 6
 _SENTENCE = re.compile(r"[A-Z][a-z]+(?:,? [A-Za-z][a-z']*)+[.?!:]?")
 _LONG_NUMBER = re.compile("[0-9]{7}")
 #: What marks a value as code, as a path, or as ports to publish.
@@ -36,7 +37,10 @@ def has_secret_word(text: str) -> bool:
 
 @lru_cache(maxsize=65536)
 def is_secret_name(name: str, last: bool = True) -> bool:
-    """`last` is false for the name of a section, where `key` says too little: kms_key.main.rotation."""
+    """Whether a name announces a secret.
+
+    `last` is false for the name of a section, where a final `key` is not evidence enough: kms_key.main.rotation.
+    """
     words = words_of(name)
     if not words or words[-1] in listed_words("last_words_about"):
         return False
@@ -57,7 +61,7 @@ def _is_secret_at_the_end(before: str, word: str) -> bool:
 def _is_secret_word(before: str, word: str) -> bool:
     if word in ("key", "keys"):
         return before in listed_words("secret_keys")
-    # What a web server tells of its version, and the names of Kubernetes Secrets.
+    # `server_tokens` sets whether a web server shows its version, and `imagePullSecrets` only names Secrets.
     if (before, word) in (("server", "tokens"), ("pull", "secrets")):
         return False
     if word == "pass" and before in listed_words("harmless_passes"):
@@ -65,9 +69,14 @@ def _is_secret_word(before: str, word: str) -> bool:
     return listed_expression("secret_words").fullmatch(word) is not None
 
 
-def is_any_key(name: str) -> bool:
+def is_secret_only_by_key(name: str) -> bool:
     """Whether a name is a secret's only by ending in `key`, as HandlePowerKey does too."""
     return is_secret_name(name) and not is_secret_name(name, last=False) and words_of(name)[-1] == "key"
+
+
+def has_secret_keywords(format_name: str) -> bool:
+    """Whether a keyword may announce a secret in a format. In nsswitch.conf, `passwd` does not."""
+    return format_name not in listed_words("formats_without_secret_keywords")
 
 
 def is_plain_word(value: str) -> bool:
@@ -90,7 +99,7 @@ def is_secret_file(path: KeyPath) -> bool:
         return False
     if listed_expression("secret_files").search(end):
         return True
-    stem = name.rpartition(".")[0] if name.endswith(_CONFIG_ENDINGS) else name
+    stem = name.rpartition(".")[0] if name.endswith(_CONFIG_EXTENSIONS) else name
     words = words_of(stem)
     if name in ("passwd", "passwd-") or not listed_words("verbs").isdisjoint(words[:1] + words[-1:]):
         return False
@@ -100,7 +109,7 @@ def is_secret_file(path: KeyPath) -> bool:
 def is_setting(name: str, value: str) -> bool:
     """Whether a value only configures what deals with secrets, as in `password server = dc1.example.org`.
 
-    That is so only if the name does not end in the secret's word, or counts tokens.
+    A name that ends in a word such as `password` is never a setting's, unless it counts: `max_tokens = 4096`.
     """
     words, value = words_of(name), value.lstrip("\"' ").rstrip("\"',;}] ")
     if not words or len(value) > _LONGEST_SETTING:
@@ -129,7 +138,7 @@ def is_about_secrets(section: str) -> bool:
     return not listed_words("sections_about").isdisjoint(words_of(section)[-1:])
 
 
-def is_made_up(value: str) -> bool:
+def looks_like_password(value: str) -> bool:
     """Whether a value mixes letters with digits or symbols, as no word, number, port or address does."""
     value = value.strip("\"',;")
     is_configuration = listed_expression("settings").fullmatch(value[:_LONGEST_SETTING]) or _NO_PASSWORD.search(value)
@@ -138,7 +147,7 @@ def is_made_up(value: str) -> bool:
 
 def _mixes_classes(value: str) -> bool:
     others = listed_expression("technical_terms").sub("", value).strip(string.ascii_letters + "_-./:, ")
-    return len(value) >= _SHORTEST_MADE_UP and bool(others) and _LETTERS.search(value) is not None
+    return len(value) >= _SHORTEST_PASSWORD and bool(others) and _LETTERS.search(value) is not None
 
 
 def is_trivial(value: str) -> bool:
@@ -153,7 +162,7 @@ def is_reference(value: str) -> bool:
 
 
 def secret_words_in(text: str) -> Iterator[int]:
-    """Where the words of a text end that may make a name a secret's. `Turkey` holds a hint, and is none."""
+    """The offset after each word of a text that may announce a secret. `Turkey` contains `key`, but is no such word."""
     for at in hits_in(text).of_names:
         start = at - len(letters[0]) if (letters := _LETTERS.match(text[max(0, at - 60) : at][::-1])) else at
         end = letters.end() if (letters := _LETTERS.match(text, at, at + 100)) else at

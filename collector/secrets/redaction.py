@@ -9,7 +9,7 @@ from driftline.collector.secrets.named_values import Span
 from driftline.schemas.values import SEALED, plain_text
 
 _DIGEST = re.compile(f"{SEALED}[0-9a-f]{{32}}")
-#: The ways in which a secret may stand in a line whose name no longer gives it away.
+#: Where to look for a secret whose name has been edited away: words, quoted strings and assigned values.
 _CANDIDATES = (r"\S+", r'"([^"\n]*)"', r"'([^'\n]*)'", r"[^\s:=,;<>\"'@]+", r"(?m)^[^\n:=]*[:=][ \t]*(.*\S)")
 
 #: Gives the keyed digest of a secret.
@@ -17,7 +17,7 @@ Digest = Callable[[str], str]
 
 
 def redacted(text: str, spans: Iterable[Span], digest: Digest) -> str:
-    """A file's text with each secret replaced. The spans count in its plain text, which has no BOM and no CRs."""
+    """A file's text with each secret replaced. The spans are offsets in the text without its BOM and CRs."""
     dropped = [0] if text.startswith("\ufeff") else []
     dropped += (match.start() for match in re.finditer("\r\n", text))
     shifts = [at - number for number, at in enumerate(dropped)]
@@ -29,17 +29,18 @@ def redacted(text: str, spans: Iterable[Span], digest: Digest) -> str:
 
 
 def restored(kept: str, present: str, spans: Sequence[Span], digest: Digest, exactly: bool) -> str | None:
-    """A redacted text with its secrets taken from the plain text that is there now, whose own are at `spans`.
+    """A redacted text with its secrets put back. They are taken from the `present` text, where they are at `spans`.
 
-    Unless `exactly`, a secret that has changed is taken to be the one that stands in its turn now.
+    Unless `exactly`, the third digest may take the third secret of the present text, even if that has changed.
+    None if a secret cannot be found.
     """
-    wanted, in_turn = _DIGEST.findall(kept), [present[start:end] for start, end in spans]
-    known = {digest(secret): secret for secret in in_turn}
+    wanted, in_order = _DIGEST.findall(kept), [present[start:end] for start, end in spans]
+    known = {digest(secret): secret for secret in in_order}
     for expression in _CANDIDATES:
         if not known.keys() >= set(wanted):
             known |= {digest(secret): secret for secret in set(re.findall(expression, present))}
-    if not exactly and len(wanted) == len(in_turn):
-        known = dict(zip(wanted, in_turn, strict=True)) | known
+    if not exactly and len(wanted) == len(in_order):
+        known = dict(zip(wanted, in_order, strict=True)) | known
     if not known.keys() >= set(wanted):
         return None
     line_end = "\r\n" if "\r\n" in kept else "\n"

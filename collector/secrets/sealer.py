@@ -1,21 +1,13 @@
-"""Replace sensitive values by keyed digests, on both sides alike and for good."""
+"""Replace sensitive values by keyed digests, so that they can be compared but not read."""
 
 import hmac
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 
-from driftline.collector.secrets.detection import looks_secret, may_look_secret, secrets_in
-from driftline.collector.secrets.names import (
-    has_secret_word,
-    is_about_secrets,
-    is_any_key,
-    is_plain_word,
-    is_reference,
-    is_secret_name,
-    is_secret_section,
-    is_setting,
-    is_trivial,
-)
+from driftline.collector.formats.base import Format
+from driftline.collector.formats.registry import format_for
+from driftline.collector.secrets.detection import may_look_secret
+from driftline.collector.secrets.names import has_secret_word
+from driftline.collector.secrets.secret_values import PAIRED_FIELDS, is_secret_flag, seems_secret
 from driftline.schemas.keys import (
     BRACKET,
     CONTENT,
@@ -24,6 +16,7 @@ from driftline.schemas.keys import (
     Key,
     KeyPath,
     bare_name,
+    is_field,
     position,
     prefixes,
 )
@@ -32,39 +25,40 @@ from driftline.schemas.traits import LayoutTraits, Unit
 from driftline.schemas.values import SEALED, Items, Node, canonical, decode, encode, holds_secret, is_sealed
 
 _METADATA = frozenset(FILE_ATTRIBUTES) - {CONTENT}
-# In {name: DB_PASSWORD, value: hunter2} the secret's name is a sibling's value.
-_VALUE_FIELDS = frozenset(("value", "@value", "#text", "setting"))
-_NAME_FIELDS = ("name", "@name", "key", "@key")
-_PAIRED_FIELDS = (*_NAME_FIELDS, *_VALUE_FIELDS)
+_MOST_HARMLESS_NAMES = 10_000
 
 
 class Sealer:
-    """Remembers every key that was ever sensitive. Sealing twice gives the same as sealing once."""
+    """To *mark* a key is to remember that it is sensitive; to *seal* its value is to replace that by a digest.
+
+    A marked key stays marked, in the record and in the actual state. Sealing twice gives the same as sealing once.
+    """
 
     def __init__(self, key: bytes, layout: LayoutTraits, rules: Rules, marked: Iterable[Key] = ()) -> None:
-        self._keyed = hmac.new(key, digestmod="sha256")
+        self._hmac = hmac.new(key, digestmod="sha256")
         self._layout = layout
         self._rules = rules
+        #: The marked attributes of each resource.
         self._sensitive: dict[KeyPath, set[KeyPath]] = {}
+        #: Attributes in which no word hints at a secret. Most resources repeat the same few.
         self._harmless_names: set[KeyPath] = set()
-        self._fresh: list[Key] = []
-        self._marks = 0
+        self._newly_marked: list[Key] = []
+        self._mark_count = 0
         #: Members that a record holds sealed. The other side must be too, even if its name no longer says so.
         self._sealed_members: set[tuple[Key, str]] = set()
         self._with_sealed_members: set[KeyPath] = set()
-        self._without_secret_keywords: set[KeyPath] = set()
         for resource, attribute in marked:
             self._sensitive.setdefault(resource, set()).add(attribute)
 
     @property
     def revision(self) -> int:
-        """Rises whenever it learns of another secret."""
-        return self._marks + len(self._sealed_members)
+        """A number that rises whenever the sealer learns of another secret."""
+        return self._mark_count + len(self._sealed_members)
 
     def digest(self, resource: KeyPath, text: str) -> str:
         """The keyed digest of a text. The resource is part of it, so it does not show which resources share one."""
         message = "\0".join((*resource, "", text)).encode("utf-8", "surrogatepass")
-        keyed = self._keyed.copy()
+        keyed = self._hmac.copy()
         keyed.update(message)
         return SEALED + keyed.hexdigest()[:32]
 
@@ -89,15 +83,12 @@ class Sealer:
         return value if value.startswith("\0") or value in ("{}", "[]") else self.digest(resource, value)
 
     def mark(self, keys: Iterable[Key]) -> None:
+        """Remember keys as sensitive, except those for which a rule says `sensitive = false`."""
         for key in keys:
             if not self.is_marked(key) and self._rules.settings(key).sensitive is not False:
                 self._sensitive.setdefault(key.resource, set()).add(key.attribute)
-                self._fresh.append(key)
-                self._marks += 1
-
-    def note_no_secret_keywords(self, resource: KeyPath) -> None:
-        """Learn that a file is in a format in which no keyword announces a secret."""
-        self._without_secret_keywords.add(resource)
+                self._newly_marked.append(key)
+                self._mark_count += 1
 
     def forget(self, resources: Iterable[KeyPath]) -> None:
         """Forget resources of which nothing is stored any more. One that comes back is judged afresh."""
@@ -105,10 +96,11 @@ class Sealer:
             self._sensitive.pop(resource, None)
 
     def is_marked(self, key: Key) -> bool:
+        """Whether a key is marked, or one that contains it."""
         attributes = self._sensitive.get(key.resource)
         if attributes is None:
             return False
-        if key.attribute not in ((), *FILE_ATTRIBUTES) and self.hides_only_secrets(key.resource):
+        if is_field(key.attribute) and self.hides_only_secrets(key.resource):
             attributes = attributes - {()}
         return not attributes.isdisjoint(prefixes(key.attribute))
 
@@ -129,30 +121,35 @@ class Sealer:
 
     def take_fresh(self) -> list[Key]:
         """The keys marked since the last call."""
-        fresh, self._fresh = self._fresh, []
+        fresh, self._newly_marked = self._newly_marked, []
         return fresh
 
-    def inspect(self, resource: KeyPath, items: Items) -> Items:
-        """Mark the items that are secrets, and seal the secrets inside lists and JSON."""
+    def inspect(self, resource: KeyPath, items: Items, format: Format | None = None) -> Items:
+        """Mark the items that are secrets, and seal the secrets inside lists and JSON.
+
+        `format` is that of the text from which the items were parsed. Without it, a file's format goes by its path.
+        """
         is_suspect = self._rules.marks_secrets or resource in self._with_sealed_members
         if not is_suspect and self._is_plain(resource, items):
             return items
         inspected = dict(items)
         for attribute, value in items.items():
             key = Key(resource, attribute)
-            if attribute in _METADATA or attribute == CONTENT or attribute[:1] == WINNER:
+            if attribute in FILE_ATTRIBUTES or attribute[:1] == WINNER:
                 continue
             if value.startswith("[{") and self._is_vouched_for(key, value):
                 continue
+            if format is None and self._layout.unit is Unit.FILE:
+                format = format_for(resource, "", self._rules)
             node = decode(value)
-            if isinstance(node, list | dict) and (sealed := self._seal_inside(key, node)) != node:
+            if isinstance(node, list | dict) and (sealed := self._seal_inside(key, node, format)) != node:
                 inspected[attribute] = encode(sealed)
-            is_half = bool(attribute) and bare_name(attribute[-1]) in _PAIRED_FIELDS
-            paired = _PAIRED_FIELDS if is_half or not attribute or attribute[-1].startswith(BRACKET) else ()
-            siblings = {name: items.get((*attribute[:-1], name)) for name in paired}
-            if is_sealed(value) or self._is_secret(key, node, siblings):
+            if is_sealed(value) or self._is_secret(key, node, _paired_siblings(attribute, items), format):
                 self.mark([key])
         return inspected
+
+    def inspect_and_seal(self, resource: KeyPath, items: Items, format: Format | None = None) -> Items:
+        return self.seal(resource, self.inspect(resource, items, format))
 
     def _is_vouched_for(self, key: Key, value: str) -> bool:
         """Whether a rule says that a list has no secret, so that it need not be gone through."""
@@ -165,52 +162,18 @@ class Sealer:
         if not self._harmless_names.issuperset(items):
             if has_secret_word(" ".join(name for attribute in items for name in attribute)):
                 return False
-            if len(self._harmless_names) < 10_000:
+            if len(self._harmless_names) < _MOST_HARMLESS_NAMES:
                 self._harmless_names.update(items)
-        values = "\n".join(items.values())  # One of them may be the name of another.
+        values = "\n".join(items.values())  # A value may be the name of another, as in {name: PASSWORD, value: x}.
         return not (may_look_secret(values) or has_secret_word(" ".join((*resource, values))))
 
-    def _is_secret(self, key: Key, node: Node, siblings: Mapping[str, Node]) -> bool:
-        """Most values are plainly no secret, and are looked up in the rules only if one of those marks secrets."""
+    def _is_secret(self, key: Key, node: Node, siblings: Mapping[str, Node], format: Format | None) -> bool:
+        """Whether a value is a secret. A rule overrules the guess, but is looked up only when it can matter."""
         if self._rules.marks_secrets and (decided := self._rules.settings(key).is_sensitive) is not None:
             return decided
-        return self._seems_secret(key, node, siblings) and self._rules.settings(key).is_sensitive is not False
-
-    def _seems_secret(self, key: Key, node: Node, siblings: Mapping[str, Node]) -> bool:
-        if not isinstance(node, str | list):
+        if not seems_secret(self._layout, format, key, node, siblings):
             return False
-        place = key.attribute if self._layout.whole_resources else key.resource + key.attribute
-        is_unnamed = not any(map(_may_tell, place)) and not self._rules.was_text(key.resource)
-        if is_unnamed and not (isinstance(node, str) and looks_secret(node)):
-            return False
-        if isinstance(node, str) and is_trivial(node):
-            return False
-        if isinstance(node, list) and any(isinstance(element, dict) for element in node):
-            return False  # Its members are judged by their own names.
-        *sections, name = [bare_name(s) for s in place if not bare_name(s).startswith("\0")] or [""]
-        if name in _VALUE_FIELDS:
-            named = (n for field in _NAME_FIELDS if isinstance(n := siblings.get(field), str))
-            name = next(named, (sections or key.resource or [name])[-1])
-        elif name in _NAME_FIELDS and any(siblings.get(field) is not None for field in _VALUE_FIELDS):
-            name = ""
-        with_section = "_".join((*sections[-1:], name))
-        if self._rules.was_text(key.resource):
-            return isinstance(node, str) and _is_secret_line(
-                name, node, key.resource not in self._without_secret_keywords
-            )
-        if isinstance(node, str) and looks_secret(node, with_section):
-            return True
-        is_named_so = (
-            is_secret_name(name)
-            or (is_secret_name(with_section) and not any(map(is_about_secrets, sections[-1:])))
-            or any(is_secret_section(section, name) for section in sections)
-        )
-        if is_named_so and isinstance(node, str) and is_setting(with_section, node):
-            return False
-        if is_named_so and self._layout.unit is Unit.FILE and isinstance(node, str):
-            # What is sealed of a file cannot be restored once it is edited, so less doubt is allowed here.
-            return not (is_reference(node) or (is_any_key(name) and is_plain_word(node)))
-        return is_named_so
+        return self._rules.settings(key).is_sensitive is not False
 
     def _was_sealed(self, key: Key, segment: str, value: Node) -> bool:
         """Whether a part of a value was ever seen sealed. A list's element may move, so its digest names it."""
@@ -225,19 +188,25 @@ class Sealer:
             return (Key(key.resource), self.seal_value(key.resource, value)) in self._sealed_members
         return (key, segment) in self._sealed_members
 
-    def _seal_inside(self, key: Key, node: list[Node] | dict[str, Node]) -> Node:
-        def member(segment: str, value: Node, siblings: Mapping[str, Node], flagged: bool = False) -> Node:
+    def _seal_inside(self, key: Key, node: list[Node] | dict[str, Node], format: Format | None) -> Node:
+        """A list or a map with each secret part of it sealed."""
+
+        def part(segment: str, value: Node, siblings: Mapping[str, Node], follows_flag: bool = False) -> Node:
             inner = Key(key.resource, (*key.attribute, segment))
             parsed = decode(value) if isinstance(value, str) else value
-            if flagged or self._was_sealed(key, segment, value) or self._is_secret(inner, parsed, siblings):
+            if (
+                follows_flag
+                or self._was_sealed(key, segment, value)
+                or self._is_secret(inner, parsed, siblings, format)
+            ):
                 return decode(self.seal_value(key.resource, encode(value)))
-            if isinstance(parsed, list | dict) and (sealed := self._seal_inside(inner, parsed)) != parsed:
+            if isinstance(parsed, list | dict) and (sealed := self._seal_inside(inner, parsed, format)) != parsed:
                 return sealed
             return value
 
         if isinstance(node, dict):
-            return {name: member(name, value, node) for name, value in node.items()}
-        return [member(position(i), value, {}, i > 0 and _is_secret_flag(node[i - 1])) for i, value in enumerate(node)]
+            return {name: part(name, value, node) for name, value in node.items()}
+        return [part(position(i), value, {}, i > 0 and is_secret_flag(node[i - 1])) for i, value in enumerate(node)]
 
     def seal(self, resource: KeyPath, items: Items) -> Items:
         """Seal the items that are marked."""
@@ -249,23 +218,8 @@ class Sealer:
         }
 
 
-@lru_cache(maxsize=16384)
-def _may_tell(segment: str) -> bool:
-    """Whether a name may make a value secret: by a word of its own, or by standing beside another name."""
-    return has_secret_word(segment) or bare_name(segment) in _VALUE_FIELDS
-
-
-def _is_secret_line(name: str, value: str, keywords: bool) -> bool:
-    """Judge a field as its line would be, where many names are data, as `passwd` is in nsswitch.conf."""
-    if holds_secret(value):  # Its secrets are masked already.
-        return False
-    return (
-        name == "password"
-        or looks_secret(value, name)
-        or (has_secret_word(name) and bool(secrets_in(f"{name} {value}", keywords)))
-    )
-
-
-def _is_secret_flag(node: Node) -> bool:
-    """Whether an argument announces a secret, as in ["--password", "hunter2"]."""
-    return isinstance(node, str) and node.startswith("-") and "=" not in node and is_secret_name(node)
+def _paired_siblings(attribute: KeyPath, items: Items) -> dict[str, Node]:
+    """The items beside one that may form a pair with it, as `name` and `value` do."""
+    if attribute and bare_name(attribute[-1]) not in PAIRED_FIELDS and not attribute[-1].startswith(BRACKET):
+        return {}
+    return {name: items.get((*attribute[:-1], name)) for name in PAIRED_FIELDS}

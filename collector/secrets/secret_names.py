@@ -16,7 +16,7 @@ from driftline.schemas.keys import BRACKET, KeyPath, bare_name
 from driftline.schemas.values import SEALED
 
 T = TypeVar("T")
-#: What each name is to be called instead.
+#: The label that replaces each secret name.
 Labels = Mapping[str, str]
 
 _LABEL = re.compile(r"\(sensitive [0-9a-f]{12}\)")
@@ -35,7 +35,10 @@ def is_label(name: str) -> bool:
 def secret_names(
     fields: Iterable[KeyPath], file_name: str, is_private: Callable[[KeyPath], bool], found: set[str]
 ) -> set[str]:
-    """The names that may be secrets. `is_private` is asked of sections. `found` has words of known secrets."""
+    """The names of fields that may be secrets themselves.
+
+    `is_private` says whether a section is sensitive as a whole. `found` holds words of the file's known secrets.
+    """
     names, judged = set(), set()
     for field in fields:
         for depth, segment in enumerate(field):
@@ -43,8 +46,8 @@ def secret_names(
             if name.startswith(BRACKET) or (section, name) in judged or _is_plain(name):
                 continue
             judged.add((section, name))
-            holder = bare_name(section[-1]) if section else file_name.rpartition(".")[0]
-            if _is_secret(name, holder, is_private(section), found):
+            parent = bare_name(section[-1]) if section else file_name.rpartition(".")[0]
+            if _is_secret(name, parent, is_private(section), found):
                 names.add(segment)
     return names
 
@@ -54,19 +57,19 @@ def _is_plain(name: str) -> bool:
     return is_label(name) or bool(_ORDINARY_WORDS.fullmatch(name) and is_made_of_words(name))
 
 
-def _is_secret(name: str, holder: str, is_private: bool, found: set[str]) -> bool:
-    holds_tokens = not listed_words("holders_of_tokens").isdisjoint(words_of(holder)[-1:])
-    if holds_tokens and (is_private or is_secret_name(holder, last=False)) and not is_secret_name(name):
+def _is_secret(name: str, parent: str, is_private: bool, found: set[str]) -> bool:
+    holds_tokens = not listed_words("holders_of_tokens").isdisjoint(words_of(parent)[-1:])
+    if holds_tokens and (is_private or is_secret_name(parent, last=False)) and not is_secret_name(name):
         return len(name) > 3
     return (is_private or not found.isdisjoint(_ALPHANUMERIC.findall(name))) and not is_made_of_words(name)
 
 
 def relabelled(fields: Mapping[KeyPath, T], labels: Labels) -> dict[KeyPath, T]:
-    return {_path(field, labels): value for field, value in fields.items()}
+    return {_labelled_path(field, labels): value for field, value in fields.items()}
 
 
 def with_labels(document: Document, labels: Labels, digest: Digest) -> Document:
-    """A document whose fields go by other names, also in its meaning."""
+    """A document with labels in place of secret names, in its fields and in its meaning."""
     if not labels or document.fields is None:
         return document
     return replace(
@@ -78,8 +81,10 @@ def with_labels(document: Document, labels: Labels, digest: Digest) -> Document:
 
 
 def _meaning_with_labels(meaning: Meaning, labels: Labels, digest: Digest) -> Meaning:
-    """A format spells the name of an entry in its own way, so one that has a secret in it is digested whole."""
-    spelled = {name: digest(name) for field, (name, _) in meaning.exact.items() if _path(field, labels) != field}
+    """A meaning without the secret names. Each format spells its own names there, so those are digested whole."""
+    spelled = {
+        name: digest(name) for field, (name, _) in meaning.exact.items() if _labelled_path(field, labels) != field
+    }
     exact = {field: (spelled.get(name, name), value) for field, (name, value) in meaning.exact.items()}
     longest = (max(_ALPHANUMERIC.findall(name), key=len, default="") for name in labels)
     words = {word.lower() for word in longest}
@@ -92,9 +97,9 @@ def _meaning_with_labels(meaning: Meaning, labels: Labels, digest: Digest) -> Me
         meaning,
         exact=relabelled(exact, labels),
         sequence=tuple((hidden(name), family and hidden(family)) for name, family in meaning.sequence),
-        context={(about, _path(field, labels)): value for (about, field), value in meaning.context.items()},
+        context={(about, _labelled_path(field, labels)): value for (about, field), value in meaning.context.items()},
     )
 
 
-def _path(field: KeyPath, labels: Labels) -> KeyPath:
+def _labelled_path(field: KeyPath, labels: Labels) -> KeyPath:
     return tuple(labels.get(segment, segment) for segment in field)

@@ -1,4 +1,7 @@
-"""Load what `patterns.toml` says of secrets. Nothing is read or compiled until it is needed."""
+"""Load the words and patterns of `patterns.toml`. Nothing is read or compiled until it is needed.
+
+A *hint* is a short substring, such as "pass", without which a name or a pattern cannot match.
+"""
 
 import re
 import tomllib
@@ -9,9 +12,9 @@ from typing import Any, NamedTuple
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
-#: Stands for the names among the numbers of the patterns.
+#: Used in place of a pattern's number, for the hints of secrets' names.
 _NAMES = -1
-#: The most that may stand before a hint on its line.
+#: How many characters before a hint are searched for the start of its line.
 _LONGEST_LEAD = 1000
 
 
@@ -33,9 +36,9 @@ def listed_expression(name: str) -> re.Pattern[str]:
 class Hits(NamedTuple):
     """Where the hints of a text are."""
 
-    #: Those that may be part of a secret's name.
+    #: The offsets of the hints that may be part of a secret's name.
     of_names: list[int]
-    #: By the number of the pattern that they are for.
+    #: The offsets of each pattern's hints, by the pattern's number.
     of_patterns: dict[int, list[int]]
 
 
@@ -65,7 +68,7 @@ def _pattern(number: int) -> tuple[re.Pattern[str], str | None]:
     return re.compile(pattern["expression"]), pattern.get("starts")
 
 
-def needs_made_up_value(number: int) -> bool:
+def needs_password_like_value(number: int) -> bool:
     return bool(_table()["pattern"][number].get("made_up"))
 
 
@@ -82,4 +85,5 @@ def matches_of(number: int, text: str, places: list[int]) -> Iterator[re.Match[s
         if at >= done:
             match = expression.match(text, at)
             done = match.end() if match else at + 1
-            yield from [match] if match else ()
+            if match:
+                yield match

@@ -10,7 +10,8 @@ from isal import isal_zlib
 from msgspec.structs import replace
 
 from driftline.collector.secrets.binaries import binary_holds_secret
-from driftline.collector.secrets.documents import Documents
+from driftline.collector.secrets.documents import document_to_compare, document_to_keep, resealed
+from driftline.collector.secrets.file_secrets import FileSecrets
 from driftline.collector.secrets.redaction import restored
 from driftline.collector.secrets.sealer import Sealer
 from driftline.schemas.documents import Document
@@ -24,26 +25,29 @@ _MOST_PARSED = 3
 
 
 class TextStore:
-    """Without a folder the texts are held in memory. One that is lost only costs detail: the checksum still differs."""
+    """Keeps each version of each text file, in memory if there is no writable folder.
+
+    Losing a text costs only detail: the file's checksum still shows that it differs.
+    """
 
     def __init__(self, sealer: Sealer, rules: Rules, folder: str | None, writable: bool) -> None:
         self._sealer = sealer
         self._rules = rules
         self._folder = folder
-        self._held: dict[str, Document] = {}
-        #: The last few that were asked for, by their names and by what the sealer knew then.
+        self._in_memory: dict[str, Document] = {}
+        #: A cache of the last few documents that were parsed, by their names and the sealer's revision, oldest first.
         self._parsed: dict[tuple[str, int], Document] = {}
         self.persistent = writable and folder is not None
-        #: The record, if it declares fields.
+        #: The record, if it declares single fields of files.
         self.declared: Mapping[KeyPath, Items] = {}
 
-    def _documents(self, resource: KeyPath) -> Documents:
+    def _file(self, resource: KeyPath) -> FileSecrets:
         declared = frozenset(self.declared.get(resource, ())).difference(FILE_ATTRIBUTES)
-        return Documents(self._sealer, self._rules, resource, declared)
+        return FileSecrets(self._sealer, self._rules, resource, declared)
 
     def add(self, resource: KeyPath, content: str, data: bytes) -> None:
         """Keep one version of a file. This marks the secrets that it holds."""
-        if document := self._documents(resource).to_keep(data):
+        if document := document_to_keep(self._file(resource), data):
             self._save(self._name(resource, content), document)
 
     def is_secret_binary(self, resource: KeyPath, data: bytes) -> bool:
@@ -58,19 +62,20 @@ class TextStore:
         if (parsed := self._parsed.pop((name, self._sealer.revision), None)) is None:
             if (document := self._load(name)) is None:
                 return None
-            parsed = self._documents(resource).to_compare(document)
-        self._parsed = {**dict(list(self._parsed.items())[1 - _MOST_PARSED :]), (name, self._sealer.revision): parsed}
+            parsed = document_to_compare(self._file(resource), document)
+        recent = list(self._parsed.items())[1 - _MOST_PARSED :]
+        self._parsed = dict([*recent, ((name, self._sealer.revision), parsed)])
         return parsed
 
     def restore(self, resource: KeyPath, content: str, present: Callable[[], bytes], exactly: bool) -> Iterator[bytes]:
-        """What a version's bytes may be. Its secrets are taken from the file that is `present`."""
+        """Candidates for a version's bytes, for the caller to check. Its secrets are taken from the `present` file."""
         document = self._load(self._name(resource, content))
         if document is None:
             return
         text = document.text
         if text and not document.verbatim:
-            documents, now = self._documents(resource), plain_text(file_text(present()) or "")
-            text = restored(text, now, documents.secrets_of(now), documents.digest, exactly)
+            file, now = self._file(resource), plain_text(file_text(present()) or "")
+            text = restored(text, now, file.all_in(now), file.digest, exactly)
         if text:
             # A text of format 1 does not say which way round its UTF-16 was.
             codecs = (document.codec, "utf-16-le", "utf-16-be") if text.startswith("\ufeff") else (document.codec,)
@@ -82,13 +87,13 @@ class TextStore:
         """Remove from all versions of a file what has turned out to be sensitive. Returns whether there was any."""
         changed = False
         for name in glob.glob(self._prefix(resource) + "*", root_dir=self._folder) if self.persistent else ():
-            if (document := self._load(name)) and (sealed := self._documents(resource).resealed(document)) != document:
+            if (document := self._load(name)) and (sealed := resealed(self._file(resource), document)) != document:
                 self._save(name, sealed)
                 changed = True
         return changed
 
     def drop(self, resource: KeyPath, content: str, unless: Iterable[str]) -> None:
-        """Remove one version of a file, unless it is the same as one of some others."""
+        """Remove one version of a file, unless it is also one of the versions in `unless`."""
         if self.persistent and (name := self._name(resource, content)) not in (self._name(resource, c) for c in unless):
             with suppress(OSError):
                 os.unlink(f"{self._folder}/{name}")
@@ -112,7 +117,7 @@ class TextStore:
     def _save(self, name: str, document: Document) -> None:
         self._parsed.pop((name, self._sealer.revision), None)
         if not self.persistent or self._folder is None:
-            self._held[name] = document
+            self._in_memory[name] = document
             return
         if document.text and first_undecoded_line(document.text):
             document = replace(document, text=None, undecoded=document.text.encode("utf-8", "surrogateescape"))
@@ -121,8 +126,8 @@ class TextStore:
         )
 
     def _load(self, name: str) -> Document | None:
-        if name in self._held or self._folder is None:
-            return self._held.get(name)
+        if name in self._in_memory or self._folder is None:
+            return self._in_memory.get(name)
         try:
             with open(f"{self._folder}/{name}", "rb") as file:
                 document = msgspec.msgpack.decode(isal_zlib.decompress(file.read()), type=Document)

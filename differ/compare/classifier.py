@@ -91,7 +91,7 @@ class Classifier(Struct, frozen=True, kw_only=True):
             self.rules,
             merges=self.layout.merges,
             named_only=self.named_only,
-            of_lines=self.layout.lists_are_lines,
+            line_oriented=self.layout.lists_are_lines,
             is_typed=self.layout.is_typed,
         )
         if not self.layout.whole_resources:
@@ -167,10 +167,7 @@ class Classifier(Struct, frozen=True, kw_only=True):
         severity: Severity = "info" if harmless else "critical" if immutable else settings.severity or "warning"
         by_kind = kind in ("manual_change", "missing_item") and not immutable
         obstacle = self.lookups.obstacle(key, holds_secret(mismatch.record)) if by_kind else None
-        hidden = is_sealed(mismatch.record) or is_sealed(mismatch.actual)
-        if mismatch.record and mismatch.actual and self.rules.was_text(key.resource):
-            # An edit may have taken away only what showed the secret for one.
-            hidden = hidden or holds_secret(mismatch.record) != holds_secret(mismatch.actual)
+        hidden = mismatch.hidden or is_sealed(mismatch.record) or is_sealed(mismatch.actual)
         record, actual = (
             HIDDEN if hidden and value is not None else show(value) for value in (mismatch.record, mismatch.actual)
         )

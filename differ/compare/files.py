@@ -31,6 +31,7 @@ from driftline.schemas.values import (
     NO_VALUE,
     UNMANAGED,
     Items,
+    holds_secret,
     wanted_mode,
     winner_of,
     with_values_in_force,
@@ -102,10 +103,10 @@ def _content_mismatches(structure: Structure, whole: Mismatch, lookups: Lookups)
     if record.format != actual.format and not record.verbatim:
         yield with_diff(None)  # The record cannot be read again, and fields of two formats do not compare.
         return
-    found = field_mismatches(
-        structure, *(Parsed(dict(d.fields or ()), d.meaning, d.spellings) for d in (record, actual))
-    )
-    yield from found
+    structure = structure._replace(line_oriented=record.line_oriented and actual.line_oriented)
+    sides = (Parsed(dict(side.fields or ()), side.meaning, side.spellings) for side in (record, actual))
+    found = field_mismatches(structure, *sides)
+    yield from (_hidden_if_masked_on_one_side(structure, mismatch) for mismatch in found)
     if record.meaning is None or actual.meaning is None or record.format != actual.format:
         if not found:
             yield with_diff(None)
@@ -117,6 +118,16 @@ def _content_mismatches(structure: Structure, whole: Mismatch, lookups: Lookups)
         yield with_diff(note)
     elif not found:
         yield with_diff("only comments, spacing or layout changed", cosmetic=settings.compare != "exact")
+
+
+def _hidden_if_masked_on_one_side(structure: Structure, mismatch: Mismatch) -> Mismatch:
+    """Hide a statement of which only one side has a masked secret.
+
+    The other side may still contain that secret, if the edit removed only the word by which it was recognised.
+    """
+    if structure.line_oriented and mismatch.record and mismatch.actual:
+        return mismatch._replace(hidden=holds_secret(mismatch.record) != holds_secret(mismatch.actual))
+    return mismatch
 
 
 def no_longer_parses(resource: KeyPath, record: Items, actual: Items, lookups: Lookups) -> bool:
@@ -142,8 +153,10 @@ def _declared_field_mismatches(
         return
     fields = with_values_in_force(dict(document.fields), actual)
     literals = {field: literal for field, literal in document.literals if field not in actual}
+    structure = structure._replace(line_oriented=document.line_oriented)
     for mismatch in declared_mismatches(structure, declared, fields, literals):
-        yield mismatch._replace(note=winner_of(actual, mismatch.attribute) or mismatch.note)
+        note = winner_of(actual, mismatch.attribute) or mismatch.note
+        yield _hidden_if_masked_on_one_side(structure, mismatch)._replace(note=note)
 
 
 def with_line_diff(resource: KeyPath, mismatch: Mismatch, lookups: Lookups) -> Mismatch:

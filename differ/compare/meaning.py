@@ -33,7 +33,7 @@ def field_mismatches(structure: Structure, record: Parsed, actual: Parsed) -> li
     structure = structure._replace(strict=True)
     if record.meaning is None or actual.meaning is None:
         return list(item_mismatches(structure, record.fields, actual.fields, enclosed=True))
-    if structure.rules.was_text(structure.resource):
+    if structure.line_oriented:
         actual = _under_recorded_labels(record.meaning, actual.meaning, actual)
     assert actual.meaning is not None
     same = set(record.meaning.exact.values()) & set(actual.meaning.exact.values())

@@ -27,6 +27,8 @@ class Mismatch(NamedTuple):
     diff: str | None = None
     #: The meaning is the same on both sides.
     cosmetic: bool = False
+    #: Neither value may be shown, although one of them is not sealed.
+    hidden: bool = False
 
 
 class Structure(NamedTuple):
@@ -40,8 +42,8 @@ class Structure(NamedTuple):
     merges: bool = False
     #: Members that the record does not name are unmanaged.
     named_only: bool = False
-    #: Each list is of lines, as the rules of a firewall are.
-    of_lines: bool = False
+    #: Each list is a run of statements, as the rules of a firewall are.
+    line_oriented: bool = False
     #: Scalars are equal only if they are spelled alike, unless a rule says otherwise.
     is_typed: bool = False
 
@@ -75,8 +77,7 @@ class Structure(NamedTuple):
 
     def _are_repeats(self, record: Node, actual: Node, settings: Settings) -> bool:
         is_ruled = settings.list_key or settings.compare == "set"
-        is_of_lines = self.of_lines or self.rules.was_text(self.resource)
-        return is_of_lines and not is_ruled and list in (type(record), type(actual))
+        return self.line_oriented and not is_ruled and list in (type(record), type(actual))
 
     def _repeats(self, path: KeyPath, record: Node, actual: Node) -> Iterator[Mismatch]:
         before, after = (list(map(encode, _as_list(side))) for side in (record, actual))

@@ -8,13 +8,14 @@ from msgspec.structs import replace
 
 from driftline.cli.sources import open_fleet, picked
 from driftline.cli.target_options import TargetOptions
+from driftline.collector.layouts.registry import TRAITS
 from driftline.differ.counts import counts_of, groups_of
 from driftline.differ.findings import conclude, failed
 from driftline.schemas.config import Severity
 from driftline.schemas.errors import ParseError, Unreadable
 from driftline.schemas.fleet import ExportedTarget
 from driftline.schemas.keys import Key, Style, parse_attribute, parse_resource
-from driftline.schemas.patterns import Pattern
+from driftline.schemas.patterns import Pattern, pattern_for
 from driftline.schemas.results import Result, TargetResult
 from driftline.service import client
 from driftline.system.clock import now
@@ -62,14 +63,14 @@ def _as_it_stood(history: "History", names: list[str], at: str) -> list[Exported
 def _matching(targets: Sequence[ExportedTarget], text: str) -> list[TargetResult]:
     """The targets with only the findings that a pattern matches. It need be valid only in one style of key."""
     patterns = {}
-    for style in Style:
+    for name, layout in TRAITS.items():
         with suppress(ParseError):
-            patterns[style] = Pattern(style, text)
+            patterns[name] = pattern_for(layout, text)
     if not patterns:
         Pattern(Style.SLASHED, text)
     results = []
     for target in targets:
-        result, pattern = target.result, patterns.get(target.style)
+        result, pattern = target.result, patterns.get(target.layout or "")
         findings = tuple(
             each
             for each in result.findings

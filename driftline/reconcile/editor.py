@@ -59,7 +59,7 @@ class Editor(NamedTuple):
         parsed = fields_of(self.format, text) if text else _NO_FIELDS
         if parsed is None:
             return None
-        structure = Structure(self.path, self.rules)
+        structure = Structure(self.path, self.rules, line_oriented=self.format.line_oriented)
         wanted, present = Parsed(self.wanted, self.meaning, {}), Parsed(parsed.fields, parsed.meaning, {})
         if self.meaning is None:
             found = declared_mismatches(structure, self.wanted, parsed.fields, parsed.literals)
@@ -87,7 +87,7 @@ class Editor(NamedTuple):
 
     def _upsets(self, text: str, guess: str) -> bool:
         """Whether an edit would put a line in the wrong place, in a file whose order is as it should be."""
-        if self.meaning is None or not self.format.was_text:
+        if self.meaning is None or not self.format.line_oriented:
             return False
         before, after = (fields_of(self.format, each) for each in (text, guess))
         if before is None or after is None:

@@ -8,30 +8,31 @@ from driftline.engine.view import TargetView
 from driftline.reconcile.merge import PartialMerge
 from driftline.schemas.errors import ParseError, Refusal, SkipFinding, reason
 from driftline.schemas.history import Episode
-from driftline.schemas.keys import Key, Style
-from driftline.schemas.patterns import Pattern, PatternIndex, subject
+from driftline.schemas.keys import Key
+from driftline.schemas.patterns import Pattern, PatternIndex, pattern_for
 from driftline.schemas.plans import ActionOptions, LeftAlone, Outcome, Subject
+from driftline.schemas.traits import LayoutTraits
 
 
-def compiled(style: Style, texts: Iterable[str]) -> list[Pattern]:
-    """The patterns that are valid in a style. Another may be meant for another target."""
+def compiled(layout: LayoutTraits, texts: Iterable[str]) -> list[Pattern]:
+    """The patterns that are valid in a layout. Another may be meant for another target."""
     patterns = []
     for text in texts:
         with suppress(ParseError):
-            patterns.append(Pattern(style, text))
+            patterns.append(pattern_for(layout, text))
     return patterns
 
 
 @lru_cache(maxsize=4)
-def _index_of(style: Style, texts: tuple[str, ...]) -> PatternIndex:
-    return PatternIndex(compiled(style, texts))
+def _index_of(layout: LayoutTraits, texts: tuple[str, ...]) -> PatternIndex:
+    return PatternIndex(compiled(layout, texts))
 
 
 def chosen(view: TargetView, options: ActionOptions) -> list[Episode]:
-    index = _index_of(view.layout.style, options.patterns)
+    index = _index_of(view.layout, options.patterns)
     in_set = (episode for episode in view.episodes() if options.change_set in (None, episode.change_set))
     return sorted(
-        (e for e in in_set if not options.patterns or index.matching(map(subject, view.rules.aliases(e.key)))),
+        (e for e in in_set if not options.patterns or index.matching(e.key)),
         key=lambda e: e.key,
     )
 
@@ -46,17 +47,17 @@ def covers(view: TargetView, options: ActionOptions, key: Key) -> bool:
         return is_corrected(view, key)
     if options.change_set is not None:  # All of a file, unless another act has changed its content too.
         return all(e.change_set == options.change_set for e in view.episodes_of(key.resource).values())
-    index = _index_of(view.layout.style, options.patterns)
-    return not options.patterns or bool(index.matching(map(subject, view.rules.aliases(key))))
+    index = _index_of(view.layout, options.patterns)
+    return not options.patterns or bool(index.matching(key))
 
 
 def matched(view: TargetView, texts: Sequence[str], findings_only: bool) -> set[str]:
     """The patterns that match something. In a target that cannot be seen, any of them might."""
     if view.last_snapshot.failed:
         return set(texts)
-    patterns = compiled(view.layout.style, texts)
-    keys = (key for episode in view.episodes() for key in view.rules.aliases(episode.key))
-    at_findings = set(PatternIndex(patterns).matching(map(subject, keys if patterns else ())))
+    patterns = compiled(view.layout, texts)
+    index = PatternIndex(patterns)
+    at_findings = {number for episode in view.episodes() for number in index.matching(episode.key)}
     left = [pattern for number, pattern in enumerate(patterns) if number not in at_findings]
     return {pattern.text for pattern in {*patterns} - {*(left if findings_only else view.matching_nothing(left))}}
 

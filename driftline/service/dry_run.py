@@ -1,7 +1,6 @@
 """Compare once and store nothing. This never takes the state directory's lock, and mostly needs no DuckDB."""
 
 import os
-from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
@@ -12,11 +11,9 @@ from driftline.collector.tree.reader import Progress
 from driftline.differ.findings import failed
 from driftline.engine.causes import CycleCause
 from driftline.engine.tracker import Tracker
-from driftline.engine.view import TargetView
 from driftline.schemas.config import Target
 from driftline.schemas.errors import DriftlineError
-from driftline.schemas.history import Episode, ResumeState
-from driftline.schemas.keys import CONTENT
+from driftline.schemas.history import ResumeState
 from driftline.schemas.results import TargetResult
 from driftline.schemas.times import micros
 from driftline.service.client import fresh_history
@@ -89,15 +86,4 @@ def _honour_acknowledgements(tracker: Tracker) -> None:
         for old in stored
         if (fresh := tracker.view.episode(old.key)) and fresh.difference.actual_token == old.difference.actual_token
     ]
-    tracker.amend([*still, *_not_yet_handed_over(tracker.view, stored)], "ack", ())
-
-
-def _not_yet_handed_over(view: TargetView, stored: Collection[Episode]) -> Iterator[Episode]:
-    """The fields of files that were acknowledged whole, and that no scan has read by field since."""
-    known = {episode.key for episode in stored}
-    for old in stored:
-        content = view.actual.get(old.key.resource, {}).get(CONTENT)
-        if content and old.difference.actual_token == view.token(old.key.resource, content):
-            for fresh in view.episodes_of(old.key.resource).values():
-                if fresh.key not in known and old.key in view.rules.aliases(fresh.key):
-                    yield fresh.acknowledged(old.acknowledged_until, old.acknowledged_by, old.acknowledged_for)
+    tracker.amend(still, "ack", ())

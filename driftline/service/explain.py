@@ -15,7 +15,7 @@ from driftline.schemas.errors import DriftlineError, ParseError
 from driftline.schemas.history import Kind
 from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, Key, KeyPath, bare_name, printable, within
 from driftline.schemas.observation import Sides
-from driftline.schemas.patterns import Pattern
+from driftline.schemas.patterns import Pattern, pattern_for
 from driftline.schemas.results import Finding
 from driftline.schemas.values import HIDDEN, UNMANAGED, Items, is_sealed, show, with_values_in_force
 from driftline.service.dry_run import scan_unstored
@@ -82,7 +82,7 @@ def explain_keys(
             raise DriftlineError(result.error)
         warnings += [*result.warnings, *([f"{name}: {result.error}"] if result.error else [])]
         try:
-            pattern = Pattern(view.layout.style, text)
+            pattern = pattern_for(view.layout, text)
         except ParseError:
             if len(targets) == 1:
                 raise
@@ -103,7 +103,7 @@ def _with_fields(view: TargetView, resource: KeyPath, items: Items) -> Items:
 def _matching(view: TargetView, pattern: Pattern) -> Iterator[Key]:
     """The keys that a pattern matches: findings first, then the items that are in order."""
     open_keys = sorted((episode.key for episode in view.episodes()), key=lambda key: key.resource)
-    seen = dict.fromkeys(key for key in open_keys if any(map(pattern.matches, view.rules.aliases(key))))
+    seen = dict.fromkeys(key for key in open_keys if pattern.matches(key))
     yield from seen
     sides = Sides(view.record, view.actual)
     for resource in sorted({*sides.record, *sides.actual}):

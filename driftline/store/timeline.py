@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from driftline.schemas.actors import Actor, ChangeSet, HostName
 from driftline.schemas.errors import DriftlineError, ParseError
 from driftline.schemas.keys import Key
-from driftline.schemas.patterns import Pattern
+from driftline.schemas.patterns import pattern_for
 from driftline.store import rows
 from driftline.store.reader import History
 from driftline.system.durations import show_duration
@@ -62,18 +62,18 @@ class Event(Struct, frozen=True):
 def _matching(history: History, targets: Sequence[str], text: str) -> dict[str, list[str]]:
     """The stored keys that a pattern matches, as the parameters of a query."""
     found: list[rows.Row] = []
-    styles = {history.layouts[target].style for target in targets}
-    for style in styles:
+    layouts = {history.layouts[target] for target in targets}
+    for layout in layouts:
         try:
-            pattern = Pattern(style, text)
+            pattern = pattern_for(layout, text)
         except ParseError:
-            if len(styles) == 1:
+            if len({each.style for each in layouts}) == 1:
                 raise
             continue
         words = [name for name in pattern.stem if name.isalnum()]
-        alike = [target for target in targets if history.layouts[target].style is style]
+        alike = [target for target in targets if history.layouts[target] == layout]
         candidates = history.named("keys", targets=alike, word=max(words, key=len, default="")).rows
-        found += (row for row in candidates if pattern.matches(rows.key_of(style, *row[1:])))
+        found += (row for row in candidates if pattern.matches(rows.key_of(layout.style, *row[1:])))
     if not found:
         raise DriftlineError(f"no key in the history matches {text!r}")
     return dict(zip(("of_targets", "resources", "suffixes"), map(list, zip(*found, strict=True)), strict=True))

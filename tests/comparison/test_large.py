@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.growth_cases import CASES, FORMATS
 from driftline.schemas.keys import Key, Style
-from driftline.schemas.patterns import Pattern, PatternIndex, subject
+from driftline.schemas.patterns import Pattern, PatternIndex
 from driftline.system.alignment import unified
 from tests.support.commands import TREES, ask, run, spawn
 from tests.support.files import stored_bytes, write
@@ -61,7 +61,7 @@ def test_an_index_finds_what_each_pattern_would(style):
     index = PatternIndex(patterns)
     for _ in range(200):
         key = Key(tuple(rng.choices(words, k=rng.randint(1, 3))), tuple(rng.choices(words, k=rng.randint(0, 2))))
-        assert index.matching([subject(key)]) == [at for at, pattern in enumerate(patterns) if pattern.matches(key)]
+        assert index.matching(key) == [at for at, pattern in enumerate(patterns) if pattern.matches(key)]
 
 
 @pytest.mark.parametrize(

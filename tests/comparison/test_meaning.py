@@ -10,9 +10,9 @@ import yaml
 from driftline.collector.defaults import parse_defaults
 from driftline.collector.formats import infra
 from driftline.collector.formats.registry import format_named
+from driftline.collector.layouts.registry import TRAITS
 from driftline.schemas.config import FormatName
 from driftline.schemas.errors import ParseError
-from driftline.schemas.keys import Style
 from driftline.system.decoding import MAX_TEXT_BYTES, file_text
 from tests.support.commands import GOLDEN, TREES, ask, run
 from tests.support.files import write
@@ -300,7 +300,7 @@ PIECES = [
 def test_a_parser_raises_only_its_own_error(name):
     parsers = {
         "infra": lambda text: infra.parse('resource a "b" {' + text),
-        "defaults": lambda t: parse_defaults(t, Style.DOTTED),
+        "defaults": lambda t: parse_defaults(t, TRAITS["attributes"]),
     }
     parse, rng, parsed = parsers.get(name) or format_named(name).parse, random.Random(name), 0
     inputs = [rng.randbytes(12) for _ in range(500)] + [b"", b"}", b"1", b"<a/>"]

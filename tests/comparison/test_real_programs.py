@@ -14,8 +14,8 @@ import yaml
 
 from driftline.collector.formats.grammar import grammars
 from driftline.collector.formats.registry import format_for, format_named, format_names
+from driftline.collector.layouts.registry import TRAITS
 from driftline.schemas.config import Target
-from driftline.schemas.keys import Style
 from driftline.schemas.rules import Rules
 from tests.formats.judges import own_network, sbin
 from tests.support.commands import TREES, ask
@@ -211,7 +211,7 @@ FILES = {
 
 
 def test_only_a_format_that_is_judged_here_may_call_spacing_harmless():
-    rules = Rules(Style.SLASHED, Target(), {})
+    rules = Rules(TRAITS["files"], Target(), {})
     judged = {format_for(tuple(name.split("/")), text, rules).name for name, (_, text) in FILES.items()}
     lenient = {name for name in format_names() if getattr(format_named(name), "is_spelling_free", False)}
     lenient |= {name for name, grammar in grammars().items() if grammar.free_spacing}

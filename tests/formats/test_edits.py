@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 
 from driftline.collector.formats.registry import format_for
+from driftline.collector.layouts.registry import TRAITS
 from driftline.schemas.config import Target
 from driftline.schemas.errors import ParseError
-from driftline.schemas.keys import BRACKET, Style, bare_name
+from driftline.schemas.keys import BRACKET, bare_name
 from driftline.schemas.rules import Rules
 from driftline.schemas.values import decode
 from tests.formats.judges import COMMANDS, accepts
@@ -24,7 +25,7 @@ ROUNDS = int(os.environ.get("SEEDS", 8))
 
 
 def format_of(name):
-    return format_for(tuple(name.split("/")), SAMPLES[name].text, Rules(Style.SLASHED, Target(), {}))
+    return format_for(tuple(name.split("/")), SAMPLES[name].text, Rules(TRAITS["files"], Target(), {}))
 
 
 def fields(name, text):

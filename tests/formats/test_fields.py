@@ -7,8 +7,8 @@ import pytest
 
 from driftline.collector.formats.grammar import grammars
 from driftline.collector.formats.registry import format_for
+from driftline.collector.layouts.registry import TRAITS
 from driftline.schemas.config import Target
-from driftline.schemas.keys import Style
 from driftline.schemas.rules import Rules
 from tests.formats.samples import SAMPLES
 from tests.support.commands import TREES, ask, run
@@ -27,7 +27,7 @@ def edited(name, old, new):
 
 
 def test_each_grammar_has_a_sample():
-    rules = Rules(Style.SLASHED, Target(), {})
+    rules = Rules(TRAITS["files"], Target(), {})
     sampled = {format_for(tuple(name.split("/")), sample.text, rules).name for name, sample in SAMPLES.items()}
     assert grammars().keys() - sampled == {"single_value", "http_response"}
 

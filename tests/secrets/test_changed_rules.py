@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from driftline.collector.secrets import detection, named_values, sealer
+from driftline.collector.secrets import detection, named_values, secret_values
 from driftline.engine import late_secrets
 from tests.support.commands import ask, run
 from tests.support.files import stored_bytes, write
@@ -27,7 +27,7 @@ def earlier_rules():
         patch.setattr(detection, "_generated", lambda text: iter(()))
         patch.setattr(detection, "_remembered_looks", detection._looks)
         patch.setattr(named_values, "is_setting", lambda name, value: False)
-        patch.setattr(sealer, "is_setting", lambda name, value: False)
+        patch.setattr(secret_values, "is_setting", lambda name, value: False)
         patch.setattr(late_secrets, "_DETECTION", 0)
         yield
 

@@ -30,9 +30,8 @@ class Triggers:
         """Whether a write fires a trigger. A file that is written whole has changed in each of its fields."""
         return any(
             pattern.matches(key) or (key.attribute in ((), TYPE, CONTENT) and pattern.names_fields_of(key.resource))
-            for pattern in compiled(self._view.layout.style, listed(hook.match))
-            for written in keys
-            for key in self._view.rules.aliases(written)
+            for pattern in compiled(self._view.layout, listed(hook.match))
+            for key in keys
         )
 
     def due(self, keys: Collection[Key]) -> list[Hook]:
