@@ -20,6 +20,7 @@ from driftline.schemas.rules import Rules
 from driftline.schemas.values import SEALED, Items, plain_text
 from driftline.statedir.writing import store_file
 from driftline.system.decoding import file_text, first_undecoded_line
+from driftline.upgrades.texts import possible_codecs
 
 _MOST_PARSED = 3
 
@@ -77,9 +78,7 @@ class TextStore:
             file, now = self._file(resource), plain_text(file_text(present()) or "")
             text = restored(text, now, file.all_in(now), file.digest, exactly)
         if text:
-            # A text of format 1 does not say which way round its UTF-16 was.
-            codecs = (document.codec, "utf-16-le", "utf-16-be") if text.startswith("\ufeff") else (document.codec,)
-            for codec in codecs:
+            for codec in possible_codecs(text, document.codec):
                 with suppress(UnicodeError):
                     yield text.encode(codec, "surrogateescape")
 

@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
-from driftline.reconcile.tree import Tree, TreeEntry, fingerprint
+from driftline.reconcile.tree import Tree, fingerprint
 from driftline.schemas.errors import StoreError, reason
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import KeyPath
 from driftline.schemas.plans import Action, Operation
+from driftline.system.entries import TreeEntry
 from driftline.system.inodes import LOCKS
 
 CHANGED_SINCE_PLAN = "it changed after the plan"

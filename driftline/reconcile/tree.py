@@ -10,13 +10,12 @@ from typing import NamedTuple
 
 from driftline.collector.tree.file_reader import TYPES
 from driftline.schemas.keys import KeyPath
+from driftline.system.entries import TreeEntry
 from driftline.system.files import OPEN_FILE, OPEN_FOLDER, TEMPORARY_PREFIX, closing, open_below, read_regular
 from driftline.system.inodes import (
     ACCESS_ACL,
-    CAPABILITY,
     DEFAULT_ACL,
     LOCKS,
-    Xattrs,
     path_in,
     read_flags,
     read_xattrs,
@@ -26,32 +25,6 @@ from driftline.system.inodes import (
 MAX_BYTES = 256 << 20
 _OPENED_TYPES = ("file", "directory")
 _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
-#: These xattrs grant privileges to, or sign, one exact content, so new content must not inherit them.
-_BOUND_TO_CONTENT = (CAPABILITY, "security.ima", "security.evm")
-
-
-class TreeEntry(NamedTuple):
-    """A file, a folder or a link, with all that is needed to write it again."""
-
-    type: str
-    mode: int
-    #: A file's content, or a link's target.
-    data: bytes = b""
-    #: With -1 a new entry belongs to the user who writes it or, if that is root, to the owner of its folder.
-    uid: int = -1
-    gid: int = -1
-    xattrs: Xattrs = ()
-    #: The flags that chattr sets. None in a backup of format 1, which holds neither these nor a folder's xattrs.
-    flags: int | None = None
-
-    @property
-    def is_locked(self) -> bool:
-        return bool((self.flags or 0) & LOCKS)
-
-    def holding(self, data: bytes) -> "TreeEntry":
-        """The same entry with other content."""
-        kept = tuple(xattr for xattr in self.xattrs if data == self.data or xattr[0] not in _BOUND_TO_CONTENT)
-        return self._replace(data=data, xattrs=kept)
 
 
 def fingerprint(entry: TreeEntry | None) -> str:

@@ -6,11 +6,10 @@ from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 from driftline.collector.layouts.registry import TRAITS
-from driftline.exporter.fleet.destination import StoredFile, open_destination
+from driftline.exporter.fleet.destination import StoredFile, folder_of, open_destination
 from driftline.exporter.fleet.hosts import Host, host_from_files
 from driftline.exporter.fleet.statuses import Listing, StatusFile, StatusReader, retire
 from driftline.schemas.errors import DriftlineError, nearest
-from driftline.schemas.fleet import HostStatus
 from driftline.schemas.times import SECOND, from_datetime
 from driftline.service.fleet_freshness import unless_too_old
 from driftline.system.clock import now
@@ -20,8 +19,9 @@ if TYPE_CHECKING:
     from driftline.store.merged import Needs
     from driftline.store.reader import History
 
-#: The status of an older export takes its whole history to work out, so that is done only this often.
-_OLDER_EVERY = 60 * SECOND
+#: Finding the hosts that have a history but no status takes a listing for each, so that is done only this often.
+_SEARCH_EVERY = 60 * SECOND
+_NO_STATUS = "it exports a history but no status: if it runs an earlier release, upgrade it"
 
 
 class Fleet:
@@ -29,33 +29,33 @@ class Fleet:
         self.destination = open_destination(place)
         self._reader = StatusReader(self.destination)
         self._listing = Listing({}, {})
-        self._older: dict[str, list[StatusFile]] = {}
-        self._older_at = 0
+        self._without_status: dict[str, list[StatusFile]] = {}
+        self._searched_at = 0
 
     def refresh(self) -> None:
         """List the hosts again. Raises DriftlineError, and then what was known stays."""
         listing, time = self._reader.read(now()), now()
-        if time - self._older_at > _OLDER_EVERY or self._listing.files.keys() - listing.files.keys():
+        if time - self._searched_at > _SEARCH_EVERY or self._listing.files.keys() - listing.files.keys():
             names = [name for name in self.destination.hosts_in("snapshots") if name not in listing.files]
-            self._older, self._older_at = self._older_files(names, listing.retired_at), time
-        if not (listing.files or self._older or listing.retired_at):
-            self._older_at = 0
+            self._without_status, self._searched_at = self._placeholders(names, listing.retired_at), time
+        if not (listing.files or self._without_status or listing.retired_at):
+            self._searched_at = 0
             raise DriftlineError(f"there is no export in {self.destination.name}: write one with `driftline export`")
         self._listing = listing
 
-    def _older_files(self, names: Sequence[str], retired_at: Mapping[str, int]) -> dict[str, list[StatusFile]]:
-        if not names:
-            return {}
-        from driftline.service.older_exports import older_statuses
-
-        found = older_statuses(self.destination, names, retired_at)
-        return {
-            name: [StatusFile(StoredFile("", 0, modified), status, now())] for name, (status, modified) in found.items()
-        }
+    def _placeholders(self, names: Sequence[str], retired_at: Mapping[str, int]) -> dict[str, list[StatusFile]]:
+        """Stand in for the missing status files of hosts, unless they were retired after their last export."""
+        placeholders = {}
+        for name in names:
+            files = self.destination.files(folder_of("snapshots", host=name))
+            written_at = max((file.modified for file in files), default=0)
+            if written_at > retired_at.get(name, -1):
+                placeholders[name] = [StatusFile(StoredFile("", 0, written_at), _NO_STATUS, now())]
+        return placeholders
 
     def hosts(self, names: Sequence[str] = (), unreachable: str | None = None) -> list[Host]:
         """The hosts as they stand now: those that are named, or all."""
-        files, time = self._older | self._listing.files, now()
+        files, time = self._without_status | self._listing.files, now()
         for name in names:
             if name not in files:
                 hint = ": it was retired" if name in self._listing.retired_at else nearest(name, files)
@@ -65,7 +65,7 @@ class Fleet:
 
     def retired(self) -> list[str]:
         """The hosts that have only a history."""
-        return sorted(self._listing.retired_at.keys() - self._listing.files.keys() - self._older.keys())
+        return sorted(self._listing.retired_at.keys() - self._listing.files.keys() - self._without_status.keys())
 
     def with_history(self, names: Sequence[str]) -> tuple[list[Host], list[str]]:
         """The hosts that are named, or all: those in service, and the names of the retired."""
@@ -91,12 +91,13 @@ class Fleet:
 
         merger = Merger(self.destination, needs, cache)
         with closing(merger.store) as store:
-            statuses: dict[str, HostStatus | None] = {host.name: host.status for host in hosts if host.status}
+            statuses = {host.name: host.status for host in hosts if host.status or host.name in self._without_status}
             merger.add(statuses, retired)
             store.resolve_earlier_histories(
                 needs, {name: self._listing.retired_at[name] for name in retired}, for_queries
             )
-            unread = {host.name: host.result.blind or "" for host in hosts if not host.status} | merger.unread
+            unread = {host.name: host.result.blind or "" for host in hosts if host.name not in statuses}
+            unread |= merger.unread
             if for_queries:
                 store.add_blind_spots([spot for host in hosts for spot in _blind_spots(host, unread.get(host.name))])
                 store.add_host_columns()

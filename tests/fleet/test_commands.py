@@ -177,15 +177,14 @@ def test_many_exports_leave_few_files_and_each_row_once(monkeypatch):
         assert exported == len(sql(f"FROM {view}", *LAKE)) == len(sql(f"FROM {view}", *own("a")))
 
 
-def test_an_export_of_format_1_is_read_beside_newer_ones(three):
+def test_an_export_of_format_1_has_a_history_but_is_blind(three):
     with tarfile.open(ROOT / "tests/releases/format1/stored.tar.xz") as archive:
         archive.extractall("old", filter="fully_trusted")
     shutil.copytree(next(Path("old").rglob("snapshots")).parent, "lake", dirs_exist_ok=True)
     ran = ask("status", *LAKE, "--host", "web1")
-    assert "earlier release" in ran.err
-    assert sum(len(target["findings"]) for target in ran.json["targets"]) == len(
-        sql("FROM open_drift WHERE host = 'web1'", *LAKE)
-    )
+    assert ran.code == 2
+    assert "earlier release" in ran.json["hosts"][0]["blind"]
+    assert sql("FROM open_drift WHERE host = 'web1'", *LAKE)
     assert {event["host"] for event in ask("history", *LAKE).json} == {"a", "b", "web1"}
     assert len(sql("FROM changes WHERE host = 'web1'", *LAKE)) == len(
         duckdb.read_parquet("lake/changes/host=web1/**/*.parquet")

@@ -12,7 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from driftline.reconcile.tree import Tree, TreeEntry
+from driftline.reconcile.tree import Tree
+from driftline.system.entries import TreeEntry
 from tests.support.commands import GOLDEN, INFRA, REFERENCE, TREES, ask, run, spawn, sql
 from tests.support.estates import random_estate, random_trees
 from tests.support.files import CASES, stored_bytes, write

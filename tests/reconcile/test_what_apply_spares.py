@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from driftline.reconcile.apply.removal import why_irreplaceable
-from driftline.reconcile.tree import TreeEntry
+from driftline.system.entries import TreeEntry
 from tests.support.attribution import needs_root
 from tests.support.commands import TREES, ask, run
 from tests.support.files import write

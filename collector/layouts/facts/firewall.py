@@ -4,8 +4,6 @@ import os
 import re
 from collections.abc import Mapping
 
-from msgspec.structs import replace
-
 from driftline.collector.formats.registry import format_named
 from driftline.collector.layouts.facts.base import Fact, find_program
 from driftline.collector.layouts.facts.xtables import hidden_rules
@@ -13,6 +11,7 @@ from driftline.schemas.errors import ParseError, Unreadable
 from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.observation import Reading, Resources, Sides
 from driftline.schemas.values import Items, storable
+from driftline.upgrades.firewall_baselines import without_unrecorded_rules
 
 #: For each program, the file that exists only while its legacy backend is in use.
 _LEGACY = {"iptables": "/proc/net/ip_tables_names", "ip6tables": "/proc/net/ip6_tables_names"}
@@ -21,10 +20,6 @@ _USED = re.compile(r" used (?:[0-9]+ [km]?bytes|never|[0-9dhms]+)")
 _ELEMENT = re.compile(r'(?:"[^"]*"|[^,"])+')
 _TIMEOUT = re.compile(r'[^"]* timeout [0-9]')
 _NFTABLES, _XTABLES = ("nftables",), ("xtables",)
-_OLDER_BASELINE = (
-    "the baseline is older than the comparison of some iptables options and of lasting elements of sets: "
-    "to record them, run `driftline baseline` while the target is clean"
-)
 
 
 class Firewall(Fact):
@@ -55,16 +50,7 @@ class Firewall(Fact):
     def as_older_baselines_saw_it(
         self, reading: Reading, record: Mapping[KeyPath, Items]
     ) -> tuple[Reading, str | None]:
-        resources, is_short = dict(reading.resources), False
-        if _XTABLES in resources and _XTABLES not in record:
-            is_short = len(resources.pop(_XTABLES)) > 1
-        if _NFTABLES in resources:
-            fields, recorded = resources[_NFTABLES], record.get(_NFTABLES, {})
-            timed = _elements_of_timed_sets(fields)
-            is_short = is_short or not timed.isdisjoint(fields)
-            resources[_NFTABLES] = {field: value for field, value in fields.items() if field not in timed}
-            resources[_NFTABLES] |= {field: value for field, value in recorded.items() if field in timed}
-        return replace(reading, resources=resources), _OLDER_BASELINE if is_short else None
+        return without_unrecorded_rules(reading, record)
 
 
 def _fields(format: str, text: str) -> Items:
@@ -88,11 +74,3 @@ def _without_temporary_elements(fields: Items) -> Items:
             if lasting := [element for element in elements if not _TIMEOUT.match(element)]:
                 kept[field] = f"{{ {', '.join(lasting)} }}"
     return kept
-
-
-def _elements_of_timed_sets(fields: Items) -> set[KeyPath]:
-    return {
-        (*field[:-1], "elements")
-        for field, value in fields.items()
-        if field[-1:] == ("timeout",) or (field[-1:] == ("flags",) and "timeout" in value)
-    }

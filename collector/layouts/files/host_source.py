@@ -2,21 +2,25 @@
 
 from collections import ChainMap
 
-from driftline.collector.layouts.files.older_baselines import drop_unchanged_since
 from driftline.collector.layouts.files.resolvers import RESOLV_CONF, ResolvConf
 from driftline.collector.layouts.files.source import FilesSource
+from driftline.collector.options import TreeOptions
 from driftline.collector.source import Request
 from driftline.schemas.observation import Reading, Sides
 from driftline.schemas.values import Items
+from driftline.upgrades.file_baselines import OlderFileBaseline
 
 
 class HostSource(FilesSource):
     def _read_actual(self, request: Request, record: Reading, known: Sides) -> Reading:
         actual = super()._read_actual(request, record, known)
         recorded = record.resources if () in record.scopes else ChainMap(record.resources, known.record)  # type: ignore[arg-type]
+        is_linux = self.setup.target.preset == "linux"
         if self.record.older_than is not None:
-            drop_unchanged_since(self.record.older_than, self.setup.target, actual.resources, recorded)
-        if self.setup.target.preset == "linux" and not self.record.traits.declares_fields:
+            has_default_ignores = TreeOptions.of(self.setup.target).default_ignores
+            baseline = OlderFileBaseline(self.record.older_than, self.setup.root, is_linux, has_default_ignores)
+            baseline.drop_skipped_files(actual.resources, recorded)
+        if is_linux and not self.record.traits.declares_fields:
             self._judge_resolv_conf(actual, recorded.get(RESOLV_CONF, {}), known.actual.get(RESOLV_CONF, {}))
         return actual
 

@@ -16,7 +16,7 @@ from driftline.collector.source import Prior
 from driftline.schemas.errors import ParseError
 from driftline.schemas.nodes import as_map, dig
 from driftline.schemas.observation import Reading, Sides, Verdict
-from driftline.schemas.values import Items, decode
+from driftline.upgrades.terraform_baselines import unwrapped
 
 _MAX_PLANS_COMPARED = 50
 _NOTE = "a plan or a state cannot see unmanaged resources: only what Terraform tracks was compared"
@@ -30,10 +30,10 @@ class TerraformSource(FeedSource):
         return Feed(self._parse_record(texts))
 
     def _fit_record(self, record: Reading, actual: Reading, known: Sides) -> Reading:
-        """An earlier release kept the wrappers of raw state in its baselines."""
         if not self.record.traits.is_baseline:
             return record
-        return replace(record, resources={name: _unwrapped(items) for name, items in record.resources.items()})
+        resources = {name: unwrapped(items, documents.is_type) for name, items in record.resources.items()}
+        return replace(record, resources=resources)
 
     def _parse(self, texts: list[Text], prior: Prior) -> Feed:
         feed = last_document(texts).parse(lambda text: self._parse_document(documents.load(text), prior))
@@ -85,10 +85,3 @@ class TerraformSource(FeedSource):
                 ids[text.name] = TerraformPlan(documents.load(text.text), self.setup).ids()
         own = ids.get(last_document(texts).name)
         return [name for name, theirs in ids.items() if own and theirs and own.isdisjoint(theirs)]
-
-
-def _unwrapped(items: Items) -> Items:
-    wrappers = {name[0] for name, value in items.items() if name[1:] == ("type",) and documents.is_type(decode(value))}
-    wrappers -= {name[0] for name in items if name[1:2] not in (("type",), ("value",))}
-    kept = {name: value for name, value in items.items() if name[0] not in wrappers or name[1] == "value"}
-    return {(name[0], *name[2:]) if name[0] in wrappers else name: value for name, value in kept.items()}

@@ -13,13 +13,14 @@ from driftline.reconcile.editor import Editor
 from driftline.reconcile.selection import leave, leaving_on_failure, outcome_of, partial_merge
 from driftline.reconcile.steps import Step
 from driftline.reconcile.texts import editable
-from driftline.reconcile.tree import Tree, TreeEntry
+from driftline.reconcile.tree import Tree
 from driftline.schemas.errors import Refusal, SkipFinding, reason
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import CONTENT, LINK, METADATA, TYPE, KeyPath, printable
 from driftline.schemas.observation import Resources
 from driftline.schemas.plans import ActionOptions
 from driftline.schemas.values import is_sealed
+from driftline.system.entries import TreeEntry
 
 SECRET = "it is sensitive, and a secret is never written into a record"
 

@@ -10,11 +10,12 @@ from driftline.reconcile.editor import Editor
 from driftline.reconcile.selection import covers, leave
 from driftline.reconcile.steps import Step, in_write_order
 from driftline.reconcile.texts import editable
-from driftline.reconcile.tree import Tree, TreeEntry
+from driftline.reconcile.tree import Tree
 from driftline.schemas.errors import SkipFinding
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import CONTENT, GROUP, LINK, METADATA, MODE, OWNER, Key, KeyPath, prefixes, show_path
 from driftline.schemas.values import holds_secret, is_sealed
+from driftline.system.entries import TreeEntry
 
 
 def into_golden(adoption: Adoption, episodes: Sequence[Episode]) -> None:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from driftline.collector.formats.base import Splice, spliced
 from driftline.collector.secrets.detection import holds_private_key, secrets_in
 from driftline.reconcile.steps import Step
-from driftline.reconcile.tree import TreeEntry
 from driftline.schemas.keys import printable
 from driftline.schemas.plans import Outcome
 from driftline.schemas.values import HIDDEN
 from driftline.system.alignment import unified
+from driftline.system.entries import TreeEntry
 
 
 class Edit(NamedTuple):

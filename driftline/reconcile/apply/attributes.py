@@ -11,13 +11,13 @@ from driftline.reconcile.apply.planner import Planner
 from driftline.reconcile.merge import node_at, part_at
 from driftline.reconcile.selection import partial_merge
 from driftline.reconcile.steps import Step
-from driftline.reconcile.tree import TreeEntry
 from driftline.schemas.errors import SkipFinding
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import Key, KeyPath, bare_name
 from driftline.schemas.nodes import ABSENT, Part, item_over
 from driftline.schemas.values import UNMANAGED, Node, holds_secret
 from driftline.system.decoding import parse_file
+from driftline.system.entries import TreeEntry
 
 _CHECKSUM = re.compile("sha256:[0-9a-f]{64}")
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from driftline.reconcile.tree import TreeEntry
 from driftline.schemas.errors import Refusal
 from driftline.schemas.keys import printable
 from driftline.schemas.plans import Subject
 from driftline.statedir.writing import store_file
+from driftline.system.entries import TreeEntry
 
 #: How many applies of one target can be undone.
 KEPT = 20

@@ -14,7 +14,7 @@ from driftline.reconcile.editor import Editor, fields_of
 from driftline.reconcile.selection import covers, leave
 from driftline.reconcile.steps import Step
 from driftline.reconcile.texts import editable
-from driftline.reconcile.tree import MAX_BYTES, TreeEntry
+from driftline.reconcile.tree import MAX_BYTES
 from driftline.schemas.errors import SkipFinding
 from driftline.schemas.history import Episode
 from driftline.schemas.keys import (
@@ -34,6 +34,7 @@ from driftline.schemas.nodes import as_map
 from driftline.schemas.observation import Resources
 from driftline.schemas.values import EXECUTABLE, NOT_EXECUTABLE, Items, Node, wanted_mode, winner_of
 from driftline.system.decoding import file_text, parse_file
+from driftline.system.entries import TreeEntry
 
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 

@@ -7,11 +7,11 @@ from driftline.collector.extended.acl import parse_acl, with_acl
 from driftline.collector.extended.capabilities import parse_capabilities
 from driftline.collector.extended.items import parse_flags, with_listed_xattrs
 from driftline.engine.obstacles import DIGEST_ONLY
-from driftline.reconcile.tree import TreeEntry
 from driftline.schemas.errors import SkipFinding
 from driftline.schemas.keys import ACL, FLAGS, GROUP, LINK, MODE, OWNER, XATTRS, KeyPath
 from driftline.schemas.values import NO_VALUE, Items, is_sealed, wanted_mode
 from driftline.system.accounts import group_number, user_number
+from driftline.system.entries import TreeEntry
 from driftline.system.inodes import CAPABILITY
 
 

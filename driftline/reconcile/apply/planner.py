@@ -10,12 +10,13 @@ from driftline.reconcile.apply.companions import split_sets
 from driftline.reconcile.apply.removal import OWN_FILE, is_own_setup, why_irreplaceable
 from driftline.reconcile.selection import leave, leaving_on_failure, outcome_of
 from driftline.reconcile.steps import Step, in_write_order
-from driftline.reconcile.tree import Tree, TreeEntry, is_name
+from driftline.reconcile.tree import Tree, is_name
 from driftline.schemas.errors import SkipFinding
 from driftline.schemas.history import Difference, Episode
 from driftline.schemas.keys import KeyPath, prefixes, show_path, within
 from driftline.schemas.plans import ActionOptions
 from driftline.schemas.times import iso
+from driftline.system.entries import TreeEntry
 
 UNDECLARED = "the record does not declare it: adopt it, or delete it with --prune"
 

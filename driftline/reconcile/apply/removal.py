@@ -4,8 +4,8 @@ import os
 import re
 
 from driftline.engine.obstacles import WRITABLE_TYPES
-from driftline.reconcile.tree import TreeEntry
 from driftline.schemas.keys import KeyPath
+from driftline.system.entries import TreeEntry
 
 OWN_FILE = "it is one of Driftline's own files"
 

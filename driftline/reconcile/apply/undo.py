@@ -21,6 +21,7 @@ from driftline.schemas.errors import Refusal, reason
 from driftline.schemas.keys import Key, KeyPath, parse_path, printable, show_path, within
 from driftline.schemas.plans import ActionOptions, Operation, Stage
 from driftline.store.rows import key_of
+from driftline.upgrades.backups import completed
 
 
 def plan_undo(view: TargetView, options: ActionOptions) -> ApplyPlan:
@@ -45,15 +46,10 @@ def _restoring(tree: Tree, path: KeyPath, saved: SavedEntry) -> Step:
             f"the last apply wrote to {printable(os.fsdecode(saved.root))}, which is not this target's folder"
         )
     try:
-        present, earlier = tree.read(path), saved.before
+        present = tree.read(path)
     except OSError as error:
         raise Refusal(f"cannot read {saved.path}: {reason(error)}") from None
-    if present and earlier and earlier.flags is None and present.type == earlier.type:
-        # What a backup of format 1 does not hold stays as it is.
-        earlier = earlier._replace(
-            flags=present.flags, xattrs=earlier.xattrs if earlier.type == "file" else present.xattrs
-        )
-    return Step(path, present, earlier)
+    return Step(path, present, completed(saved.before, present))
 
 
 def undo(tracker: Tracker, options: ActionOptions, approved: Collection[str] | None) -> PendingApply:
