@@ -9,7 +9,15 @@ from driftline.collector.formats.base import Splice, Spot, line_end, line_start
 from driftline.collector.formats.grammar import grammars
 from driftline.collector.formats.lines import LineFormat
 from driftline.collector.formats.outline import Clause, Outliner, Role
-from driftline.collector.formats.quoting import as_one_word, as_words, in_doubt, is_quoted, outside_quotes, unquoted
+from driftline.collector.formats.quoting import (
+    as_one_word,
+    as_words,
+    double_quoted,
+    in_doubt,
+    is_quoted,
+    outside_quotes,
+    unquoted,
+)
 from driftline.collector.formats.shapes import Shape
 from driftline.collector.formats.statements import SET, LineEntry
 from driftline.schemas.errors import ParseError
@@ -30,6 +38,7 @@ class DescribedFormat(LineFormat):
         self._grammar = grammar = grammars()[name]
         self.paths = grammar.path_expression()
         self.is_strict = grammar.is_strict
+        self.switches = grammar.switches
         self.joins_lines = grammar.continued_by == "backslash"
         self.comment = f"(?!{grammar.doubtful_comment})(?:{grammar.comment})"
 
@@ -143,7 +152,7 @@ class DescribedFormat(LineFormat):
         if self._is_one_word(field):
             if not (grammar.has_escapes or is_quoted(value)) and re.search(r'["\\]', value):
                 raise in_doubt("it has a quote or a backslash, for which the format has no sure escape")
-            return as_one_word(value)
+            return double_quoted(value) if grammar.always_quoted and not is_quoted(value) else as_one_word(value)
         if grammar.comment_may_follow and "#" in outside_quotes(value):
             raise in_doubt("a `#` may start a comment")
         return as_words(value) if '"' in value or value.endswith("\\") else value

@@ -19,7 +19,7 @@ _ESCAPES = {"n": "\n", "t": "\t", "b": "\b"}
 class GitConfig(Ini):
     name = "gitconfig"
     paths = r"(?:.*/)?\.?gitconfig"
-    skips_bom = is_spelling_free = True
+    skips_bom = is_spelling_free = needs_sections = True
 
     def continues(self, line: str) -> bool:
         return False

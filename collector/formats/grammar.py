@@ -70,8 +70,12 @@ class Grammar(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     #: An expression for the names of a field, joined by spaces, whose value is one word, and is quoted if need be.
     one_word: str = "(?!)"
+    #: Whether such a word gets quotes even if it is plain.
+    always_quoted: bool = False
     #: Whether a backslash protects a quote, and another backslash, inside such a word.
     has_escapes: bool = True
+    #: How the program switches a setting on and off, if it does not know `true` and `false`.
+    switches: str | None = None
 
     def path_expression(self) -> str:
         return "|".join(map(_path_expression, self.paths))

@@ -6,16 +6,20 @@ from typing import Protocol
 
 from driftline.collector.formats.base import Splice, Wanted, line_end, line_start
 from driftline.collector.formats.statements import LineEntry, by_field, field_value
+from driftline.schemas.errors import SkipFinding
 from driftline.schemas.keys import KeyPath, within
 from driftline.schemas.nodes import ABSENT, item_over
 from driftline.schemas.values import Node, decode, encode
 from driftline.system.alignment import hunks
+
+_BOOLEANS = ("true", "false")
 
 
 class LineWriter(Protocol):
     """What the editor needs of a format. `LineFormat` explains each."""
 
     line_oriented: bool
+    switches: str | None
 
     def entries(self, text: str) -> list[LineEntry]: ...
 
@@ -53,6 +57,17 @@ class LineEditor:
         field = item_over(self._own, attribute)
         return field if field and self._own[field][0].value != {} else attribute
 
+    def editable_together(self, fields: Iterable[KeyPath]) -> Iterator[KeyPath]:
+        """Of the fields in a section that the text lacks, only the first: each would write the heading again."""
+        new_sections = set()
+        for field in fields:
+            section = self._section_of(field)
+            if section in new_sections:
+                continue
+            if section and section not in self._last_in:
+                new_sections.add(section)
+            yield field
+
     def ways(self, field: KeyPath, wanted: Wanted) -> Iterator[list[Splice]]:
         own = self._own.get(field, [])
         new = wanted.merge(field, field_value(own) if own else ABSENT)
@@ -80,6 +95,8 @@ class LineEditor:
     def _quoted(self, field: KeyPath, own: list[LineEntry], values: list[Node]) -> list[Node]:
         """Declared values as they are to be written. Those that the text has already stay as they are."""
         present = {encode(entry.value) for entry in own}
+        if self._format.switches and present.isdisjoint(_BOOLEANS) and any(value in _BOOLEANS for value in values):
+            raise SkipFinding(f"its program does not know `true` and `false`: declare {self._format.switches}")
         return [
             self._format.quoted(field, value) if isinstance(value, str) and value not in present else value
             for value in values

@@ -40,6 +40,10 @@ class LineFormat(Format):
     is_reader_known = True
     #: Whether any spelling that `entries` reads alike is harmless. Only a test against the real program earns this.
     is_spelling_free = False
+    #: Whether every statement stands in a section.
+    needs_sections = False
+    #: How the program switches a setting on and off, if it does not know `true` and `false`.
+    switches: str | None = None
 
     @abstractmethod
     def entries(self, text: str) -> list[LineEntry]:
@@ -73,6 +77,12 @@ class LineFormat(Format):
     def quoted(self, field: KeyPath, value: str) -> str:
         """A declared value as it must be written for the program to read it so. Raises SkipFinding if it cannot be."""
         return value
+
+    def declared_field(self, spelled: KeyPath) -> KeyPath:
+        """Where no name stands outside a section, `Service.User` can only mean `User` in `Service`."""
+        if self.needs_sections and len(spelled) == 1 and spelled[0].count(".") == 1:
+            spelled = tuple(spelled[0].split("."))
+        return super().declared_field(spelled)
 
     def declarable(self, field: KeyPath, value: str) -> str:
         node = decode(value)
@@ -146,7 +156,7 @@ class LineFormat(Format):
     def edits(self, text: str, wanted: Wanted) -> Iterator[str]:
         editor = LineEditor(self, text + final_newline(text))
         fields = dict.fromkeys(editor.field_at(change.attribute) for change in wanted.changes)
-        ways = [found for field in fields if (found := list(editor.ways(field, wanted)))]
+        ways = [found for field in editor.editable_together(fields) if (found := list(editor.ways(field, wanted)))]
         if len(ways) > 1:
             yield spliced(editor.text, (splice for found in ways for splice in found[0]))
         for splices in ways[0] if ways else ():

@@ -9,6 +9,7 @@ from driftline.schemas.keys import KeyPath
 class LoginDefs(KeywordFormat):
     name = "logindefs"
     paths = r"(?:.*/)?login\.defs"
+    switches = "`yes` or `no`"
 
     def entries(self, text: str) -> list[LineEntry]:
         """The shadow tools take a comment after a value for a part of it, which a declaration need not say."""

@@ -20,7 +20,7 @@ _SIMPLE_VALUE = re.compile(r"""([\w./:@,-]*)\s*(?:#.*)?|"([\w./:@,-]+)"|'([\w./:
 class Mysql(Ini):
     name = "mysql"
     paths = r"(?:.*/)?(?:\.?my|mariadb[^/]*|(?:mysql|my\.cnf\.d|mariadb\.conf\.d)/.*)\.cnf"
-    is_spelling_free = True
+    is_spelling_free = needs_sections = True
 
     def continues(self, line: str) -> bool:
         return False

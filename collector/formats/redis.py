@@ -15,6 +15,7 @@ _OF_ONE_WORD = re.compile(
 class Redis(KeywordFormat):
     name = "redis"
     paths = r"(?:.*/)?redis\.conf"
+    switches = "`yes` or `no`"
 
     def literal(self, field: KeyPath, value: str) -> str:
         return unquoted(value) if _OF_ONE_WORD.fullmatch(field[-1]) else value

@@ -45,6 +45,7 @@ class Ssh(LineFormat):
     name = "ssh"
     paths = r"(?:.*/)?(?:sshd?_config|sshd?_config\.d/[^/]*|\.ssh/config)"
     separator = " "
+    switches = "`yes` or `no`"
     reads_bare_words = skips_cr = is_spelling_free = True
 
     def entries(self, text: str) -> list[LineEntry]:

@@ -30,7 +30,7 @@ class Systemd(LineFormat):
         r"|(?:.*/)?systemd/.*\.conf|.*\.(?:service|socket|timer)\.d/[^/]*\.conf"
     )
     separator = "="
-    joins_lines = skips_cr = skips_bom = is_spelling_free = True
+    joins_lines = skips_cr = skips_bom = is_spelling_free = needs_sections = True
 
     def entries(self, text: str) -> list[LineEntry]:
         entries, sections = [], Sections()

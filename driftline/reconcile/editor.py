@@ -14,7 +14,7 @@ from driftline.reconcile.merge import PartialMerge, part_at
 from driftline.reconcile.texts import editable, saved_like
 from driftline.schemas.documents import Meaning
 from driftline.schemas.errors import ParseError, SkipFinding
-from driftline.schemas.keys import KeyPath, bare_name
+from driftline.schemas.keys import KeyPath, bare_name, prefixes
 from driftline.schemas.nodes import Part, item_over
 from driftline.schemas.rules import Rules
 from driftline.schemas.values import Items, Node
@@ -75,6 +75,8 @@ class Editor(NamedTuple):
         mismatches = self.mismatches(text)
         if mismatches is None:
             raise SkipFinding("its fields cannot be read")
+        if self.meaning is None:
+            self._refuse_flattened_names(text, [attribute for attribute in mismatches if chosen(attribute)])
         while left := [mismatch for attribute, mismatch in mismatches.items() if chosen(attribute)]:
             for guess in self._guesses(text, donor, left, mismatches):
                 after = self.mismatches(guess)
@@ -84,6 +86,20 @@ class Editor(NamedTuple):
             else:
                 raise SkipFinding(_UNEDITABLE)
         return saved_like(data, text)
+
+    def _refuse_flattened_names(self, text: str, declared: list[KeyPath]) -> None:
+        """A new name `a.b` beside a section `a` was surely meant as `b` inside it, where it alone has an effect."""
+        fields = (fields_of(self.format, text) or _NO_FIELDS).fields
+        present = {above for field in fields for above in prefixes(field)}
+        sections = {above for field in fields for above in prefixes(field[:-1])}
+        for attribute in declared:
+            for depth, name in enumerate(attribute):
+                section, dot, rest = bare_name(name).partition(".")
+                if dot and attribute[: depth + 1] not in present and (*attribute[:depth], section) in sections:
+                    nested = f"{section}: {{{rest}: ...}}"
+                    raise SkipFinding(
+                        f"a declared name with a dot is one name: to reach into a section, write {nested}"
+                    )
 
     def _upsets(self, text: str, guess: str) -> bool:
         """Whether an edit would put a line in the wrong place, in a file whose order is as it should be."""

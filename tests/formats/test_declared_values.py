@@ -16,6 +16,7 @@ DECLARED = ["--record", "record.json", "--actual", "etc"]
 VALUES = [
     "plain", "two words", "two  spaces", "a; b", "a;b", "a #b", "a#b", "#a", 'say "hi" now', 'one " quote', "it's",
     "C:\\temp\\new", "end\\", "a=b", "(a) & !b", "costs $5", "yes we can", "none", " edges ", "{a}", "caf\u00e9",
+    "http://a.test/b",
 ]  # fmt: skip
 NEED_ESCAPES = [value for value in VALUES if '"' in value or "\\" in value]
 
@@ -114,6 +115,11 @@ def test_the_program_reads_the_declared_value(name):
         ("nginx.conf", "root /a;\n", ("root",), "/b c", 'root "/b c";\n'),
         ("httpd.conf", "DocumentRoot /a\n", ("DocumentRoot",), "/b c", 'DocumentRoot "/b c"\n'),
         ("ucf.conf", "A=1\n", ("B",), "2", "A=1\nB=2\n"),
+        ("haproxy.cfg", "global\n  chroot /a\n", ("global", "chroot"), "/b c", 'global\n  chroot "/b c"\n'),
+        ("logrotate.conf", "weekly\n", ("compress",), "(set)", "weekly\ncompress\n"),
+        ("a.service", "[Service]\nUser=a\n", ("Service.User",), "b", "[Service]\nUser=b\n"),
+        ("gitconfig", "[user]\nname = a\n", ("user.name",), "b", "[user]\nname = b\n"),
+        ("a.yaml", "app: a\n", ("app.example/name",), 2, "app: a\napp.example/name: 2\n"),
     ],
 )  # fmt: skip
 def test_a_value_gets_quotes_only_where_it_needs_them(name, text, field, value, written):
@@ -131,6 +137,12 @@ def test_a_value_gets_quotes_only_where_it_needs_them(name, text, field, value, 
         ("ucf.conf", "A=1\n", ("A",), "b reboot", "may be a shell"),
         ("php.ini", "a = 1\n", ("a",), "${HOME}/b", "variable"),
         ("ntp.conf", "driftfile /a\n", ("driftfile",), "/b#c", "may start a comment"),
+        ("sshd_config", "UsePAM no\n", ("UsePAM",), True, "`yes` or `no`"),
+        ("nginx.conf", "gzip on;\n", ("sendfile",), False, "`on` or `off`"),
+        ("logrotate.conf", "weekly\n", ("compress",), True, "`(set)`"),
+        ("a.ini", "[a]\nx = 1\n", ("a.x",), "2", "a: {x: ...}"),
+        ("a.yaml", "a:\n  b:\n    x: 1\n", ("a", "b.y"), "2", "b: {y: ...}"),
+        ("nginx.conf", "http {\n}\nevents {\n use epoll;\n}\n", ("events.use",), "poll", "events: {use: ...}"),
     ],
 )
 def test_a_value_whose_reading_is_in_doubt_is_not_written(name, text, field, value, cause):
@@ -139,6 +151,22 @@ def test_a_value_whose_reading_is_in_doubt_is_not_written(name, text, field, val
     (reason,) = ask("apply", "--yes", *DECLARED).held.values()
     assert cause in reason
     assert Path("etc", name).read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "section", "added"),
+    [
+        ("a.ini", "[a]\nx = 1\n", ("b",), "[b]\ny = 2\nz = 3\n"),
+        ("a.service", "[Unit]\nx=1\n", ("Service",), "[Service]\ny=2\nz=3\n"),
+        ("haproxy.cfg", "global\n  daemon\n", ("defaults",), "defaults\ny 2\nz 3\n"),
+        ("sshd_config", "Port 22\n", ("Match", "User bob"), "Match User bob\ny 2\nz 3\n"),
+    ],
+)
+def test_a_new_section_is_written_once(name, text, section, added):
+    write({f"etc/{name}": text})
+    declare({name: {"y": "2", "z": "3"}}, section)
+    assert run("apply", "--yes", *DECLARED).code == 0
+    assert Path("etc", name).read_text() == text + added
 
 
 def test_a_value_that_a_comment_cuts_short_is_not_the_declared_one():
