@@ -68,6 +68,15 @@ def load_config(path: str) -> Config:
     return _with_absolute_paths(parse_file(path, _parse), os.path.dirname(os.path.abspath(path)))
 
 
+def configured_state_dir(path: str) -> str | None:
+    """The `state_dir` of a config file that is broken below its top-level keys."""
+    above_tables = parse_file(path, lambda text: toml.parse_plain(re.split(r"(?m)^\s*\[", text)[0]))
+    if "state_dir" not in above_tables:
+        return None
+    config = Config(state_dir=str(above_tables["state_dir"]))
+    return _with_absolute_paths(config, os.path.dirname(os.path.abspath(path))).state_dir
+
+
 def check_target_name(name: str) -> str:
     if not _TARGET_NAME.fullmatch(name):
         raise ParseError(f"{name!r} cannot name a target: use letters, digits and _ . @ -")

@@ -37,7 +37,13 @@ def deploy(given: TargetOptions, reason: str, command: tuple[str, ...]) -> None:
 
     A baseline adopts what the command and its child processes write. The exit status is the command's.
     """
-    chosen = given.to_compare()
+    try:
+        chosen = given.to_compare()
+    except DriftlineError as error:
+        if (last_run := given.as_last_run()) is None:
+            raise
+        warn(f"the config is broken, so the deploy is announced to the targets as they were last run: {error}")
+        chosen = last_run
     message = Deploy(chosen.names, actor(), printable(reason))
     for deployed in send(chosen, message).deployed:
         warn(f"{deployed.name}: the deploy's changes will count as drift: {deployed.error}")

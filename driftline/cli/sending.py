@@ -12,6 +12,13 @@ _RELOAD = "reload it with SIGHUP, or `systemctl reload driftline`"
 
 
 def send(chosen: Chosen, message: Message, progress: Callable[[int], None] | None = None) -> Reply:
+    if chosen.narrowed:
+        # Stored under such a definition, open drift would end as unmanaged, and lose its age and its acknowledgement.
+        raise Refusal(
+            f"the history of {', '.join(chosen.narrowed)} is kept under its own config, which --ignore does not "
+            "change, so nothing was done. To compare once, use `check`. For a lasting change, edit the config"
+        )
+
     def on_difference(names: Sequence[str]) -> None:
         listed = ", ".join(names)
         if chosen.has_flags:

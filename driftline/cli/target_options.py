@@ -8,7 +8,14 @@ from msgspec.structs import replace
 from driftline.cli.pipes import is_pipe
 from driftline.cli.workspaces import is_glob, with_workspaces, workspaces_of
 from driftline.collector.layouts.registry import layout_of_document, stated_layout
-from driftline.config import DEFAULT_CONFIG, SYSTEM_CONFIG, SYSTEM_STATE_DIR, check_target_name, load_config
+from driftline.config import (
+    DEFAULT_CONFIG,
+    SYSTEM_CONFIG,
+    SYSTEM_STATE_DIR,
+    check_target_name,
+    configured_state_dir,
+    load_config,
+)
 from driftline.schemas.config import Config, Target
 from driftline.schemas.errors import DriftlineError, nearest
 from driftline.service.client import require_history
@@ -32,6 +39,16 @@ class Chosen(NamedTuple):
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(self.definitions.targets)
+
+    @property
+    def narrowed(self) -> list[str]:
+        """The config's targets of which `--ignore` hides a part."""
+        configured = self.config.target
+        return [
+            name
+            for name, target in self.targets.items()
+            if name in configured and not set(target.ignore) <= set(configured[name].ignore)
+        ]
 
 
 class TargetOptions(NamedTuple):
@@ -79,11 +96,13 @@ class TargetOptions(NamedTuple):
     def _settings(self) -> tuple[str | None, Config, StateDir]:
         path = self._config_path()
         config = load_config(path) if path else Config()
-        default = (
-            SYSTEM_STATE_DIR if path == SYSTEM_CONFIG and not os.path.lexists(DEFAULT_STATE_DIR) else DEFAULT_STATE_DIR
-        )
-        state = StateDir(os.path.abspath(self.state_dir or config.state_dir or default))
+        state = self._state_under(path, config.state_dir)
         return path, replace(config, target=with_workspaces(config.target, state)), state
+
+    def _state_under(self, config_path: str | None, configured: str | None) -> StateDir:
+        is_the_hosts = config_path == SYSTEM_CONFIG and not os.path.lexists(DEFAULT_STATE_DIR)
+        default = SYSTEM_STATE_DIR if is_the_hosts else DEFAULT_STATE_DIR
+        return StateDir(os.path.abspath(self.state_dir or configured or default))
 
     def settings(self) -> Config:
         """The config: the one that is named or is here, or else the one from which the state directory was run."""
@@ -127,6 +146,17 @@ class TargetOptions(NamedTuple):
         )
         has_flags = any(target != listed[name] for name, target in definitions.targets.items())
         return Chosen(state, config, definitions, has_flags)
+
+    def as_last_run(self) -> Chosen | None:
+        """The targets that the state directory remembers, for a command that must go on with a broken config."""
+        path = self._config_path()
+        state = self._state_under(path, configured_state_dir(path) if path else None)
+        known = load_known(state).targets
+        # The arguments of a target's commands are only in the config.
+        targets = {name: known[name] for name in self.names or known if name in known and not known[name].runs_commands}
+        if not targets or not targets.keys() >= set(self.names):
+            return None
+        return Chosen(state, Config(), Definitions(targets))
 
     def globs(self) -> list[str]:
         """The globs that make targets."""

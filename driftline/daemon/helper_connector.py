@@ -43,7 +43,7 @@ class HelperConnector:
         try:
             return _connected(address)
         except OSError as error:
-            prefix = "" if self._config.attribution_socket else "the daemon prefix CAP_SYS_ADMIN, and "
+            prefix = "" if self._config.attribution_socket else "the daemon lacks CAP_SYS_ADMIN, and "
             raise DriftlineError(f"{prefix}no helper answers at {printable(address)}: {reason(error)}") from None
 
     def _ensure_child(self, address: str) -> None:

@@ -37,6 +37,7 @@ from driftline.store.reader import History, open_history
 log = logging.getLogger(__name__)
 
 _LOCK_TIMEOUT = 600
+_NEED_A_RESTART = ("listen", "state_dir", "attribution", "attribution_socket")
 #: Publishing delays commits, so the page publishes again only after 20 times the last publish's duration, at most 5 s.
 _PUBLISH_REST_FACTOR, _MAX_PUBLISH_REST = 20, 5.0
 
@@ -160,8 +161,9 @@ class Daemon:
             self._service.targets.replace_all(settings.definitions)
         except StoreError as error:
             log.error("the new config is in force, but could not be recorded; reload again to record it: %s", error)
-        if settings.config.listen != self._settings.config.listen:
-            log.warning("restart the daemon to use the new `listen` address")
+        for key in _NEED_A_RESTART:
+            if getattr(settings.config, key) != getattr(self._settings.config, key):
+                log.warning("restart the daemon to use the new `%s`", key)
         self._settings, self._reload_error = settings, None
         log.info("reloaded: %d target(s)", len(self._service.workers))
 

@@ -54,6 +54,35 @@ def test_flags_do_not_redefine_a_watched_target(watch, command):
     daemon.expect(OPENED)
 
 
+@pytest.mark.parametrize("command", [["scan"], ["baseline"], ["apply", "--yes"], ["adopt", "motd"]])
+def test_without_a_daemon_a_flag_ends_no_episode_of_the_config(command):
+    open_root_login()
+    run("ack", "ssh/**", "--reason", "r")
+    assert run(*command, "--ignore", "ssh/**").code == 2
+    assert [finding["acknowledged"] for finding in ask("status").findings.values()] == [True]
+
+
+@pytest.mark.parametrize("has_daemon", [True, False])
+@pytest.mark.parametrize("typo", ['layout = "file"', "layout = files"])
+def test_a_typo_in_the_config_stops_no_deploy(watch, has_daemon, typo):
+    config = f'state_dir = "state"\n{TREE}'
+    write({"driftline.toml": config})
+    run("baseline")
+    if has_daemon:
+        watch()
+    write({"driftline.toml": f'{config}[target.other]\nactual = "t"\n{typo}\n'})
+    deploy = run("deploy", "--reason", "CHG-1", "--", "touch", "t/ran")
+    assert deploy.code == 0
+    assert "the config is broken" in deploy.err
+    assert "t: change set" in deploy.err
+
+
+def test_a_reload_says_which_settings_need_a_restart(watch):
+    daemon = watch()
+    reload(daemon, f'state_dir = "elsewhere"\n{TREE}')
+    assert "restart the daemon to use the new `state_dir`" in daemon.log
+
+
 def test_an_edit_of_the_config_waits_for_the_reload(watch):
     daemon = watch()
     open_root_login()

@@ -16,7 +16,6 @@ DECLARED = ["--record", "record.json", "--actual", "etc"]
 VALUES = [
     "plain", "two words", "two  spaces", "a; b", "a;b", "a #b", "a#b", "#a", 'say "hi" now', 'one " quote', "it's",
     "C:\\temp\\new", "end\\", "a=b", "(a) & !b", "costs $5", "yes we can", "none", " edges ", "{a}", "caf\u00e9",
-    "http://a.test/b",
 ]  # fmt: skip
 NEED_ESCAPES = [value for value in VALUES if '"' in value or "\\" in value]
 
@@ -116,6 +115,7 @@ def test_the_program_reads_the_declared_value(name):
         ("httpd.conf", "DocumentRoot /a\n", ("DocumentRoot",), "/b c", 'DocumentRoot "/b c"\n'),
         ("ucf.conf", "A=1\n", ("B",), "2", "A=1\nB=2\n"),
         ("haproxy.cfg", "global\n  chroot /a\n", ("global", "chroot"), "/b c", 'global\n  chroot "/b c"\n'),
+        ("apt.conf", 'Proxy "a";\n', ("Proxy",), "http://b.test", 'Proxy "http://b.test";\n'),
         ("logrotate.conf", "weekly\n", ("compress",), "(set)", "weekly\ncompress\n"),
         ("a.service", "[Service]\nUser=a\n", ("Service.User",), "b", "[Service]\nUser=b\n"),
         ("gitconfig", "[user]\nname = a\n", ("user.name",), "b", "[user]\nname = b\n"),
