@@ -33,18 +33,26 @@ def any_earlier(connection: Connection) -> bool:
     return bool(connection.execute("FROM store.relatives LIMIT 1").fetchall())
 
 
-def _shared(table: str) -> str:
+def _shared(table: str, identity: str) -> str:
     """A query for the rows that a history has from before it forked, and that another one has too."""
     return (
         f"SELECT t.rowid FROM store.{table} t JOIN store.relatives r USING (target) "
-        f"QUALIFY rank() OVER (PARTITION BY r.place, {_IDENTITIES[table]} ORDER BY r.is_earlier, t.target DESC) > 1"
+        f"QUALIFY rank() OVER (PARTITION BY r.place, {identity} ORDER BY r.is_earlier, t.target DESC) > 1"
     )
 
 
 def drop_shared(connection: Connection, but: Iterable[str] = ()) -> None:
-    """Keep what happened before a fork only once."""
+    """Keep what happened before a fork only once. An episode that was open at the fork counts in the latest history."""
     for table in _IDENTITIES.keys() - set(but):
-        connection.execute(f"DELETE FROM store.{table} WHERE rowid IN ({_shared(table)})")
+        connection.execute(f"DELETE FROM store.{table} WHERE rowid IN ({_shared(table, _IDENTITIES[table])})")
+
+
+def drop_shared_events(connection: Connection) -> None:
+    """For a timeline: keep all that happened to an episode after a fork, in either history."""
+    # A timeline knows a history's first snapshot by the first version of its record.
+    drop_shared(connection, but=["record_versions", "episodes"])
+    shared = _shared("episodes", "id, detected_at, snapshot_id, taken_at")
+    connection.execute(f"DELETE FROM store.episodes WHERE rowid IN ({shared})")
 
 
 def end(connection: Connection, retired_at: Mapping[str, int]) -> None:
@@ -62,7 +70,7 @@ def prepare_for_queries(connection: Connection) -> None:
     """
     connection.execute(
         "INSERT INTO store.shared_changes SELECT target, snapshot_id, store.key_of(resource, suffix) "
-        f"FROM store.changes WHERE side = 'actual' AND rowid IN ({_shared('changes')})"
+        f"FROM store.changes WHERE side = 'actual' AND rowid IN ({_shared('changes', _IDENTITIES['changes'])})"
     )
     connection.execute(
         "DELETE FROM store.snapshots WHERE (target, snapshot_id) IN (SELECT (target, snapshot_id) FROM store.ended)"

@@ -102,14 +102,14 @@ class MergedStore:
         """Drop the rows that a host's histories share, and close the earlier ones' episodes, as `needs` requires."""
         if not earlier.any_earlier(self._connection):
             return
-        # A timeline shows only what was recorded.
-        if needs is not FOR_TIMELINE:
-            earlier.end(self._connection, retired_at)
+        if needs is FOR_TIMELINE:  # A timeline shows only what was recorded, so nothing is closed for it.
+            earlier.drop_shared_events(self._connection)
+            return
+        earlier.end(self._connection, retired_at)
         if for_queries:
             earlier.drop_shared(self._connection, but=["changes"])
             earlier.prepare_for_queries(self._connection)
         elif needs is not FOR_STATUS:  # The status at a time is read from one history, which must be whole.
-            # A timeline knows a history's first snapshot by the first version of its record.
             earlier.drop_shared(self._connection, but=["record_versions"])
 
     def add_blind_spots(self, spots: Sequence[tuple[str, str, int]]) -> None:

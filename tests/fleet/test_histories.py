@@ -69,7 +69,7 @@ def test_a_restored_host_keeps_what_came_before_and_after(monkeypatch, scans_aft
     export("a")
     export("a", pool("last"))
 
-    assert [value for value in opened(*LAKE) if value != "file"] == ["shared", "after", "last"]
+    assert [value for value in opened(*LAKE) if value != "file"] == ["shared", "lost", "after", "last"]
     assert len(sql("FROM changes WHERE key = 'pool.ini:@content'", *LAKE)) == 6
     assert [row["resolution"] for row in sql("FROM drift_episodes WHERE key = 'motd'", *LAKE)] == ["unmanaged"]
     assert_present_is_the_hosts()
