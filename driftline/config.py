@@ -60,7 +60,7 @@ def _target_table_type() -> type[msgspec.Struct]:
 
 TargetTable: Any = _target_table_type()
 #: The schema of the file. It differs from `Config` in that each target is one flat table.
-_ConfigFile: Any = msgspec.defstruct("ConfigFile", [("target", dict[str, TargetTable], {})], bases=(Config,))
+ConfigFile: Any = msgspec.defstruct("ConfigFile", [("target", dict[str, TargetTable], {})], bases=(Config,))
 
 
 def load_config(path: str) -> Config:
@@ -91,7 +91,7 @@ def check_duration(text: str) -> str:
 
 def _parse(text: str) -> Config:
     tables = toml.parse_plain(text)
-    for path, cause in _faults(inspect.type_info(_ConfigFile), tables, ()):
+    for path, cause in _faults(inspect.type_info(ConfigFile), tables, ()):
         raise ParseError(cause, toml.FORMAT.line_of(text, path))
     targets = {name: _target_from(table) for name, table in tables.pop("target", {}).items()}
     config = replace(msgspec.convert(tables, Config), target=targets)

@@ -68,7 +68,7 @@ class Rule(Settings, frozen=True, kw_only=True):
         return listed(self.match)
 
 
-class Hook(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+class Trigger(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """A `trigger` of the config: a command that runs once after an apply has changed something that it matches."""
 
     match: str | tuple[str, ...]
@@ -86,17 +86,17 @@ def listed(given: str | tuple[str, ...]) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else given
 
 
-def in_order(hooks: Sequence[Hook]) -> list[Hook]:
+def in_order(triggers: Sequence[Trigger]) -> list[Trigger]:
     """The triggers in the order to run them: each after those that it names, and otherwise as written."""
-    by_title = {hook.title: hook for hook in hooks}
-    for hook in hooks:
-        if by_title[hook.title] is not hook:
-            raise ParseError(f"two triggers are called {hook.title!r}: give each a `name` of its own")
-        for title in set(listed(hook.after)) - by_title.keys():
+    by_title = {trigger.title: trigger for trigger in triggers}
+    for trigger in triggers:
+        if by_title[trigger.title] is not trigger:
+            raise ParseError(f"two triggers are called {trigger.title!r}: give each a `name` of its own")
+        for title in set(listed(trigger.after)) - by_title.keys():
             raise ParseError(f"`after` names no trigger: {title!r}{nearest(title, by_title)}")
     sorter = TopologicalSorter(dict.fromkeys(by_title, ()))
-    for hook in hooks:
-        sorter.add(hook.title, *listed(hook.after))
+    for trigger in triggers:
+        sorter.add(trigger.title, *listed(trigger.after))
     try:
         return [by_title[title] for title in sorter.static_order()]
     except CycleError as error:
@@ -172,7 +172,7 @@ class Target(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     policy: Policy = "detect-only"
     #: How long drift may stand before it is corrected.
     grace: str = "1m"
-    trigger: tuple[Hook, ...] = ()
+    trigger: tuple[Trigger, ...] = ()
 
     @classmethod
     def from_table(cls, table: Mapping[str, Any]) -> "Target":

@@ -102,5 +102,5 @@ class TreeSource(Source):
             return False
         return all(cache.is_known_folder(path) for cache in self._caches)
 
-    def aliases(self, paths: list[KeyPath]) -> list[KeyPath]:
-        return [link for cache in self._caches for link in cache.aliases(paths)]
+    def hard_links_of(self, paths: list[KeyPath]) -> list[KeyPath]:
+        return [link for cache in self._caches for link in cache.hard_links_of(paths)]

@@ -105,7 +105,7 @@ class CachingWalker(Walker):
             signatures.update(dict.fromkeys(unread, UNTRUSTED))
         out.signatures[folder.path] = signatures
 
-    def aliases(self, paths: list[KeyPath]) -> list[KeyPath]:
+    def hard_links_of(self, paths: list[KeyPath]) -> list[KeyPath]:
         """The followed links that a change at these paths may have changed."""
         if not self._links:
             return []

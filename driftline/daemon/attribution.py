@@ -4,8 +4,8 @@ import logging
 import os
 from collections.abc import Callable, Hashable
 
+from driftline.collector.attribution.client import AttributionClient, Connect
 from driftline.collector.attribution.messages import Watch
-from driftline.collector.attribution.witness import Connect, Witness
 from driftline.daemon.logs import log_commit
 from driftline.engine.live_status import LiveStatus
 from driftline.engine.tracker import Tracker
@@ -21,13 +21,13 @@ class Attribution:
     def __init__(self, live: LiveStatus, connect: Connect, wake: Callable[[], None]) -> None:
         self._live, self._connect, self._wake = live, connect, wake
         self._tracker: Tracker
-        self._witness: Witness | None = None
+        self._client: AttributionClient | None = None
         #: What the helper was asked to watch, and the identity of that tree's root.
         self._watched: tuple[Watch, Hashable] | None = None
 
     def attach(self, tracker: Tracker) -> None:
         self._tracker = tracker
-        tracker.change_sets.use_helper(self._witness)
+        tracker.change_sets.use_helper(self._client)
 
     def start(self) -> None:
         """Have the helper watch the target's tree, unless it does so already."""
@@ -37,19 +37,19 @@ class Attribution:
             return
         self.stop()
         if watch:
-            self._witness, self._watched = Witness(self._connect, watch, self._wake), wanted
-            self._witness.start()
-        self._tracker.change_sets.use_helper(self._witness)
+            self._client, self._watched = AttributionClient(self._connect, watch, self._wake), wanted
+            self._client.start()
+        self._tracker.change_sets.use_helper(self._client)
 
     def stop(self) -> None:
-        if self._witness:
-            self._witness.stop()
-        self._witness = self._watched = None
+        if self._client:
+            self._client.stop()
+        self._client = self._watched = None
 
     def poll(self, is_behind: bool, is_idle: bool) -> None:
-        if witness := self._witness:
-            witness.poll(is_behind, is_idle)
-            off = witness.why_off
+        if client := self._client:
+            client.poll(is_behind, is_idle)
+            off = client.why_off
             if off != self._live.health().attribution_off:
                 log.info("attribution is %s", f"off: {off}" if off else "on", extra={"target": self._tracker.view.name})
             self._live.set_attribution(off)
@@ -57,8 +57,8 @@ class Attribution:
     @property
     def needs_polling(self) -> bool:
         """Whether an expected change is in progress, or the helper is connected and has not caught up yet."""
-        witness = self._witness
-        return self._tracker.change_sets.any_running or bool(witness and witness.is_connected and witness.why_off)
+        client = self._client
+        return self._tracker.change_sets.any_running or bool(client and client.is_connected and client.why_off)
 
     def settle(self) -> None:
         view = self._tracker.view

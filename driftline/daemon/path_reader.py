@@ -39,7 +39,7 @@ class PathReader:
 
     def read(self, paths: list[KeyPath], skip: Container[KeyPath], interrupt: Progress | None) -> Commit | None:
         """Read the `paths` that are not in `skip`, and the links to any of them. Returns what was committed."""
-        to_read = self._source.aliases(paths)
+        to_read = self._source.hard_links_of(paths)
         sizes: dict[KeyPath, int] = {}
         checksums: dict[tuple[int, int], str] = {}
         for path in paths:

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from driftline.collector.attribution.witness import Connect
+from driftline.collector.attribution.client import Connect
 from driftline.collector.source import Request
 from driftline.collector.tree.change_queue import ChangeQueue
 from driftline.daemon.attribution import Attribution

@@ -9,9 +9,9 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import reduce
 
+from driftline.collector.attribution.client import AttributionClient
 from driftline.collector.attribution.lineage import Lineage, actor_of, command_of, deploy_depth, trusted_ancestor
 from driftline.collector.attribution.messages import Write
-from driftline.collector.attribution.witness import Witness
 from driftline.collector.source import Source
 from driftline.collector.writers import NamedWriter, WriterOfMatchingPaths, WriterOfPath, WritingProcess
 from driftline.engine.causes import ChangeTimes, CycleCause
@@ -42,7 +42,7 @@ class ChangeSetTracker:
         self._change_times = change_times
         self._trusted = {path for program in source.setup.target.trust for path in (program, os.path.realpath(program))}
         self._accounts = Accounts()
-        self._helper: Witness | None = None
+        self._helper: AttributionClient | None = None
         #: The running deploys, by the id of the process that runs each one's command.
         self._deploys: dict[int, OpenChangeSet] = {}
         #: The change sets of recent commands, by the command's identity and by whether it is trusted.
@@ -58,7 +58,7 @@ class ChangeSetTracker:
         self._written_by_driftline: OpenChangeSet | None = None
         self._is_helper_synced: bool | None = None
 
-    def use_helper(self, helper: Witness | None) -> None:
+    def use_helper(self, helper: AttributionClient | None) -> None:
         """Ask this attribution helper who wrote each file. With None, the writers of files are unknown."""
         self._helper = helper
 

@@ -52,5 +52,5 @@ def save_known(state: StateDir, known: Definitions) -> None:
 
 def rememberable(target: Target) -> Target:
     """A target without the arguments of its commands, which may hold secrets. They stay in the config file."""
-    hooks = tuple(replace(hook, command=hook.command[:1]) for hook in target.trigger)
-    return replace(target, command=target.command[:1], record_command=target.record_command[:1], trigger=hooks)
+    triggers = tuple(replace(trigger, command=trigger.command[:1]) for trigger in target.trigger)
+    return replace(target, command=target.command[:1], record_command=target.record_command[:1], trigger=triggers)

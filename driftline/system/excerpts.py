@@ -20,11 +20,11 @@ def near_difference(first: str | None, second: str | None, width: int) -> tuple[
 def changed_lines(
     attribute: str | None, record: str | None, actual: str | None, diff: str | None
 ) -> tuple[str | None, str | None]:
-    """The two sides of a finding for one row. Those of a text are its changed line, or the count of such lines."""
+    """The two sides of a finding for one row. Those of a text are the first lines that differ."""
     if not diff:
         return record, actual
     if diff == TOO_MANY_LINES:
-        return "many lines", "many others"
+        return "the recorded text", "too different for a diff"
     lines = [line for line in diff.split("\n")[2:] if line[1:] != "\\ no newline at the end"]
     gone, new = ([line[1:] for line in lines if line.startswith(sign)] for sign in "-+")
     if not (gone or new):
@@ -32,17 +32,33 @@ def changed_lines(
     is_cut = diff.endswith(MORE_LINES)
     if attribute is None:
         return _with_text(record, gone, is_cut), _with_text(actual, new, is_cut)
-    if max(len(gone), len(new)) > 1:
-        return _count(gone, is_cut), _count(new, is_cut)
-    return gone[0].expandtabs(1) if gone else None, new[0].expandtabs(1) if new else None
+    if not is_cut and sorted(gone) == sorted(new):
+        return "the recorded order", f"{_count(new, is_cut)} moved"
+    moved = set(gone) & set(new)
+    return _first_of(gone, moved, is_cut), _first_of(new, moved, is_cut)
+
+
+def _first_of(lines: list[str], moved: set[str], is_cut: bool) -> str | None:
+    """The most telling of one side's lines, and how many others there are."""
+    if not lines:
+        return "(see the diff)" if is_cut else None
+    telling = min(lines, key=lambda line: (line in moved, not _is_statement(line))).expandtabs(1)
+    if is_cut:
+        return f"{telling} (and more)"
+    return f"{telling} (and {len(lines) - 1:,} more)" if len(lines) > 1 else telling
+
+
+def _is_statement(line: str) -> bool:
+    return bool(line.strip()) and not line.lstrip().startswith("#")
 
 
 def _with_text(side: str | None, lines: list[str], is_cut: bool) -> str | None:
     if not lines:
         return side
-    said = [line for line in lines if line.strip() and not line.lstrip().startswith("#")]
+    said = list(filter(_is_statement, lines))
     return f"{side}: {said[0].expandtabs(1)}" if len(said) == 1 and not is_cut else f"{side} of {_count(lines, is_cut)}"
 
 
 def _count(lines: list[str], is_cut: bool) -> str:
-    return f"{len(lines):,}{'+' if is_cut else ''} line{'' if len(lines) == 1 else 's'}"
+    counted = f"{len(lines):,} line{'' if len(lines) == 1 else 's'}"
+    return f"over {counted}" if is_cut else counted

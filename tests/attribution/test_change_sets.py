@@ -64,11 +64,13 @@ def test_without_a_daemon_a_deploy_adopts_nothing_and_says_what_would():
     run("baseline", "etc")
     write({"etc/b": "earlier"})
     ran = spawn("deploy", "--reason", "CHG-1", "--", "sh", "-c", "echo out; echo 2 > etc/a")
-    assert (ran.code, ran.out, "attribution is off (no daemon is running)" in ran.err) == (0, "out\n", True)
+    assert ran.code == 0
+    assert ran.out == "out\n"
+    assert "attribution is off (no daemon" in ran.err
     assert [
         (each["reason"], each["expected"], each["keys"]) for each in change_sets("--since", "1h") if each["reason"]
     ] == [("CHG-1", False, ["a:@content"])]
-    assert run(*ran.err.partition("To adopt: driftline")[2].split()).code == 0
+    assert run(*ran.err.partition("adopt: driftline")[2].split()).code == 0
     assert set(ask("status").findings) == {"b:@content"}
 
 

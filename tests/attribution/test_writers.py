@@ -105,18 +105,24 @@ def test_writes_in_new_and_renamed_folders_are_named(watch):
     assert daemon.expect({*names, "moved/a/b/d"})["moved/a/b/d"]["changed_by"]["program"] == path_of("touch")
 
 
-def test_two_writers_of_one_file_are_credited_neither_alone(watch):
+def programs_of(finding):
+    return {writer["program"] for writer in (finding["changed_by"], *finding["changed_by"]["also"])}
+
+
+def test_two_writers_of_one_file_are_both_named(watch):
     daemon = attributing(watch)
     daemon.process.send_signal(signal.SIGSTOP)
     logged_in(*EDIT)
     logged_in("sh", "-c", "echo 'UseDNS yes' >> etc/ssh/sshd_config")
     daemon.process.send_signal(signal.SIGCONT)
-    assert [f["changed_by"] for f in daemon.expect({KEY, "ssh/sshd_config:UseDNS"}).values()] == [None, None]
+    for finding in daemon.expect({KEY, "ssh/sshd_config:UseDNS"}).values():
+        assert programs_of(finding) == {path_of("sed"), path_of("sh")}
 
     logged_in("sed", "-i", "s/host/one/", "etc/motd")
     assert daemon.wait(lambda: ask("status").findings.get("motd:@content"))["changed_by"]
     logged_in("sh", "-c", "echo two >> etc/motd")
-    daemon.wait(lambda: ask("status").findings["motd:@content"]["changed_by"] is None)
+    daemon.wait(lambda: ask("status").findings["motd:@content"]["change_set"] is None)
+    assert programs_of(ask("status").findings["motd:@content"]) == {path_of("sed"), path_of("sh")}
 
 
 def test_what_changed_while_the_daemon_was_down_has_no_actor(watch):

@@ -47,7 +47,7 @@ def test_every_command_is_documented_and_every_documented_option_exists():
 
 
 def test_every_config_key_is_documented_and_every_snippet_loads():
-    kinds = (config.Config, TargetTable, config.Rule, config.Hook, config.Webhook, config.Export)
+    kinds = (config.Config, TargetTable, config.Rule, config.Trigger, config.Webhook, config.Export)
     keys = {field.name for kind in kinds for field in msgspec.structs.fields(kind)}
     assert [key for key in keys if not re.search(rf"`\[?{key}\b|^{key} = ", MANUAL, re.MULTILINE)] == []
     for snippet in blocks("toml", MANUAL):

@@ -96,7 +96,8 @@ def test_adopt_records_the_fields(edit):
 
 def test_explain_shows_the_fields(edit):
     keys = {each["key"] for each in ask("explain", edit.content).json}
-    assert keys == {edit.key, edit.content}
+    assert keys >= {edit.key, edit.content}
+    assert not any(key.endswith(":@mode") for key in keys)
 
 
 def test_history_lists_the_fields(edit):

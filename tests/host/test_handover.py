@@ -28,8 +28,8 @@ def whole():
 
 def test_the_fields_keep_its_age_and_its_acknowledgement_and_nobody_is_told(whole):
     events = sql("FROM audit_events")
-    assert run("check").code == 0
     found = ask("scan").findings
+    assert run("check").code == 0
     assert set(found) == {"hosts:a.address", "hosts:b.address"}
     for name in ("born_at", "detected_at", "acknowledged_until", "acknowledged_reason", "change_set"):
         assert {each[name] for each in found.values()} == {whole[name]}

@@ -52,12 +52,17 @@ def test_a_new_closed_file_shows_no_text_and_one_that_is_closed_later_loses_it(e
     assert b"CANARY" not in stored_bytes(".driftline")
 
 
-def test_a_text_files_row_shows_its_changed_line_or_counts_them(etc):
+def test_a_text_files_row_shows_its_first_changed_line(etc):
     run("baseline", "etc")
     edit("profile.d/editor.sh", "=vi", "=ed")
     write({"motd": "one\ntwo\nthree\n"}, etc)
     assert "export EDITOR=vi -> export EDITOR=ed" in row("profile.d/editor.sh:@content")
-    assert "1 line -> 3 lines" in row("motd:@content")
+    assert "-> one (and 2 more)" in row("motd:@content")
+
+
+def test_a_row_says_when_lines_have_only_moved():
+    write({"golden/motd": "one\ntwo\nthree\n", "actual/motd": "two\nthree\none\n"})
+    assert "the recorded order -> 1 line moved" in run("check", *TREES).out
 
 
 def test_beside_a_secret_the_rest_of_a_line_is_shown_and_restored(etc):
@@ -186,16 +191,17 @@ def test_a_new_capability_is_critical_unless_the_users_own_rule_says_otherwise(e
     assert ask("check").findings["motd:@capabilities"]["severity"] == "info"
 
 
-def test_what_is_said_of_the_content_covers_the_fields_only_of_a_file_that_was_compared_whole():
+def test_what_is_said_of_the_content_covers_the_fields_in_every_format():
     write({"hosts": "10.0.0.1 a\n", "fstab": "a /a b\n", "sshd_config": "UsePAM no\n"}, "golden")
     write({"hosts": "10.0.0.2 a\n", "fstab": "a /a c\n", "sshd_config": "UsePAM yes\n"}, "actual")
-    assert set(ask("check", *TREES, "--ignore", "**:@content").findings) == {"sshd_config:UsePAM"}
+    assert set(ask("check", *TREES, "--ignore", "**:@content").findings) == set()
 
     rule = '[[target.t.rule]]\nmatch = ["fstab:@content", "sshd_config:@content"]\nseverity = "critical"\n'
     trigger = '[[target.t.trigger]]\nmatch = "hosts:@content"\ncommand = ["touch", "ran"]\n'
     write({"driftline.toml": f'[target.t]\nrecord = "golden"\nactual = "actual"\n{rule}{trigger}'})
     assert [key for key, found in ask("scan").findings.items() if found["severity"] == "critical"] == [
-        'fstab:["/a"].type'
+        'fstab:["/a"].type',
+        "sshd_config:UsePAM",
     ]
     run("ack", "fstab:@content", "--for", "1h", "--reason", "r")
     assert run("apply", "--yes", "hosts:@content").code == 0

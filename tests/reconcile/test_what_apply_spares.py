@@ -89,7 +89,7 @@ def test_an_acknowledged_order_is_not_undone_for_a_field():
     write({"etc/sshd_config": "Include a\nUsePAM no\nPort 22\n"})
     run("baseline", "etc")
     write({"etc/sshd_config": (changed := "UsePAM no\nInclude a\nPort 2222\n")})
-    run("scan")
     run("ack", "sshd_config:@content", "--reason", "incident")
+    run("ack", "--clear", "sshd_config:Port")
     assert "would undo" in ask("apply", "--yes").held["sshd_config:Port"]
     assert Path("etc/sshd_config").read_text() == changed

@@ -10,7 +10,7 @@ import msgspec
 
 import driftline
 from driftline.cli import cli
-from driftline.schemas.config import Config
+from driftline.config import ConfigFile
 from tests.releases.scenario import CONFIG, OPTIONS, succeed, watching
 from tests.support.commands import ask
 from tests.support.daemon import samples
@@ -42,7 +42,7 @@ API_ROUTES = ["status", "findings", "finding?target=etc&key=motd:@content", "rep
 def public_names():
     with Receiver() as receiver:
         served = set(_served(receiver))
-    groups = (served, _commands(), _config_keys("config ", Config), _views(), _exports(), _printed(), _python())
+    groups = (served, _commands(), _config_keys("config ", ConfigFile), _views(), _exports(), _printed(), _python())
     return sorted({name for group in groups for name in group})
 
 

@@ -36,7 +36,7 @@ class ApplyPlan(NamedTuple):
         outcome.operations = [
             Operation(step.action, show_path(step.path), [subject_of(view, e) for e in step.episodes]) for step in steps
         ]
-        outcome.triggers = [TriggerRun(hook.title) for hook in Triggers(view).due(_keys(steps))]
+        outcome.triggers = [TriggerRun(trigger.title) for trigger in Triggers(view).due(_keys(steps))]
         return cls(outcome, steps)
 
     def pairs(self) -> Iterator[tuple[Step, Operation]]:

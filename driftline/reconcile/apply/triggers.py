@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 
 from driftline.engine.view import TargetView
 from driftline.reconcile.selection import compiled
-from driftline.schemas.config import Hook, in_order, listed
+from driftline.schemas.config import Trigger, in_order, listed
 from driftline.schemas.errors import Unreadable
 from driftline.schemas.keys import CONTENT, TYPE, Key
 from driftline.schemas.plans import TriggerRun
@@ -16,9 +16,9 @@ from driftline.system.commands import Command, run_command
 class Triggers:
     def __init__(self, view: TargetView) -> None:
         self._view = view
-        self._hooks = in_order(view.target.trigger)
+        self._triggers = in_order(view.target.trigger)
         self._file = view.state.pending_triggers(view.name)
-        self._saved = self._from_before = self._load() & {hook.title for hook in self._hooks}
+        self._saved = self._from_before = self._load() & {trigger.title for trigger in self._triggers}
 
     def _load(self) -> set[str]:
         if not os.path.exists(self._file):
@@ -26,41 +26,43 @@ class Triggers:
         with open(self._file, encoding="utf-8") as file:
             return set(file.read().split("\0"))
 
-    def _fires(self, hook: Hook, keys: Collection[Key]) -> bool:
+    def _fires(self, trigger: Trigger, keys: Collection[Key]) -> bool:
         """Whether a write fires a trigger. A file that is written whole has changed in each of its fields."""
         return any(
             pattern.matches(key) or (key.attribute in ((), TYPE, CONTENT) and pattern.names_fields_of(key.resource))
-            for pattern in compiled(self._view.layout, listed(hook.match))
+            for pattern in compiled(self._view.layout, listed(trigger.match))
             for key in keys
         )
 
-    def due(self, keys: Collection[Key]) -> list[Hook]:
-        return [hook for hook in self._hooks if hook.title in self._from_before or self._fires(hook, keys)]
+    def due(self, keys: Collection[Key]) -> list[Trigger]:
+        return [
+            trigger for trigger in self._triggers if trigger.title in self._from_before or self._fires(trigger, keys)
+        ]
 
-    def save_pending(self, hooks: Iterable[Hook]) -> None:
-        if (titles := {hook.title for hook in hooks}) != self._saved:
+    def save_pending(self, triggers: Iterable[Trigger]) -> None:
+        if (titles := {trigger.title for trigger in triggers}) != self._saved:
             store_file(self._file, "\0".join(sorted(titles)).encode())
             self._saved = titles
 
-    def run(self, due: Iterable[Hook]) -> list[TriggerRun]:
+    def run(self, due: Iterable[Trigger]) -> list[TriggerRun]:
         pending, runs, stuck = list(due), [], set[str]()
         self.save_pending(pending)
-        for hook in self._hooks:
-            if waits := stuck.intersection(listed(hook.after)):
-                stuck.add(hook.title)
-                if hook in pending:
-                    runs.append(TriggerRun(hook.title, "skipped", f"it waits for {min(waits)}"))
-            elif hook in pending and (failure := self._failure_of(hook)):
-                stuck.add(hook.title)
-                runs.append(TriggerRun(hook.title, "failed", failure))
-            elif hook in pending:
-                pending.remove(hook)
+        for trigger in self._triggers:
+            if waits := stuck.intersection(listed(trigger.after)):
+                stuck.add(trigger.title)
+                if trigger in pending:
+                    runs.append(TriggerRun(trigger.title, "skipped", f"it waits for {min(waits)}"))
+            elif trigger in pending and (failure := self._failure_of(trigger)):
+                stuck.add(trigger.title)
+                runs.append(TriggerRun(trigger.title, "failed", failure))
+            elif trigger in pending:
+                pending.remove(trigger)
                 self.save_pending(pending)
-                runs.append(TriggerRun(hook.title, "done"))
+                runs.append(TriggerRun(trigger.title, "done"))
         return runs
 
-    def _failure_of(self, hook: Hook) -> str | None:
+    def _failure_of(self, trigger: Trigger) -> str | None:
         try:
-            return run_command(Command.of(self._view.target, hook.command)).failure
+            return run_command(Command.of(self._view.target, trigger.command)).failure
         except Unreadable as error:
             return str(error)

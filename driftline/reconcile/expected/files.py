@@ -11,7 +11,7 @@ from driftline.engine.open_change_set import DriftedVersion
 from driftline.engine.view import TargetView
 from driftline.reconcile.expected.lines import replayed
 from driftline.reconcile.expected.outlines import Outlines
-from driftline.reconcile.expected.resemblance import keeps_most_of
+from driftline.reconcile.expected.resemblance import is_whole_version
 from driftline.schemas.history import Change, Difference
 from driftline.schemas.keys import CONTENT, LINK, METADATA, TYPE, KeyPath
 from driftline.schemas.values import Items
@@ -64,7 +64,7 @@ class FileReplay:
             return after
         if record.get(CONTENT) != after.get(CONTENT):
             recorded, written = self._outlines.of(path, record), self._outlines.of(path, after)
-            if recorded is None or written is None or not keeps_most_of(recorded, written):
+            if recorded is None or written is None or not is_whole_version(recorded, written):
                 raise Conflict
         merged = dict(record)
         _copy(after, merged, CONTENT)

@@ -111,11 +111,13 @@ class DriftedText:
         return _share(len(self._new_pairs & gained), len(self._new_pairs)) >= _HALF
 
 
-def keeps_most_of(recorded: Outline, written: Outline) -> bool:
+def is_whole_version(recorded: Outline, written: Outline) -> bool:
     """Whether a text that was written from nothing is a new version of the recorded one, and not a fragment."""
+    if len(written.lines) >= len(recorded.lines):
+        return True
     kept = [line for line in recorded.lines if line[0] in written.words]
     has_most_words = _share(len(recorded.words & written.words), len(recorded.words)) >= _HALF
-    return not recorded.lines or (has_most_words and _share(len(kept), len(recorded.lines)) > _HALF)
+    return has_most_words and _share(len(kept), len(recorded.lines)) > _HALF
 
 
 def _count_words(lines: Iterable[Line]) -> int:

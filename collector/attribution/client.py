@@ -25,7 +25,7 @@ _MAX_PATHS, _MAX_WRITES = 200_000, 400_000
 Connect = Callable[[], socket.socket]
 
 
-class Witness:
+class AttributionClient:
     """The target's thread calls its methods, and a thread of its own receives the helper's messages."""
 
     def __init__(self, connect: Connect, watch: Watch, on_loss: Callable[[], None]) -> None:
