@@ -3,18 +3,21 @@ BIN := .venv/bin
 # The tests start hundreds of processes, and each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench torture deb debian live cluster demo test test-spark test-system-python lint format wheel
+.PHONY: bench torture deb debian live cluster demo test test-slow test-spark test-system-python lint format wheel
 
 demo: .venv/.run
 	$(BIN)/driftline demo
 
 test: .venv/.test
-	$(BIN)/pytest --numprocesses=2 --dist=worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses=3 --dist=worksteal $(ARGS)
+
+test-slow: .venv/.test
+	$(BIN)/pytest -m slow --numprocesses=3 --dist=worksteal $(ARGS)
 
 # The Debian package runs on Debian's own Python, whose regular expressions are older. It borrows the libraries of .venv.
 test-system-python: .venv/.test
 	PYTHONPATH="$(CURDIR):$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')" \
-	    /usr/bin/python3 -m pytest --numprocesses=2 --dist=worksteal $(ARGS) tests/formats/test_fields.py \
+	    /usr/bin/python3 -m pytest -m "" --numprocesses=2 --dist=worksteal $(ARGS) tests/formats/test_fields.py \
 	    tests/formats/test_expressions.py tests/comparison/test_harmless.py tests/comparison/test_meaning.py tests/secrets
 
 test-spark: .venv/.test

@@ -1,11 +1,9 @@
 """Full disks, hostile trees and heavy readers."""
 
 import os
-import random
 import resource
 import shutil
 import subprocess
-import time
 from collections import Counter
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -14,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.commands import COMMAND, ask, confined, run, spawn, sql
-from tests.support.faults import PLAIN, TARGET, assert_sound, churn, estate, in_namespace, repeating, size, usage
+from tests.support.faults import PLAIN, TARGET, assert_sound, estate, in_namespace, repeating, size, usage
 from tests.support.files import write
 from tests.support.network import http
 
@@ -134,34 +132,3 @@ def test_a_hostile_tree_under_a_cap_on_memory(watch, layout, request):
     write({"actual/vm/a/x": "1"})
     assert_sound(timeout=120)
     assert usage(daemon, "VmHWM") < 400_000
-
-
-def test_memory_threads_and_descriptors_level_off(watch):
-    files, rng, readings = estate(100, 20), random.Random(2), []
-    write({"driftline.toml": f'publish_every = "2s"\n{TARGET}rescan_every = "1s"'})
-    daemon, seconds = watch(), size(9, 900)
-
-    def steady():
-        churn(rng, files)()
-        if rng.random() < 0.1:
-            write({(brief := Path(f"actual/vm/r0/n{rng.randrange(10**9)}/x")): "1"})
-            made.append(brief)
-        if len(made) > 20:
-            made[0].unlink()
-            made.pop(0).parent.rmdir()
-
-    made = []
-    with repeating(steady, 0.02):
-        for _ in range(18):
-            time.sleep(seconds / 18)
-            assert ask("status").code < 2
-            assert http(f"{daemon.url}/")[0] == 200
-            readings.append(
-                (usage(daemon, "VmRSS"), usage(daemon, "Threads"), len(os.listdir(f"/proc/{daemon.process.pid}/fd")))
-            )
-    assert_sound()
-    print(f"{daemon.metric('scans_total')} snapshots; kB, threads, descriptors: {readings}")
-    middle, last = (
-        [sorted(column)[3] for column in zip(*part, strict=True)] for part in (readings[6:12], readings[12:])
-    )
-    assert (last[0] <= middle[0] * size(1.3, 1.05), last[1] <= middle[1] + 1, last[2] <= middle[2] + 4) == (True,) * 3

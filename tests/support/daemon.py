@@ -18,10 +18,10 @@ def samples(text):
 class Daemon:
     """`driftline watch`, or `fleet`, as a process, on a free loopback port."""
 
-    def __init__(self, log, arguments, ready=True, prefix=(), command="watch", **options):
+    def __init__(self, log, arguments, ready=True, prefix=(), command="watch", driftline=COMMAND, **options):
         self.log_path = log
         with log.open("w") as stream:
-            command = [*prefix, *COMMAND, command, "--listen", "127.0.0.1:0", *map(str, arguments)]
+            command = [*prefix, *driftline, command, "--listen", "127.0.0.1:0", *map(str, arguments)]
             self.process = subprocess.Popen(command, stderr=stream, **{"preexec_fn": obey_permissions, **options})
         if ready:
             self.wait_until_ready()
