@@ -9,7 +9,7 @@ from tests.support.commands import ask, run, sql
 from tests.support.deploys import by_hand, deploy, deploying, findings, recorded_files, recorded_texts
 from tests.support.files import write
 
-pytestmark = needs_root
+pytestmark = [needs_root, pytest.mark.slow]
 
 SCRIPT = "echo one\necho two\necho three\n"
 SITE = "server {{\n  listen 443 ssl;\n  server_name {};\n  root /srv/www;\n  index index.html;\n}}\n"

@@ -17,7 +17,7 @@ from tests.support.files import write
 from tests.support.network import Receiver
 from tests.support.programs import program
 
-pytestmark = needs_root
+pytestmark = [needs_root, pytest.mark.slow]
 
 CONFIG = '[target.etc]\nactual = "etc"\n'
 DEPLOY = [*COMMAND, "deploy", "--reason", "CHG-1", "--"]

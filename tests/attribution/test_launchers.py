@@ -40,6 +40,7 @@ def test_the_job_of_a_cron_that_a_deploy_has_started_is_drift(daemon, workdir):
     assert set(ask("check").findings) == {"a"}
 
 
+@pytest.mark.slow
 def test_an_async_task_of_a_playbook_is_the_deploys(daemon, workdir):
     task = {"shell": f"sleep 0.5; echo 2 > {workdir}/etc/a; sleep 0.2", "async": 60, "poll": 1}
     play = {"hosts": "localhost", "connection": "local", "gather_facts": False, "tasks": [task]}

@@ -13,7 +13,7 @@ from tests.support.commands import run
 from tests.support.deploys import deploy, deploying, recorded_files
 from tests.support.files import write
 
-pytestmark = needs_root
+pytestmark = [needs_root, pytest.mark.slow]
 
 ROUNDS = 8
 FILES = {

@@ -45,6 +45,7 @@ def test_drift_that_a_deploy_shifts_keeps_its_episode_its_writer_and_its_acknowl
     assert len(sql("FROM drift_episodes")) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "recorded"),
     [
@@ -66,6 +67,7 @@ def test_a_deploys_edits_and_renames_are_replayed_without_the_hand_edit(start_tr
     assert len(sql("FROM drift_episodes")) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "text", "hand", "script"),
     [
@@ -108,6 +110,7 @@ def test_members_that_a_person_and_a_deploy_add_to_one_group_keep_their_own_writ
     assert "HAND" not in recorded_texts()["group"]
 
 
+@pytest.mark.slow
 def test_an_item_with_two_writers_names_both(start_tree):
     start_tree({"a.sh": SCRIPT})
     by_hand("sed -i s/one/1/ t/a.sh")
@@ -117,6 +120,7 @@ def test_an_item_with_two_writers_names_both(start_tree):
     assert episode == {"change_set": None, "also": "daemon"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("hand", "script"),
     [
@@ -138,6 +142,7 @@ def test_drift_is_not_adopted_under_another_name(start_tree, hand, script):
         assert mode.startswith("0")
 
 
+@pytest.mark.slow
 def test_a_closed_file_that_had_drifted_is_not_adopted_under_another_name(start_tree):
     start_tree({"a": SCRIPT, "b": SCRIPT.upper()})
     Path("t/a").chmod(0o600)
@@ -148,6 +153,7 @@ def test_a_closed_file_that_had_drifted_is_not_adopted_under_another_name(start_
     assert {"moved", "edited"} <= set(findings())
 
 
+@pytest.mark.slow
 def test_drift_that_one_deploy_takes_out_and_another_puts_back_is_drift(start_tree):
     start_tree({"a.sh": SCRIPT})
     by_hand("echo HAND >> t/a.sh")
@@ -183,6 +189,7 @@ def test_another_field_on_the_same_line_is_adopted(start_tree):
     assert set(findings()) == {"a.json:a"}
 
 
+@pytest.mark.slow
 def test_a_failed_deploys_lines_are_not_adopted_beside_a_good_ones(start_tree):
     start_tree({"a.sh": SCRIPT})
     with deploying("echo BAD >> t/a.sh", "false", reason="BAD"):
@@ -193,6 +200,7 @@ def test_a_failed_deploys_lines_are_not_adopted_beside_a_good_ones(start_tree):
     assert findings()["a.sh:@content"]["change_set"] == failed["id"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rerun", ["true", "sed -i 's/n = 2/n = 3/' t/a.ini; echo more >> t/a.sh"])
 def test_a_good_rerun_with_the_same_reason_settles_the_failed_run(start_tree, watch, rerun):
     daemon = start_tree({"a.ini": "[a]\nn = 1\nm = 1\n", "a.sh": SCRIPT})

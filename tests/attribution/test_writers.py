@@ -43,6 +43,7 @@ def baseline(etc):
     run("baseline")
 
 
+@pytest.mark.slow
 def test_short_lived_writers_are_named_and_none_wrongly(watch):
     writers = [
         lambda name: ["sed", "-i", "s/a/b/", f"etc/{name}"],
@@ -68,6 +69,7 @@ def test_short_lived_writers_are_named_and_none_wrongly(watch):
     assert (len(programs) >= 285, len(logins) >= 297) == (True, True), (len(programs), len(logins))
 
 
+@pytest.mark.slow
 def test_the_actor_shows_everywhere_and_no_argument_is_stored(watch):
     with Receiver() as receiver:
         write({"driftline.toml": f'[webhook.w]\nurl = "{receiver.url}"\nbatch = "100ms"\n{CONFIG}'})
@@ -131,6 +133,7 @@ def test_what_changed_while_the_daemon_was_down_has_no_actor(watch):
     assert (finding["changed_by"], [each["id"] for each in change_sets()]) == (None, [finding["change_set"]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGSTOP, signal.SIGKILL])
 def test_detection_goes_on_without_the_helper_and_attribution_comes_back(watch, how):
     daemon = attributing(watch)
@@ -147,6 +150,7 @@ def test_detection_goes_on_without_the_helper_and_attribution_comes_back(watch, 
     assert daemon.expect({KEY, "motd:@mode"})["motd:@mode"]["changed_by"]["login"] == LOGIN
 
 
+@pytest.mark.slow
 def test_without_the_capability_it_says_why_until_a_helper_of_its_own_runs(watch):
     write({"driftline.toml": f'attribution_socket = "helper.sock"\n{CONFIG}'})
     daemon = watch(preexec_fn=without_the_capability)
@@ -161,6 +165,7 @@ def test_without_the_capability_it_says_why_until_a_helper_of_its_own_runs(watch
             helper.kill()
 
 
+@pytest.mark.slow
 def test_an_apply_and_its_undo_are_driftlines_own(watch):
     daemon = attributing(watch)
     logged_in(*EDIT)
@@ -205,6 +210,7 @@ def test_a_writer_that_never_pauses_hides_no_other_and_lets_the_helper_rest(watc
     assert (actor["program"], actor["login"]) == (path_of("sed"), LOGIN)
 
 
+@pytest.mark.slow
 def test_after_lost_events_no_one_is_credited_by_halves(watch):
     daemon = attributing(watch)
     (helper,) = children_of(daemon)

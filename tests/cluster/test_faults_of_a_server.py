@@ -106,6 +106,7 @@ def test_an_unknown_context_is_named(server):
     assert "the context 'prod'" in ran.err
 
 
+@pytest.mark.slow
 def test_a_watch_loses_nothing(server, watch):
     daemon = watch()
     for value in ("2", "1"):

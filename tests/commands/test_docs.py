@@ -70,6 +70,7 @@ def test_every_metric_is_documented(reference, watch):
     assert [name for name in names if not re.search(rf"`{name}\b", page("metrics"))] == []
 
 
+@pytest.mark.slow
 def test_each_cookbook_question_has_an_answer_in_the_simulated_month():
     run("simulate", "--scan-every", "30", "--state-dir", ".driftline")
     answers = [sql(query) for query in blocks("sql", page("sql"))]
@@ -101,6 +102,7 @@ def test_the_examples_find_what_they_say(example, keys):
     assert (ran.code, len(found), all(map(str.endswith, found, keys))) == (1, len(keys), True), ran.out
 
 
+@pytest.mark.slow
 def test_the_backup_and_restore_steps_work(reference, watch):
     daemon = watch(*REFERENCE)
     before = sql("SELECT key, born_at FROM open_drift ORDER BY key")
@@ -116,6 +118,7 @@ def test_the_backup_and_restore_steps_work(reference, watch):
     assert sql("SELECT key, born_at FROM open_drift ORDER BY key") == before
 
 
+@pytest.mark.slow
 def test_the_readmes_first_steps_the_demo_and_completion(etc):
     assert [
         run(*command.split()).code for command in ("init etc --preset linux", "baseline", "status", "init etc")

@@ -7,6 +7,7 @@ from tests.support.files import ROOT
 from tests.support.programs import program
 
 
+@pytest.mark.slow
 def test_the_tutorial_prints_what_it_shows_and_leaves_nothing_behind(tmp_path):
     for name in ("curl", "prometheus", "promtool"):
         program(name)

@@ -41,6 +41,7 @@ def test_a_key_past_the_nesting_limit_is_refused_before_it_is_parsed():
     assert "line 1: nested more than 100 levels deep" in run("check", *TREES).out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FORMATS)
 def test_many_fields_are_put_back_at_once_and_the_ignored_one_stays(name):
     files, command = CASES[f"`apply` of 1% of the fields of {name}"].build(1000)
@@ -76,6 +77,7 @@ def test_a_file_of_any_size_keeps_no_secret_that_only_its_fields_give_away(membe
     assert b"CANARY" not in stored_bytes(".driftline")
 
 
+@pytest.mark.slow
 def test_the_secrets_that_the_second_process_finds_are_sealed():
     write({f"etc/{number}.ini": f"[s]\npassword = CANARY-{number}\n" for number in range(600)})
     assert spawn("baseline", "etc").code == 0

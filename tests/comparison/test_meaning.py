@@ -296,6 +296,7 @@ PIECES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*FormatName.__args__, "infra", "defaults"])
 def test_a_parser_raises_only_its_own_error(name):
     parsers = {

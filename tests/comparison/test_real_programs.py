@@ -24,6 +24,8 @@ from tests.support.files import write
 from tests.support.programs import program
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.slow
+
 MUTANTS = 60 * int(os.environ.get("SEEDS", 8)) // 8
 INSERTS = [*" \t\"'\\#;=:,\r", "\u00a0", "\ufeff", "\f", " # c", " \\\n", "\n", "$", "\n# c\n", "  "]
 LINES = [

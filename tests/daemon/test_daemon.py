@@ -46,6 +46,7 @@ def episodes():
     return [row["key"] for row in sql("FROM drift_episodes WHERE key NOT LIKE '%marker%' ORDER BY episode_id")]
 
 
+@pytest.mark.slow
 def test_a_copy_of_etc_from_baseline_to_restart(etc, watch):
     write({"edited": "one\n", "doomed": "x\n", "folder/file": "x", "shadow": "root:CANARY:1::::::\n"}, etc)
     (etc / "shadow").chmod(0o640)
@@ -80,6 +81,7 @@ def test_a_copy_of_etc_from_baseline_to_restart(etc, watch):
     assert b"CANARY" not in stored_bytes(".driftline")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("temporary", ["count.tmp", ".count.Xa81bc", "sedAb12Cd", "next"])
 def test_a_rename_over_a_file_is_one_change(estate, watch, temporary):
     daemon = watch(*PLAIN)
@@ -92,6 +94,7 @@ def test_a_rename_over_a_file_is_one_change(estate, watch, temporary):
     assert len(sql("FROM changes WHERE snapshot_id > 1 AND key NOT LIKE '%marker%'")) == 1
 
 
+@pytest.mark.slow
 def test_truncating_and_writing_the_same_value_is_no_episode(estate, watch):
     daemon = watch(*PLAIN)
     with COUNT.open("w") as file:
@@ -165,6 +168,7 @@ def test_a_mounted_volume_flips_its_data_link(estate, watch):
     daemon.expect({"vm.web.count": "manual_change"})
 
 
+@pytest.mark.slow
 def test_the_rescan_finds_what_raises_no_event_and_opens_nothing_else(estate, watch):
     os.link(COUNT, "hard-link")
     daemon = watch(*PLAIN, "--rescan-every", "300ms")
@@ -193,6 +197,7 @@ def test_a_folder_that_becomes_readable_is_read_and_watched(estate, watch):
     daemon.expect(["vm.web.count"])
 
 
+@pytest.mark.slow
 def test_odd_names_and_many_items_never_change_the_series(estate, watch):
     COUNT.write_text("5")
     write({"actual/vm/web/old": "1"})
@@ -212,6 +217,7 @@ def test_odd_names_and_many_items_never_change_the_series(estate, watch):
     assert series() == before
 
 
+@pytest.mark.slow
 def test_the_record_and_the_defaults_are_watched(estate, watch):
     write({"defaults.txt": "", "actual/vm/web/tls": "on"})
     daemon = watch(*REFERENCE)
@@ -261,6 +267,7 @@ def test_reload_adds_changes_and_retires_targets(estate, watch):
     assert [tuple(row.values()) for row in rows] == [("a", None), ("b", "unmanaged"), ("c", None)]
 
 
+@pytest.mark.slow
 def test_it_catches_up_and_counters_go_on_after_a_kill(estate, watch):
     daemon = watch(*PLAIN, "--log-format", "json")
     write({"actual/vm/web/size": "CANARY"})
@@ -275,6 +282,7 @@ def test_it_catches_up_and_counters_go_on_after_a_kill(estate, watch):
     assert (daemon.metric("drift_opened_total"), daemon.metric("detection_delay_seconds_count")) == (2, 2)
 
 
+@pytest.mark.slow
 def test_refusals(estate, watch):
     daemon = watch(*PLAIN)
     second = spawn("watch", "--listen", "127.0.0.1:0")
@@ -297,6 +305,7 @@ def test_commands_go_through_the_daemon_even_in_a_deep_state_directory_inside_th
     assert daemon.metric("drift_closed_total") == 1
 
 
+@pytest.mark.slow
 def test_a_copy_is_published_for_other_readers_and_exported_on_a_timer(estate, watch):
     settings = 'publish_to = "shared"\npublish_every = "200ms"\n[export]\nto = "lake"\nevery = "200ms"\nhost = "h1"\n'
     write({"driftline.toml": settings + CONFIG.format("a")})
@@ -335,6 +344,7 @@ def disturb(rng):
         pass  # The move was impossible, such as a folder into itself.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(5, 5 + int(os.environ.get("SEEDS", 2))))
 @pytest.mark.parametrize("layout", ["attributes", "files"])
 def test_after_any_changes_the_daemon_agrees_with_check_and_remembers_every_state(estate, watch, layout, seed):

@@ -5,6 +5,8 @@ import threading
 from hashlib import sha256
 from pathlib import Path
 
+import pytest
+
 from driftline.daemon.root_poller import RootPoller
 from tests.support.commands import ask, run, spawn
 from tests.support.files import write
@@ -30,6 +32,7 @@ def test_an_edit_is_seen_while_a_huge_file_is_hashed(watch):
     assert daemon.stop() == 0
 
 
+@pytest.mark.slow
 def test_an_edit_is_seen_while_a_trigger_runs(watch):
     waits = "touch started; while [ ! -e done ]; do sleep 0.05; done"
     baselined({}, f'[[target.t.trigger]]\nmatch = "a"\ncommand = ["sh", "-c", "{waits}"]\n')
@@ -60,6 +63,7 @@ def test_an_edit_is_seen_while_the_trigger_of_a_correction_runs(watch):
     assert Path("etc/a").read_text() == "1\n"
 
 
+@pytest.mark.slow
 def test_a_growing_log_is_named_keeps_one_text_and_is_read_once_it_rests(watch):
     start = "".join(f"line {number}\n" for number in range(10_000))
     baselined({"log": start})

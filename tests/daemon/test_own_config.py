@@ -33,6 +33,7 @@ def reload(daemon, config, outcome="reloaded: "):
     daemon.wait(lambda: daemon.log.count(outcome) > before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [

@@ -74,6 +74,7 @@ def test_every_alert_is_described_and_has_a_runbook():
         assert rule["annotations"]["runbook"].endswith(f"#{name.lower()}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("alert", SCENARIOS)
 def test_each_alert_fires_and_stays_silent(alert):
     def case(series, fires):
@@ -131,6 +132,7 @@ def test_the_unit_verifies_and_the_daemon_tells_systemd(reference, watch):
         assert unit not in passes(program("systemd-analyze"), "verify", f"ops/{unit}")
 
 
+@pytest.mark.slow
 def test_from_an_edit_to_an_alert_and_back_and_every_dashboard_query(reference, watch):
     programs = program("prometheus"), program("prometheus-alertmanager", "alertmanager")
     rule = '[[target.t.rule]]\nmatch = "machine.verifier.**"\nseverity = "critical"'

@@ -16,6 +16,8 @@ from tests.support.commands import COMMAND, ask, run
 from tests.support.files import write
 from tests.support.network import http
 
+pytestmark = pytest.mark.slow
+
 CONFIG = 'attribution = false\n[target.t]\nactual = "etc"\n'
 
 

@@ -7,6 +7,7 @@ import shlex
 import socket
 from contextlib import ExitStack
 
+import pytest
 from playwright.sync_api import expect
 from werkzeug import Request
 
@@ -25,6 +26,7 @@ def api(daemon, path):
     return status, json.loads(body)
 
 
+@pytest.mark.slow
 def test_the_page_by_keyboard_with_hostile_text(reference, watch, page):
     write({"actual/machine/collector/count": MARKUP, "actual/x/$(touch pwned)/<i>'": "1"})
     daemon, requested, problems = watch(*REFERENCE), [], []
@@ -54,6 +56,7 @@ def test_the_page_by_keyboard_with_hostile_text(reference, watch, page):
     assert (problems, [url for url in requested if not url.startswith(daemon.url)]) == ([], [])
 
 
+@pytest.mark.slow
 def test_on_a_phone_in_the_dark_and_without_the_daemon(reference, watch, page):
     daemon = watch(*REFERENCE)
     page.set_viewport_size({"width": 360, "height": 700})
@@ -72,6 +75,7 @@ def test_on_a_phone_in_the_dark_and_without_the_daemon(reference, watch, page):
     expect(page.get_by_role("alert")).to_be_visible(timeout=20_000)
 
 
+@pytest.mark.slow
 def test_the_api_gives_the_same_data(reference, watch):
     daemon, status = watch(*REFERENCE), ask("status")
     overview = api(daemon, "status")[1]
@@ -100,6 +104,7 @@ def test_the_api_gives_the_same_data(reference, watch):
     assert "<script>x" not in http(f"{daemon.url}/?kind=%3Cscript%3Ex")[1]
 
 
+@pytest.mark.slow
 def test_paging_through_100000_findings(watch):
     attributes = " ".join(f'a{n} = "1"' for n in range(100))
     write({"record.infra": "".join(f'resource vm "r{n}" {{ {attributes} }}\n' for n in range(1000)), "actual/.git": ""})

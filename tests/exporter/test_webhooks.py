@@ -24,6 +24,7 @@ def configure(*webhooks):
     )
 
 
+@pytest.mark.slow
 def test_each_event_is_signed_filtered_and_audited(watch):
     with Receiver() as receiver:
         configure('url_env = "HOOK"\nsecret_env = "KEY"')
@@ -63,6 +64,7 @@ def test_a_burst_is_one_slack_message_and_names_are_not_markup(watch):
     assert "<!" not in str(message)
 
 
+@pytest.mark.slow
 def test_retries_keep_their_id_and_respect_retry_after(watch):
     with Receiver([(429, {"Retry-After": "2"}), (302, {"Location": "/elsewhere"})]) as receiver:
         configure(f'url = "{receiver.url}"')
@@ -74,6 +76,7 @@ def test_retries_keep_their_id_and_respect_retry_after(watch):
     assert (len({body["id"] for body in receiver.bodies}), daemon.metric("webhook_failures_total")) == (1, 2)
 
 
+@pytest.mark.slow
 def test_events_survive_a_kill_and_are_not_repeated_after_delivery(watch):
     port = free_port()
     configure(f'url = "http://127.0.0.1:{port}/CANARY"')
@@ -120,6 +123,7 @@ def test_a_bad_webhook_is_refused_without_repeating_its_url(settings, message):
     assert (ran.code, message in ran.err, "CANARY" in ran.err) == (2, True, False), ran.err
 
 
+@pytest.mark.slow
 def test_a_second_edit_is_an_event_also_when_it_ends_an_acknowledgement(watch):
     with Receiver() as receiver:
         configure(f'url = "{receiver.url}"')
@@ -132,6 +136,7 @@ def test_a_second_edit_is_an_event_also_when_it_ends_an_acknowledgement(watch):
     assert [event for event, _ in receiver.events] == ["drift.detected", "drift.changed", "drift.changed"]
 
 
+@pytest.mark.slow
 def test_a_flood_is_split_into_bodies_that_the_receiver_takes(watch):
     with Receiver([(413, {})]) as receiver:
         configure(f'url = "{receiver.url}"')
@@ -166,6 +171,7 @@ def test_the_proxy_of_the_environment_is_used_with_both_logins(watch):
     assert "Proxy-Authorization" not in direct.requests[0][1]
 
 
+@pytest.mark.slow
 def test_a_redirect_is_not_followed_and_a_garbled_answer_logs_no_url(watch):
     with Receiver() as elsewhere:
         garbled = {"Location": elsewhere.url, "Retry-After": "soon", "X": "a\r\nnot a header"}

@@ -17,6 +17,7 @@ from tests.support.files import write
 from tests.support.network import http
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_reported_and_survived(watch):
     files = estate(3)
     write({"driftline.toml": f'publish_every = "200ms"\n{TARGET}'})
@@ -77,6 +78,7 @@ def test_the_daemon_refuses_a_damaged_database_and_leaves_it(damage):
     assert (ran.code, "was left as it is" in ran.err, database.read_bytes() == damaged) == (2, True, True), ran.err
 
 
+@pytest.mark.slow
 def test_edits_are_caught_beside_a_runaway_query_and_50_scrapers(watch):
     files, answers = estate(size(5, 200)), Counter()
     daemon = watch(*PLAIN)
@@ -101,6 +103,7 @@ def test_edits_are_caught_beside_a_runaway_query_and_50_scrapers(watch):
     assert set(answers) == {200}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["files", "attributes"])
 def test_a_hostile_tree_under_a_cap_on_memory(watch, layout, request):
     request.addfinalizer(partial(subprocess.run, ["rm", "-rf", os.path.abspath("actual")], check=True))

@@ -23,6 +23,8 @@ from tests.support.files import write
 from tests.support.fleet import LAKE, timeless
 from tests.support.programs import program
 
+pytestmark = pytest.mark.slow
+
 
 def wait_for_moment(moment):
     """Spins until the daemon is seen at it. Returns whether it was."""

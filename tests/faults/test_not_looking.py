@@ -30,6 +30,7 @@ def later(offset, *arguments):
     return done.returncode, done.stdout + done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
 def test_status_says_at_once_that_the_daemon_is_gone_and_is_blind_past_the_stale_limit(watch, how):
     daemon = watch(*TREES)
@@ -48,6 +49,7 @@ def test_a_target_that_has_gone_over_to_scans_needs_no_daemon(watch):
     assert later("+1d", "status")[0] == 0
 
 
+@pytest.mark.slow
 def test_a_stuck_worker_shows_in_status_healthz_and_the_metrics(watch):
     write({"driftline.toml": f'{GOLDEN}stale_after = "2s"\n'})
     daemon = watch()
@@ -99,6 +101,7 @@ def test_a_mount_that_appears_below_the_root_is_read_and_watched(watch, namespac
     daemon.wait(lambda: "sub/d" in ask("status").findings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mounted", "scope"), [("actual", "."), ("actual/sub", "sub"), ("golden", ".")])
 def test_what_is_unmounted_is_blind_and_is_not_rebuilt(watch, namespace, mounted, scope):
     os.rename(mounted, "disk")
@@ -123,6 +126,7 @@ def test_what_is_unmounted_is_blind_and_is_not_rebuilt(watch, namespace, mounted
     assert namespace.run(*COMMAND, "scan").returncode == 0
 
 
+@pytest.mark.slow
 def test_a_database_that_is_deleted_under_the_daemon_is_reported_and_nothing_is_lost(watch):
     daemon = watch(*TREES)
     write({"actual/a.conf": "a = 2\n"})

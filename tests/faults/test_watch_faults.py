@@ -14,6 +14,7 @@ from tests.support.files import write
 from tests.support.waiting import wait_for
 
 
+@pytest.mark.slow
 def test_a_burst_that_overflows_the_kernels_queue(watch):
     files = estate(size(400, 20_000), 5)
     daemon = watch(*PLAIN, "--rescan-every", "1h", ready=False)
@@ -118,6 +119,7 @@ def test_at_the_watch_limit_it_says_so_and_falls_back_to_rescans(watch, when):
     assert_sound()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["files", "attributes"])
 def test_a_read_that_is_shared_with_a_helper_finds_the_same(layout):
     """Only a process without threads shares, so this one, with its threads, is the control."""

@@ -136,6 +136,7 @@ def test_the_fleet_report_counts_hosts():
         ]
 
 
+@pytest.mark.slow
 def test_a_real_playbook_through_a_command_target(watch):
     playbook = program("ansible-playbook")
     motd = Path("motd").resolve()

@@ -36,6 +36,7 @@ def edited(start, edit):
     return "plan.json"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("plans", "kinds"),
     [

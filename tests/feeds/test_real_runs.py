@@ -55,6 +55,7 @@ def play(tasks):
     return ask("ingest", "run.out")
 
 
+@pytest.mark.slow
 def test_drift_before_a_failure_is_shown_and_the_inventory_is_no_drift(workdir):
     tasks = [
         {"group_by": {"key": "web"}},

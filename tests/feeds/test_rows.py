@@ -140,6 +140,7 @@ def test_identical_output_is_a_successful_look_and_a_hung_command_does_not_hold_
         assert daemon.stop() == 0
 
 
+@pytest.mark.slow
 def test_a_source_that_goes_quiet_is_blind_with_or_without_a_daemon(watch):
     write({"record.json": DECLARED, "rows": CSV})
     assert run("ingest", "rows", "--record", "record.json", "--key", "name", "--stale-after", "1500ms").code == 1
@@ -172,6 +173,7 @@ def postgres():
     shutil.rmtree(folder)
 
 
+@pytest.mark.slow
 def test_a_real_postgresql_through_command_targets(postgres, watch):
     server, psql = postgres
     queries = {
@@ -235,6 +237,7 @@ def test_each_value_of_a_repeated_property_counts():
     assert list(ask("check").values.values()) == [("/bin/first", "/bin/other")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("empty", ["", "\n", "[]", "name,version\n"])
 @pytest.mark.parametrize("record", [None, "record.csv"])
 def test_a_list_that_must_stay_empty_can_be_watched(watch, empty, record):

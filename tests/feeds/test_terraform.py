@@ -164,6 +164,7 @@ def test_a_bad_input_is_blind_and_opens_and_closes_nothing(spoil, cause):
     assert "CANARY" not in ran.out + ran.err
 
 
+@pytest.mark.slow
 def test_a_watched_plan_and_stdin_through_the_daemon(watch):
     write({"plan.json": gzip.decompress(case("clean.plan.json").read_bytes())})
     daemon = watch("--actual", "plan.json")

@@ -20,6 +20,8 @@ from tests.support.files import ROOT, write
 from tests.support.fleet import LAKE, SSHD, blind_hosts, export, make_host, own, timeless
 from tests.support.programs import program
 
+pytestmark = pytest.mark.slow
+
 ROOT_LOGIN = {"ssh/sshd_config": SSHD.replace("Login no", "Login yes")}
 KEY = "ssh/sshd_config:PermitRootLogin"
 

@@ -15,6 +15,8 @@ from tests.support.files import write
 from tests.support.fleet import LAKE, blind_hosts, export, make_host, own, timeless
 from tests.support.programs import program
 
+pytestmark = pytest.mark.slow
+
 
 def pool(value):
     return {"pool.ini": f"[db]\nsize = {value}\n"}

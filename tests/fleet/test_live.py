@@ -7,6 +7,7 @@ import signal
 import subprocess
 import time
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.commands import ask, run
@@ -14,6 +15,8 @@ from tests.support.files import write
 from tests.support.fleet import LAKE, SSHD, blind_hosts, export, make_host, own
 from tests.support.network import http
 from tests.support.programs import program
+
+pytestmark = pytest.mark.slow
 
 BUCKET = "s3://lake/fleet"
 

@@ -10,6 +10,7 @@ from tests.support.commands import ask, run
 from tests.support.fleet import LAKE, SSHD, export, make_host, own
 
 
+@pytest.mark.slow
 def test_a_host_that_was_wrong_at_its_baseline_is_the_outlier_by_field():
     for number in range(6):
         name = f"web{number}"

@@ -13,6 +13,8 @@ from tests.support.commands import ask, run, sql
 from tests.support.files import CASES, write
 from tests.support.fleet import LAKE, export, make_host, own
 
+pytestmark = pytest.mark.slow
+
 
 def files_with(text):
     files = (path for path in Path("lake").rglob("*.parquet"))

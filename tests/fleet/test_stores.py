@@ -59,6 +59,7 @@ def gate(s3, monkeypatch):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_a_store_that_redirects_or_throttles(gate):
     def unless_signed_for_ireland(*refusal):
         return lambda request: "/eu-west-1/" not in request.headers["Authorization"] and refusal

@@ -21,6 +21,8 @@ from tests.formats.samples import SAMPLES
 from tests.support.commands import TREES, ask
 from tests.support.files import write
 
+pytestmark = pytest.mark.slow
+
 ROUNDS = int(os.environ.get("SEEDS", 8))
 
 

@@ -13,6 +13,8 @@ from driftline.system.clock import now
 from tests.support.commands import ask, run, sql
 from tests.support.files import CASES, write
 
+pytestmark = pytest.mark.slow
+
 
 def contains(found, expected):
     if isinstance(expected, dict):

@@ -217,6 +217,7 @@ def test_a_broken_record_loses_nothing(converged):
     assert (ran.code, ran.json["status"], set(ran.kinds), endings()) == (2, "error", {"vm.web.count"}, [None])
 
 
+@pytest.mark.slow
 def test_drift_that_comes_back(scan_at):
     declare("count = 3")
     seen = []
@@ -310,6 +311,7 @@ def test_times(text, meant):
     assert iso(parse_time(text, parse_time("2026-03-10T12:30Z", 0))).startswith(meant)
 
 
+@pytest.mark.slow
 def test_pruning_keeps_what_is_needed_and_gives_the_space_back(scan_at):
     start = now() - 20 * DAY
     declare("count = 3  size = small")

@@ -56,6 +56,7 @@ def test_only_tracked_paths_and_the_executable_bit_count(one_file):
     assert mode("repo/app/app.conf") & stat.S_IXUSR
 
 
+@pytest.mark.slow
 def test_the_daemon_follows_what_git_tracks(one_file, watch):
     daemon = watch()
     write({"repo/motd": "Other\n", "etc/hosts": "", "etc/app/app.conf": "[app]\nworkers = 4\nlog_level = info\n"})

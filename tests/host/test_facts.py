@@ -63,6 +63,7 @@ def test_a_package_that_comes_goes_or_changes_is_seen_at_once(dpkg, watch):
     daemon.expect({"passwd"})
 
 
+@pytest.mark.slow
 @needs_root
 @pytest.mark.parametrize("how", ["trust", "deploy"])
 def test_what_a_trusted_program_or_a_deploy_installs_is_expected(dpkg, watch, how):
@@ -171,6 +172,7 @@ def test_a_sysctl_drifts_and_a_new_interface_does_not(network):
     assert network.ask("check").values == {"net.ipv4.ip_default_ttl": ("64", "77")}
 
 
+@pytest.mark.slow
 @needs_root
 def test_firewall_rules_drift_and_their_counters_and_dynamic_sets_do_not(network):
     nft = sbin("nft")
@@ -251,6 +253,7 @@ def listener(port, kind=socket.SOCK_STREAM):
     return [sys.executable, "-c", "\n".join(lines)]
 
 
+@pytest.mark.slow
 @needs_root
 def test_a_listener_is_drift_unless_it_is_the_daemons_or_a_deploys(network, watch):
     watching("ports", 'every = "100ms"')

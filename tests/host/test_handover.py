@@ -37,6 +37,7 @@ def test_the_fields_keep_its_age_and_its_acknowledgement_and_nobody_is_told(whol
     assert len(sql("FROM open_drift")) == 2
 
 
+@pytest.mark.slow
 def test_what_changed_meanwhile_is_not_acknowledged(whole, watch):
     write({"actual/hosts": "10.0.0.1 a\n10.6.6.6 b\n10.0.0.3 c\n"})
     assert run("check").code == 1

@@ -81,6 +81,7 @@ def test_a_drop_in_that_sshd_never_reads_sets_nothing():
     }
 
 
+@pytest.mark.slow
 def test_the_values_are_those_that_sshd_prints():
     rng, keywords = random.Random(1), {"MaxAuthTries": range(1, 9), "AllowUsers": "abcd", "PermitTTY": ("yes", "no")}
 

@@ -77,6 +77,7 @@ def test_beside_a_secret_the_rest_of_a_line_is_shown_and_restored(etc):
     assert ask("check").values == {"cron.d/ping:curl.command": ("(sensitive)", "(sensitive)")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "text"),
     [

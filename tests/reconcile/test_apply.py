@@ -74,6 +74,7 @@ def test_it_asks_and_skips_what_changed_after_the_plan(reference, monkeypatch):
     assert (ran.code, COUNT.read_text(), sorted(results(ran).values())) == (1, "7\n", ["done"] * 5 + ["skipped"])
 
 
+@pytest.mark.slow
 def test_an_acknowledgement_holds_until_it_is_cleared_expires_or_the_value_changes(reference, watch):
     daemon, key = watch(*REFERENCE), "machine.collector.count"
     born = ask("status").findings[key]["born_at"]
@@ -113,6 +114,7 @@ def test_pending_changes_are_applied_but_what_was_dropped_needs_prune_and_a_live
     assert (run("apply", "--yes", "--prune", "--force").code, ask("status").findings) == (0, {})
 
 
+@pytest.mark.slow
 def test_files_are_restored_parents_first_with_their_other_metadata():
     write(
         {
@@ -228,6 +230,7 @@ def test_no_write_leaves_the_root_or_touches_a_blind_part_or_the_state():
         Tree("actual").put(("vm", "link", "x"), None, TreeEntry("file", 0o644))
 
 
+@pytest.mark.slow
 def test_a_denied_write_and_a_full_disk_leave_files_whole_and_the_next_apply_finishes():
     write(
         {
@@ -266,6 +269,7 @@ def test_another_tools_target_gets_advice_and_a_refusal():
 SEEDS = range(int(os.environ.get("SEEDS", 8)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("record", ["infra", "yaml", "json", "toml", "golden"])
 def test_after_an_apply_nothing_is_in_scope_and_an_undo_restores_all(record, seed):

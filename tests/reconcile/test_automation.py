@@ -21,6 +21,7 @@ def trigger(name, match, after="[]", script="true"):
     return f'[[target.t.trigger]]\nname = "{name}"\nmatch = "{match}"\nafter = {after}\ncommand = {command}\n'
 
 
+@pytest.mark.slow
 def test_a_kill_in_mid_apply_leaves_files_whole_and_its_trigger_owed():
     names = [f"f{n:03}" for n in range(400)]
     write({f"{side}/{name}": side * 100 for side in ("golden", "actual") for name in names})
@@ -84,6 +85,7 @@ def test_the_daemon_corrects_by_rule_but_never_a_pending_or_acknowledged_change(
     assert Path("ran").read_text() == "reload\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pause", [0.0005, 0.3])
 @pytest.mark.parametrize("values", [itertools.repeat(9), itertools.count(2)], ids=["same", "counting"])
 def test_a_fight_ends_in_one_alert(watch, values, pause):

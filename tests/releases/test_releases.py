@@ -91,6 +91,7 @@ def test_the_last_apply_can_be_undone(release):
     assert Path("etc/hosts").read_text() == "10.0.0.9 localhost\n"
 
 
+@pytest.mark.slow
 def test_the_webhook_goes_on_from_its_cursor(release):
     with Receiver() as receiver:
         daemon = watching(receiver)
@@ -102,6 +103,7 @@ def test_the_webhook_goes_on_from_its_cursor(release):
     assert receiver.events[0] == ("drift.closed", key)
 
 
+@pytest.mark.slow
 def test_the_export_is_extended_without_repeating_a_row(release):
     write({"estate/vm/web/count": "2\n"})
     succeed("scan")
@@ -112,6 +114,7 @@ def test_the_export_is_extended_without_repeating_a_row(release):
     assert succeed("report", "--exports", "export", "--since", "100y").json["episodes"]["reverted"] == 2
 
 
+@pytest.mark.slow
 def test_no_documented_name_is_gone():
     play()
     now = set(public_names())

@@ -31,6 +31,7 @@ def closed_tree():
     write({"actual/notes": "door CANARY\n"})
 
 
+@pytest.mark.slow
 @as_root
 def test_another_user_is_told_how_to_get_a_token(closed_tree, watch):
     daemon = watch()
@@ -44,6 +45,7 @@ def test_another_user_is_told_how_to_get_a_token(closed_tree, watch):
         assert get_as_nobody(f"{daemon.url}/{path}")[0] == 200
 
 
+@pytest.mark.slow
 @as_root
 def test_a_token_lets_another_user_in(closed_tree, watch):
     write({"token": TOKEN, "driftline.toml": 'token_file = "token"\n[target.default]\nactual = "actual"\n'})

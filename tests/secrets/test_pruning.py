@@ -3,8 +3,12 @@
 import os
 from pathlib import Path
 
+import pytest
+
 from tests.support.commands import ask, run
 from tests.support.files import write
+
+pytestmark = pytest.mark.slow
 
 CONFIG = 'keep = "1s"\n[target.t]\nactual = "actual"\n'
 

@@ -39,6 +39,7 @@ def assert_hidden(texts, token, mode):
     assert re.findall(b".{0,60}" + start, ran.out.encode() + stored_bytes(".driftline"), re.IGNORECASE) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("token", TOKENS, ids=["mixed", "uuid", "prefixed", "digits"])
 def test_in_a_closed_file(token):
     assert_hidden(TEXTS, token, 0o600)
@@ -50,10 +51,12 @@ def test_under_a_rule(match):
     assert_hidden({name: text for name, text in TEXTS.items() if "clients" in text}, TOKENS[1], 0o644)
 
 
+@pytest.mark.slow
 def test_by_its_look_in_a_file_that_all_may_read():
     assert_hidden(TEXTS, TOKENS[0], 0o644)
 
 
+@pytest.mark.slow
 def test_by_its_section_whatever_it_looks_like():
     assert_hidden({"a.yaml": "port: 1\napi_keys:\n  @: alice\n"}, "CANARY{}", 0o644)
 

@@ -24,6 +24,7 @@ def assert_no_leak(*target):
     assert b"CANARY" not in stored_bytes(".driftline")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "text", "mode"),
     [
@@ -84,6 +85,7 @@ def test_secret_attributes_by_name_by_look_and_by_rule():
     assert_no_leak()
 
 
+@pytest.mark.slow
 def test_once_sensitive_always_sensitive():
     write({"golden/a.ini": "[s]\nx = CANARY1\n", "actual/a.ini": "[s]\nx = CANARY1\n"})
     Path("actual/a.ini").chmod(0o600)
@@ -94,6 +96,7 @@ def test_once_sensitive_always_sensitive():
     assert_no_leak()
 
 
+@pytest.mark.slow
 def test_a_file_that_is_closed_after_it_was_seen_is_removed_from_the_history():
     write({"actual/a.ini": "[s]\nx = CANARY1\n", "actual/notes": "CANARY1\n"})
     run("baseline", "actual")
@@ -107,6 +110,7 @@ def test_a_file_that_is_closed_after_it_was_seen_is_removed_from_the_history():
     assert_no_leak()
 
 
+@pytest.mark.slow
 def test_a_rule_added_later_seals_the_history_and_raises_no_drift():
     config = '[target.t]\nrecord = "record.infra"\nactual = "actual"\n'
     write({"record.infra": 'resource a "b" { pin = CANARY1  x = CANARY2 }', "driftline.toml": config})
@@ -142,6 +146,7 @@ def test_names():
     assert list(filter(is_secret_name, f"{secret} {plain}".split())) == secret.split()
 
 
+@pytest.mark.slow
 def test_a_format_rule_hides_the_password_column_of_any_file():
     rule = '[[target.t.rule]]\nmatch = "users"\nformat = "passwd"'
     write({"driftline.toml": f'[target.t]\nactual = "etc"\n{rule}', "etc/users": "bob:CANARY1:7:7::/:/bin/sh\n"})
@@ -177,6 +182,7 @@ WORLD_READABLE = {case["path"]: case["text"] for case in json.loads((CASES / "fi
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("secret", ["CANARY{}", "CANARYx7Kq{}pZ"])
 def test_no_secret_in_a_world_readable_file_is_shown_or_stored(secret):
     write({path: text.replace("@S@", secret.format(1)) for path, text in WORLD_READABLE.items()}, "actual")

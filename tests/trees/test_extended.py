@@ -47,6 +47,7 @@ def tree(etc):
     subprocess.run([program("chattr"), "-R", "-ia", etc], capture_output=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("command", "key", "text"), CHANGES)
 def test_what_was_added_is_found_taken_away_and_put_back_by_undo(command, key, text):
     run("baseline", "etc")
