@@ -150,7 +150,12 @@ class TreeFollower(Follower):
     def _end_rescan_if_complete(self) -> None:
         """Record a rescan in the history, once every path that it found has been read."""
         began = self._sweeper.rescan_began
-        if began is None or self._sweeper.is_sweeping or self._changes.owes_sweep() or self._reader.is_hashing:
+        if (
+            began is None
+            or self._sweeper.is_sweeping
+            or self._changes.has_unread_stale_paths()
+            or self._reader.is_hashing
+        ):
             return
         self._cycle(Request(()), CycleCause("rescan", swept_from=began))
         self._sweeper.end_rescan()

@@ -63,7 +63,7 @@ class OpenChangeSet:
         self._unattributed_during: set[int] = set()
         self._changes: dict[KeyPath, list[Change]] = {}
         self._vanished: list[DriftedVersion] = []
-        self._accepted_meanwhile: set[int] = set()
+        self._overlapping_accepted: set[int] = set()
 
     @classmethod
     def for_deploy(cls, pid: int, reason: str, now: int, continues: int | None) -> "OpenChangeSet":
@@ -97,9 +97,9 @@ class OpenChangeSet:
         return self._unattributed_during
 
     @property
-    def accepted_meanwhile(self) -> Set[int]:
+    def overlapping_accepted(self) -> Set[int]:
         """The other change sets that succeeded while it ran. Their edits may be adopted along with its own."""
-        return self._accepted_meanwhile
+        return self._overlapping_accepted
 
     def has_paused(self, now: int) -> bool:
         """Whether it has changed nothing for so long that its program's next change starts another change set."""
@@ -163,7 +163,7 @@ class OpenChangeSet:
 
     def add_accepted(self, other: "OpenChangeSet") -> None:
         if other.id is not None:
-            self._accepted_meanwhile |= {other.id, *other.accepted_meanwhile}
+            self._overlapping_accepted |= {other.id, *other.overlapping_accepted}
 
     def add_unattributed(self, change_set: int) -> None:
         self._unattributed_during.add(change_set)

@@ -31,32 +31,38 @@ class OwnChanges:
         view: TargetView,
         texts: TextStore,
         change_set: OpenChangeSet,
-        change_sets: ChangeSetTracker,
+        tracker: ChangeSetTracker,
         from_other_targets: Sequence[DriftedText] = (),
     ) -> None:
-        """`from_other_targets` are the texts from which the same deploy has taken drift in other targets."""
+        """`from_other_targets` are the files in other targets from which this deploy has removed others' edits."""
         self._view, self._texts, self._change_set = view, texts, change_set
-        self._own_ids = {change_set.id, *change_set.accepted_meanwhile} - {None}
+        #: The deploys that succeeded while this one ran count as its own. One that changed nothing has no id.
+        self._own_ids = {change_set.id, *change_set.overlapping_accepted} - {None}
         self._files = FileReplay(view, texts)
         #: The record's version of each changed resource with the deploy's changes made in it, where they merge.
         self._replayed: Resources = {}
-        self._overwritten = [
-            each for path, changes in change_set.changes.items() for each in self._replay(path, changes)
-        ]
+        #: Each version of a changed resource that held someone else's edits.
+        self._drifted_versions: list[DriftedVersion] = []
+        for path, changes in change_set.changes.items():
+            self._drifted_versions += self._replay(path, changes)
         #: The drifted resources that the deploy has removed.
-        self.removed = [origin for origin in self._overwritten if origin.is_removed]
+        self.removed = [origin for origin in self._drifted_versions if origin.is_removed]
         self._net_changes = {
             path: Change(changes[0].before, changes[-1].after) for path, changes in change_set.changes.items()
         }
-        self._change_sets = change_sets
+        self._tracker = tracker
         self._from_other_targets = from_other_targets
-        #: The new path of each drifted file whose rename the record follows. `baseline` fills it.
+        #: The new path of each drifted file whose rename the record follows. `baseline_changes` fills it.
         self.renamed: dict[KeyPath, KeyPath] = {}
 
     @cached_property
     def _finder(self) -> OriginFinder:
-        removed_by_others = self._change_sets.removed_by_others(self._change_set)
-        candidates = [*self._overwritten, *self._change_set.vanished, *self._drifted_elsewhere(), *removed_by_others]
+        candidates = [
+            *self._drifted_versions,
+            *self._change_set.vanished,  # These were removed while the deploy ran, perhaps by it.
+            *self._drifted_elsewhere(),  # The deploy has not changed these, but may have copied them.
+            *self._tracker.removed_by_others(self._change_set),  # Another deploy may have moved these out of the tree.
+        ]
         return OriginFinder(self._view, candidates, self._from_other_targets)
 
     @cached_property
@@ -68,7 +74,7 @@ class OwnChanges:
 
     def texts_that_lost_drift(self) -> list[DriftedText]:
         """The drifted files that the deploy has removed or taken lines from, for other targets to search for."""
-        texts = filter(None, map(Outlines(self._view).drifted, self._overwritten))
+        texts = filter(None, map(Outlines(self._view).drifted, self._drifted_versions))
         return [text.as_seen_from_another_target() for text in texts if text.origin.is_removed or text.lines_taken_out]
 
     def inherited_writers(self, adopted: Collection[KeyPath]) -> dict[KeyPath, Writers]:
@@ -78,22 +84,27 @@ class OwnChanges:
             if self._was_deleted_by_others(path):
                 inherited[path] = self._other_writers(path)
             elif self._view.has_file_baseline and path not in adopted:
-                # Naming an overlapping deploy holds the file back until that one ends, and may adopt both.
+                # With a running deploy among its writers, the file waits for that one. Then both deploys' edits can be
+                # adopted together.
                 inherited[path] = tuple(filter(self._is_running, self._other_writers(path)))
         return inherited
 
-    def baseline(self) -> Resources:
+    def baseline_changes(self) -> Resources:
         """The resources to replace in a baseline. One with no items is to be removed."""
         if self._view.has_file_baseline:
             changes = self._baseline_of_files()
         else:
             changes = self._adopt_by_key(self._own_resources() - self._origins.keys())
-        # A file whose move cannot be followed keeps its place in the record.
+
+        def drops_old_path(origin: DriftedVersion) -> bool:
+            return origin.is_removed and changes.get(origin.path) == {}
+
+        # A moved file that is not adopted at its new path keeps its old place in the record.
         for path, origin in self._origins.items():
-            if path not in changes and origin.is_removed and changes.get(origin.path) == {}:
+            if path not in changes and drops_old_path(origin):
                 del changes[origin.path]
         for path, origin in self._origins.items():
-            if path in changes and origin.is_removed and changes.get(origin.path) == {}:
+            if path in changes and drops_old_path(origin):
                 self.renamed.setdefault(origin.path, path)
         return {path: items for path, items in changes.items() if not self._view.is_blind_at(Key(path))}
 
@@ -108,9 +119,10 @@ class OwnChanges:
                 if change.before and not holds_only_own_edits and self._holds_drift(path, record, change.before):
                     versions.append(DriftedVersion(path, change.before, record, self._other_writers(path), is_removed))
                 if not self._view.has_file_baseline:
-                    raise Conflict
+                    break  # Only the texts of files can be merged.
                 record = self._files.replay(path, record, change)
-            self._replayed[path] = record
+            else:
+                self._replayed[path] = record
         present = self._view.actual.get(path, {})
         if present and self._other_writers(path) and self._holds_drift(path, record, present):
             versions.append(DriftedVersion(path, present, record, self._other_writers(path)))
@@ -127,7 +139,7 @@ class OwnChanges:
         return distinct(writer for writer in writers if writer.change_set not in self._own_ids)
 
     def _is_running(self, writer: Writer) -> bool:
-        return self._change_sets.is_running(writer.change_set)
+        return self._tracker.is_running(writer.change_set)
 
     def _was_deleted_by_others(self, path: KeyPath) -> bool:
         """Whether the deploy has made a file of the record again, after someone else had deleted it."""
@@ -173,12 +185,13 @@ class OwnChanges:
         differences = self._view.differences_between(path, record, merged).values()
         if any(difference.immutable for difference in differences):
             return None
+        # Where only ignored items have changed, the record stays as it is.
         return merged if differences else record
 
     def _own_resources(self) -> set[KeyPath]:
-        number = self._change_set.id
-        held = {path for path, keys in self._view.held().items() if any(k.is_also_by(number) for k in keys.values())}
-        return held | {episode.key.resource for episode in self._view.episodes() if episode.change_set == number}
+        own_id = self._change_set.id
+        held = {path for path, keys in self._view.held().items() if any(k.is_also_by(own_id) for k in keys.values())}
+        return held | {episode.key.resource for episode in self._view.episodes() if episode.change_set == own_id}
 
     def _is_unmixed(self, path: KeyPath) -> bool:
         """Whether every held change in a file is the deploy's alone."""
@@ -189,7 +202,7 @@ class OwnChanges:
         if any(episode.change_set == self._change_set.id for episode in self._view.episodes_of(path).values()):
             return True
         writers = (writer for held in self._view.held().get(path, {}).values() for writer in held.writers)
-        return any(writer.change_set in self._change_set.accepted_meanwhile for writer in writers)
+        return any(writer.change_set in self._change_set.overlapping_accepted for writer in writers)
 
     def _adopt_by_key(self, paths: Collection[KeyPath]) -> Resources:
         """Adopt the keys that are the deploy's alone. A file is adopted only if all such keys of it can be."""
@@ -205,15 +218,15 @@ class OwnChanges:
 
     def _own_keys(self, path: KeyPath) -> Mapping[KeyPath, Episode]:
         """The differences of a resource that are the deploy's alone, as the episodes that they are or would be."""
-        number = self._change_set.id
+        own_id = self._change_set.id
         time = self._change_set.started_at
-        own = {name: episode for name, episode in self._view.episodes_of(path).items() if episode.change_set == number}
+        own = {name: episode for name, episode in self._view.episodes_of(path).items() if episode.change_set == own_id}
         for name, held in self._view.held().get(path, {}).items():
             own.pop(name, None)
             if held.difference and held.is_only_by(self._own_ids):
                 key, difference = Key(path, name), held.difference
                 own[name] = Episode(
-                    id=0,
+                    id=0,  # This episode is never stored.
                     key=key,
                     difference=difference,
                     born_after=None,

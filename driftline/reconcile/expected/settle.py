@@ -46,7 +46,7 @@ def settle(
     changes = OwnChanges(view, tracker.setup.texts, change_set, tracker.change_sets, from_other_targets)
     adopted: Resources = {}
     if accepted and change_set.id is not None and view.record_traits.is_baseline and not view.last_snapshot.failed:
-        adopted = changes.baseline()
+        adopted = changes.baseline_changes()
     new_in_baseline = {path: items for path, items in adopted.items() if items != view.record.get(path, {})}
     inherited_writers = changes.inherited_writers(adopted.keys())
 
