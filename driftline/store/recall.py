@@ -1,7 +1,7 @@
 """Load a target's state from the tables: its status, and all that its next cycle needs."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -81,32 +81,35 @@ class Recall(NamedTuple):
             "SELECT resource, suffix, arg_max_null(token, snapshot_id) AS last FROM store.applied "
             "WHERE target = $target GROUP BY ALL HAVING last IS NOT NULL"
         )
+        status = self.status()
         return ResumeState(
-            status=self.status(),
+            status=status,
             record=self.items("record"),
             actual=self.items("actual"),
             version=next((RecordVersion(*row) for row in list(self._rows(versions))), None),
             applied={rows.key_of(style, resource, suffix): token for resource, suffix, token in self._rows(applied)},
-            reverts=self._reverts(reverted_since),
+            reverts=self._reverts(reverted_since, status.episodes),
             looked=self._last_read_times(),
             last_episode_id=self.last_episode_id(),
         )
 
-    def _reverts(self, since: int) -> Reverts:
+    def _reverts(self, since: int, open_episodes: Iterable[Episode]) -> Reverts:
         """The keys whose last episode was reverted. Replaying the rows takes far less memory than grouping them."""
         reverts = Reverts()
-        query = (
+        closed = self._rows(
             "SELECT resource, suffix, resolution, id, closed_at, actual_token, returns, corrected FROM store.episodes "
-            "WHERE target = $target AND kind <> 'pending' AND taken_at >= $since ORDER BY snapshot_id, id"
+            "WHERE target = $target AND kind <> 'pending' AND closed_at >= $since ORDER BY id",
+            since=since,
         )
-        for resource, suffix, resolution, number, closed_at, token, returns, corrected in self._rows(
-            query, since=since
-        ):
+        for resource, suffix, resolution, number, closed_at, token, returns, corrected in closed:
             key = rows.key_of(self.layout.style, resource, suffix)
             if resolution == "reverted":
                 reverts.add(key, Revert(number, closed_at, hash(token), returns, corrected))
             else:
                 reverts.pop(key)
+        for episode in open_episodes:
+            if episode.is_drift:
+                reverts.pop(episode.key)
         return reverts
 
     def _last_read_times(self) -> dict[KeyPath, int]:
