@@ -13,7 +13,7 @@ from driftline.collector.dropins.host_files import HostFiles
 from driftline.collector.dropins.sshd import SshdFamily
 from driftline.collector.dropins.sysctl import SysctlFamily
 from driftline.collector.dropins.systemd import SystemdFamily
-from driftline.collector.formats.statements import LineEntry, by_field, field_value
+from driftline.collector.formats.statements import LineEntry, field_value
 from driftline.collector.secrets.sealer import Sealer
 from driftline.collector.signatures import signature_at
 from driftline.collector.tree.reader import TreeReading
@@ -84,11 +84,12 @@ class InForce:
                 continue
             self._consulted[resource] = member.files.consulted
             try:
-                own = member.files.entries(member.place, member.family.format)
+                format = member.family.format.with_declared(fields)
+                own = format.entries_by_field(member.files.entries(member.place, format))
             except Unreadable:
                 continue  # That is the finding.
             try:
-                found.resources[resource] = items | self._items(resource, member, fields, by_field(own))
+                found.resources[resource] = items | self._items(resource, member, fields, own)
             except Unreadable as error:
                 found.blind[resource] = f"the value in force is not known: {error}"
 

@@ -10,6 +10,7 @@ from driftline.schemas.values import Node, decode
 
 class AccountFormat(LineFormat):
     separator = ":"
+    has_columns = True
     secret_members = ("password",)
     #: The columns after the name.
     columns: tuple[str, ...]

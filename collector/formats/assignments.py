@@ -17,6 +17,7 @@ class Assignments(Ini):
     name = "assignments"
     paths = r".*\.cnf"
     comment = "#.*"
+    multiline_quotes = "\"'"
     skips_cr = False
 
     def recognises(self, name: str, text: str) -> bool:

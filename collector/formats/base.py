@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -88,6 +88,8 @@ class Format(ABC):
     #: Whether the names of fields are the file's data, such as users and addresses, rather than a program's
     #: vocabulary. Such a name does not make its value a secret, and a closed file does not show it.
     names_are_data = False
+    #: Whether a name such as `opcache.enable` is one name even beside a section `opcache`.
+    has_dotted_names = False
 
     def recognises(self, name: str, text: str) -> bool:
         """Whether a file that no format claims by its path is plainly in this one."""
@@ -132,9 +134,17 @@ class Format(ABC):
         """The whole text as one value, with its quotes. None if the format is not a tree."""
         return None
 
+    def with_declared(self, fields: Collection[KeyPath]) -> "Format":
+        """This format for one file, of which some fields are declared."""
+        return self
+
     def declared_field(self, spelled: KeyPath) -> KeyPath:
         """The field that a declaration means by these names."""
         return field_path(spelled)
+
+    def declared_value(self, value: str) -> str:
+        """The value of a field that a declaration means by this one."""
+        return value
 
     def declarable(self, field: KeyPath, value: str) -> str:
         """A field's value as a declaration gives it."""

@@ -32,6 +32,7 @@ _BALANCED = re.compile(r"""[^"'\\]*(?:(?:"[^"\\]*"|'[^'\\]*')[^"'\\]*)*""")
 class DescribedFormat(LineFormat):
     line_oriented = True
     names_are_data = True
+    has_columns = True
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -162,15 +163,15 @@ class DescribedFormat(LineFormat):
         return present[-1] if present else field[:1] if self._grammar.sections and len(field) > 1 else ()
 
     def heading(self, section: KeyPath) -> str | None:
-        return next(self._spellings(section, SET, (Role.SECTION,)), None)
+        return next(self._statements_for(section, SET, (Role.SECTION,)), None)
 
     def statement(self, field: KeyPath, value: Node) -> str:
         """Empty if no shape can say it."""
         tails = (field[start:] for start in range(len(field)))
         roles = (Role.OUTSIDE, Role.STATEMENT)
-        return next((text for tail in tails for text in self._spellings(tail, value, roles)), "")
+        return next((text for tail in tails for text in self._statements_for(tail, value, roles)), "")
 
-    def _spellings(self, name: KeyPath, value: Node, roles: Container[Role]) -> Iterator[str]:
+    def _statements_for(self, name: KeyPath, value: Node, roles: Container[Role]) -> Iterator[str]:
         """The statements that are read back as this name with this value."""
         name = tuple(map(bare_name, name))
         shapes = [shape for role, shape in self._outliner.shapes if role in roles]

@@ -26,6 +26,7 @@ class Env(LineFormat):
     name = "env"
     paths = r".*\.env|(?:.*/)?(?:\.env\.[^/]*|environment|os-release)"
     separator = "="
+    repeatable = "(?!)"
     reads_bare_words = joins_lines = True
 
     def entries(self, text: str) -> list[LineEntry]:
@@ -49,6 +50,13 @@ class Env(LineFormat):
 
     def literal(self, field: KeyPath, value: str) -> str:
         return "".join(shlex.split(value)) if _CONSTANT.fullmatch(value) and not _PLAIN_WORD.fullmatch(value) else value
+
+    def declared_value(self, value: str) -> str:
+        """A field has its value without the quotes that change nothing."""
+        return value[1:-1] if _NEEDLESS_QUOTES.fullmatch(value) else value
+
+    def declarable(self, field: KeyPath, value: str) -> str:
+        return shlex.quote(value) if _NEEDLESS_QUOTES.fullmatch(value) else super().declarable(field, value)
 
     def spell(self, value: Node, like: str) -> str:
         """A value that a shell reads back as it is, unless it brings quotes of its own around an expansion."""

@@ -4,8 +4,10 @@ import re
 
 from driftline.collector.formats.ini import Ini
 from driftline.collector.formats.quoting import double_quoted, is_quoted
+from driftline.collector.formats.spellings import Spelling, without_positions
 from driftline.collector.formats.statements import LineEntry, words
 from driftline.schemas.keys import KeyPath
+from driftline.schemas.values import Node
 
 #: Keys that no other one overrides. Of most others, such as two `insteadOf`, the order decides.
 _INDEPENDENT = words("""
@@ -45,6 +47,17 @@ class GitConfig(Ini):
         """Sections and keys may be in any case, but a quoted subsection may not."""
         section, quote, subsection = name[0].partition('"')
         return ".".join((section.lower() + quote + subsection, *map(str.lower, name[1:])))
+
+    def spellings(self, name: KeyPath, value: Node) -> list[Spelling]:
+        """The name that `git config` prints. `[remote.origin]` is an older way to write `[remote "origin"]`."""
+        return [Spelling(re.sub(r'\s*"(.*)"', r".\1", self.identity(without_positions(name))))]
+
+    def declared_field(self, spelled: KeyPath) -> KeyPath:
+        """`remote.origin.url`, flat or nested, means `url` in `[remote "origin"]`."""
+        names = ".".join(spelled).split(".")
+        if len(names) > 2 and '"' not in spelled[0]:
+            spelled = (f"{names[0]} {double_quoted('.'.join(names[1:-1]))}", names[-1])
+        return super().declared_field(spelled)
 
     def family(self, entry: LineEntry) -> str | None:
         key = self.identity((entry.name[0], entry.name[-1]))

@@ -6,6 +6,7 @@ from collections import Counter
 from driftline.collector.formats.base import Spot
 from driftline.collector.formats.lines import LineFormat
 from driftline.collector.formats.quoting import in_doubt, outside_quotes
+from driftline.collector.formats.spellings import Spelling, without_positions
 from driftline.collector.formats.statements import SET, LineEntry, Statement, likely_statements, statements
 from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import KeyPath, bare_name, position
@@ -106,6 +107,10 @@ class Ini(LineFormat):
         headings = (text[entry.spot.start : entry.spot.end].strip() for entry in entries if entry.value == {})
         unusual = [heading for heading in headings if not re.fullmatch(r"\[\S(?:.*\S)?\]", heading)]
         return super().context(text, entries) | {("what stands around a section's name", ()): "\n".join(unusual)}
+
+    def spellings(self, name: KeyPath, value: Node) -> list[Spelling]:
+        """A repeated section adds to the first. But each of WireGuard's peers is a thing of its own."""
+        return [Spelling(self.identity(name if name[0] == "Peer" else without_positions(name)))]
 
     def section_of(self, field: KeyPath) -> KeyPath:
         return field[:-1]

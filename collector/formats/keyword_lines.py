@@ -43,7 +43,7 @@ class KeywordFormat(LineFormat):
         return entries
 
     def identity(self, name: KeyPath) -> str:
-        return name[0].lower()
+        return ".".join(name).lower()
 
 
 def keyword_line(statement: Statement) -> KeywordLine:

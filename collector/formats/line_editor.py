@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Iterator
 from typing import Protocol
 
 from driftline.collector.formats.base import Splice, Wanted, line_end, line_start
-from driftline.collector.formats.statements import LineEntry, by_field, field_value
+from driftline.collector.formats.statements import LineEntry, field_value
 from driftline.schemas.errors import SkipFinding
 from driftline.schemas.keys import KeyPath, within
 from driftline.schemas.nodes import ABSENT, item_over
@@ -19,9 +19,16 @@ class LineWriter(Protocol):
     """What the editor needs of a format. `LineFormat` explains each."""
 
     line_oriented: bool
+    needs_sections: bool
+    has_columns: bool
     switches: str | None
+    repeatable: str
 
     def entries(self, text: str) -> list[LineEntry]: ...
+
+    def entries_by_field(self, entries: list[LineEntry]) -> dict[KeyPath, list[LineEntry]]: ...
+
+    def first_affected(self, field: KeyPath, value: Node, entries: list[LineEntry]) -> LineEntry | None: ...
 
     def section_among(self, field: KeyPath, headings: Container[KeyPath]) -> KeyPath: ...
 
@@ -42,8 +49,8 @@ class LineEditor:
     def __init__(self, format: LineWriter, text: str) -> None:
         self.text = text
         self._format = format
-        entries = format.entries(text)
-        self._own = by_field(entries)
+        self._entries = entries = format.entries(text)
+        self._own = format.entries_by_field(entries)
         self._headings = {entry.name: entry for entry in entries if entry.value == {}}
         # A new statement follows the last of its section, or else the heading, whatever that encloses.
         self._last_in = {name: heading._replace(end=None) for name, heading in self._headings.items()}
@@ -70,6 +77,8 @@ class LineEditor:
 
     def ways(self, field: KeyPath, wanted: Wanted) -> Iterator[list[Splice]]:
         own = self._own.get(field, [])
+        if any(entry.is_shared for entry in own):
+            raise SkipFinding("it is set by a line that holds other settings too")
         new = wanted.merge(field, field_value(own) if own else ABSENT)
         if new is ABSENT:
             yield self._removals(own)
@@ -88,12 +97,14 @@ class LineEditor:
                 yield list(self._replacements(field, own, values, whole=True))
             else:
                 yield from self._additions(field, values)
-        may_be_column = not own and len(field) > 1 and field[:-1] not in self._headings
+        may_be_column = self._format.has_columns and not own and len(field) > 1 and field[:-1] not in self._headings
         if may_be_column and isinstance(line := wanted.merge(field[:-1], ABSENT), dict):
             yield from self._additions(field[:-1], [line])
 
     def _quoted(self, field: KeyPath, own: list[LineEntry], values: list[Node]) -> list[Node]:
         """Declared values as they are to be written. Those that the text has already stay as they are."""
+        if len(values) > 1 and not re.fullmatch(self._format.repeatable, field[-1]):
+            raise SkipFinding("its program reads only one line of this name: declare one value, not a list")
         present = {encode(entry.value) for entry in own}
         if self._format.switches and present.isdisjoint(_BOOLEANS) and any(value in _BOOLEANS for value in values):
             raise SkipFinding(f"its program does not know `true` and `false`: declare {self._format.switches}")
@@ -119,7 +130,10 @@ class LineEditor:
 
     def _additions(self, field: KeyPath, values: list[Node]) -> Iterator[list[Splice]]:
         section, end = self._section_of(field), len(self.text)
-        if user := self._first_user(field, section):
+        if self._format.needs_sections and not section and values != ["{}"]:
+            raise SkipFinding("its program needs each setting in a section: declare it below the section's name")
+        affected = self._format.first_affected(field, values[0], self._entries) if values else None
+        if user := affected or self._first_user(field, section):
             at = line_start(self.text, user.spot.start)
             yield [Splice(at, at, self._lines(field, values, user))]
         if not self._headings and not section:

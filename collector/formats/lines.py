@@ -1,9 +1,11 @@
 """What the formats with one statement on a line share: each entry knows its place, so an edit is exact."""
 
+import copy
 import re
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
+from typing import Self
 
 from driftline.collector.formats.base import (
     Fields,
@@ -17,6 +19,7 @@ from driftline.collector.formats.base import (
 )
 from driftline.collector.formats.line_editor import LineEditor
 from driftline.collector.formats.quoting import is_quoted
+from driftline.collector.formats.spellings import Spelling, under_declared_names
 from driftline.collector.formats.statements import LineEntry, by_field, field_value
 from driftline.collector.formats.written_form import written_form
 from driftline.schemas.documents import Meaning
@@ -44,6 +47,13 @@ class LineFormat(Format):
     needs_sections = False
     #: How the program switches a setting on and off, if it does not know `true` and `false`.
     switches: str | None = None
+    #: An expression for the names of which several lines add up. Of any other, the program reads only one line.
+    repeatable = ".*"
+    #: Whether a line may have columns, each of which can be declared alone.
+    has_columns = False
+    #: The quotes that may stay open at the end of a line.
+    multiline_quotes = '"'
+    _declared: frozenset[KeyPath] = frozenset()
 
     @abstractmethod
     def entries(self, text: str) -> list[LineEntry]:
@@ -52,6 +62,23 @@ class LineFormat(Format):
     def identity(self, name: KeyPath) -> str:
         """The name under which the file's program knows an entry, whichever way it is spelled."""
         return repr(name)
+
+    def spellings(self, name: KeyPath, value: Node) -> list[Spelling]:
+        """What a line sets. A later line that sets the same may override it, wherever and however that is written."""
+        return [Spelling(self.identity(name))]
+
+    def with_declared(self, fields: Collection[KeyPath]) -> Self:
+        if not fields:
+            return self
+        format = copy.copy(self)
+        format._declared = frozenset(fields)
+        return format
+
+    def entries_by_field(self, entries: list[LineEntry]) -> dict[KeyPath, list[LineEntry]]:
+        """A declared field has each line that sets it, under whichever spelling."""
+        if self._declared:
+            return by_field(under_declared_names(entries, self._declared, self.spellings))
+        return by_field(entries)
 
     def family(self, entry: LineEntry) -> str | None:
         """Where spelling is free, entries of different families may swap. None may affect any other."""
@@ -105,6 +132,10 @@ class LineFormat(Format):
         """The line that opens a section, if the format can have this one."""
         return None
 
+    def first_affected(self, field: KeyPath, value: Node, entries: list[LineEntry]) -> LineEntry | None:
+        """The line above which a new one must stand, if it applies only to what follows it."""
+        return None
+
     def spell(self, value: Node, like: str) -> str:
         """A value as it is written in place of `like`."""
         return encode(value)
@@ -127,7 +158,7 @@ class LineFormat(Format):
         entries = self.entries(text)
         filled = self.filled_sections(entries)
         fields, literals, exact, spellings = {}, {}, {}, Counter[str]()
-        for field, own in by_field(entries).items():
+        for field, own in self.entries_by_field(entries).items():
             if own[0].value == {} and own[0].name in filled:
                 continue
             fields[field] = encode(field_value(own))
@@ -147,7 +178,7 @@ class LineFormat(Format):
 
     def locate(self, text: str) -> Spots:
         spots: Spots = {}
-        for field, own in by_field(self.entries(text)).items():
+        for field, own in self.entries_by_field(self.entries(text)).items():
             spots[spot_path(field)] = own[0].spot._replace(end=own[-1].spot.end)
             if len(own) > 1:
                 spots |= {(*spot_path(field), str(index)): entry.spot for index, entry in enumerate(own)}

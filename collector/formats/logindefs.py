@@ -10,6 +10,7 @@ class LoginDefs(KeywordFormat):
     name = "logindefs"
     paths = r"(?:.*/)?login\.defs"
     switches = "`yes` or `no`"
+    repeatable = "(?!)"
 
     def entries(self, text: str) -> list[LineEntry]:
         """The shadow tools take a comment after a value for a part of it, which a declaration need not say."""
@@ -20,7 +21,7 @@ class LoginDefs(KeywordFormat):
         ]
 
     def identity(self, name: KeyPath) -> str:
-        return name[0]
+        return ".".join(name)
 
     def literal(self, field: KeyPath, value: str) -> str:
         return value[1:-1] if is_quoted(value, '"') else value

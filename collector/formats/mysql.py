@@ -4,8 +4,10 @@ import re
 
 from driftline.collector.formats.ini import Ini
 from driftline.collector.formats.quoting import double_quoted, is_quoted, unquoted
+from driftline.collector.formats.spellings import Spelling, without_positions
 from driftline.collector.formats.statements import LineEntry, words
 from driftline.schemas.keys import KeyPath
+from driftline.schemas.values import Node
 
 #: Options that no other one sets. Any other may be a prefix, an alias or a negation, also from another group.
 _INDEPENDENT = words("""
@@ -13,6 +15,8 @@ _INDEPENDENT = words("""
     log_error long_query_time max_allowed_packet max_connections pid_file port server_id socket thread_cache_size
     tmpdir user wait_timeout
 """)
+_SERVER_GROUPS = ("mysqld", "server", "mariadb", "mariadbd")
+_PREFIXED = re.compile(r"(?:loose_)?((?:skip|disable|enable)_|)(.*)", re.DOTALL)
 _BEFORE_COMMENT = re.compile(r"""(?:[^"'#]+|"(?:[^"\\]+|\\.?)*"?|'(?:[^'\\]+|\\.?)*'?)*""")
 _SIMPLE_VALUE = re.compile(r"""([\w./:@,-]*)\s*(?:#.*)?|"([\w./:@,-]+)"|'([\w./:@,-]+)'""")
 
@@ -48,6 +52,16 @@ class Mysql(Ini):
         if len(name) == 1 or name[-1].startswith("!"):
             return repr(name)
         return repr((*name[:-1], name[-1].replace("-", "_")))
+
+    def spellings(self, name: KeyPath, value: Node) -> list[Spelling]:
+        """The server reads several groups, and `skip-NAME` undoes `NAME`."""
+        *group, option = (segment.lower() for segment in without_positions(name))
+        if group and group[0] in _SERVER_GROUPS:
+            group = ["mysqld"]
+        if option.startswith("!"):
+            return [Spelling(repr(name))]
+        variant, option = _PREFIXED.findall(option.replace("-", "_"))[0]
+        return [Spelling(repr((*group, option)), variant)]
 
     def family(self, entry: LineEntry) -> str | None:
         if entry.value == {}:

@@ -1,10 +1,12 @@
-"""php.ini and the files of PHP-FPM. Only `;` starts a comment, and a value without quotes is an expression."""
+"""php.ini and its drop-ins. Only `;` starts a comment, and a value without quotes is an expression."""
 
 import re
 
 from driftline.collector.formats.ini import Ini
 from driftline.collector.formats.quoting import double_quoted, in_doubt, is_quoted
+from driftline.collector.formats.spellings import Spelling
 from driftline.schemas.keys import KeyPath
+from driftline.schemas.values import Node
 
 _BEFORE_COMMENT = re.compile(r"""(?:[^"';]+|"(?:[^"\\]+|\\.?)*"?|'[^']*'?)*""")
 #: One word, or an expression such as `E_ALL & ~E_NOTICE`. PHP reads `none` and `null` as no value.
@@ -12,9 +14,23 @@ _BARE = re.compile(r"(?!(?i:none|null)\Z)[\w./-]*|(?=.*\bE_)(?:E_[A-Z_]+\b|[0-9 
 
 
 class Php(Ini):
-    paths = r"(?:.*/)?(?:php(?:-\w+)?\.ini|\.user\.ini|php-fpm\.conf|php(?:[0-9.]*|\.d|-fpm\.d)/.*\.(?:ini|conf))"
+    paths = r"(?:.*/)?(?:php(?:-\w+)?\.ini|\.user\.ini|php(?:[0-9.]*|\.d|-fpm\.d)/.*\.ini)"
     comment = ";.*"
-    is_reader_known = True
+    repeatable = r"(?:zend_)?extension|include|.*\[\]"
+    multiline_quotes = "\"'"
+    is_reader_known = has_dotted_names = True
+
+    def spellings(self, name: KeyPath, value: Node) -> list[Spelling]:
+        """PHP ignores sections, except those for one path or host."""
+        if name[0].upper().startswith(("PATH=", "HOST=")):
+            return super().spellings(name, value)
+        return [Spelling(name[-1])]
+
+    def declared_field(self, spelled: KeyPath) -> KeyPath:
+        """`PHP.memory_limit` may be declared flat, although other names have dots of their own."""
+        if len(spelled) == 1 and spelled[0].startswith("PHP."):
+            spelled = ("PHP", spelled[0].removeprefix("PHP."))
+        return super().declared_field(spelled)
 
     def without_comment(self, value: str) -> str:
         before = _BEFORE_COMMENT.match(value)

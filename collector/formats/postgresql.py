@@ -4,6 +4,7 @@ import re
 
 from driftline.collector.formats.assignments import Assignments
 from driftline.collector.formats.ini import Ini
+from driftline.collector.formats.spellings import Spelling
 from driftline.schemas.keys import KeyPath
 from driftline.schemas.values import Node
 
@@ -15,11 +16,20 @@ _BARE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*|-?[0-9]+[A-Za-z]*|-?[0-9]*\.[0-9]+")
 
 class Postgresql(Assignments):
     paths = r"(?:.*/)?(?:postgresql(?:\.auto)?\.conf|postgresql/.*/conf\.d/[^/]*\.conf)"
+    repeatable = r"(?i)include\w*"
+    multiline_quotes = Ini.multiline_quotes
     is_reader_known = True
     assignment = re.compile(r"([\w.]+)\s*=\s*(.*)|([\w.]+)\s+(.*)")
 
     def continues(self, line: str) -> bool:
         return False
+
+    def spellings(self, name: KeyPath, value: Node) -> list[Spelling]:
+        return [Spelling(".".join(name).lower())]
+
+    def declared_field(self, spelled: KeyPath) -> KeyPath:
+        """The file has no sections, so `auto_explain: {log_analyze: on}` means one name with a dot."""
+        return super().declared_field((".".join(spelled),))
 
     def without_comment(self, value: str) -> str:
         before = _BEFORE_COMMENT.match(value)

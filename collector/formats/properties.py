@@ -17,6 +17,7 @@ class Properties(DottedFormat):
     name = "properties"
     paths = r".*\.properties"
     separator = "="
+    repeatable = "(?!)"
     comment = "[#!].*"
     reads_bare_words = joins_lines = skips_cr = True
 

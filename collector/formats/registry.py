@@ -9,12 +9,19 @@ from driftline.collector.formats.base import Format
 from driftline.collector.formats.described import DescribedFormat
 from driftline.collector.formats.grammar import grammars
 from driftline.collector.formats.trees import TreeFormat
-from driftline.schemas.keys import Key, KeyPath
+from driftline.schemas.keys import CONTENT, Key, KeyPath
 from driftline.schemas.rules import Rules
 
 #: Each is a module of this package that defines FORMAT. The formats that are only data are in grammars/.
 _MODULES = (
+    "anacrontab",
+    "apache",
+    "apt",
     "authorized_keys",
+    "haproxy",
+    "logrotate",
+    "nginx",
+    "sudoers",
     "crontab",
     "user_crontab",
     "json",
@@ -25,6 +32,7 @@ _MODULES = (
     "mysql",
     "gitconfig",
     "php",
+    "php_fpm",
     "postgresql",
     "ini",
     "assignments",
@@ -79,12 +87,12 @@ def _claims_with_secrets() -> re.Pattern[str]:
 def may_hold_unnamed_secrets(path: KeyPath, rules: Rules) -> bool:
     """Whether a file may be in a format, such as that of shadow, whose text does not name its secrets."""
     is_claimed = any(_claims_with_secrets().fullmatch("/".join(each)) for each in (path, (rules.root, *path)))
-    return is_claimed or rules.settings(Key(path)).format is not None
+    return is_claimed or rules.settings(Key(path, CONTENT)).format is not None
 
 
 def format_for(path: KeyPath, text: str, rules: Rules) -> Format:
     """A watched file's format: the one that a rule names, or else by its path, by its text, or by its absolute path."""
-    if named := rules.settings(Key(path)).format:
+    if named := rules.settings(Key(path, CONTENT)).format:
         return format_named(named)
     if claim := _claims().fullmatch("/".join(path)):
         return format_named(str(claim.lastgroup))

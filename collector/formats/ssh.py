@@ -46,6 +46,10 @@ class Ssh(LineFormat):
     paths = r"(?:.*/)?(?:sshd?_config|sshd?_config\.d/[^/]*|\.ssh/config)"
     separator = " "
     switches = "`yes` or `no`"
+    repeatable = (
+        "(?i)(?:Accept|Send)Env|(?:Allow|Deny)(?:Users|Groups)|Host(?:Key|Certificate)|Include|ListenAddress|Port"
+        "|Subsystem|(?:Certificate|Identity)File|(?:Dynamic|Local|Remote)Forward"
+    )
     reads_bare_words = skips_cr = is_spelling_free = True
 
     def entries(self, text: str) -> list[LineEntry]:

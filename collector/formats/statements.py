@@ -1,7 +1,7 @@
 """Split a text into statements, each with its place."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from driftline.collector.formats.base import Spot, field_path
@@ -37,6 +37,8 @@ class LineEntry(NamedTuple):
     exact: str | None = None
     #: Where the statement ends, with all that it encloses, if that is after its value.
     end: int | None = None
+    #: Whether the statement holds other settings too, so that an edit of this one must not remove it.
+    is_shared: bool = False
 
 
 def statements(text: str, comments: str, joiner: str | None = None) -> Iterator[Statement]:
@@ -86,7 +88,7 @@ def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-def by_field(entries: list[LineEntry]) -> dict[KeyPath, list[LineEntry]]:
+def by_field(entries: Iterable[LineEntry]) -> dict[KeyPath, list[LineEntry]]:
     found: dict[KeyPath, list[LineEntry]] = {}
     for entry in entries:
         found.setdefault(field_path(entry.name), []).append(entry)

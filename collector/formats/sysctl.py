@@ -13,6 +13,7 @@ class Sysctl(DottedFormat):
     name = "sysctl"
     paths = r"(?:.*/)?(?:sysctl\.conf|sysctl\.d/[^/]*\.conf)"
     comment = "[#;].*"
+    repeatable = "(?!)"
     skips_cr = True
 
     def entries(self, text: str) -> list[LineEntry]:

@@ -4,6 +4,7 @@ import re
 
 from driftline.collector.formats.ini import Sections
 from driftline.collector.formats.lines import LineFormat
+from driftline.collector.formats.spellings import Spelling, without_positions
 from driftline.collector.formats.statements import LineEntry, ends_in_backslash, statements, words
 from driftline.schemas.errors import ParseError
 from driftline.schemas.keys import KeyPath, bare_name
@@ -20,6 +21,11 @@ _INDEPENDENT = words("""
 _OF_WORDS = re.compile(
     "Exec(?:Start|Stop)(?:Pre|Post)?|ExecReload|ExecCondition|Environment|After|Before|Wants|Requires|WantedBy"
 )
+#: Sections of which a repeat adds to the first. Each [Route] or [Address], on the other hand, is a thing of its own.
+_MERGED = words("""
+    Automount Coredump Exec Files Install Journal Link Login Manager Match Mount NetDev Network Path Resolve Service
+    Sleep Slice Socket Swap Time Timer Unit
+""")
 _IGNORED = "(ignored line)"
 
 
@@ -48,6 +54,9 @@ class Systemd(LineFormat):
             else:  # systemd logs such a line, and goes on without it.
                 entries.append(LineEntry((*sections.current, _IGNORED), line, statement.spot(0)))
         return entries
+
+    def spellings(self, name: KeyPath, value: Node) -> list[Spelling]:
+        return [Spelling(self.identity(without_positions(name) if name[0] in _MERGED else name))]
 
     def family(self, entry: LineEntry) -> str | None:
         if entry.value == {} or len(entry.name) == 1 or entry.name[-1] in _INDEPENDENT:

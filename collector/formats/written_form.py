@@ -17,6 +17,7 @@ class Syntax(Protocol):
 
     comment: str
     is_reader_known: bool
+    multiline_quotes: str
 
     def without_free_spacing(self, text: str) -> str: ...
 
@@ -34,18 +35,23 @@ class _Gaps:
 
     def __init__(self, syntax: Syntax) -> None:
         self._comment = re.compile(syntax.comment)
-        self._quotes = 0
+        self._quotes = re.compile(rf'\\"|[{syntax.multiline_quotes}]')
+        self._open_quote = ""
         self._is_continued = False
         self.comment_kinds: set[str] = set()
 
     def follow(self, text: str) -> None:
         """Note a text that counts. If it leaves a quote open or ends in a backslash, so does the next line."""
-        self._quotes += text.count('"') - text.count('\\"')
+        for quote in self._quotes.findall(text):
+            if quote == self._open_quote:
+                self._open_quote = ""
+            elif not self._open_quote and len(quote) == 1:
+                self._open_quote = quote
         self._is_continued = text.rstrip().endswith("\\")
 
     def counting(self, lines: list[str]) -> Iterator[str]:
         for line in lines:
-            if self._quotes % 2 == 0 and not self._is_continued:
+            if not self._open_quote and not self._is_continued:
                 if not line:
                     continue
                 if self._is_comment(line):

@@ -157,7 +157,10 @@ def _declaration(path: KeyPath, entry: Node, contents: dict[KeyPath, bytes], rul
 
 
 def _fields(format: Format, fields: dict[str, Node]) -> Items:
-    return {format.declared_field(name): UNMANAGED if value == NULL else value for name, value in leaves(fields)}
+    return {
+        format.declared_field(name): UNMANAGED if value == NULL else format.declared_value(value)
+        for name, value in leaves(fields)
+    }
 
 
 def _extended(name: str, value: Node) -> str:

@@ -36,7 +36,7 @@ class FileSecrets(NamedTuple):
         return self.sealer.digest(self.resource, text)
 
     def format_of(self, text: str) -> Format:
-        return format_for(self.resource, text, self.rules)
+        return format_for(self.resource, text, self.rules).with_declared(self.declared)
 
     @property
     def settings(self) -> Settings:

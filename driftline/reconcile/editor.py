@@ -1,6 +1,6 @@
 """Change some fields of a config file and no others. Each edit is a guess, kept only if parsing bears it out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from difflib import SequenceMatcher
 from functools import lru_cache
 from itertools import islice, product, zip_longest
@@ -41,15 +41,15 @@ class Editor(NamedTuple):
     to_record: bool = True
 
     @classmethod
-    def towards(cls, path: KeyPath, rules: Rules, text: str) -> "Editor":
+    def towards(cls, path: KeyPath, rules: Rules, text: str, declared: Collection[KeyPath] = ()) -> "Editor":
         """An editor that moves a file towards another text of it."""
-        format = format_for(path, text, rules)
+        format = format_for(path, text, rules).with_declared(declared)
         fields, meaning, _ = fields_of(format, text) or _NO_FIELDS
         return cls(path, rules, format, fields, meaning, format.tree(text) if fields else {})
 
     @classmethod
     def declared(cls, path: KeyPath, rules: Rules, text: str, fields: Items, tree: Node) -> "Editor":
-        return cls(path, rules, format_for(path, text, rules), fields, None, tree)
+        return cls(path, rules, format_for(path, text, rules).with_declared(fields), fields, None, tree)
 
     def mismatches(self, text: str) -> dict[KeyPath, Mismatch] | None:
         """Where a text differs from what is wanted. Each mismatch has the wanted value as its `record`.
@@ -75,7 +75,7 @@ class Editor(NamedTuple):
         mismatches = self.mismatches(text)
         if mismatches is None:
             raise SkipFinding("its fields cannot be read")
-        if self.meaning is None:
+        if self.meaning is None and not self.format.has_dotted_names:
             self._refuse_flattened_names(text, [attribute for attribute in mismatches if chosen(attribute)])
         while left := [mismatch for attribute, mismatch in mismatches.items() if chosen(attribute)]:
             for guess in self._guesses(text, donor, left, mismatches):
@@ -92,6 +92,7 @@ class Editor(NamedTuple):
         fields = (fields_of(self.format, text) or _NO_FIELDS).fields
         present = {above for field in fields for above in prefixes(field)}
         sections = {above for field in fields for above in prefixes(field[:-1])}
+        sections |= {field for field, value in fields.items() if value == "{}"}
         for attribute in declared:
             for depth, name in enumerate(attribute):
                 section, dot, rest = bare_name(name).partition(".")
@@ -102,13 +103,15 @@ class Editor(NamedTuple):
                     )
 
     def _upsets(self, text: str, guess: str) -> bool:
-        """Whether an edit would put a line in the wrong place, in a file whose order is as it should be."""
-        if self.meaning is None or not self.format.line_oriented:
+        """Whether an edit would add what nobody declared, or disturb a file whose order is as it should be."""
+        if self.meaning is not None and not self.format.line_oriented:
             return False
-        before, after = (fields_of(self.format, each) for each in (text, guess))
-        if before is None or after is None:
-            return False
-        return is_reordered(self.meaning, after.meaning) and not is_reordered(self.meaning, before.meaning)
+        before, after = (fields_of(self.format, each) or _NO_FIELDS for each in (text, guess))
+        if self.meaning is not None:
+            return is_reordered(self.meaning, after.meaning) and not is_reordered(self.meaning, before.meaning)
+        above_declared = {above for field in self.wanted for above in prefixes(field)}
+        added = after.fields.keys() - before.fields.keys() - above_declared
+        return any(after.fields[field] != "{}" and not item_over(self.wanted, field) for field in added)
 
     def _guesses(
         self, text: str, donor: str | None, left: list[Mismatch], mismatches: dict[KeyPath, Mismatch]

@@ -138,3 +138,10 @@ def test_a_default_accepts_added_fields_but_no_added_file(workdir, path, before,
 )
 def test_only_the_content_of_a_file_covers_fields(layout, pattern, matches):
     assert pattern_for(TRAITS[layout], pattern).matches(Key(("a", "b"), ("port",))) is matches
+
+
+@pytest.mark.parametrize("match", ["app.rc", "app.rc:@content"])
+def test_a_rule_gives_a_format_to_a_file_or_to_its_content(workdir, match):
+    rule = f'[[target.t.rule]]\nmatch = "{match}"\nformat = "yaml"\n'
+    write({"golden/app.rc": "a: 1\n", "actual/app.rc": "a: 2\n", "driftline.toml": GOLDEN + rule})
+    assert ask("check").values == {"app.rc:a": ("1", "2")}

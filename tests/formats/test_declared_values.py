@@ -119,6 +119,16 @@ def test_the_program_reads_the_declared_value(name):
         ("logrotate.conf", "weekly\n", ("compress",), "(set)", "weekly\ncompress\n"),
         ("a.service", "[Service]\nUser=a\n", ("Service.User",), "b", "[Service]\nUser=b\n"),
         ("gitconfig", "[user]\nname = a\n", ("user.name",), "b", "[user]\nname = b\n"),
+        ("gitconfig", '[remote "o"]\nurl = a\n', ("remote.o.url",), "b", '[remote "o"]\nurl = b\n'),
+        ("gitconfig", "", ("remote", "o", "url"), "b", '[remote "o"]\nurl = b\n'),
+        ("php.ini", "[opcache]\n", ("opcache.enable",), "1", "opcache.enable = 1\n[opcache]\n"),
+        ("postgresql.conf", "port = 1\n", ("auto_explain", "log_analyze"), "on", "port = 1\nauto_explain.log_analyze = on\n"),
+        ("nginx.conf", "", ("add_header", "Vary"), "a, b", 'add_header Vary "a, b";\n'),
+        ("nginx.conf", "", ("add_header", "Vary"), "a, b always", 'add_header Vary "a, b" always;\n'),
+        ("a.env", "B=1\n", ("B",), '"a b"', 'B="a b"\n'),
+        ("cron.d/a", "A=1\n@daily root b\n", ("MAILTO",), "", 'A=1\nMAILTO = ""\n@daily root b\n'),
+        ("anacrontab", "1 5 a b\n", ("MAILTO",), "ops", "MAILTO=ops\n1 5 a b\n"),
+        ("logrotate.conf", "weekly\ninclude /a\n", ("rotate",), "4", "weekly\nrotate = 4\ninclude /a\n"),
         ("a.yaml", "app: a\n", ("app.example/name",), 2, "app: a\napp.example/name: 2\n"),
     ],
 )  # fmt: skip
@@ -127,6 +137,7 @@ def test_a_value_gets_quotes_only_where_it_needs_them(name, text, field, value, 
     declare({name: value}, field)
     assert run("apply", "--yes", *DECLARED).code == 0
     assert Path("etc", name).read_text() == written
+    assert run("check", *DECLARED).code == 0
 
 
 @pytest.mark.parametrize(
@@ -143,6 +154,15 @@ def test_a_value_gets_quotes_only_where_it_needs_them(name, text, field, value, 
         ("a.ini", "[a]\nx = 1\n", ("a.x",), "2", "a: {x: ...}"),
         ("a.yaml", "a:\n  b:\n    x: 1\n", ("a", "b.y"), "2", "b: {y: ...}"),
         ("nginx.conf", "http {\n}\nevents {\n use epoll;\n}\n", ("events.use",), "poll", "events: {use: ...}"),
+        ("nginx.conf", "http {\n}\n", ("http.server_tokens",), "off", "http: {server_tokens: ...}"),
+        ("sudoers", "Defaults env_reset\n", ("Defaults", "use_pty"), True, "`(set)`"),
+        ("sudoers", "Defaults env_reset, !use_pty\n", ("Defaults", "use_pty"), "(set)", "other settings too"),
+        ("my.cnf", "[mysqld]\nport=1\n", ("port",), "2", "in a section"),
+        ("a.ini", "[a]\nx = 1\n", ("b", "y"), " a", "cannot be changed"),
+        ("a.env", "A=1\n", ("C", "x"), "y", "cannot be changed"),
+        ("sshd_config", "Port 22\n", ("Ciphers",), ["a", "b"], "only one line"),
+        ("a.env", "A=1\n", ("B",), ["a", "b"], "only one line"),
+        ("postgresql.conf", "port = 1\n", ("shared_preload_libraries",), ["a", "b"], "only one line"),
     ],
 )
 def test_a_value_whose_reading_is_in_doubt_is_not_written(name, text, field, value, cause):

@@ -42,6 +42,8 @@ def test_a_comment_line_or_an_empty_line_is_harmless(name, record, actual):
     ("name", "record", "actual"),
     [
         ("sudoers", "#includedir /a\n", " #includedir /a\n"),
+        ("nginx.conf", "location ~ a$ { return 200; }\n", "location ~ a${ return 200; }\n"),
+        ("php.ini", "a = 'b\nc=d'\n", "a = 'b\n; e\nc=d'\n"),
         ("iptables/rules.v4", RULES, RULES.replace("COMMIT", "COMMIT ")),
         ("ufw/user.rules", "### tuple ### allow tcp 22\n" + RULES, RULES),
         ("hosts", "10.0.0.1 a\n", "10.0.0.1  a\n"),

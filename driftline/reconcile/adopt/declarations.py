@@ -14,7 +14,7 @@ from driftline.reconcile.selection import partial_merge
 from driftline.reconcile.texts import editable
 from driftline.schemas.errors import SkipFinding
 from driftline.schemas.history import Episode
-from driftline.schemas.keys import CONTENT, EXTENDED, LINK, METADATA, TYPE, KeyPath
+from driftline.schemas.keys import CONTENT, EXTENDED, FILE_ATTRIBUTES, LINK, METADATA, TYPE, KeyPath
 from driftline.schemas.nodes import ABSENT, Part
 from driftline.schemas.values import NO_VALUE, Items, decode, encode, holds_secret, leaves, with_values_in_force
 
@@ -64,7 +64,8 @@ def _amend_fields(adoption: Adoption, episodes: Sequence[Episode], tree: Map, na
     path, declared = episodes[0].key.resource, node_at(tree, (name, "fields"))
     if episodes[0].key.attribute == CONTENT or declared is ABSENT:
         raise SkipFinding("its fields cannot be read")
-    editor = Editor.towards(path, adoption.view.rules, editable(adoption.present(path).data))
+    fields = adoption.record[path].keys() - FILE_ATTRIBUTES
+    editor = Editor.towards(path, adoption.view.rules, editable(adoption.present(path).data), fields)
     own = {field: editor.format.declarable(field, value) for field, value in editor.wanted.items()}
     present = {name: decode(value) for name, value in with_values_in_force(own, adoption.actual[path]).items()}
     for spelled, _ in list(leaves(declared)):
