@@ -27,7 +27,7 @@ def test_yaml_rows_are_known_gzipped_and_piped(form):
     assert ask("ingest", "rows", *options).values == {"a.size": ("1", "2")}
 
 
-@pytest.mark.parametrize("title", ["Exported: Monday", "--- Warehouses ---", "- Warehouses -"])
+@pytest.mark.parametrize("title", ["Exported: Monday", "--- Warehouses ---", "- Warehouses -", "[Exported 2025]"])
 def test_a_title_is_no_yaml(title):
     write({"record.csv": f"{title}\nname,size\na,1\n", "actual.json": '[{"name": "a", "size": 1}]'})
     assert run("check", *SIDES).code == 0
@@ -42,6 +42,7 @@ def compare(cells, values, command="check", delimiter=";"):
 
 
 SAME = [
+    ("12/31/99", "2099-12-31"), ("12/31/99", "1999-12-31"), ("11/30/2025", "2025/11/30"),
     ("120.0", "120"), ("120,00", "120"), ("120", "120.0"), ("-3.0", "-3"), ("1.20E+02", "120"), ("1,5", "1.5"),
     ("1,500,000", "1500000"), ("1.500.000", "1500000"), ("1\u00a0500", "1500"), ("1'500", "1500"),
     ("30/11/2025", "2025-11-30"), ("11/30/25", "2025-11-30"), ("4.3.2025", "2025-03-04"), ("04.03.25", "2025-03-04"),
@@ -51,7 +52,7 @@ SAME = [
 ]  # fmt: skip
 DIFFERENT = [
     ("1.10", "1.1"), ("1.1", "1.10"), ("640", "0640"), ("0640", "640"), ("1.2.10", "2010-02-01"), ("1e3", "1000"),
-    ("1.23E+11", "123456789012"), ("30/11/2025 14:05", "2025-11-30 14:05:33"), ("30/11/2025", "2025-11-30T00:00:00+09:00"),
+    ("1.23E+11", "124456789012"), ("30/11/2025 14:05", "2025-11-30 14:05:33"), ("30/11/2025", "2025-11-30T00:00:00+09:00"),
     ("80,44", "8044"), ("31/02/2025", "2025-03-03"),
 ]  # fmt: skip
 
@@ -113,3 +114,26 @@ def test_the_record_rests_while_rows_with_respelled_keys_change_and_vanish(watch
     assert len(sql("FROM record_versions")) == 1
     assert {row["resolution"] for row in sql("FROM drift_episodes")} == {"reverted"}
     assert b"4711.0" not in stored_bytes(".driftline")
+
+
+def test_a_number_that_lost_digits_is_not_called_drift_or_clean():
+    compare(["1.23457E+11"], ["123456789012"])
+    result = run("check", *SIDES)
+    assert result.code == 2
+    assert "cut digits off" in result.out + result.err
+    assert len(compare(["1.23457E+11"], ["223456789012"]).findings) == 1
+
+
+@pytest.mark.parametrize("rows", ['a\t1\t"x\nb\t2\ty\n', 'a\t1\t"x\nb\t2\ty\nc\t3\tz"\n'])
+def test_an_open_quote_swallows_no_row(rows):
+    write({"record.csv": "name,v\na,1\n", "actual.tsv": f"name\tv\tnote\n{rows}"})
+    result = run("check", "--record", "record.csv", "--actual", "actual.tsv", "--key", "name")
+    assert result.code == 2
+    assert "a quote is not closed" in result.out + result.err
+
+
+def test_only_a_record_can_comment_out_a_row():
+    write({"record.csv": "name,v\na,1\n# b,2\n", "actual.csv": "note,name,v\n,a,1\n# by bob,c,2\n# 2 rows\n"})
+    assert ask("check", "--record", "record.csv", "--actual", "actual.csv", "--key", "name").kinds == {
+        "c": "out_of_record"
+    }

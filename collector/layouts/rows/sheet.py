@@ -10,7 +10,14 @@ from functools import cached_property
 from itertools import chain, product
 from typing import NamedTuple
 
-from driftline.collector.layouts.rows.spellings import DATE_ORDERS, DECIMAL_MARKS, Convention, Spellings, readings
+from driftline.collector.layouts.rows.spellings import (
+    DATE_ORDERS,
+    DECIMAL_MARKS,
+    Convention,
+    Spellings,
+    is_rounded,
+    readings,
+)
 from driftline.collector.setup import Setup
 from driftline.schemas.keys import Key, KeyPath, named, show_attribute
 from driftline.schemas.observation import Reading, Resources, Sides
@@ -25,17 +32,16 @@ class SheetRow(NamedTuple):
     cells: Items
 
 
-class Ambiguous(Exception):
-    """A cell agrees with the actual value under one convention and not under the other."""
+_DATE_ORDER = "day and month are ambiguous. Write dates as YYYY-MM-DD"
+_SEPARATOR = "the separator may mark thousands or decimals, so it is ambiguous. Write numbers with no grouping"
+_LOST_DIGITS = "a spreadsheet has cut digits off a long number. Format the column as text, and type the number again"
 
-    def __init__(self, column: KeyPath, is_date: bool) -> None:
-        if is_date:
-            ambiguity = "day and month are ambiguous. Write dates as YYYY-MM-DD"
-        else:
-            ambiguity = (
-                "the separator may mark thousands or decimals, so it is ambiguous. Write numbers with no grouping"
-            )
-        super().__init__(f"in the column {show_attribute(column)}, {ambiguity}")
+
+class Ambiguous(Exception):
+    """A cell agrees with the actual value under one reading and not under another."""
+
+    def __init__(self, column: KeyPath, cause: str) -> None:
+        super().__init__(f"in the column {show_attribute(column)}, {cause}")
 
 
 class Sheet:
@@ -96,6 +102,8 @@ class Sheet:
         if self._setup.rules.settings(key).compare == "exact":
             return cell
         spellings = [cell, *chain(*meanings)]
+        if actual is not None and actual not in spellings and is_rounded(cell, actual):
+            raise Ambiguous(key.attribute, _LOST_DIGITS)
         for known in (actual, sides.record.get(key.resource, {}).get(key.attribute)):
             for spelling in spellings:
                 if self._setup.sealer.stands_for(key.resource, known, spelling):
@@ -108,7 +116,7 @@ class Sheet:
 
     def _raise_if_ambiguous(self, column: KeyPath, cell: str) -> None:
         if len(self._meanings(column, cell)) > 1:
-            raise Ambiguous(column, is_date=not DATE_ORDERS.isdisjoint(readings(cell)))
+            raise Ambiguous(column, _SEPARATOR if DATE_ORDERS.isdisjoint(readings(cell)) else _DATE_ORDER)
 
     def _meanings(self, column: KeyPath, cell: str) -> list[Spellings]:
         """What a cell may stand for: nothing if it is plain text, and two things if it is ambiguous."""

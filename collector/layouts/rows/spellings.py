@@ -52,7 +52,11 @@ def readings(cell: str) -> dict[Convention, Spellings]:
         return {}
     text = unicodedata.normalize("NFKC", cell)
     if dates := _dates(text):
-        return {order: _date_spellings(moment) for order, moment in dates.items()}
+        has_century = re.search("[0-9]{4}", text) is not None
+        return {
+            order: _date_spellings(moment) + (() if has_century else _date_spellings(_in_other_century(moment)))
+            for order, moment in dates.items()
+        }
     numbers = {mark: pattern.fullmatch(text) for mark, pattern in _NUMBERS.items()}
     return {mark: (*_number_spellings(match), *_serial_spellings(text)) for mark, match in numbers.items() if match}
 
@@ -80,7 +84,22 @@ def _date_spellings(moment: datetime) -> Spellings:
     precisions = ("seconds", "milliseconds", "microseconds", *(["minutes"] if moment.second == 0 else []))
     spellings = tuple(moment.isoformat(separator, precision) for precision in precisions for separator in " T")
     is_midnight = moment.time() == datetime.min.time()
-    return (moment.date().isoformat(), *spellings) if is_midnight else spellings
+    return (moment.date().isoformat(), f"{moment:%Y/%m/%d}", *spellings) if is_midnight else spellings
+
+
+def _in_other_century(moment: datetime) -> datetime:
+    with suppress(ValueError):  # 1900 had no 29 February.
+        return moment.replace(year=moment.year + (100 if moment.year < 2000 else -100))
+    return moment
+
+
+def is_rounded(cell: str, actual: str) -> bool:
+    """Whether a cell such as 1.23457E+11 is what a spreadsheet leaves of a longer number."""
+    short = re.fullmatch(r"[1-9](?:[.,]([0-9]{1,15}))?E\+[0-9]{2}", cell)
+    if short is None or not re.fullmatch("[0-9]{1,40}", actual):
+        return False
+    step = Decimal(10) ** (len(actual) - 1 - len(short[1] or ""))
+    return abs(Decimal(actual) - Decimal(cell.replace(",", "."))) <= step / 2
 
 
 def _dates(text: str) -> dict[Convention, datetime]:

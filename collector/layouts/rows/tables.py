@@ -17,6 +17,9 @@ Row = dict[str, Node]
 Placed = tuple[str, Row]
 _DELIMITERS = ",;\t|"
 _FOOTER = re.compile(r"\(\d+ rows?\)|```")
+_BRACKETED_TITLE = re.compile(r"\[[A-Za-z]")
+#: Put on a line after a table. The csv module would silently take all the rest for one cell after an open quote.
+_END = "\ue000"
 _PROPERTY = re.compile(r"([A-Za-z]\w*)=(.*)")
 _YAML_START = re.compile(r"-$|- +(?:[{&#]|[^,;|\t]+:)|---(?:$| +#)|%YAML ")
 _YAML_MEMBER = re.compile(r"[^,;|\t]+:(?:\s|$)")
@@ -43,7 +46,7 @@ def read_rows(text: str, name: str, key: Sequence[str], declared: bool) -> Rows:
         return _yaml(text, key)
     if first.startswith("{") and len(lines) > 1 and all(line.strip().startswith("{") for _, line in lines):
         return Rows([(f"line {number}", _json_line(number, line)) for number, line in lines])
-    if first.startswith(("{", "[")):
+    if first.startswith(("{", "[")) and not _BRACKETED_TITLE.match(first):
         return Rows(_listed(json.load(text), key))
     if all(_PROPERTY.fullmatch(line) for _, line in lines) and not first.startswith("sep="):
         blocks = re.split(r"\n\s*\n", text.strip())  # As `systemctl show` prints units.
@@ -116,13 +119,29 @@ def _header(text: str, key: Sequence[str]) -> tuple[str, int, list[str]]:
     return delimiter, line, columns
 
 
+def _with_closed_quotes(text: str, delimiter: str, width: int) -> Iterator[tuple[int, list[str]]]:
+    """The lines of a table. Raises ParseError at a quote that swallows the rows below it."""
+    previous = 0
+    for line, cells in _cells(f"{text}\n{_END}", delimiter):
+        if cells == [_END]:
+            return
+        # Many programs that print tabs quote nothing, so a later quote may close an earlier one by chance.
+        holds_row = delimiter == "\t" and any("\n" in cell and cell.count("\t") >= width - 1 > 0 for cell in cells)
+        if holds_row or cells[-1].endswith(_END):
+            raise ParseError("a quote is not closed in its row, so the rows below it cannot be read", previous + 1)
+        previous = line
+        yield line, cells
+
+
 def _table(text: str, header: tuple[str, int, list[str]], declared: bool) -> Iterator[Placed]:
     delimiter, header_line, columns = header
     width = max(index + 1 for index, name in enumerate(columns) if name)
-    for line, cells in _cells(text, delimiter):
+    for line, cells in _with_closed_quotes(text, delimiter, width):
         first = next(filter(None, cells))
         is_footer = sum(map(bool, cells)) == 1 and bool(_FOOTER.fullmatch(first))
-        if line <= header_line or is_footer or cells[0].startswith("# ") or list(map(folded, cells)) == columns:
+        # A person may comment out a row of the record. In a system's output, a whole row is data however it starts.
+        is_comment = cells[0].startswith("# ") and (declared or len(cells) != width)
+        if line <= header_line or is_footer or is_comment or list(map(folded, cells)) == columns:
             continue
         if any(cells[width:]) or (len(cells) < width and not declared):
             cause = "the input is cut short" if len(cells) < width else f"quote a value that holds {delimiter!r}"
