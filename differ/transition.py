@@ -217,9 +217,14 @@ class Transition:
             # Both sides have changed alike, so it is the same drift, and an acknowledgement of it still holds.
             yield self._episodes.keep(replace(attributed, difference=difference))
         elif episode.difference.actual_token != difference.actual_token:
-            if held or self._resource in self._step.actual_changes:
+            is_edited = bool(held) or self._resource in self._step.actual_changes
+            if is_edited:
                 self._step.edited.add(episode.id)
-            yield self._episodes.update(attributed, difference)
+            if not is_edited and difference.sensitive and difference.kind == episode.difference.kind:
+                # More of the same value is sealed now, so an acknowledgement of it still holds.
+                yield self._episodes.keep(replace(attributed, difference=difference))
+            else:
+                yield self._episodes.update(attributed, difference)
         elif self._is_adopted or (attributed != episode and not episode.key.attribute):
             yield self._episodes.update(attributed, difference)
         else:

@@ -1,6 +1,6 @@
 """What the differ hands to the store: snapshots, episodes and blind spots."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
@@ -232,3 +232,5 @@ class Scrub(NamedTuple):
     resources: Collection[KeyPath]
     seal: Callable[[Key, str], str]
     is_marked: Callable[[Key], bool]
+    #: For some of the resources, the words of those secrets.
+    words: Mapping[KeyPath, Collection[str]]

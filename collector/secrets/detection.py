@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from driftline.collector.formats.base import line_before, line_end
+from driftline.collector.secrets.arguments import commands_on_one_line, end_of_argument, follows_an_option
+from driftline.collector.secrets.columns import secret_cells
 from driftline.collector.secrets.looks import generated_words
 from driftline.collector.secrets.named_values import Span, block_below, is_in_comment, named_values
 from driftline.collector.secrets.names import is_public_name, is_reference, looks_like_password
@@ -34,7 +36,8 @@ def secrets_in(text: str, keywords: bool = True) -> list[Span]:
 
     `keywords` is false for a format in which no keyword announces a secret.
     """
-    known = merged([*recognised_secrets(text, True, keywords), *_random_tokens(text), *_kubernetes_secrets(text)])
+    by_place = (*_kubernetes_secrets(text), *secret_cells(text))
+    known = merged([*recognised_secrets(text, True, keywords), *_random_tokens(text), *by_place])
     # Where both find a secret, its syntax says better than its look where it ends.
     return merged([*known, *(span for span in _generated(text) if not _overlaps(span, known))])
 
@@ -86,6 +89,14 @@ def merged(spans: Iterable[Span]) -> list[Span]:
 
 def recognised_secrets(text: str, spaced: bool, keywords: bool = True) -> Iterator[Span]:
     """The secrets that a name or a pattern gives away. `spaced` says whether a space alone may make an assignment."""
+    yield from _on_their_lines(text, spaced, keywords)
+    for offset, command in commands_on_one_line(text):
+        for start, end in _on_their_lines(command, spaced=False, keywords=False):
+            if follows_an_option(command, start):
+                yield offset + start, end_of_argument(text, offset + start, offset + end)
+
+
+def _on_their_lines(text: str, spaced: bool, keywords: bool) -> Iterator[Span]:
     hits = hits_in(text)
     yield from named_values(text, hits.of_names, spaced, keywords)
     for number, places in hits.of_patterns.items():

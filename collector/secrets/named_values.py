@@ -15,7 +15,7 @@ from driftline.collector.secrets.names import (
     is_trivial,
     looks_like_password,
 )
-from driftline.collector.secrets.tables import listed_words
+from driftline.collector.secrets.tables import listed_expression, listed_words
 
 Span = tuple[int, int]
 
@@ -209,6 +209,9 @@ def _is_value(value: str) -> bool:
 
 def _is_assigned_secret(text: str, mention: _Mention, span: Span) -> bool:
     value = text[span[0] : min(span[1], span[0] + _REACH)]
+    is_literal = text.endswith("'", 0, span[0]) and listed_expression("code_unless_quoted").fullmatch(value)
+    if is_literal and not (mention.is_weak or mention.in_comment):
+        return True
     if not _is_value(value) or value.split()[0] in listed_words("sources") or value.rstrip(",;)") == mention.name:
         return False
     if is_setting(mention.name, value):
@@ -254,7 +257,7 @@ def _spaced_values(text: str, mention: _Mention) -> list[Span]:
         return []
     previous = mention.before.split()[-1:]
     has_prose_word = any(word.lower() in listed_words("prose") for word in (*previous, first))
-    is_prose = has_prose_word or first.endswith((".", ":", ","))
+    is_prose = (has_prose_word and not re.fullmatch(r'"[^"]+"', first)) or first.endswith((".", ":", ","))
     is_keyword = mention.starts_statement and ("_" in mention.name or mention.name.endswith("pw"))  # As `bindpw`.
     is_plain_setting = is_last or is_keyword or mention.name.startswith("-") or first.startswith(('"', "'"))
     is_common = mention.name.lower() in _COMMON_WORDS and not (mention.starts_statement and is_last)

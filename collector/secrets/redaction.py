@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from driftline.collector.formats.base import Splice, spliced
@@ -45,3 +46,9 @@ def restored(kept: str, present: str, spans: Sequence[Span], digest: Digest, exa
         return None
     line_end = "\r\n" if "\r\n" in kept else "\n"
     return _DIGEST.sub(lambda match: known[match[0]].replace("\n", line_end), kept)
+
+
+def removed_words(text: str, kept: str) -> set[str]:
+    """The words that stand more often in a text than in what is kept of it."""
+    before, after = (Counter(re.findall(r"[^\W_]{3,}", each)) for each in (text, kept))
+    return set(before - after)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from driftline.collector.secrets.binaries import binary_holds_secret
 from driftline.collector.secrets.documents import document_to_compare, document_to_keep, resealed
 from driftline.collector.secrets.file_secrets import FileSecrets
-from driftline.collector.secrets.redaction import restored
+from driftline.collector.secrets.redaction import removed_words, restored
 from driftline.collector.secrets.sealer import Sealer
 from driftline.schemas.documents import Document
 from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, Key, KeyPath
@@ -82,14 +82,17 @@ class TextStore:
                 with suppress(UnicodeError):
                     yield text.encode(codec, "surrogateescape")
 
-    def reseal(self, resource: KeyPath) -> bool:
-        """Remove from all versions of a file what has turned out to be sensitive. Returns whether there was any."""
-        changed = False
+    def reseal(self, resource: KeyPath) -> set[str] | None:
+        """Remove from all versions of a file what has turned out to be sensitive.
+
+        Returns the words that this took out of their texts, or None if no version changed.
+        """
+        words = None
         for name in glob.glob(self._prefix(resource) + "*", root_dir=self._folder) if self.persistent else ():
             if (document := self._load(name)) and (sealed := resealed(self._file(resource), document)) != document:
                 self._save(name, sealed)
-                changed = True
-        return changed
+                words = (words or set()) | removed_words(document.text or "", sealed.text or "")
+        return words
 
     def drop(self, resource: KeyPath, content: str, unless: Iterable[str]) -> None:
         """Remove one version of a file, unless it is also one of the versions in `unless`."""

@@ -25,6 +25,8 @@ class LateSecrets:
         self._keys: list[Key] = []
         #: The resources whose secrets the history may hold in the clear.
         self._exposed: set[KeyPath] = set()
+        #: The words that have been taken out of each file's kept texts. Its findings may still quote them.
+        self._removed_words: dict[KeyPath, set[str]] = {}
         self._unsaved_fingerprint: bytes | None = None
 
     def search_history(self, values: Callable[[], Iterable[tuple[Key, str]]]) -> None:
@@ -38,7 +40,8 @@ class LateSecrets:
         self._unsaved_fingerprint = rules_fingerprint
         stored = list(values())
         self._source.renew_texts()
-        self._exposed |= set(filter(setup.texts.reseal, {k.resource for k, _ in stored if k.attribute[:1] == CONTENT}))
+        for resource in {key.resource for key, _ in stored if key.attribute[:1] == CONTENT}:
+            self._reseal_texts(resource)
         self._exposed |= {key.resource for key, value in stored if self._seal(key, value) != value}
         if setup.rules.decides_secrets:  # A value that was sealed all along may have had its lines shown.
             self._exposed |= {key.resource for key, _ in stored if setup.rules.settings(key).is_sensitive}
@@ -61,12 +64,17 @@ class LateSecrets:
     def scrub(self) -> Scrub | None:
         """Seal the kept texts and the baseline, and say what the store must seal of the history."""
         for resource in self._exposed:
-            self._setup.texts.reseal(resource)
+            self._reseal_texts(resource)
         if not self._exposed:
             return None
         if self._setup.texts.persistent:
             self._source.record.reseal(self._exposed, self._source.reseal)
-        return Scrub(self._exposed, self._seal, self._is_hidden)
+        return Scrub(self._exposed, self._seal, self._is_hidden, self._removed_words)
+
+    def _reseal_texts(self, resource: KeyPath) -> None:
+        if (words := self._setup.texts.reseal(resource)) is not None:
+            self._exposed.add(resource)
+            self._removed_words.setdefault(resource, set()).update(words)
 
     def _is_hidden(self, key: Key) -> bool:
         is_secret_by_rule = key.attribute not in (TYPE, *METADATA) and self._setup.rules.settings(key).is_sensitive
@@ -89,4 +97,4 @@ class LateSecrets:
             append_sensitive_keys(setup.state.sensitive_keys(setup.name), setup.layout.style, self._keys)
         if self._unsaved_fingerprint is not None:
             store_file(setup.state.sealed_by(setup.name), self._unsaved_fingerprint)
-        self._keys, self._exposed, self._unsaved_fingerprint = [], set(), None
+        self._keys, self._exposed, self._removed_words, self._unsaved_fingerprint = [], set(), {}, None

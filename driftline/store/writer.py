@@ -7,15 +7,15 @@ import msgspec
 
 from driftline.schemas.counters import Counters
 from driftline.schemas.history import AuditEvent, Commit, ResumeState, Scrub, TargetStatus
-from driftline.schemas.keys import Key, KeyPath, Style, parse_path, show_resource
+from driftline.schemas.keys import Key, KeyPath, Style, parse_path
 from driftline.schemas.times import iso
 from driftline.schemas.traits import LayoutTraits, TraitsByName
-from driftline.schemas.values import HIDDEN
 from driftline.statedir.names import StateDir
 from driftline.store import clock_jumps, recall, rows, schema
 from driftline.store.database import Database
 from driftline.store.recall import Recall
 from driftline.store.schema import Connection
+from driftline.store.scrub import seal_history
 
 log = logging.getLogger(__name__)
 
@@ -123,7 +123,7 @@ class Store:
                 )
             self._add_events(connection, target, events)
             if scrub is not None:
-                _scrub(connection, target, style, scrub)
+                seal_history(connection, target, style, scrub)
         if scrub is not None or not commit.is_empty:
             self.revision += 1
 
@@ -213,36 +213,3 @@ class Store:
     def pruned_until(self) -> int:
         with self.database.reading() as connection:
             return connection.execute("SELECT max(horizon) FROM store.prunings").fetchall()[0][0] or 0
-
-
-def _scrub(connection: Connection, target: str, style: Style, scrub: Scrub) -> None:
-    """Seal the stored values of some resources that have turned out to be secret, and drop their diffs."""
-    chosen = [target, [show_resource(style, resource) for resource in scrub.resources]]
-    where = "WHERE target = ? AND resource IN (SELECT unnest(?))"
-    stored = f"SELECT DISTINCT resource, suffix, unnest([previous, value]) FROM store.changes {where}"
-    sealed = [
-        (resource, suffix, value, hidden)
-        for resource, suffix, value in connection.execute(stored, chosen).fetchall()
-        if value is not None and (hidden := scrub.seal(rows.key_of(style, resource, suffix), value)) != value
-    ]
-    if sealed:
-        swaps = "(SELECT unnest(?) AS resource, unnest(?) AS suffix, unnest(?) AS clear, unnest(?) AS hidden) s"
-        for column in ("previous", "value"):
-            connection.execute(
-                f"UPDATE store.changes c SET {column} = s.hidden FROM {swaps} "
-                f"WHERE c.target = ? AND (c.resource, c.suffix, c.{column}) = (s.resource, s.suffix, s.clear)",
-                [*map(list, zip(*sealed, strict=True)), target],
-            )
-    # The diff of a file that was added or removed holds its whole text.
-    connection.execute(f"UPDATE store.episodes SET diff = NULL {where} AND suffix = '' AND diff IS NOT NULL", chosen)
-    shown = f"SELECT rowid, resource, suffix FROM store.episodes {where} AND NOT (sensitive AND diff IS NULL)"
-    exposed = [
-        rowid
-        for rowid, resource, suffix in connection.execute(shown, chosen).fetchall()
-        if scrub.is_marked(rows.key_of(style, resource, suffix))
-    ]
-    connection.execute(
-        "UPDATE store.episodes SET sensitive = true, diff = NULL, record = if(record IS NULL, NULL, $hidden), "
-        "actual = if(actual IS NULL, NULL, $hidden) WHERE rowid IN (SELECT unnest($exposed::BIGINT[]))",
-        {"hidden": HIDDEN, "exposed": exposed},
-    )

@@ -3,8 +3,10 @@
 import json
 import os
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
+from pyarrow import parquet
 
 from driftline.collector.secrets import detection, named_values, secret_values
 from driftline.engine import late_secrets
@@ -76,3 +78,25 @@ def test_a_declared_field_that_holds_a_secret(path, text, fields, mode):
         os.chmod(f"actual/{path}", mode)
         assert len(ask("scan", "--record", "record.json", "--actual", "actual").findings) == findings
     assert b"CANARY" not in stored_bytes(".driftline")
+
+
+@pytest.mark.parametrize("is_added", [False, True])
+def test_a_secret_inside_a_statement_leaves_the_history_and_the_export(is_added):
+    line = "cache_peer a {}\n".format
+    write({"actual/squid.conf": "cache_peer b\n" * is_added + line(SECRET)})
+    with earlier_rules():
+        run("baseline", "actual")
+        edited = line(SECRET.replace("1", "2"))
+        write({"actual/squid.conf": f"cache_peer b\n{line(SECRET)}{edited}" if is_added else edited})
+        run("scan")
+        run("ack", "squid.conf", "--reason", "incident")
+        run("export", "out", "--host", "web")
+    assert "CANARY" in run("history").out
+
+    (finding,) = ask("scan").findings.values()
+    run("export", "out", "--host", "web")
+
+    assert finding["acknowledged"] is not is_added  # An added line has its text in its key, so that is a new one.
+    assert b"CANARY" not in stored_bytes(".driftline")
+    assert "CANARY" not in run("history").out + run("history", "--exports", "out").out
+    assert "CANARY" not in str([parquet.read_table(file).to_pylist() for file in Path("out").rglob("*.parquet")])
