@@ -242,3 +242,20 @@ def test_a_deploy_in_a_container_adopts_only_its_own_writes(start_tree):
         by_hand("echo HAND >> t/a.sh")
         process.communicate(b"\n")
     assert set(findings()) == {"a.sh:@content"}
+
+
+def test_a_hand_edit_that_a_rule_ignores_is_not_adopted(start_tree):
+    text = "a=1\nm=1\nn=1\nz=1\n"
+    start_tree({"a.env": text}, CONFIG + 'ignore = ["a.env:a", "a.env:@mode"]\n')
+    before = recorded_files()["a.env"]
+    assert by_hand("sed -i s/a=1/a=HAND/ t/a.env; chmod 666 t/a.env") == {}
+    deploy("sed -i s/z=1/z=2/ t/a.env")
+    assert recorded_files()["a.env"] == (text.replace("z=1", "z=2"), before[1])
+    assert findings() == {}
+
+
+def test_a_deploy_that_rewrites_an_ignored_field_raises_no_drift(start_tree):
+    start_tree({"a.env": "stamp=1\nz=1\n"}, CONFIG + 'ignore = ["a.env:stamp"]\n')
+    by_hand("sed -i s/stamp=1/stamp=2/ t/a.env")
+    deploy("sed -i 's/stamp=2/stamp=3/; s/z=1/z=2/' t/a.env")
+    assert findings() == {}

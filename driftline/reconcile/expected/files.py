@@ -39,9 +39,13 @@ class FileReplay:
             return self._made_again(path, record, after)
         if not before or not after or before[TYPE] != after[TYPE]:
             return after  # Nothing is left of what was there.
-        foreign = self._view.differences_between(path, record, before)
-        if not foreign or not self._view.differences_between(path, record, after):
+        if record == before:
             return after
+        foreign = self._view.differences_between(path, record, before)
+        if record.get(TYPE) != before[TYPE] and not foreign:
+            return after
+        if foreign and not self._view.differences_between(path, record, after):
+            return record
         if () in foreign or TYPE in foreign:
             raise Conflict
         merged = dict(record)
@@ -53,7 +57,7 @@ class FileReplay:
         if before.get(CONTENT) == after.get(CONTENT):
             return merged
         if foreign.keys() <= set(METADATA):
-            return merged | {CONTENT: after[CONTENT]}
+            return merged | {CONTENT: self._without_ignored_edits(DriftedVersion(path, before, record), after)}
         merged[CONTENT] = self._merged_content(path, DriftedVersion(path, before, record), after)
         self._check_only_foreign_is_left(foreign, self._view.differences_between(path, merged, after))
         return merged
@@ -88,6 +92,18 @@ class FileReplay:
         if not foreign.keys() <= set(METADATA):
             merged[CONTENT] = self._merged_content(path, origin, items)
         return merged
+
+    def _without_ignored_edits(self, origin: DriftedVersion, after: Items) -> str:
+        """The content of `after` without the edits that rules hide, which are drift again once the rules go.
+
+        If they cannot be separated they are taken along, because what is ignored must not make a deploy's edits drift.
+        """
+        if origin.record.get(CONTENT) != origin.actual.get(CONTENT):
+            with suppress(Conflict):
+                content = self._merged_content(origin.path, origin, after)
+                if not self._view.differences_between(origin.path, after | {CONTENT: content}, after):
+                    return content
+        return after[CONTENT]
 
     def _merged_content(self, path: KeyPath, origin: DriftedVersion, after: Items) -> str:
         """Keep the text that `after` would be without the origin's drift, and return its checksum."""
