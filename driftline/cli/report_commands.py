@@ -105,9 +105,9 @@ def export(given: TargetOptions, dest: str, host: str | None, every: str | None,
         return HostState(targets, config.labels, seconds(settings.every), has_daemon=False)
 
     done = Exporter(state, settings, partial(client.fresh_history, state), present).export()
-    counts = ", ".join(f"{count:,} {table}" for table, count in done.rows.items())
+    counts = ", ".join(f"{table} {count:,}" for table, count in done.rows.items())
     files = counted(done.files, "file")
-    emit(as_json(done) if form == "json" else f"Wrote {files} for host {done.host}: {counts}.")
+    emit(as_json(done) if form == "json" else f"Wrote {files} for host {done.host}. Rows: {counts}.")
 
 
 def _days(context: click.Context, parameter: click.Parameter, text: str) -> tuple[int, ...]:

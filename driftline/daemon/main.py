@@ -27,6 +27,7 @@ from driftline.schemas.config import Config
 from driftline.schemas.errors import DriftlineError, StoreError
 from driftline.schemas.keys import printable
 from driftline.schemas.status import LiveTarget
+from driftline.schemas.wording import counted
 from driftline.service.service import Service
 from driftline.statedir.lock import Lock
 from driftline.statedir.names import StateDir
@@ -100,8 +101,8 @@ class Daemon:
             maintenance.start()
             exporting.start()
             log.info(
-                "watching %d target(s); listening on %s",
-                len(self._service.workers),
+                "watching %s; listening on %s",
+                counted(len(self._service.workers), "target"),
                 server.url,
                 extra={"event": "listening", "url": server.url},
             )
@@ -165,7 +166,7 @@ class Daemon:
             if getattr(settings.config, key) != getattr(self._settings.config, key):
                 log.warning("restart the daemon to use the new `%s`", key)
         self._settings, self._reload_error = settings, None
-        log.info("reloaded: %d target(s)", len(self._service.workers))
+        log.info("reloaded: %s", counted(len(self._service.workers), "target"))
 
     def statuses(self) -> Sequence[LiveTarget]:
         return [runner.live for runner in self._service.workers]

@@ -13,6 +13,7 @@ from driftline.schemas.actors import Actor, ChangeSet, HostName
 from driftline.schemas.errors import DriftlineError, ParseError
 from driftline.schemas.keys import Key
 from driftline.schemas.patterns import pattern_for
+from driftline.schemas.wording import counted
 from driftline.store import rows
 from driftline.store.reader import History
 from driftline.system.durations import show_duration
@@ -56,7 +57,7 @@ class Event(Struct, frozen=True):
         words = f"{self.kind}: record {show(record)}, actual {show(actual)}"
         if self.event == "opened" and self.detection_delay_seconds is not None:
             words += f", seen after {show_duration(self.detection_delay_seconds)}"
-        return words + (f", came back {self.returns} time(s)" if self.returns else "")
+        return words + (f", came back {counted(self.returns, 'time')}" if self.returns else "")
 
 
 def _matching(history: History, targets: Sequence[str], text: str) -> dict[str, list[str]]:

@@ -16,6 +16,7 @@ from driftline.schemas.keys import BRACKET, Key, KeyPath, printable, show_attrib
 from driftline.schemas.nodes import as_map, as_maps, as_text, dig
 from driftline.schemas.observation import Reading
 from driftline.schemas.values import Items, holds_secret
+from driftline.schemas.wording import counted
 
 _PARTIAL = (
     "this plan does not cover the whole configuration, so the resources that it leaves out keep their last result"
@@ -162,7 +163,7 @@ class TerraformPlan:
         if is_replaced and (reason or evidence.planned == evidence.actual):
             items[REPLACE] = reason or "replace it"
         if self._deposed[resource] and evidence.actual and evidence.planned:
-            items[DEPOSED] = f"destroy {self._deposed[resource]} deposed object(s)"
+            items[DEPOSED] = f"destroy {counted(self._deposed[resource], 'deposed object')}"
         return items
 
     def _deferred(self) -> Iterator[tuple[KeyPath, str]]:
