@@ -10,13 +10,13 @@ _DEFINITIONS = ("LoadModule", "Define", "SetEnv", "Alias", "ScriptAlias")
 
 
 class Apache(DescribedFormat):
-    def spellings(self, name: KeyPath, value: Node) -> list[Spelling]:
+    def spelling(self, name: KeyPath, value: Node) -> Spelling:
         # Two virtual hosts with one heading stay apart.
         host = name[: name.index("VirtualHost") + 3] if "VirtualHost" in name[:-1] else ()
         *blocks, last = without_positions(name[len(host) :]) or ("",)
         if not (blocks and blocks[-1] in _DEFINITIONS):
             last = last.lower()
-        return [Spelling(repr((host, blocks, last)))]
+        return Spelling(repr((host, blocks, last)))
 
 
 FORMAT = Apache("apache")

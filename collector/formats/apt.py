@@ -7,8 +7,11 @@ from driftline.schemas.values import Node
 
 
 class Apt(DescribedFormat):
-    def spellings(self, name: KeyPath, value: Node) -> list[Spelling]:
-        return [Spelling("::".join(without_positions(name)).lower())]
+    def spelling(self, name: KeyPath, value: Node) -> Spelling:
+        return Spelling("::".join(without_positions(name)).lower())
+
+    def is_single_valued(self, field: KeyPath) -> bool:
+        return field[-1] != "item" and not field[-1].endswith("::") and not field[-1].startswith("#")
 
 
 FORMAT = Apt("apt")

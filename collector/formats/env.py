@@ -27,7 +27,7 @@ class Env(LineFormat):
     paths = r".*\.env|(?:.*/)?(?:\.env\.[^/]*|environment|os-release)"
     separator = "="
     repeatable = "(?!)"
-    reads_bare_words = joins_lines = True
+    reads_bare_words = joins_lines = may_hold_json = True
 
     def entries(self, text: str) -> list[LineEntry]:
         entries, at, line = [], 0, 1

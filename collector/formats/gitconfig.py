@@ -22,6 +22,11 @@ class GitConfig(Ini):
     name = "gitconfig"
     paths = r"(?:.*/)?\.?gitconfig"
     skips_bom = is_spelling_free = needs_sections = True
+    may_hold_json = False
+    repeatable = (
+        "(?i)path|directory|url|pushurl|fetch|push|merge|(?:push)?insteadOf|helper|extraHeader|hideRefs|gitProxy"
+        "|pushOption|notesRef|(?:display|rewrite)Ref|excludeDecoration|headers|to|cc|bcc|repo|active|suffix"
+    )
 
     def continues(self, line: str) -> bool:
         return False
@@ -48,9 +53,9 @@ class GitConfig(Ini):
         section, quote, subsection = name[0].partition('"')
         return ".".join((section.lower() + quote + subsection, *map(str.lower, name[1:])))
 
-    def spellings(self, name: KeyPath, value: Node) -> list[Spelling]:
+    def spelling(self, name: KeyPath, value: Node) -> Spelling:
         """The name that `git config` prints. `[remote.origin]` is an older way to write `[remote "origin"]`."""
-        return [Spelling(re.sub(r'\s*"(.*)"', r".\1", self.identity(without_positions(name))))]
+        return Spelling(re.sub(r'\s*"(.*)"', r".\1", self.identity(without_positions(name))))
 
     def declared_field(self, spelled: KeyPath) -> KeyPath:
         """`remote.origin.url`, flat or nested, means `url` in `[remote "origin"]`."""

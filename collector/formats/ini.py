@@ -37,7 +37,7 @@ class Ini(LineFormat):
     paths = r".*\.(?:ini|repo|desktop)"
     comment = "[#;].*"
     is_reader_known = False
-    reads_bare_words = skips_cr = True
+    reads_bare_words = skips_cr = may_hold_json = True
     #: Gives a key and its value: in the first two groups if `=` stands between them, and else in the other two.
     assignment = re.compile(r"([^=:\[](?:[^=]*[^=\s])?)\s*=\s*(.*)|([^=:\[\s](?:[^=:]*[^=:\s])?)\s*:\s*(.*)")
 
@@ -108,9 +108,9 @@ class Ini(LineFormat):
         unusual = [heading for heading in headings if not re.fullmatch(r"\[\S(?:.*\S)?\]", heading)]
         return super().context(text, entries) | {("what stands around a section's name", ()): "\n".join(unusual)}
 
-    def spellings(self, name: KeyPath, value: Node) -> list[Spelling]:
+    def spelling(self, name: KeyPath, value: Node) -> Spelling:
         """A repeated section adds to the first. But each of WireGuard's peers is a thing of its own."""
-        return [Spelling(self.identity(name if name[0] == "Peer" else without_positions(name)))]
+        return Spelling(self.identity(name if name[0] == "Peer" else without_positions(name)))
 
     def section_of(self, field: KeyPath) -> KeyPath:
         return field[:-1]

@@ -22,11 +22,12 @@ class LineWriter(Protocol):
     needs_sections: bool
     has_columns: bool
     switches: str | None
-    repeatable: str
 
     def entries(self, text: str) -> list[LineEntry]: ...
 
     def entries_by_field(self, entries: list[LineEntry]) -> dict[KeyPath, list[LineEntry]]: ...
+
+    def is_single_valued(self, field: KeyPath) -> bool: ...
 
     def first_affected(self, field: KeyPath, value: Node, entries: list[LineEntry]) -> LineEntry | None: ...
 
@@ -79,6 +80,8 @@ class LineEditor:
         own = self._own.get(field, [])
         if any(entry.is_shared for entry in own):
             raise SkipFinding("it is set by a line that holds other settings too")
+        if not self._format.is_single_valued(field) and (other := next((e for e in own if e.is_respelled), None)):
+            raise SkipFinding(f"line {other.spot.line} sets it in another way, and may be meant: edit the file by hand")
         new = wanted.merge(field, field_value(own) if own else ABSENT)
         if new is ABSENT:
             yield self._removals(own)
@@ -89,6 +92,8 @@ class LineEditor:
         choices = [inside, [new]] if isinstance(inside, list) else [[new]]
         if len(own) == 1 and isinstance(own[0].value, str) and isinstance(decode(own[0].value), list):
             choices.reverse()
+        elif wanted.is_declared:
+            del choices[1:]
         for values in choices:
             if wanted.is_declared:
                 values = self._quoted(field, own, values)
@@ -103,7 +108,7 @@ class LineEditor:
 
     def _quoted(self, field: KeyPath, own: list[LineEntry], values: list[Node]) -> list[Node]:
         """Declared values as they are to be written. Those that the text has already stay as they are."""
-        if len(values) > 1 and not re.fullmatch(self._format.repeatable, field[-1]):
+        if len(values) > 1 and self._format.is_single_valued(field):
             raise SkipFinding("its program reads only one line of this name: declare one value, not a list")
         present = {encode(entry.value) for entry in own}
         if self._format.switches and present.isdisjoint(_BOOLEANS) and any(value in _BOOLEANS for value in values):

@@ -47,8 +47,10 @@ class LineFormat(Format):
     needs_sections = False
     #: How the program switches a setting on and off, if it does not know `true` and `false`.
     switches: str | None = None
-    #: An expression for the names of which several lines add up. Of any other, the program reads only one line.
+    #: An expression for the names of which several lines may add up. Of any other, the program reads only one line.
     repeatable = ".*"
+    #: Whether a value may be a list or a map in JSON.
+    may_hold_json = False
     #: Whether a line may have columns, each of which can be declared alone.
     has_columns = False
     #: The quotes that may stay open at the end of a line.
@@ -63,9 +65,13 @@ class LineFormat(Format):
         """The name under which the file's program knows an entry, whichever way it is spelled."""
         return repr(name)
 
-    def spellings(self, name: KeyPath, value: Node) -> list[Spelling]:
+    def spelling(self, name: KeyPath, value: Node) -> Spelling:
         """What a line sets. A later line that sets the same may override it, wherever and however that is written."""
-        return [Spelling(self.identity(name))]
+        return Spelling(self.identity(name))
+
+    def is_single_valued(self, field: KeyPath) -> bool:
+        """Whether it is known that only one line of a field counts, so that its other lines can go."""
+        return re.fullmatch(self.repeatable, field[-1]) is None
 
     def with_declared(self, fields: Collection[KeyPath]) -> Self:
         if not fields:
@@ -77,7 +83,7 @@ class LineFormat(Format):
     def entries_by_field(self, entries: list[LineEntry]) -> dict[KeyPath, list[LineEntry]]:
         """A declared field has each line that sets it, under whichever spelling."""
         if self._declared:
-            return by_field(under_declared_names(entries, self._declared, self.spellings))
+            return by_field(under_declared_names(entries, self._declared, self.spelling))
         return by_field(entries)
 
     def family(self, entry: LineEntry) -> str | None:
@@ -110,6 +116,13 @@ class LineFormat(Format):
         if self.needs_sections and len(spelled) == 1 and spelled[0].count(".") == 1:
             spelled = tuple(spelled[0].split("."))
         return super().declared_field(spelled)
+
+    def declared_value(self, value: str) -> str:
+        """A list of one value means one line."""
+        node = decode(value)
+        if isinstance(node, list) and len(node) == 1 and not (self.may_hold_json or self.line_oriented):
+            return encode(node[0])
+        return value
 
     def declarable(self, field: KeyPath, value: str) -> str:
         node = decode(value)
@@ -173,8 +186,8 @@ class LineFormat(Format):
         return Fields(fields, Meaning(exact, sequence, self.context(text, entries), written=written), literals)
 
     def _literal_of(self, field: KeyPath, own: list[LineEntry]) -> str:
-        values = [self.literal(field, each.value) if isinstance(each.value, str) else each.value for each in own]
-        return encode(values if len(values) > 1 else values[0])
+        literals = (e._replace(value=self.literal(field, e.value)) if isinstance(e.value, str) else e for e in own)
+        return encode(field_value(list(literals)))
 
     def locate(self, text: str) -> Spots:
         spots: Spots = {}

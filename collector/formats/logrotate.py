@@ -13,9 +13,13 @@ _VARIANT = re.compile(r"(not(?=ifempty)|no|(?:hourly|daily|weekly|monthly|yearly
 
 
 class Logrotate(DescribedFormat):
-    def spellings(self, name: KeyPath, value: Node) -> list[Spelling]:
+    def spelling(self, name: KeyPath, value: Node) -> Spelling:
         variant, option = _VARIANT.findall(name[-1])[0]
-        return [Spelling(repr((*name[:-1], option)), variant)]
+        return Spelling(repr((*name[:-1], option)), variant)
+
+    def is_single_valued(self, field: KeyPath) -> bool:
+        """Each global line may be meant for the logs that follow it."""
+        return len(field) > 1
 
     def first_affected(self, field: KeyPath, value: Node, entries: list[LineEntry]) -> LineEntry | None:
         if len(field) > 1 or field == ("include",):

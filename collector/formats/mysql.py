@@ -25,6 +25,10 @@ class Mysql(Ini):
     name = "mysql"
     paths = r"(?:.*/)?(?:\.?my|mariadb[^/]*|(?:mysql|my\.cnf\.d|mariadb\.conf\.d)/.*)\.cnf"
     is_spelling_free = needs_sections = True
+    may_hold_json = False
+    repeatable = (
+        r"(?i).*(?:plugin.load.add|replicate.\w+|(?:do|ignore).db|performance.schema.instrument|ignore.db.dir).*"
+    )
 
     def continues(self, line: str) -> bool:
         return False
@@ -53,15 +57,15 @@ class Mysql(Ini):
             return repr(name)
         return repr((*name[:-1], name[-1].replace("-", "_")))
 
-    def spellings(self, name: KeyPath, value: Node) -> list[Spelling]:
+    def spelling(self, name: KeyPath, value: Node) -> Spelling:
         """The server reads several groups, and `skip-NAME` undoes `NAME`."""
         *group, option = (segment.lower() for segment in without_positions(name))
         if group and group[0] in _SERVER_GROUPS:
             group = ["mysqld"]
         if option.startswith("!"):
-            return [Spelling(repr(name))]
+            return Spelling(repr(name))
         variant, option = _PREFIXED.findall(option.replace("-", "_"))[0]
-        return [Spelling(repr((*group, option)), variant)]
+        return Spelling(repr((*group, option)), variant)
 
     def family(self, entry: LineEntry) -> str | None:
         if entry.value == {}:

@@ -1,13 +1,16 @@
 """php.ini and its drop-ins. Only `;` starts a comment, and a value without quotes is an expression."""
 
 import re
+from itertools import takewhile
 
 from driftline.collector.formats.ini import Ini
 from driftline.collector.formats.quoting import double_quoted, in_doubt, is_quoted
 from driftline.collector.formats.spellings import Spelling
+from driftline.collector.formats.statements import LineEntry, by_field
 from driftline.schemas.keys import KeyPath
 from driftline.schemas.values import Node
 
+_FOR_ONE_PLACE = re.compile("(?i)PATH=|HOST=")
 _BEFORE_COMMENT = re.compile(r"""(?:[^"';]+|"(?:[^"\\]+|\\.?)*"?|'[^']*'?)*""")
 #: One word, or an expression such as `E_ALL & ~E_NOTICE`. PHP reads `none` and `null` as no value.
 _BARE = re.compile(r"(?!(?i:none|null)\Z)[\w./-]*|(?=.*\bE_)(?:E_[A-Z_]+\b|[0-9 &|^~!()])+")
@@ -19,12 +22,17 @@ class Php(Ini):
     repeatable = r"(?:zend_)?extension|include|.*\[\]"
     multiline_quotes = "\"'"
     is_reader_known = has_dotted_names = True
+    may_hold_json = False
 
-    def spellings(self, name: KeyPath, value: Node) -> list[Spelling]:
+    def spelling(self, name: KeyPath, value: Node) -> Spelling:
         """PHP ignores sections, except those for one path or host."""
-        if name[0].upper().startswith(("PATH=", "HOST=")):
-            return super().spellings(name, value)
-        return [Spelling(name[-1])]
+        return Spelling(repr(name) if _FOR_ONE_PLACE.match(name[0]) else name[-1])
+
+    def entries_by_field(self, entries: list[LineEntry]) -> dict[KeyPath, list[LineEntry]]:
+        """From the first section for one path or host on, no line is global, whatever heading follows."""
+        everywhere = list(takewhile(lambda entry: not _FOR_ONE_PLACE.match(entry.name[0]), entries))
+        fields = super().entries_by_field(everywhere)
+        return fields | {f: fields.get(f, []) + own for f, own in by_field(entries[len(everywhere) :]).items()}
 
     def declared_field(self, spelled: KeyPath) -> KeyPath:
         """`PHP.memory_limit` may be declared flat, although other names have dots of their own."""

@@ -10,8 +10,8 @@ from driftline.schemas.values import Node
 class PhpFpm(Php):
     paths = r"(?:.*/)?(?:php-fpm|php(?:[0-9.]*|\.d|-fpm\.d)/.*)\.conf"
 
-    def spellings(self, name: KeyPath, value: Node) -> list[Spelling]:
-        return Ini.spellings(self, name, value)
+    def spelling(self, name: KeyPath, value: Node) -> Spelling:
+        return Ini.spelling(self, name, value)
 
 
 FORMAT = PhpFpm()

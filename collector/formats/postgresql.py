@@ -19,13 +19,14 @@ class Postgresql(Assignments):
     repeatable = r"(?i)include\w*"
     multiline_quotes = Ini.multiline_quotes
     is_reader_known = True
+    may_hold_json = False
     assignment = re.compile(r"([\w.]+)\s*=\s*(.*)|([\w.]+)\s+(.*)")
 
     def continues(self, line: str) -> bool:
         return False
 
-    def spellings(self, name: KeyPath, value: Node) -> list[Spelling]:
-        return [Spelling(".".join(name).lower())]
+    def spelling(self, name: KeyPath, value: Node) -> Spelling:
+        return Spelling(".".join(name).lower())
 
     def declared_field(self, spelled: KeyPath) -> KeyPath:
         """The file has no sections, so `auto_explain: {log_analyze: on}` means one name with a dot."""

@@ -19,7 +19,7 @@ class Properties(DottedFormat):
     separator = "="
     repeatable = "(?!)"
     comment = "[#!].*"
-    reads_bare_words = joins_lines = skips_cr = True
+    reads_bare_words = joins_lines = skips_cr = may_hold_json = True
 
     def entries(self, text: str) -> list[LineEntry]:
         """Spaces at the end of a value are part of it."""

@@ -39,6 +39,8 @@ class LineEntry(NamedTuple):
     end: int | None = None
     #: Whether the statement holds other settings too, so that an edit of this one must not remove it.
     is_shared: bool = False
+    #: Whether `name` is that of a declared field, which the statement spells otherwise.
+    is_respelled: bool = False
 
 
 def statements(text: str, comments: str, joiner: str | None = None) -> Iterator[Statement]:
@@ -96,4 +98,8 @@ def by_field(entries: Iterable[LineEntry]) -> dict[KeyPath, list[LineEntry]]:
 
 
 def field_value(own: list[LineEntry]) -> Node:
-    return own[0].value if len(own) == 1 else [entry.value for entry in own]
+    """Several lines give a list. But a value that is only said again in another way is still one value."""
+    is_said_again = any(entry.is_respelled or entry.is_shared for entry in own)
+    if len(own) == 1 or (is_said_again and all(entry.value == own[0].value for entry in own)):
+        return own[0].value
+    return [entry.value for entry in own]

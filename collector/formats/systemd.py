@@ -21,6 +21,11 @@ _INDEPENDENT = words("""
 _OF_WORDS = re.compile(
     "Exec(?:Start|Stop)(?:Pre|Post)?|ExecReload|ExecCondition|Environment|After|Before|Wants|Requires|WantedBy"
 )
+#: Keys of which the last line is known to win.
+_SINGLE_VALUED = words("""
+    Description DynamicUser Group KillMode LimitNOFILE NoNewPrivileges PrivateTmp ProtectHome ProtectSystem Restart
+    RestartSec Type UMask User WorkingDirectory
+""")
 #: Sections of which a repeat adds to the first. Each [Route] or [Address], on the other hand, is a thing of its own.
 _MERGED = words("""
     Automount Coredump Exec Files Install Journal Link Login Manager Match Mount NetDev Network Path Resolve Service
@@ -55,8 +60,11 @@ class Systemd(LineFormat):
                 entries.append(LineEntry((*sections.current, _IGNORED), line, statement.spot(0)))
         return entries
 
-    def spellings(self, name: KeyPath, value: Node) -> list[Spelling]:
-        return [Spelling(self.identity(without_positions(name) if name[0] in _MERGED else name))]
+    def spelling(self, name: KeyPath, value: Node) -> Spelling:
+        return Spelling(self.identity(without_positions(name) if name[0] in _MERGED else name))
+
+    def is_single_valued(self, field: KeyPath) -> bool:
+        return field[-1] in _SINGLE_VALUED
 
     def family(self, entry: LineEntry) -> str | None:
         if entry.value == {} or len(entry.name) == 1 or entry.name[-1] in _INDEPENDENT:

@@ -118,6 +118,8 @@ def is_setting(name: str, value: str) -> bool:
         return True
     if words[0] in listed_words("first_words_of_messages") and _SENTENCE.fullmatch(value):
         return True
+    if words == ["key"] and listed_expression("shortcuts").fullmatch(value):
+        return True
     if words[-1] in ("tokens", "keys"):
         return value.isdigit() and len(value) < 8
     before, last = ["", *words][-2:]

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 
@@ -12,12 +13,12 @@ from msgspec.structs import replace
 from driftline.collector.secrets.binaries import binary_holds_secret
 from driftline.collector.secrets.documents import document_to_compare, document_to_keep, resealed
 from driftline.collector.secrets.file_secrets import FileSecrets
-from driftline.collector.secrets.redaction import removed_words, restored
+from driftline.collector.secrets.redaction import redacted, removed_words, restored
 from driftline.collector.secrets.sealer import Sealer
 from driftline.schemas.documents import Document
 from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, Key, KeyPath
 from driftline.schemas.rules import Rules
-from driftline.schemas.values import SEALED, Items, plain_text
+from driftline.schemas.values import HIDDEN, SEALED, Items, plain_text
 from driftline.statedir.writing import store_file
 from driftline.system.decoding import file_text, first_undecoded_line
 from driftline.upgrades.texts import possible_codecs
@@ -93,6 +94,13 @@ class TextStore:
                 self._save(name, sealed)
                 words = (words or set()) | removed_words(document.text or "", sealed.text or "")
         return words
+
+    def secret_words(self, resource: KeyPath, lines: str) -> set[str]:
+        """The words of the secrets in some lines of a file."""
+        file = self._file(resource)
+        return removed_words(lines, redacted(lines, file.detected_in(lines), file.digest)) - set(
+            re.findall(r"\w+", HIDDEN)
+        )
 
     def drop(self, resource: KeyPath, content: str, unless: Iterable[str]) -> None:
         """Remove one version of a file, unless it is also one of the versions in `unless`."""

@@ -1,6 +1,5 @@
 """When a key turns out to be secret, seal the values of it that were stored in the clear before that was known."""
 
-from collections.abc import Callable, Iterable
 from contextlib import suppress
 from hashlib import sha256
 from itertools import chain
@@ -10,7 +9,9 @@ from driftline.collector.source import Source
 from driftline.differ.ledger import Ledger
 from driftline.schemas.history import Scrub
 from driftline.schemas.keys import CONTENT, METADATA, TYPE, Key, KeyPath
+from driftline.schemas.traits import Unit
 from driftline.statedir.writing import store_file
+from driftline.store.writer import Store
 
 #: Raise this in each release that detects more secrets than the one before, so that old history is searched again.
 _DETECTION = 4
@@ -29,7 +30,7 @@ class LateSecrets:
         self._removed_words: dict[KeyPath, set[str]] = {}
         self._unsaved_fingerprint: bytes | None = None
 
-    def search_history(self, values: Callable[[], Iterable[tuple[Key, str]]]) -> None:
+    def search_history(self, store: Store) -> None:
         """If the rules have changed, look for secrets in every stored value, even those of deleted resources."""
         setup = self._setup
         rules = [rule for rule in setup.target.rule if rule.sensitive is not None or rule.format or rule.ignore_lines]
@@ -38,10 +39,14 @@ class LateSecrets:
             if file.read() == rules_fingerprint:
                 return
         self._unsaved_fingerprint = rules_fingerprint
-        stored = list(values())
+        stored = list(store.values(setup.name, setup.layout.style))
         self._source.renew_texts()
         for resource in {key.resource for key, _ in stored if key.attribute[:1] == CONTENT}:
             self._reseal_texts(resource)
+        if setup.layout.unit is Unit.FILE:  # The text of a closed finding may be gone.
+            for resource, lines in store.shown_lines(setup.name, setup.layout.style):
+                if words := setup.texts.secret_words(resource, lines):
+                    self._expose(resource, words)
         self._exposed |= {key.resource for key, value in stored if self._seal(key, value) != value}
         if setup.rules.decides_secrets:  # A value that was sealed all along may have had its lines shown.
             self._exposed |= {key.resource for key, _ in stored if setup.rules.settings(key).is_sensitive}
@@ -73,8 +78,11 @@ class LateSecrets:
 
     def _reseal_texts(self, resource: KeyPath) -> None:
         if (words := self._setup.texts.reseal(resource)) is not None:
-            self._exposed.add(resource)
-            self._removed_words.setdefault(resource, set()).update(words)
+            self._expose(resource, words)
+
+    def _expose(self, resource: KeyPath, words: set[str]) -> None:
+        self._exposed.add(resource)
+        self._removed_words.setdefault(resource, set()).update(words)
 
     def _is_hidden(self, key: Key) -> bool:
         is_secret_by_rule = key.attribute not in (TYPE, *METADATA) and self._setup.rules.settings(key).is_sensitive

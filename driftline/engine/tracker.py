@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -61,7 +60,7 @@ class Tracker:
         self._snapshots = Snapshots(self._ledger, setup.target.allow_empty or setup.layout.may_be_empty)
         self._late_secrets = LateSecrets(self.source, self._ledger)
         if store is not None:
-            self._late_secrets.search_history(partial(store.values, setup.name, setup.layout.style))
+            self._late_secrets.search_history(store)
         self.change_sets = ChangeSetTracker(self.source, store.new_change_set if store else None, self._change_times)
         #: The paths that were written to while the last cycle read them.
         self.to_read_again: list[KeyPath] = []

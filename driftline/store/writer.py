@@ -7,7 +7,7 @@ import msgspec
 
 from driftline.schemas.counters import Counters
 from driftline.schemas.history import AuditEvent, Commit, ResumeState, Scrub, TargetStatus
-from driftline.schemas.keys import Key, KeyPath, Style, parse_path
+from driftline.schemas.keys import BRACKET, Key, KeyPath, Style, is_field, parse_path
 from driftline.schemas.times import iso
 from driftline.schemas.traits import LayoutTraits, TraitsByName
 from driftline.statedir.names import StateDir
@@ -193,6 +193,19 @@ class Store:
         with self.database.reading() as connection:
             found = connection.execute(query, [target]).fetchall()
         return ((rows.key_of(style, resource, suffix), value) for resource, suffix, value in found if value is not None)
+
+    def shown_lines(self, target: str, style: Style) -> Iterator[tuple[KeyPath, str]]:
+        """What the episodes of a target show of each resource's text, with each value after its field's name."""
+        query = "SELECT DISTINCT resource, suffix, record, actual, diff FROM store.episodes WHERE target = ?"
+        with self.database.reading() as connection:
+            found = connection.execute(query, [target]).fetchall()
+        for resource, suffix, record, actual, diff in found:
+            key = rows.key_of(style, resource, suffix)
+            lines = [line[1:] for line in (diff or "").split("\n")]
+            if is_field(key.attribute):
+                names = [name for name in key.attribute if not name.startswith(BRACKET)]
+                lines += (" ".join((*names[-count:], value)) for value in (record, actual) if value for count in (1, 2))
+            yield key.resource, "\n".join(lines)
 
     def resources(self, target: str, style: Style) -> set[KeyPath]:
         """Each resource that the history still has a row for."""

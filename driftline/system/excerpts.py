@@ -2,6 +2,8 @@
 
 import os
 
+from driftline.schemas.values import HIDDEN
+
 #: What a stored line diff may say in place of its lines, and what one says after the last that it shows.
 TOO_MANY_LINES, MORE_LINES = "(too many lines changed to show)", "(more lines follow)"
 
@@ -32,6 +34,8 @@ def changed_lines(
     is_cut = diff.endswith(MORE_LINES)
     if attribute is None:
         return _with_text(record, gone, is_cut), _with_text(actual, new, is_cut)
+    if gone == new and any(HIDDEN in line for line in new):  # Only a secret in them differs.
+        return _first_of(gone, set(), is_cut), _first_of(new, set(), is_cut)
     if not is_cut and sorted(gone) == sorted(new):
         return "the recorded order", f"{_count(new, is_cut)} moved"
     moved = set(gone) & set(new)

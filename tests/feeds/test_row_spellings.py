@@ -53,7 +53,7 @@ SAME = [
 DIFFERENT = [
     ("1.10", "1.1"), ("1.1", "1.10"), ("640", "0640"), ("0640", "640"), ("1.2.10", "2010-02-01"), ("1e3", "1000"),
     ("1.23E+11", "124456789012"), ("30/11/2025 14:05", "2025-11-30 14:05:33"), ("30/11/2025", "2025-11-30T00:00:00+09:00"),
-    ("80,44", "8044"), ("31/02/2025", "2025-03-03"),
+    ("80,44", "8044"), ("1E+06", "1400000"), ("31/02/2025", "2025-03-03"),
 ]  # fmt: skip
 
 
@@ -137,3 +137,8 @@ def test_only_a_record_can_comment_out_a_row():
     assert ask("check", "--record", "record.csv", "--actual", "actual.csv", "--key", "name").kinds == {
         "c": "out_of_record"
     }
+
+
+def test_a_quoted_cell_may_hold_lines_and_tabs():
+    write(dict.fromkeys(("record.csv", "actual.tsv"), 'name\tv\na\t"x\n\ty"\n'))
+    assert run("check", "--record", "record.csv", "--actual", "actual.tsv", "--key", "name").code == 0

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.commands import ask, run
-from tests.support.files import write
+from tests.support.files import stored_bytes, write
 from tests.support.programs import program
 
 DECLARED = ["--record", "record.json", "--actual", "etc"]
@@ -67,13 +67,9 @@ def test_the_program_reads_the_declared_value_whatever_overrode_it(judge, name, 
     ("name", "right", "override", "fields"),
     [
         ("a.service", "[Service]\nUser=app\n[Install]\nAlias=b\n[Service]\n", "User=root\n", {"Service.User": "app"}),
-        ("a.repo", "[main]\ngpgcheck=1\n[main]\n", "gpgcheck=0\n", {"main": {"gpgcheck": 1}}),
         ("postgresql.conf", "ssl = on\n", "SSL = off\n", {"ssl": "on"}),
-        ("httpd.conf", "TraceEnable Off\n", "traceenable On\n", {"TraceEnable": "Off"}),
         ("sudoers", "Defaults use_pty\n", "Defaults !use_pty\n", {"Defaults": {"use_pty": "(set)"}}),
         ("sudoers", "Defaults !visiblepw\n", "Defaults visiblepw\n", {"Defaults": {"!visiblepw": "(set)"}}),
-        ("logrotate.conf", "compress\n", "nocompress\n", {"compress": "(set)"}),
-        ("logrotate.conf", "weekly\n", "yearly\n", {"weekly": "(set)"}),
         ("my.cnf", "[mysqld]\nssl\n", "skip-ssl\n", {"mysqld.ssl": "(set)"}),
         ("haproxy.cfg", "defaults\noption a\n", "no option a\n", {"defaults": {"option": {"a": "(set)"}}}),
     ],
@@ -87,11 +83,43 @@ def test_a_line_that_undoes_a_declared_one_is_drift_and_is_removed(name, right, 
     assert Path(path).read_text() == right
 
 
-def test_a_negation_does_not_pass_for_what_it_negates():
-    path = declare("logrotate.conf", "nocompress\n", {"compress": "(set)"})
-    assert ask("check", *DECLARED).values == {"logrotate.conf:compress": ("(set)", "nocompress")}
+@pytest.mark.parametrize(
+    ("name", "text", "fields"),
+    [
+        ("a.repo", "[main]\ngpgcheck=1\n[main]\ngpgcheck=0\n", {"main": {"gpgcheck": 1}}),
+        ("httpd.conf", "TraceEnable Off\ntraceenable On\n", {"TraceEnable": "Off"}),
+        ("logrotate.conf", "weekly\n/a {\n rotate 1\n}\ndaily\n/b {\n rotate 2\n}\n", {"weekly": "(set)"}),
+        ("php.ini", "[PHP]\nextension=a\n[Session]\nextension=b\n", {"PHP.extension": "a"}),
+        ("gitconfig", "[include]\npath = a\n[include]\npath = b\n", {"include.path": "a"}),
+        ("my.cnf", "[mysqld]\nplugin-load-add=a\n[mariadb]\nplugin_load_add=b\n", {"mysqld.plugin-load-add": "a"}),
+        ("apt.conf", 'A::B {"a";};\nA { B {"b";}; };\n', {"A::B": {"item": "a"}}),
+        ("a.service", "[Service]\nEnvironment=A=1\n[Service]\nEnvironment=B=2\n", {"Service.Environment": "A=1"}),
+        ("sudoers", "Defaults use_pty\nDefaults passwd_tries=3, !use_pty\n", {"Defaults": {"use_pty": "(set)"}}),
+        ("sudoers", "Defaults passwd_tries=3, use_pty\n", {"Defaults": {"passwd_tries": 1}}),
+    ],
+)
+def test_a_line_that_may_do_more_than_override_is_drift_and_is_left_alone(name, text, fields):
+    path = declare(name, text, fields)
+    assert run("check", *DECLARED).code == 1
+    assert ask("apply", "--yes", *DECLARED).held
+    assert Path(path).read_text() == text
+
+
+def test_a_negation_does_not_pass_for_what_it_negates_and_is_not_adopted_as_its_value():
+    fields = {"/a": {"compress": "(set)"}}
+    path = declare("logrotate.conf", "/a {\nnocompress\n}\n", fields)
+    assert list(ask("check", *DECLARED).values.values()) == [("(set)", "(undone by nocompress)")]
+    assert "declare that line" in run("adopt", *DECLARED, "logrotate.conf").out
+    assert json.loads(Path("record.json").read_text()) == {"logrotate.conf": {"fields": fields}}
     assert run("apply", "--yes", *DECLARED).code == 0
-    assert Path(path).read_text() == "compress\n"
+    assert Path(path).read_text() == "/a {\ncompress\n}\n"
+
+
+def test_no_line_of_php_is_global_after_a_section_for_one_path():
+    path = declare("php.ini", "[PHP]\n[PATH=/a]\nx=1\n[Session]\nmemory_limit=1G\n", {"PHP.memory_limit": "1G"})
+    assert php(path) != "1G"
+    assert run("apply", "--yes", *DECLARED).code == 0
+    assert php(path) == "1G"
 
 
 @pytest.mark.parametrize(
@@ -105,6 +133,9 @@ def test_a_negation_does_not_pass_for_what_it_negates():
         ("gitconfig", '[remote "a"]\nurl = a\n[remote "A"]\nurl = b\n', {"remote.a.url": "a"}),
         ("httpd.conf", "SetEnv a 1\nSetEnv A 2\n", {"SetEnv": {"a": 1}}),
         ("sudoers", "Defaults use_pty\nDefaults a, use_pty\nDefaults:b !use_pty\n", {"Defaults": {"use_pty": "(set)"}}),
+        ("sudoers", "Defaults env_reset, passwd_tries=3\n", {"Defaults": {"env_reset": "(set)", "passwd_tries": 3}}),
+        ("my.cnf", "[mysqld]\nport = 1\n[mariadb]\nport = 1\n", {"mysqld.port": 1}),
+        ("apt.conf", 'A::B "1";\na::b "1";\n', {"A::B": 1}),
         ("cron.d/a", 'MAILTO=""\n', {"MAILTO": ""}),
     ],
 )
@@ -128,3 +159,17 @@ def test_a_value_is_adopted_from_the_line_that_spells_its_name_otherwise():
     declare("postgresql.conf", "SSL = off\n", {"ssl": "on"})
     assert run("adopt", *DECLARED, "postgresql.conf:ssl").code == 0
     assert json.loads(Path("record.json").read_text()) == {"postgresql.conf": {"fields": {"ssl": "off"}}}
+
+
+@pytest.mark.parametrize("second", ["CANARY1", "CANARY2"])
+@pytest.mark.parametrize(
+    ("name", "text", "fields"),
+    [
+        ("my.cnf", "[client]\npassword=CANARY1\nport=1\n[client]\npassword=?\n", {"client.password": "CANARY1"}),
+        ("sudoers", "Defaults a, secret=CANARY1\nDefaults secret=?\n", {"Defaults": {"secret": "CANARY1"}}),
+    ],
+)
+def test_a_secret_that_is_set_twice_in_an_open_file_is_not_stored(name, text, fields, second):
+    declare(name, text.replace("?", second), fields)
+    assert run("scan", *DECLARED).code == (second != "CANARY1")
+    assert b"CANARY" not in stored_bytes(".driftline")

@@ -65,6 +65,11 @@ def test_a_row_says_when_lines_have_only_moved():
     assert "the recorded order -> 1 line moved" in run("check", *TREES).out
 
 
+def test_a_changed_secret_is_not_called_a_moved_line():
+    write({"golden/a.sh": "mysql -pCANARY1\n", "actual/a.sh": "mysql -pCANARY2\n"})
+    assert "mysql -p(sensitive) -> mysql -p(sensitive)" in run("check", *TREES).out
+
+
 def test_beside_a_secret_the_rest_of_a_line_is_shown_and_restored(etc):
     job = "0 1 * * * root curl -u app:CANARY-1 https://a.test/ping\n"
     write({"cron.d/ping": job}, etc)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from pyarrow import parquet
 
 from driftline.collector.secrets import detection, named_values, secret_values
 from driftline.engine import late_secrets
+from driftline.statedir.names import StateDir
 from tests.support.commands import ask, run
 from tests.support.files import stored_bytes, write
 
@@ -100,3 +102,16 @@ def test_a_secret_inside_a_statement_leaves_the_history_and_the_export(is_added)
     assert b"CANARY" not in stored_bytes(".driftline")
     assert "CANARY" not in run("history").out + run("history", "--exports", "out").out
     assert "CANARY" not in str([parquet.read_table(file).to_pylist() for file in Path("out").rglob("*.parquet")])
+
+
+def test_a_secret_leaves_a_closed_finding_whose_text_is_gone():
+    write({"actual/squid.conf": "port 1\n"})
+    with earlier_rules():
+        run("baseline", "actual")
+        for text in (f"port 1\ncache_peer a {SECRET}\n", "port 1\n"):
+            write({"actual/squid.conf": text})
+            run("scan")
+    shutil.rmtree(StateDir(".driftline").texts("default"))
+    assert SECRET in run("history").out
+    run("scan")
+    assert b"CANARY" not in stored_bytes(".driftline")

@@ -72,6 +72,9 @@ def test_most_generated_passwords_are_known_by_their_look(length, least_share):
         ("peer /hooks/q7-Zx9Kp2mW4vB/send\n", "q7-Zx9Kp2mW4vB"),
         ("password_hash = $P$B1x\n", "$P$B1x"),
         ("password_backend = hunter2\n", "hunter2"),
+        ("DB_PASSWORD=super-secret\n", "super-secret"),
+        ("DB_PASSWORD=shift+home\n", "shift+home"),
+        ("DB_PASSWORD='$uperman'\n", "$uperman"),
         ("PASSWORD_PROD=letmein\n", "letmein"),
     ],
 )

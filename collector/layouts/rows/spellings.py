@@ -94,9 +94,9 @@ def _in_other_century(moment: datetime) -> datetime:
 
 
 def is_rounded(cell: str, actual: str) -> bool:
-    """Whether a cell such as 1.23457E+11 is what a spreadsheet leaves of a longer number."""
+    """Whether a cell such as 1.23457E+11 is what a spreadsheet leaves of a number with 12 digits or more."""
     short = re.fullmatch(r"[1-9](?:[.,]([0-9]{1,15}))?E\+[0-9]{2}", cell)
-    if short is None or not re.fullmatch("[0-9]{1,40}", actual):
+    if short is None or not re.fullmatch("[0-9]{12,40}", actual):
         return False
     step = Decimal(10) ** (len(actual) - 1 - len(short[1] or ""))
     return abs(Decimal(actual) - Decimal(cell.replace(",", "."))) <= step / 2

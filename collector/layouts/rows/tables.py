@@ -121,12 +121,12 @@ def _header(text: str, key: Sequence[str]) -> tuple[str, int, list[str]]:
 
 def _with_closed_quotes(text: str, delimiter: str, width: int) -> Iterator[tuple[int, list[str]]]:
     """The lines of a table. Raises ParseError at a quote that swallows the rows below it."""
-    previous = 0
+    previous, whole_row = 0, re.compile(rf"\n[^\t\n]+(?:\t[^\t\n]*){{{max(1, width - 1)}}}")
     for line, cells in _cells(f"{text}\n{_END}", delimiter):
         if cells == [_END]:
             return
         # Many programs that print tabs quote nothing, so a later quote may close an earlier one by chance.
-        holds_row = delimiter == "\t" and any("\n" in cell and cell.count("\t") >= width - 1 > 0 for cell in cells)
+        holds_row = delimiter == "\t" and any(map(whole_row.search, cells))
         if holds_row or cells[-1].endswith(_END):
             raise ParseError("a quote is not closed in its row, so the rows below it cannot be read", previous + 1)
         previous = line

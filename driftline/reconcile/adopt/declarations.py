@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
+from driftline.collector.formats.spellings import UNDONE_BY
 from driftline.collector.records.declarations import declared_path, load_declarations
 from driftline.collector.tree.file_reader import checksum
 from driftline.differ.compare.files import DECLARED_ABSENT
@@ -72,6 +73,8 @@ def _amend_fields(adoption: Adoption, episodes: Sequence[Episode], tree: Map, na
         field, old = editor.format.declared_field(spelled), node_at(declared, spelled)
         new = node_at(editor.tree, field) if editor.tree else present.get(field, ABSENT)
         if (merged := partial_merge(adoption.view, episodes).merge(field, old, new)) != old:
+            if merged is not ABSENT and UNDONE_BY in encode(merged):
+                raise SkipFinding("a line of another name undoes it: declare that line in its place")
             sealed = {} if merged is ABSENT else adoption.view.sealed(path, {field: encode(merged)})
             if holds_secret(sealed.get(field)):
                 raise SkipFinding(SECRET)
