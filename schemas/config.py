@@ -22,7 +22,7 @@ FormatName = Literal[
     "http_response", "squid", "xinetd", "named", "nftables", "iptables", "crontab", "user_crontab", "anacrontab",
     "fstab", "crypttab", "hosts", "resolv", "nsswitch", "services", "table", "aliases", "exports", "inittab",
     "modprobe", "interfaces", "ntp", "logrotate", "syslog", "apt_sources", "deb822", "apt", "single_value",
-    "directives", "shadow", "gshadow", "ifcfg", "pem", "php", "postgresql", "sysconfig",
+    "directives", "shadow", "gshadow", "ifcfg", "pem", "php", "php_fpm", "postgresql", "sysconfig",
 ]  # fmt: skip
 
 Policy = Literal["detect-only", "correct"]

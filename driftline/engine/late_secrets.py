@@ -3,6 +3,7 @@
 from contextlib import suppress
 from hashlib import sha256
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from driftline.collector.secrets.sensitive_keys import append_sensitive_keys, prune_sensitive_keys
 from driftline.collector.source import Source
@@ -11,7 +12,9 @@ from driftline.schemas.history import Scrub
 from driftline.schemas.keys import CONTENT, METADATA, TYPE, Key, KeyPath
 from driftline.schemas.traits import Unit
 from driftline.statedir.writing import store_file
-from driftline.store.writer import Store
+
+if TYPE_CHECKING:
+    from driftline.store.writer import Store
 
 #: Raise this in each release that detects more secrets than the one before, so that old history is searched again.
 _DETECTION = 4
@@ -30,7 +33,7 @@ class LateSecrets:
         self._removed_words: dict[KeyPath, set[str]] = {}
         self._unsaved_fingerprint: bytes | None = None
 
-    def search_history(self, store: Store) -> None:
+    def search_history(self, store: "Store") -> None:
         """If the rules have changed, look for secrets in every stored value, even those of deleted resources."""
         setup = self._setup
         rules = [rule for rule in setup.target.rule if rule.sensitive is not None or rule.format or rule.ignore_lines]
