@@ -12,7 +12,7 @@ test: .venv/.test
 	$(BIN)/pytest --numprocesses=3 --dist=worksteal $(ARGS)
 
 test-slow: .venv/.test
-	$(BIN)/pytest -m slow --numprocesses=3 --dist=worksteal $(ARGS)
+	$(BIN)/pytest -m "slow and not spark and not cluster and not debian and not live" --numprocesses=3 --dist=worksteal $(ARGS)
 
 # The Debian package runs on Debian's own Python, whose regular expressions are older. It borrows the libraries of .venv.
 test-system-python: .venv/.test

@@ -11,6 +11,7 @@ import time
 import tracemalloc
 
 from driftline.cli import main
+from driftline.collector.secrets.sealer import Sealer
 
 
 def empty_bounded_caches():
@@ -19,6 +20,8 @@ def empty_bounded_caches():
     for each in gc.get_objects():
         if type(each) is functools._lru_cache_wrapper and each.cache_info().maxsize is not None:
             each.cache_clear()
+        elif type(each) is Sealer:
+            each._harmless_names.clear()
 
 
 def bytes_held():

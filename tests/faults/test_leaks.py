@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import sys
+from functools import partial
 from itertools import combinations, count, islice
 from pathlib import Path
 from statistics import median
@@ -24,12 +25,15 @@ EDITS_PER_ROUND = size(40, 1500)
 ALLOWED_BYTES_PER_SNAPSHOT = 40
 
 
-class Reading(NamedTuple):
-    heap: int
-    snapshots: int
+class Usage(NamedTuple):
     resident: int
     threads: int
     descriptors: int
+
+
+class Heap(NamedTuple):
+    size: int
+    snapshots: int
 
 
 def count_snapshots(daemon):
@@ -37,15 +41,14 @@ def count_snapshots(daemon):
     return sum(map(float, re.findall(r"(?m)^driftline_scans_total.* (.+)$", daemon.scrape())))
 
 
-def take_reading(daemon):
+def usage_of(daemon):
+    descriptors = os.listdir(f"/proc/{daemon.process.pid}/fd")
+    return Usage(usage(daemon, "VmRSS") * 1024, usage(daemon, "Threads"), len(descriptors))
+
+
+def heap_of(daemon):
     print(file=daemon.process.stdin, flush=True)
-    return Reading(
-        heap=int(daemon.process.stdout.readline()),
-        snapshots=int(count_snapshots(daemon)),
-        resident=usage(daemon, "VmRSS") * 1024,
-        threads=usage(daemon, "Threads"),
-        descriptors=len(os.listdir(f"/proc/{daemon.process.pid}/fd")),
-    )
+    return Heap(int(daemon.process.stdout.readline()), int(count_snapshots(daemon)))
 
 
 def churn_and_restore(daemon, files, numbers):
@@ -63,33 +66,37 @@ def churn_and_restore(daemon, files, numbers):
     daemon.expect(set())
 
 
-def heap_growth_per_snapshot(readings):
-    """The median over all pairs of readings, which one odd reading does not move."""
-    return median(
-        (later.heap - earlier.heap) / (later.snapshots - earlier.snapshots)
-        for earlier, later in combinations(readings, 2)
-    )
-
-
-def medians(readings):
-    return Reading(*map(median, zip(*readings, strict=True)))
-
-
-@pytest.mark.slow
-def test_memory_threads_and_descriptors_level_off(watch):
+def readings_under_churn(start_daemon, take_reading):
     files, numbers, readings = estate(*size((10, 2), (100, 10))), count(1), []
     write({"driftline.toml": f'publish_every = "2s"\n{TARGET}rescan_every = "1s"\nreturn_window = "1s"'})
-    daemon = watch(driftline=[sys.executable, heap_probe.__file__], stdin=PIPE, stdout=PIPE, text=True)
+    daemon = start_daemon()
     for _ in range(WARM_UP_ROUNDS + MEASURED_ROUNDS):
         churn_and_restore(daemon, files, numbers)
         readings.append(take_reading(daemon))
     assert_sound()
+    print(*readings, f"after {count_snapshots(daemon):.0f} snapshots", sep="\n")
+    return readings[WARM_UP_ROUNDS:]
 
-    measured = readings[WARM_UP_ROUNDS:]
-    growth = heap_growth_per_snapshot(measured)
-    print(*readings, f"The heap grew by {growth:.0f} bytes for each snapshot.", sep="\n")
+
+def medians(readings):
+    return Usage(*map(median, zip(*readings, strict=True)))
+
+
+@pytest.mark.slow
+def test_the_heap_keeps_nothing_of_a_snapshot(watch):
+    probed = partial(watch, driftline=[sys.executable, heap_probe.__file__], stdin=PIPE, stdout=PIPE, text=True)
+    pairs = combinations(readings_under_churn(probed, heap_of), 2)
+    # One odd reading does not move the median over all pairs.
+    growth = median((later.size - earlier.size) / (later.snapshots - earlier.snapshots) for earlier, later in pairs)
+    print(f"The heap grew by {growth:.0f} bytes for each snapshot.")
     assert growth < ALLOWED_BYTES_PER_SNAPSHOT
+
+
+@pytest.mark.slow
+def test_memory_threads_and_descriptors_level_off(watch):
+    """This includes what DuckDB holds. It runs without the heap's probe, whose own tables would be counted too."""
+    measured = readings_under_churn(watch, usage_of)
     earlier, later = medians(measured[: MEASURED_ROUNDS // 2]), medians(measured[MEASURED_ROUNDS // 2 :])
-    assert later.resident <= earlier.resident * 1.05  # This includes what DuckDB holds, which the heap does not.
+    assert later.resident <= earlier.resident * 1.05
     assert later.threads <= earlier.threads + 1
     assert later.descriptors <= earlier.descriptors + 2

@@ -74,7 +74,7 @@ def test_a_store_that_redirects_or_throttles(gate):
     for command in (["activity", "--exports", BUCKET], ["export", BUCKET, *own("a")]):
         ran = run(*command)
         assert ran.code == 2
-        assert "SLOW_DOWN" in ran.err
+        assert "SLOW_DOWN" in ran.err or "SERVICE_UNAVAILABLE" in ran.err  # The client names a 503 either way.
         assert "damaged" not in ran.err
 
 
