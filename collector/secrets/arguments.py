@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator
 
-#: An option at the start of a continued line, or as an element of a list.
-_OPTION = re.compile(r"""(?:\\\n[ \t]{0,80}|,\s{0,80}["']|, |- ["']?)--?[A-Za-z]""")
+#: This starts with the dash, because a search for a fixed character is many times quicker.
+_OPTION = re.compile(r"""-(?<=[\s"']-)-?[A-Za-z]""")
+#: What stands before an option at the start of a continued line, or before an element of a list.
+_BEFORE_A_LISTED_OPTION = re.compile(r"""(?:\\\n[ \t]*|,\s*["']|, |- ["']?)\Z""")
 _BETWEEN_ARGUMENTS = re.compile(r"""\\\n|["'],\s{0,80}["']|,(?= -)|(?<= -\w),|["']?\n[ \t]{0,80}- ["']?""")
 _BEFORE_A_VALUE = re.compile(r"""\s--?[A-Za-z][\w-]{0,40}[ \t]*["']?(?:[^\s:]{1,100}:)?\Z""")
 _REACH = 500
@@ -14,6 +16,8 @@ def commands_on_one_line(text: str) -> Iterator[tuple[int, str]]:
     """The offset of each such part of a text, and that part with spaces between its arguments. Its length is kept."""
     parts: list[tuple[int, int]] = []
     for option in _OPTION.finditer(text):
+        if not _BEFORE_A_LISTED_OPTION.search(text, max(0, option.start() - 80), option.start()):
+            continue
         start = max(0, option.start() - _REACH)
         if parts and start <= parts[-1][1]:
             start = parts.pop()[0]

@@ -25,8 +25,8 @@ _CLASSES = {
 }
 #: Turns each byte into its class, and one that ends a word into a space.
 _CLASS_OF_BYTE = bytes(ord(_CLASSES.get(chr(code), " ")) for code in range(256))
-#: A word without one of these runs of classes is not worth judging.
-_TELLTALES = (b"0a", b"0A", b"0!", b"aAA", b"AaA")
+#: In a text of classes: a word with one of the runs without which it is not worth judging.
+_CANDIDATE = re.compile(rb" (?=[^ ]{%d,%d} )(?!a+ )[^ ]*?(?:0[aA!]|aAA|AaA)[^ ]*" % (_SHORTEST, _LONGEST))
 _PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
 _SPEAKABLE = re.compile(r"(?=.*[aeiouy])(?!.*[^aeiouy]{5})(?![^aeiouy]{4})(?!.*q[^ul]).{3,}")
 _HEXADECIMAL = re.compile(r"(?:0x|[A-Za-z]{0,3})[0-9a-fA-F]+")
@@ -58,15 +58,9 @@ def generated_words(text: str) -> Iterator[tuple[int, int]]:
 def _candidates(text: str) -> list[tuple[int, int]]:
     """The words that mix classes of characters as a generated one does. This spares most words the full test."""
     classes = b" " + text.encode("ascii", "replace").translate(_CLASS_OF_BYTE) + b" "
-    found = set()
-    for telltale in _TELLTALES:
-        end = 0
-        while (at := classes.find(telltale, end)) >= 0:
-            start, end = classes.rfind(b" ", 0, at), classes.find(b" ", at)
-            if _SHORTEST <= end - 1 - start <= _LONGEST:
-                found.add((start, end - 1))
+    found = ((word.start(), word.end() - 1) for word in _CANDIDATE.finditer(classes))
     # Characters beyond ASCII were replaced by `?`, which passes for a symbol. A word that has them is probably prose.
-    return sorted((start, end) for start, end in found if text[start:end].isascii())
+    return [(start, end) for start, end in found if text[start:end].isascii()]
 
 
 @lru_cache(maxsize=4096)
