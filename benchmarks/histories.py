@@ -12,7 +12,7 @@ from driftline.schemas.config import Target
 from driftline.service.service import Service
 from driftline.statedir.lock import Lock
 from driftline.statedir.names import StateDir
-from driftline.statedir.targets import Definitions
+from driftline.statedir.targets import Definitions, save_known
 
 _CHURNING = 1000
 
@@ -23,7 +23,9 @@ def _scanning(folder: Path) -> Iterator[tuple[Callable[[], object], Callable[[],
     state = StateDir(str(folder / "state"))
     target = Target(actual=f"{folder}/actual", record=f"{folder}/record.infra", defaults=f"{folder}/defaults.txt")
     with closing(Lock(state)), closing(Service(state)) as service:
-        service.targets.replace_all(Definitions({"default": target}))
+        definitions = Definitions({"default": target})
+        service.targets.replace_all(definitions)
+        save_known(state, definitions)  # So that later commands know the target.
         runner = service.targets.runner("default")
 
         def size() -> int:
