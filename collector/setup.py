@@ -8,6 +8,7 @@ from driftline.collector.secrets.text_store import TextStore
 from driftline.schemas.config import Target
 from driftline.schemas.defaults import Default
 from driftline.schemas.errors import DriftlineError
+from driftline.schemas.observation import Reading
 from driftline.schemas.rules import Rules
 from driftline.schemas.traits import LayoutTraits
 from driftline.statedir.names import StateDir
@@ -28,6 +29,8 @@ class Setup(NamedTuple):
     reviews: bool = False
     #: Further paths that Driftline writes, and so never reads.
     own_files: Sequence[str] = ()
+    #: An earlier state of some files, with which they are compared in place of the target's record.
+    past: Reading | None = None
 
     @property
     def root(self) -> str:

@@ -18,7 +18,7 @@ from driftline.schemas.keys import printable
 from driftline.schemas.plans import ActionOptions
 from driftline.schemas.report import Report
 from driftline.schemas.results import TargetResult
-from driftline.schemas.times import DAY, SECOND
+from driftline.schemas.times import DAY, SECOND, Period
 from driftline.service.requests import Apply, Define, Scan
 from driftline.service.service import Service
 from driftline.statedir.lock import Lock
@@ -151,8 +151,8 @@ class _Run(NamedTuple):
                 timing = Timing(lambda: tree.time, lambda key: tree.changed_at.get(key.resource + key.attribute))
                 with closing(Service(state, timing=timing)) as service:
                     self._play_days(tree, service, start)
-            with open_history(state.history, TRAITS) as history:
-                return build_report(history, [TARGET], start + DAY, start + self.days * DAY + SECOND)
+            with open_history(state, TRAITS) as history:
+                return build_report(history, [TARGET], Period(start + DAY), start + self.days * DAY + SECOND)
 
     def _play_days(self, tree: _SimulatedTree, service: Service, start: int) -> None:
         service.handle(Define(Definitions({TARGET: tree.target})))

@@ -1,5 +1,7 @@
 """Render the HTML and SVG templates. Every name and value is escaped, and its control characters are made visible."""
 
+import re
+from datetime import datetime
 from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -9,7 +11,7 @@ from driftline.differ.shared import hosts_in_words
 from driftline.schemas.keys import printable
 from driftline.schemas.results import Finding
 from driftline.system.durations import show_duration
-from driftline.system.excerpts import changed_lines, near_difference
+from driftline.system.excerpts import changed_lines, near_difference, sides_of_change
 
 _MAX_VALUE_WIDTH = 60
 
@@ -29,7 +31,22 @@ def brief(value: str | None) -> str:
 
 def brief_change(finding: Finding) -> str:
     sides = changed_lines(finding.attribute, finding.record, finding.actual, finding.diff)
-    return " → ".join(map(brief, near_difference(*sides, _MAX_VALUE_WIDTH)))
+    return " → ".join(brief_pair(*sides))
+
+
+def brief_pair(first: str | None, second: str | None) -> tuple[str, str]:
+    """Shorten two values so that where they differ stays in view."""
+    first, second = near_difference(first, second, _MAX_VALUE_WIDTH)
+    return brief(first), brief(second)
+
+
+def breakable(name: str) -> Markup:
+    """A key or a host's name that may be wrapped between its parts, and elsewhere only if a part is very long."""
+    return Markup("<wbr>").join(re.findall(r"\[?[^/:.\[]{1,32}[/:.]?|.", printable(name)))
+
+
+def clock(time: datetime) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S")
 
 
 def link(page: str, **parameters: object) -> str:
@@ -51,5 +68,7 @@ _ENVIRONMENT = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_ENVIRONMENT.filters |= {"duration": show_duration, "thousands": "{:,}".format}
-_ENVIRONMENT.globals |= {"brief": brief, "brief_change": brief_change, "hosts_in_words": hosts_in_words, "link": link}
+_ENVIRONMENT.filters |= {"breakable": breakable, "clock": clock, "duration": show_duration, "thousands": "{:,}".format}
+_ENVIRONMENT.globals |= {
+    function.__name__: function for function in (brief, brief_change, brief_pair, hosts_in_words, link, sides_of_change)
+}

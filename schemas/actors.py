@@ -120,4 +120,45 @@ class ChangeSet(Struct, frozen=True):
     keys: list[str]
     #: How many of the keys still differ.
     open: int
+    #: Whether it is that of a deploy that did not succeed.
+    failed: bool
+    host: HostName = UNSET
+
+
+class ValueChange(Struct, frozen=True):
+    """One change of a change set. For a text, the values are the lines that were removed and those that were added."""
+
+    key: str
+    before: str | None
+    after: str | None
+    diff: str | None
+
+
+class FileDiff(Struct, frozen=True):
+    path: str
+    diff: str
+
+
+class ChangeSetSummary(ChangeSet, frozen=True, kw_only=True):
+    #: What became of its findings, or `expected`, or `revert` if it only ended findings, or else `no drift`.
+    outcome: str
+    #: The first of its changes, and how many there are.
+    changes: list[ValueChange]
+    change_count: int
+    #: The line diffs of its files. They are left out of a list of change sets.
+    diffs: list[FileDiff] | UnsetType = UNSET
+
+
+class Decision(Struct, frozen=True):
+    """What someone decided about some keys, by running a command."""
+
+    target: str
+    time: datetime
+    #: `ack`, `ack.cleared`, `adopt`, `apply`, `undo`, `restore` or `baseline`.
+    decision: str
+    by: str | None
+    reason: str | None
+    keys: list[str]
+    #: The change set of what it wrote.
+    change_set: int | None
     host: HostName = UNSET

@@ -28,11 +28,12 @@ FormatName = Literal[
 Policy = Literal["detect-only", "correct"]
 EventName = Literal[
     "drift.detected", "drift.changed", "drift.closed", "drift.returned", "drift.corrected", "drift.immutable",
-    "target.blind", "target.recovered",
+    "drift.acknowledged", "target.blind", "target.recovered", "record.replaced", "daemon.stopped",
 ]  # fmt: skip
 
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
 DEFAULT_LISTEN = "127.0.0.1:19470"
+FOLDER_HEARTBEAT = "30s"
 DEFAULT_HELPER_SOCKET = "/run/driftline-attribution/socket"
 
 
@@ -206,11 +207,18 @@ SHARED_KEYS = frozenset(Target.__struct_fields__) - {"options"}
 
 class Export(Struct, frozen=True, forbid_unknown_fields=True):
     to: str
-    #: How often the snapshots that found nothing new are exported. A change is exported at once.
+    #: How often the export is checked and completed. A change is exported at once.
     every: str = "1h"
     #: How often the daemon exports a sign of life, unless `every` is shorter.
-    heartbeat: str = "30s"
+    heartbeat: str | None = None
     host: Annotated[str, Meta(min_length=1)] | None = None
+    #: How long the exported history is kept.
+    keep: str | None = None
+
+    @property
+    def heartbeat_in_force(self) -> str:
+        """A bucket charges for each request, so by default it hears less often than a folder."""
+        return self.heartbeat or ("5m" if self.to.startswith("s3:") else FOLDER_HEARTBEAT)
 
 
 class Webhook(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

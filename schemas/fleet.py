@@ -1,21 +1,22 @@
 """What a host exports of its present state, and what is found by comparing hosts."""
 
-import re
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from driftline.schemas.keys import Style
+from driftline.schemas.quiet_looks import LatestLooks
 from driftline.schemas.results import TargetResult
 
-#: Rises when a reader must understand something new. Exports of format 1 have only the three tables.
-EXPORT_FORMAT = 2
+#: Rises when a reader must understand something new. Format 1 has only the three tables, and format 2 no fields.
+EXPORT_FORMAT = 3
 
-#: By target and resource, a JSON object of values by what follows the resource in a key. A sealed value is null.
+#: By target and resource, a JSON object of values by what follows the resource in a key. A sealed or ignored
+#: value is null.
 Fields = dict[str, dict[str, str]]
 
-#: In a fleet's merged history, the name of a target of an earlier history ends in `~` and that history's id.
-EARLIER_SUFFIX = re.compile("~[0-9a-f_]+$")
+#: How the cause begins if a host cannot tell a value because it is blind.
+BLIND = "blind: "
 
 
 def store_id_of(history_id: str) -> str:
@@ -41,6 +42,8 @@ class ExportedTarget(Struct, frozen=True):
     #: that holds good.
     seen_at: int | None = None
     unseen_after: float | None = None
+    #: The folder of a target that is a tree.
+    root: str | None = None
 
 
 class HostStatus(Struct, frozen=True, kw_only=True):
@@ -57,6 +60,12 @@ class HostStatus(Struct, frozen=True, kw_only=True):
     #: The history that its journal is of, and the number of the journal's files.
     store_id: str | None = None
     journal_files: int = 0
+    #: No row of the journal is later than the first time, and none outside its last file is later than the second.
+    journal_until: int | None = None
+    full_files_until: int | None = None
+    #: The layout of each target that the journal has.
+    layouts: dict[str, str] = {}
+    latest_looks: tuple[LatestLooks, ...] = ()
     #: Whether a part of that history was pruned before the journal began, so that only the three tables may hold it.
     was_pruned: bool = False
     #: Whether the three tables hold an earlier history of the host that has no journal.
@@ -84,3 +93,21 @@ class Outliers(Struct, frozen=True):
     #: The hosts that could not be compared, each with the cause.
     blind: dict[str, str]
     notes: list[str]
+
+
+class HostsWithValue(Struct, frozen=True):
+    value: str
+    hosts: list[str]
+
+
+class KeyValues(Struct, frozen=True):
+    """The values of one key across a fleet, in the shape of `values`' JSON."""
+
+    target: str
+    key: str
+    #: The most common first.
+    values: list[HostsWithValue]
+    #: The hosts that lack the key.
+    absent: list[str]
+    #: The hosts that cannot tell, each with the cause.
+    unknown: dict[str, str]

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from driftline.schemas.actors import Actor, ChangeSetPart
+from driftline.schemas.actors import Actor, ChangeSetPart, Writer
 from driftline.schemas.config import Severity
 from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.observation import Resources, SourceInfo
@@ -31,12 +31,15 @@ SnapshotCause = Literal[
     "apply",
     "correct",
     "undo",
+    "restore",
     "adopt",
     "deploy",
     "retire",
 ]
 Side = Literal["record", "actual"]
 
+#: The causes of the looks that the daemon takes by itself, again and again.
+ROUTINE_CAUSES: tuple[SnapshotCause, ...] = ("event", "rescan", "command")
 DRIFT_KINDS: tuple[Kind, ...] = ("manual_change", "missing_item", "out_of_record", "provider_default")
 RESOLUTIONS: tuple[Resolution, ...] = ("reverted", "adopted", "unmanaged")
 #: Drift that has come back this many times in a row is flapping.
@@ -165,6 +168,8 @@ class Commit(Struct, frozen=True, kw_only=True):
     snapshot: Snapshot
     record: dict[KeyPath, Change] = field(default_factory=dict)
     actual: dict[KeyPath, Change] = field(default_factory=dict)
+    #: Who made the changes of `actual`, by item or by whole resource.
+    writers: Mapping[Key, Writer] = field(default_factory=dict)
     version: RecordVersion | None = None
     #: Each episode that opened, changed or closed.
     episodes: Sequence[Episode] = ()

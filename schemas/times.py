@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 from driftline.schemas.errors import ParseError
 
@@ -11,6 +12,7 @@ Clock = Callable[[], int]
 SECOND = 1_000_000
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR
+FOREVER = 2**63 - 1
 #: Two clocks may differ by this much before one counts as wrong.
 CLOCK_TOLERANCE = 300 * SECOND
 
@@ -19,6 +21,11 @@ _UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 8
 _UNIT_WORDS = {"sec": "s", "second": "s", "min": "m", "minute": "m", "hour": "h", "day": "d", "week": "w", "year": "y"}
 _TERM = re.compile(r"\s*([0-9]+(?:\.[0-9]+)?)\s*([a-z]+)\s*")
 _LONGEST = 200 * _UNITS["y"]
+
+
+class Period(NamedTuple):
+    since: int = 0
+    until: int = FOREVER
 
 
 def seconds(text: str) -> float:
@@ -67,3 +74,9 @@ def parse_time(text: str, now: int) -> int:
         raise ParseError(
             f"{text!r} is not a time: write 2h, yesterday, 2026-03-01, 2026-03-01T09:30Z or a snapshot's number"
         ) from None
+
+
+def period_of_times(since: str | None, until: str | None, now: int) -> Period:
+    """The period between two texts. A snapshot's number leaves its end open, because only a history can date it."""
+    start = parse_time(since, now) if since and not since.isdigit() else 0
+    return Period(start, parse_time(until, now) if until and not until.isdigit() else FOREVER)

@@ -28,6 +28,9 @@ EXECUTABLE, NOT_EXECUTABLE = "+x", "-x"
 
 MAX_DEPTH = 100
 
+#: The digest that stands for a secret in a kept text.
+SEALED_IN_TEXT = re.compile(f"{SEALED}[0-9a-f]{{32}}")
+
 _SEALED_INSIDE = re.compile(r"\\{1,2}u0000secret:[0-9a-f]*")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 JSON_LITERAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?|true|false")

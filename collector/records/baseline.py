@@ -1,7 +1,7 @@
 """A baseline: the actual state as it once was, sealed, kept in the state directory as a target's record."""
 
 import os
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -9,8 +9,9 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from driftline.collector.records.base import OneFileRecord, Place
+from driftline.collector.records.base import OneFileRecord, Place, RecordReading
 from driftline.collector.setup import Setup
+from driftline.collector.tree.reader import Accept
 from driftline.collector.tree.selection import Selection
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import (
@@ -179,3 +180,15 @@ class FileBaseline(TreeBaseline):
         with suppress(OSError):
             return read_below(self.setup.root, path, MAX_TEXT_BYTES)
         return b""
+
+
+class PastRecord(FileBaseline):
+    """Some files as the history once saw them. Like a baseline, it has their bytes from the kept texts."""
+
+    def __init__(self, setup: Setup, selection: Selection, past: Reading) -> None:
+        super().__init__(setup, selection)
+        self._unread = past
+
+    def read(self, paths: Sequence[KeyPath], accept: Accept | None) -> RecordReading:
+        reading, self._unread = self._unread, Reading()
+        return RecordReading(reading, None)

@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 from driftline.collector.formats.base import Splice, spliced
 from driftline.collector.secrets.named_values import Span
-from driftline.schemas.values import SEALED, plain_text
+from driftline.schemas.values import SEALED_IN_TEXT, plain_text
 
-_DIGEST = re.compile(f"{SEALED}[0-9a-f]{{32}}")
 #: Where to look for a secret whose name has been edited away: words, quoted strings and assigned values.
 _CANDIDATES = (r"\S+", r'"([^"\n]*)"', r"'([^'\n]*)'", r"[^\s:=,;<>\"'@]+", r"(?m)^[^\n:=]*[:=][ \t]*(.*\S)")
 
@@ -35,7 +34,7 @@ def restored(kept: str, present: str, spans: Sequence[Span], digest: Digest, exa
     Unless `exactly`, the third digest may take the third secret of the present text, even if that has changed.
     None if a secret cannot be found.
     """
-    wanted, in_order = _DIGEST.findall(kept), [present[start:end] for start, end in spans]
+    wanted, in_order = SEALED_IN_TEXT.findall(kept), [present[start:end] for start, end in spans]
     known = {digest(secret): secret for secret in in_order}
     for expression in _CANDIDATES:
         if not known.keys() >= set(wanted):
@@ -45,7 +44,7 @@ def restored(kept: str, present: str, spans: Sequence[Span], digest: Digest, exa
     if not known.keys() >= set(wanted):
         return None
     line_end = "\r\n" if "\r\n" in kept else "\n"
-    return _DIGEST.sub(lambda match: known[match[0]].replace("\n", line_end), kept)
+    return SEALED_IN_TEXT.sub(lambda match: known[match[0]].replace("\n", line_end), kept)
 
 
 def removed_words(text: str, kept: str) -> set[str]:

@@ -69,6 +69,24 @@ class TextStore:
         self._parsed = dict([*recent, ((name, self._sealer.revision), parsed)])
         return parsed
 
+    def sealed(self, resource: KeyPath, content: str) -> Document | None:
+        """A version of a file, sealed by all that is known by now. It is parsed only if it may hold a secret."""
+        document = self._load(self._name(resource, content))
+        return document and resealed(self._file(resource), document)
+
+    def text_of(self, resource: KeyPath, content: str) -> str | None:
+        document = self.sealed(resource, content)
+        return document.text if document else None
+
+    def may_have_fields(self, resource: KeyPath, content: str, longest: int) -> bool:
+        """Whether a version is worth parsing: it is kept, has a known format, and is no longer than `longest`."""
+        document = self._load(self._name(resource, content))
+        if document is None or len(document.text or "") > longest:
+            return False
+        if not document.verbatim:
+            return document.fields is not None
+        return self._file(resource).format_of(plain_text(document.text or "")).name != "text"
+
     def restore(self, resource: KeyPath, content: str, present: Callable[[], bytes], exactly: bool) -> Iterator[bytes]:
         """Candidates for a version's bytes, for the caller to check. Its secrets are taken from the `present` file."""
         document = self._load(self._name(resource, content))

@@ -103,10 +103,8 @@ def _content_mismatches(structure: Structure, whole: Mismatch, lookups: Lookups)
     if record.format != actual.format and not record.verbatim:
         yield with_diff(None)  # The record cannot be read again, and fields of two formats do not compare.
         return
-    structure = structure._replace(line_oriented=record.line_oriented and actual.line_oriented)
-    sides = (Parsed(dict(side.fields or ()), side.meaning, side.spellings) for side in (record, actual))
-    found = field_mismatches(structure, *sides)
-    yield from (_hidden_if_masked_on_one_side(structure, mismatch) for mismatch in found)
+    found = parsed_mismatches(structure, record, actual)
+    yield from found
     if record.meaning is None or actual.meaning is None or record.format != actual.format:
         if not found:
             yield with_diff(None)
@@ -118,6 +116,13 @@ def _content_mismatches(structure: Structure, whole: Mismatch, lookups: Lookups)
         yield with_diff(note)
     elif not found:
         yield with_diff("only comments, spacing or layout changed", cosmetic=settings.compare != "exact")
+
+
+def parsed_mismatches(structure: Structure, record: Document, actual: Document) -> list[Mismatch]:
+    """The fields in which two texts differ that both parse."""
+    structure = structure._replace(line_oriented=record.line_oriented and actual.line_oriented)
+    sides = (Parsed(dict(side.fields or ()), side.meaning, side.spellings) for side in (record, actual))
+    return [_hidden_if_masked_on_one_side(structure, mismatch) for mismatch in field_mismatches(structure, *sides)]
 
 
 def _hidden_if_masked_on_one_side(structure: Structure, mismatch: Mismatch) -> Mismatch:

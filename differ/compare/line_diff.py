@@ -3,13 +3,12 @@
 import re
 from itertools import islice
 
-from driftline.schemas.values import HIDDEN, plain_text, storable
+from driftline.schemas.values import HIDDEN, SEALED_IN_TEXT, plain_text, storable
 from driftline.system.alignment import unified
 from driftline.system.excerpts import MORE_LINES, near_difference
 
 _MAX_DIFF_LINES = 200
 _MAX_DIFF_WIDTH = 500
-_SEALED_TAIL = re.compile("\0secret:[0-9a-f]{32}")
 
 
 def line_diff(record: str | None, actual: str | None) -> str | None:
@@ -19,7 +18,7 @@ def line_diff(record: str | None, actual: str | None) -> str | None:
     if before == after:
         return ""
     lines = ["--- record", "+++ actual", *islice(unified(before, after, context=2), _MAX_DIFF_LINES - 1)]
-    shown = _shortened([storable(_SEALED_TAIL.sub(HIDDEN, line)) for line in lines[:_MAX_DIFF_LINES]])
+    shown = _shortened([storable(SEALED_IN_TEXT.sub(HIDDEN, line)) for line in lines[:_MAX_DIFF_LINES]])
     if len(lines) > _MAX_DIFF_LINES:
         shown.append(MORE_LINES)
     return "\n".join(shown)

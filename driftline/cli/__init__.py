@@ -29,9 +29,11 @@ COMMANDS = {
     "Investigate": {
         "status": "history_commands",
         "explain": "explain",
-        "activity": "history_commands",
-        "history": "history_commands",
-        "diff": "history_commands",
+        "activity": "change_commands",
+        "history": "change_commands",
+        "diff": "change_commands",
+        "show": "file_commands",
+        "blame": "file_commands",
         "report": "report_commands",
         "sql": "history_commands",
         "export": "report_commands",
@@ -42,9 +44,15 @@ COMMANDS = {
         "plan": "reconcile_commands",
         "apply": "reconcile_commands",
         "adopt": "reconcile_commands",
+        "restore": "file_commands",
         "deploy": "deploy",
     },
-    "Many hosts": {"outliers": "fleet_commands", "fleet": "fleet_commands", "retire": "fleet_commands"},
+    "Many hosts": {
+        "values": "fleet_commands",
+        "outliers": "fleet_commands",
+        "fleet": "fleet_commands",
+        "retire": "fleet_commands",
+    },
 }
 _MODULES = {name: module for section in COMMANDS.values() for name, module in section.items()}
 

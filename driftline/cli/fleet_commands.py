@@ -1,7 +1,8 @@
-"""The commands that only a fleet has: outliers, fleet and retire."""
+"""The commands that only a fleet has: values, outliers, fleet and retire."""
 
 import logging
 import signal
+from typing import TYPE_CHECKING
 
 import click
 from msgspec.structs import replace
@@ -13,13 +14,62 @@ from driftline.cli.target_options import TargetOptions
 from driftline.differ.shared import hosts_in_words
 from driftline.schemas.config import DEFAULT_LISTEN, Config, parse_address
 from driftline.schemas.errors import DriftlineError
-from driftline.schemas.fleet import Outliers
+from driftline.schemas.fleet import BLIND, KeyValues, Outliers
 from driftline.schemas.keys import printable
+
+if TYPE_CHECKING:
+    from driftline.exporter.fleet.hosts import Host
 
 log = logging.getLogger(__name__)
 
 _LISTEN = "127.0.0.1:19471"
 _SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
+
+
+@click.command()
+@click.argument("text", metavar="KEY")
+@reading_options
+@format_option("table", "json")
+@output_option
+@click.option("--all", "unfolded", is_flag=True, help="Name every host of a row.")
+def values(given: TargetOptions, text: str, form: str, output: str | None, unfolded: bool) -> None:
+    """List each value of a key, with the hosts that have it and those that lack it.
+
+    KEY may begin with an absolute path, as in /etc/ssh/sshd_config:PermitRootLogin. It exits 2 if a host is blind.
+    """
+    from driftline.service.values import values_of
+
+    fleet = open_fleet(given)
+    found = values_of(fleet.destination, _with_picked_targets(given, fleet.hosts(given.hosts)), text)
+    emit(as_json(found) if form == "json" else _values_table(found, unfolded, False if output else None), output)
+    if any(cause.startswith(BLIND) for each in found for cause in each.unknown.values()):
+        click.get_current_context().exit(2)
+
+
+def _with_picked_targets(given: TargetOptions, hosts: "list[Host]") -> "list[Host]":
+    targets = set(given.pick(list(dict.fromkeys(each.result.name for host in hosts for each in host.targets))))
+    return [host._replace(targets=[each for each in host.targets if each.result.name in targets]) for host in hosts]
+
+
+def _values_table(found: list[KeyValues], unfolded: bool, styled: bool | None) -> str:
+    rows = []
+    for each in found:
+        groups = [(value_text(value.value, 200), value.hosts) for value in each.values]
+        groups.append((value_text(None), each.absent))
+        for cause in dict.fromkeys(each.unknown.values()):
+            groups.append((f"(unknown: {cause})", [host for host, own in each.unknown.items() if own == cause]))
+        rows += [
+            [
+                each.target,
+                each.key,
+                value,
+                f"{len(hosts):,}",
+                ", ".join(hosts) if unfolded else hosts_in_words(hosts, 9),
+            ]
+            for value, hosts in groups
+            if hosts
+        ]
+    return as_table(("TARGET", "KEY", "VALUE", "COUNT", "HOSTS"), rows, styled)
 
 
 @click.command()
@@ -37,9 +87,7 @@ def outliers(given: TargetOptions, form: str, output: str | None, unfolded: bool
 
     fleet = open_fleet(given)
     hosts, chosen = fleet.hosts(), {host.name for host in fleet.hosts(given.hosts)}
-    targets = set(given.pick(list(dict.fromkeys(each.result.name for host in hosts for each in host.targets))))
-    hosts = [host._replace(targets=[each for each in host.targets if each.result.name in targets]) for host in hosts]
-    found = OutlierFinder(fleet.destination).find(hosts)
+    found = OutlierFinder(fleet.destination).find(_with_picked_targets(given, hosts))
     found = replace(
         found,
         outliers=[each for each in found.outliers if not chosen.isdisjoint(each.hosts)],
@@ -110,6 +158,7 @@ def fleet(dest: str, config: str | None, listen: str | None, log_format: str | N
             log.info("reloaded")
         except DriftlineError as error:
             log.error("not reloaded, the last good config stays in force: %s", error)
+    backend.close()
 
 
 @click.command()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -18,7 +19,9 @@ from driftline.schemas.keys import Key, Style, parse_attribute, parse_resource
 from driftline.schemas.patterns import Pattern, pattern_for
 from driftline.schemas.results import Result, TargetResult
 from driftline.service import client
+from driftline.store.needs import FOR_STATUS
 from driftline.system.clock import now
+from driftline.system.root_paths import below_root
 
 if TYPE_CHECKING:
     from driftline.store.reader import History
@@ -34,8 +37,6 @@ def fleet_status(given: TargetOptions, at: str | None, match: str | None, fail_o
         targets = [each for host in hosts for each in host.targets if each.result.name in names or not host.status]
         results = tuple(host.result for host in hosts)
     else:
-        from driftline.store.merged import FOR_STATUS
-
         hosts, retired = fleet.with_history(given.hosts)
         with fleet.history(hosts, FOR_STATUS, retired=retired) as history:
             targets = _as_it_stood(history, picked(given, history), at)
@@ -55,22 +56,23 @@ def _as_it_stood(history: "History", names: list[str], at: str) -> list[Exported
         result = client.status_of(history, name, time, past=True)
         findings = tuple(replace(finding, host=host) for finding in result.findings)
         targets.append(
-            ExportedTarget(replace(result, name=target, host=host, findings=findings), layout.name, layout.style)
+            ExportedTarget(
+                replace(result, name=target, host=host, findings=findings),
+                layout.name,
+                layout.style,
+                root=history.root_of(name),
+            )
         )
     return targets
 
 
 def _matching(targets: Sequence[ExportedTarget], text: str) -> list[TargetResult]:
     """The targets with only the findings that a pattern matches. It need be valid only in one style of key."""
-    patterns = {}
-    for name, layout in TRAITS.items():
-        with suppress(ParseError):
-            patterns[name] = pattern_for(layout, text)
-    if not patterns:
+    if not any(_pattern_in(layout, None, text) for layout in TRAITS):
         Pattern(Style.SLASHED, text)
     results = []
     for target in targets:
-        result, pattern = target.result, patterns.get(target.layout or "")
+        result, pattern = target.result, _pattern_in(target.layout, target.root, text)
         findings = tuple(
             each
             for each in result.findings
@@ -80,3 +82,11 @@ def _matching(targets: Sequence[ExportedTarget], text: str) -> list[TargetResult
         sizes = {name: result.counts[name] for name in ("record", "actual", "union")}
         results.append(replace(result, findings=findings, counts=counts_of(None, groups_of(findings)) | sizes))
     return results
+
+
+@cache
+def _pattern_in(layout: str | None, root: str | None, text: str) -> Pattern | None:
+    if layout is not None and layout in TRAITS:
+        with suppress(ParseError):
+            return pattern_for(TRAITS[layout], below_root(text, TRAITS[layout], root, is_local=False) or text)
+    return None

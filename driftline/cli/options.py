@@ -18,6 +18,8 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 # Unchecked here, so that a bad path is reported like any other bad input, in the format that was asked for.
 PATH = click.Path(readable=False)
 
+TIMES = "A TIME is in UTC: 2h (ago), yesterday, 2026-03-01, 2026-03-01T09:30Z, or a snapshot's number."
+
 
 class Checked(click.ParamType):  # type: ignore[type-arg]
     """Text that must pass one of the config's own checks."""
@@ -105,6 +107,13 @@ retire_options = _gathered([_STATE[0], _FLEET[0]])
 target_options = _gathered([_RECORD, _CHECKOUT, _ACTUAL, *_COMPARISON, *_STATE, *_TARGET])
 ingest_options = _gathered([_RECORD, *_COMPARISON, *_STATE, *_TARGET])
 baseline_options = _gathered(_COMPARISON + _STATE + _TARGET)
+
+
+until_option = click.option("--until", metavar="TIME", help="The end of the period.  [default: now]")
+
+
+def period_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    return click.option("--since", metavar="TIME", help="The start of the period.")(until_option(command))
 
 
 def format_option(*formats: str) -> Decorator:

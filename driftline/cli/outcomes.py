@@ -1,4 +1,4 @@
-"""Show what `plan`, `apply`, `adopt` and `ack` did, or would do."""
+"""Show what `plan`, `apply`, `restore`, `adopt`, `ack` and `baseline` did, or would do."""
 
 import sys
 from collections import Counter
@@ -10,6 +10,9 @@ import click
 from driftline.cli.output import as_json, as_table, emit, pair_text, short_checksum, warn
 from driftline.schemas.keys import printable
 from driftline.schemas.plans import Operation, Outcome, Subject, TriggerRun
+from driftline.schemas.wording import counted
+
+_MAX_TAKEN = 100
 
 
 def finish(outcomes: Sequence[Outcome], form: str | None, verb: str | None = None) -> NoReturn:
@@ -33,6 +36,16 @@ def finish(outcomes: Sequence[Outcome], form: str | None, verb: str | None = Non
     elif form is not None:
         emit(outcome_tables(outcomes, verb))
     click.get_current_context().exit(status)
+
+
+def say_what_was_taken(outcomes: Sequence[Outcome]) -> None:
+    """List on stderr what new baselines have taken into the record, the most severe first."""
+    for outcome in (each for each in outcomes if each.findings):
+        warn(f"{outcome.name}: the new baseline takes in {counted(len(outcome.findings), 'difference')} from the last:")
+        rows = [[found.key, _change(found, to_record=False)] for found in outcome.findings[:_MAX_TAKEN]]
+        click.echo(as_table(("KEY", "LAST RECORD -> NEW RECORD"), rows, styled=False), err=True)
+        if len(outcome.findings) > _MAX_TAKEN:
+            warn("`driftline activity --format json` lists them all")
 
 
 def outcome_tables(outcomes: Sequence[Outcome], verb: str | None = None) -> str:

@@ -10,12 +10,14 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from datetime import datetime
 from functools import partial
 from typing import Any
 
 import click
 import msgspec
 
+from driftline.schemas.actors import Actor
 from driftline.schemas.errors import DriftlineError, reason
 from driftline.schemas.keys import printable
 from driftline.system.excerpts import near_difference
@@ -82,6 +84,14 @@ def value_text(value: str | None, width: int = 40) -> str:
 def pair_text(first: str | None, second: str | None, width: int = 40) -> str:
     """Two values with an arrow between them. Long ones are cut around where they differ."""
     return " -> ".join(value_text(side, width) for side in near_difference(first, second, width))
+
+
+def clock_time(time: datetime) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S")
+
+
+def who_and_why(changed_by: Actor | None, reason: str | None) -> str:
+    return ": ".join(filter(None, (changed_by.in_words() if changed_by else None, reason)))
 
 
 def diff_lines(diff: str | None) -> list[str]:

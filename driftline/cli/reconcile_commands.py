@@ -4,9 +4,9 @@ import sys
 
 import click
 import msgspec
-from msgspec.structs import replace
 
 from driftline.cli import outcomes
+from driftline.cli.approval import approve_and_send
 from driftline.cli.options import DURATION, format_option, target_options
 from driftline.cli.output import actor, as_json, as_table, emit, progress_bar
 from driftline.cli.sending import send
@@ -152,21 +152,7 @@ def apply(
     if undo and len(chosen.targets) > 1 and not given.names:
         raise click.UsageError("Each target has its own last apply: name one with --target.")
     message = Apply(chosen.names, _action_options(patterns, change_set, reason, force, prune), undo)
-    if not yes:
-        with progress_bar() as progress:
-            planned, tokens = preview(chosen.state, chosen.targets, message, progress)
-        if any(outcome.operations or outcome.triggers for outcome in planned):
-            click.echo(f"{outcomes.outcome_tables(planned)}\n", err=True)
-            if not _is_confirmed():
-                click.echo("Nothing was written. --yes applies without asking.", err=True)
-                outcomes.finish(planned, form if form == "json" else None)
-        message = replace(message, approved=tokens)
-    outcomes.finish(send(chosen, message).outcomes, form)
-
-
-def _is_confirmed() -> bool:
-    click.echo("Apply this? [y/N] ", nl=False, err=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+    approve_and_send(chosen, message, yes, form)
 
 
 @click.command()

@@ -13,6 +13,7 @@ from driftline.cli.options import (
     output_option,
     reading_options,
     state_options,
+    until_option,
 )
 from driftline.cli.output import as_json, as_markdown, as_table, emit, markdown_text
 from driftline.cli.sources import opened_history, picked
@@ -26,17 +27,18 @@ from driftline.schemas.times import seconds
 from driftline.schemas.wording import counted
 from driftline.service import client
 from driftline.statedir.names import StateDir
+from driftline.store.needs import FOR_REPORT
 from driftline.system.clock import now
 
 
 @click.command()
 @reading_options
 @click.option("--since", metavar="TIME", default="30d", show_default=True, help="The start of the period.")
+@until_option
 @format_option("table", "markdown", "json", "html")
 @output_option
-def report(given: TargetOptions, since: str, form: str, output: str | None) -> None:
+def report(given: TargetOptions, since: str, until: str | None, form: str, output: str | None) -> None:
     """Report how much drift there was, for how long, and how late it was seen."""
-    from driftline.store.merged import FOR_REPORT
     from driftline.store.report import build_report
 
     source = click.get_current_context().get_parameter_source("form")
@@ -52,7 +54,7 @@ def report(given: TargetOptions, since: str, form: str, output: str | None) -> N
         else:
             names = picked(given, history)
         time = now()
-        emit(renderers[form](build_report(history, names, history.moment(since, time), time)), output)
+        emit(renderers[form](build_report(history, names, history.period(since, until, time), time)), output)
 
 
 def _terminal(figures: Report) -> str:
@@ -104,7 +106,7 @@ def export(given: TargetOptions, dest: str, host: str | None, every: str | None,
         targets = [(result, None) for result in results]
         return HostState(targets, config.labels, seconds(settings.every), has_daemon=False)
 
-    done = Exporter(state, settings, partial(client.fresh_history, state), present).export()
+    done = Exporter(state, settings, partial(client.fresh_history, state, with_fields=True), present).export()
     counts = ", ".join(f"{table} {count:,}" for table, count in done.rows.items())
     files = counted(done.files, "file")
     emit(as_json(done) if form == "json" else f"Wrote {files} for host {done.host}. Rows: {counts}.")

@@ -15,6 +15,7 @@ from driftline.cli.options import (
     result_options,
     target_options,
 )
+from driftline.cli.outcomes import say_what_was_taken
 from driftline.cli.output import actor, progress_bar
 from driftline.cli.pipes import is_pipe, rereadable
 from driftline.cli.results import show_result
@@ -28,6 +29,7 @@ from driftline.collector.source import Request
 from driftline.differ.findings import failed
 from driftline.schemas.config import DEFAULT_LISTEN, Severity, parse_address
 from driftline.schemas.errors import DriftlineError, Unreadable
+from driftline.schemas.keys import printable
 from driftline.schemas.results import TargetResult
 from driftline.service import dry_run
 from driftline.service.requests import Baseline, Ingest, Scan
@@ -87,13 +89,21 @@ def scan(
 @click.command()
 @click.argument("path", type=PATH, required=False)
 @baseline_options
+@click.option("--reason", help="The reason to keep in the history.")
 @result_options
 def baseline(
-    given: TargetOptions, path: str | None, form: str, output: str | None, fail_on: Severity, unfolded: bool
+    given: TargetOptions,
+    path: str | None,
+    reason: str | None,
+    form: str,
+    output: str | None,
+    fail_on: Severity,
+    unfolded: bool,
 ) -> None:
     """Save the present actual state as the record.
 
-    Without PATH, this is done for each target that has no record of its own.
+    Without PATH, this is done for each target that has no record of its own. If there is an earlier baseline, all that
+    differs from that stops being drift, and is listed.
     """
 
     def produce() -> tuple[TargetResult, ...]:
@@ -106,7 +116,9 @@ def baseline(
         origins = {name: origin for name, origin in chosen.definitions.origins.items() if name in targets}
         chosen = chosen._replace(definitions=replace(chosen.definitions, targets=targets, origins=origins, all_of=None))
         with progress_bar() as progress:
-            return send(chosen, Baseline(chosen.names, actor()), progress).targets
+            reply = send(chosen, Baseline(chosen.names, actor(), reason=reason and printable(reason)), progress)
+        say_what_was_taken(reply.outcomes)
+        return reply.targets
 
     show_result(produce, form, output, fail_on, unfolded)
 
@@ -132,7 +144,9 @@ def ingest(
         except Unreadable as error:
             return (failed(next(iter(given.names), DEFAULT_TARGET), error),)
         message = Baseline(chosen.names, actor(), data) if as_baseline else Ingest(chosen.names, data)
-        return send(chosen, message).targets
+        reply = send(chosen, message)
+        say_what_was_taken(reply.outcomes)
+        return reply.targets
 
     show_result(produce, form, output, fail_on, unfolded)
 

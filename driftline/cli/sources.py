@@ -12,10 +12,10 @@ from driftline.differ.shared import hosts_in_words
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.results import HostResult
 from driftline.service import client
+from driftline.store.needs import Needs
 
 if TYPE_CHECKING:
     from driftline.service.fleet import Fleet
-    from driftline.store.merged import Needs
     from driftline.store.reader import History
 
 _MAX_WARNINGS = 20
@@ -41,15 +41,15 @@ def open_fleet(given: TargetOptions) -> "Fleet":
 
 
 @contextmanager
-def opened_history(given: TargetOptions, needs: "Needs", for_queries: bool = False) -> Iterator["History"]:
+def opened_history(given: TargetOptions, needs: Needs) -> Iterator["History"]:
     """Open the history. If a host of a fleet cannot be read, the command shows the rest and then exits with 2."""
     if not is_fleet(given):
-        with client.fresh_history(given.state()) as history:
+        with client.fresh_history(given.state(), with_fields="fields" in needs.tables) as history:
             yield history
         return
     fleet = open_fleet(given)
     hosts, retired = fleet.with_history(given.hosts)
-    with fleet.history(hosts, needs, for_queries, retired=retired) as history:
+    with fleet.history(hosts, needs, retired) as history:
         warn_of_blind({host.name: host.result.blind for host in hosts if host.result.blind} | history.unread)
         yield history
     if history.unread:

@@ -11,6 +11,7 @@ from driftline.engine.live_status import LiveStatus
 from driftline.engine.tracker import Tracker
 from driftline.schemas.history import Commit
 from driftline.schemas.keys import CONTENT, KeyPath, show_path
+from driftline.system.decoding import MAX_TEXT_BYTES
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +21,8 @@ _MIN_SIZE = 32 << 10
 _BUSY_AFTER = 5
 #: A streak ends when the file stays unchanged for this many seconds beyond its pause.
 _QUIET_SECONDS = 10.0
+#: A file with fields keeps the texts of this many versions of a streak.
+_MAX_EDITS = 20
 _FIRST_PAUSE, _MAX_PAUSE = 1.0, 60.0
 _MAX_HINTS = 10
 
@@ -66,11 +69,16 @@ class BusyFiles:
         """Keep only the text of a busy file's latest version. The history keeps the checksum of every version."""
         if not streak.checksums:
             return
+        texts = self._tracker.setup.texts
+        # A tool that edits a large config line by line makes a short streak, and each of its steps is history.
+        if streak.count <= _MAX_EDITS and texts.may_have_fields(path, streak.checksums[-1], MAX_TEXT_BYTES):
+            streak.checksums = []
+            return
         *older, latest = streak.checksums
         streak.checksums = [latest]
         recorded = self._tracker.view.record.get(path, {}).get(CONTENT, latest)
         for checksum in older:
-            self._tracker.setup.texts.drop(path, checksum, unless=(latest, recorded))
+            texts.drop(path, checksum, unless=(latest, recorded))
 
     def forget_quiet(self) -> None:
         """Stop throttling the files that have stopped changing."""

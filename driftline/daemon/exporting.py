@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
-from driftline.schemas.config import Config
+from driftline.schemas.config import FOLDER_HEARTBEAT, Config
 from driftline.schemas.times import seconds
 from driftline.service.service import Service
 from driftline.store.reader import History
@@ -106,9 +106,12 @@ class Exporting:
 
         config = self._config()
         targets = [(runner.live.result(now()), runner.live.health().watching) for runner in self._service.workers]
-        return HostState(targets, config.labels, _heartbeat_interval(config), tuple(self._problems()))
+        interval = _heartbeat_interval(config)
+        if self._thread.stopping.is_set():  # No heartbeat will follow, so the fleet need not wait for a slow one.
+            interval = min(interval, seconds(FOLDER_HEARTBEAT))
+        return HostState(targets, config.labels, interval, tuple(self._problems()))
 
 
 def _heartbeat_interval(config: Config) -> float:
     """The longest time for which the destination hears nothing from this host."""
-    return min(seconds(config.export.every), seconds(config.export.heartbeat)) if config.export else 0
+    return min(seconds(config.export.every), seconds(config.export.heartbeat_in_force)) if config.export else 0

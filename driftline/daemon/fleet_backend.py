@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
@@ -17,12 +17,12 @@ from driftline.exporter.web.backend import Filter, contains_words, is_near, sear
 from driftline.schemas.config import SEVERITIES
 from driftline.schemas.errors import DriftlineError, NotFound, nearest
 from driftline.schemas.fleet import Outliers
+from driftline.schemas.keys import KeyPath
 from driftline.schemas.results import Finding
 from driftline.schemas.status import Gauges
 from driftline.service.fleet import Fleet
-from driftline.service.fleet_history import PartCache
 from driftline.service.outliers import OutlierFinder
-from driftline.store.merged import Needs
+from driftline.store.needs import Needs
 from driftline.store.reader import History
 from driftline.system.clock import now
 from driftline.system.repeating import Repeater, Task
@@ -49,8 +49,10 @@ class _CachedHistory:
         self.lock = threading.Lock()
         self.opened = ExitStack()
         self.history: History | None = None
+        self.needs: Needs | None = None
         self.expires = 0.0
-        self.files: PartCache = {}
+        #: How far each host had exported when it was read.
+        self.extents: object = None
 
 
 class FleetBackend:
@@ -65,7 +67,7 @@ class FleetBackend:
         self._state_lock = threading.Lock()
         self._state: _FleetState | None = None
         self._state_expires = 0.0
-        self._histories: dict[int, _CachedHistory] = {}
+        self._histories: dict[tuple[str, ...], _CachedHistory] = {}
         self._listing = Task("reading the exports", self._fleet.refresh)
         self._comparing = Task("comparing the hosts", self._find_outliers)
         self._threads = [Repeater("hosts", self._list_hosts), Repeater("outliers", self._compare_hosts)]
@@ -73,6 +75,11 @@ class FleetBackend:
     def start(self) -> None:
         for thread in self._threads:
             thread.start()
+
+    def close(self) -> None:
+        for cached in self._histories.values():
+            with cached.lock:
+                cached.opened.close()
 
     def _list_hosts(self) -> float:
         self._listing.run()
@@ -101,6 +108,8 @@ class FleetBackend:
             return self._state
 
     def _host(self, name: str) -> Host:
+        if name in self.retired_hosts():
+            raise NotFound(f"the host {name!r} is retired: it has no findings any more, only its activity")
         if name not in (hosts := self._current_state().hosts):
             raise NotFound(f"no host is named {name!r}{nearest(name, hosts)}")
         return hosts[name]
@@ -130,27 +139,42 @@ class FleetBackend:
     def outliers(self) -> Outliers | None:
         return self._outliers
 
+    def retired_hosts(self) -> set[str]:
+        return set(self._fleet.retired())
+
     @contextmanager
-    def history(self, host: str | None, needs: Needs) -> Iterator[History]:
-        if host is not None:
-            with self._fleet.history([self._host(host)], needs) as history:
+    def history(self, hosts: Sequence[str] | None, needs: Needs) -> Iterator[History]:
+        if hosts is not None:
+            retired = self.retired_hosts().intersection(hosts)
+            in_service = [self._host(name) for name in hosts if name not in retired]
+            with self._fleet.history(in_service, needs, sorted(retired)) as history:
                 yield history
             return
-        cached = self._histories.setdefault(id(needs), _CachedHistory())
+        cached = self._histories.setdefault(needs.tables, _CachedHistory())
         with cached.lock:
-            if cached.history is None or time.monotonic() >= cached.expires:
+            everyone = list(self._current_state().hosts.values())
+            extents = [(host.name, host.status and (host.status.journal_until or now())) for host in everyone]
+            # Snapshots are read for the time in which hosts have looked, which passes even if nothing changes.
+            is_unchanged = "snapshots" not in needs.tables and extents == cached.extents
+            is_fresh = time.monotonic() < cached.expires or (
+                is_unchanged and cached.history and not cached.history.unread
+            )
+            if cached.history is None or cached.needs != needs or not is_fresh:
                 cached.history, began = None, time.monotonic()
                 cached.opened.close()
-                # A report's tables are too large to cache both as files and merged.
-                hosts, files = list(self._current_state().hosts.values()), None if "changes" in needs else cached.files
-                merged = self._fleet.history(hosts, needs, cache=files, retired=self._fleet.retired())
-                cached.history = cached.opened.enter_context(merged)
+                cached.history = cached.opened.enter_context(
+                    self._fleet.history(everyone, needs, self._fleet.retired())
+                )
+                cached.needs, cached.extents = needs, extents
                 cached.expires = time.monotonic() + _REST_FACTOR * (time.monotonic() - began)
             yield cached.history
 
+    def text_at(self, history: History, target: str, path: KeyPath, time: int) -> str:
+        raise NotFound("a host does not export its texts: run `driftline show` on it")
+
     def command_options(self, host: str | None) -> list[str]:
         if host is None:
-            return ["--exports", self._fleet.destination.name]
+            return ["--exports", self._fleet.destination.address]
         status = self._host(host).status
         return ["--state-dir", status.state_dir] if status and status.state_dir else []
 

@@ -9,13 +9,16 @@ from driftline.exporter.web import views
 from driftline.exporter.web.backend import Filter
 from driftline.exporter.web.findings import Findings
 from driftline.schemas.errors import NotFound
-from driftline.schemas.keys import printable
+from driftline.schemas.keys import KeyPath, printable
 from driftline.schemas.results import Finding
 from driftline.schemas.status import LiveTarget
+from driftline.service.past_files import Located, past_text, why_unseen
 from driftline.statedir.names import StateDir
-from driftline.store.merged import Needs
+from driftline.store.needs import Needs
 from driftline.store.reader import History
 from driftline.system.clock import now
+
+_NO_HOSTS = "this is one host's daemon: `host` is for the page of `driftline fleet`"
 
 
 class HostBackend:
@@ -35,7 +38,7 @@ class HostBackend:
 
     def overview(self, host: str | None) -> views.Overview:
         if host is not None:
-            raise NotFound("this is one host's daemon: `host` is for the page of `driftline fleet`")
+            raise NotFound(_NO_HOSTS)
         time = now()
         targets = [
             views.summarise(live.result(time, with_findings=False), live.gauges(time)) for live in self._statuses()
@@ -53,8 +56,19 @@ class HostBackend:
     def outliers(self) -> None:
         return None
 
-    def history(self, host: str | None, needs: Needs) -> AbstractContextManager[History]:
+    def retired_hosts(self) -> Sequence[str]:
+        return ()
+
+    def history(self, hosts: Sequence[str] | None, needs: Needs) -> AbstractContextManager[History]:
+        if hosts is not None:
+            raise NotFound(_NO_HOSTS)
         return self._history()
+
+    def text_at(self, history: History, target: str, path: KeyPath, time: int) -> str:
+        file = Located(target, path)
+        if cause := why_unseen(history, file, time):
+            raise NotFound(f"it could not be read then: {cause}")
+        return past_text(self._state, history, file, time).text.encode("utf-8", "backslashreplace").decode()
 
     def command_options(self, host: str | None) -> list[str]:
         return ["--state-dir", printable(self._state.path)]

@@ -1,6 +1,7 @@
 """The daemon's main thread: start every part, reload on SIGHUP, and stop on SIGTERM."""
 
 import logging
+import math
 import os
 import queue
 import signal
@@ -18,6 +19,7 @@ from driftline.daemon.helper_connector import HelperConnector
 from driftline.daemon.host_backend import HostBackend
 from driftline.daemon.maintenance import Maintenance
 from driftline.daemon.root_poller import RootPoller
+from driftline.daemon.stops import record_earlier_death, record_stop
 from driftline.daemon.systemd import notify
 from driftline.daemon.worker import Worker
 from driftline.exporter.metrics import Vitals
@@ -34,6 +36,7 @@ from driftline.statedir.names import StateDir
 from driftline.statedir.targets import Definitions
 from driftline.statedir.watched import Watched, save_watched
 from driftline.store.reader import History, open_history
+from driftline.system.clock import now
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +44,8 @@ _LOCK_TIMEOUT = 600
 _NEED_A_RESTART = ("listen", "state_dir", "attribution", "attribution_socket")
 #: Publishing delays commits, so the page publishes again only after 20 times the last publish's duration, at most 5 s.
 _PUBLISH_REST_FACTOR, _MAX_PUBLISH_REST = 20, 5.0
+#: A page waits this many seconds for the fields of a new tree, and then shows those that have been read.
+_PAGE_WAITS_FOR_FIELDS = 2.0
 
 
 class DaemonConfig(NamedTuple):
@@ -86,6 +91,7 @@ class Daemon:
             self._service = stack.enter_context(closing(Service(self._state, make_worker)))
             self._senders = stack.enter_context(closing(WebhookSenders(self._service.store)))
             self._senders.configure(receivers)  # First, so that a new webhook gets the events of the first scan.
+            record_earlier_death(self._state, self._service.store)
             self._service.targets.replace_all(self._settings.definitions)
             maintenance = stack.enter_context(closing(Maintenance(self._service, lambda: self._settings.config)))
             exporting = Exporting(
@@ -111,6 +117,8 @@ class Daemon:
             notify("STOPPING=1")
             self._save_watched(stopped=True)
             log.info("stopping")
+            names = [runner.name for runner in self._service.workers if runner.live.ready]
+            record_stop(self._service.store, dict.fromkeys(names, now()), "it was told to stop")
 
     def _next_signal(self) -> int:
         # The kernel may hand a signal to any thread, and Python runs its handler only when this one wakes.
@@ -200,6 +208,7 @@ class Daemon:
     @contextmanager
     def history(self, publish_first: bool = False) -> Iterator[History]:
         """Open the published history, for one reader at a time: DuckDB would give a second the first's stale copy."""
+        self._service.fields.catch_up(math.inf if publish_first else _PAGE_WAITS_FOR_FIELDS)
         with self._history_lock:
             if publish_first or time.monotonic() >= self._publish_after:
                 began = time.monotonic()
@@ -207,5 +216,5 @@ class Daemon:
                 self._publish_after = time.monotonic() + min(
                     _PUBLISH_REST_FACTOR * (time.monotonic() - began), _MAX_PUBLISH_REST
                 )
-            with open_history(self._state.history, TRAITS) as history:
+            with open_history(self._state, TRAITS) as history:
                 yield history

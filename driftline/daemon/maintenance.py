@@ -1,5 +1,6 @@
-"""Check, prune and publish the history on a timer. A thread of its own does this, so that it never delays a signal."""
+"""Check, prune, complete and publish the history on a timer, in a thread of its own that delays no signal."""
 
+import time
 from collections.abc import Callable
 
 from driftline.schemas.config import Config
@@ -10,6 +11,7 @@ from driftline.system.repeating import Repeater, Task
 _TICK = 0.5
 _MAX_PRUNE_INTERVAL = 3600.0
 _MAX_RETRY_INTERVAL = 60.0
+_GIVE_WAY = 0.02
 
 
 class Maintenance:
@@ -18,6 +20,8 @@ class Maintenance:
         self._verify = Task("checking the database", service.store.database.verify)
         self._prune = Task("pruning the history", service.prune)
         self._publish = Task("publishing the history", service.store.database.publish)
+        self._parse = Task("reading the fields of the kept texts", self._read_fields)
+        self._has_unread_fields = False
         self._thread = Repeater("maintenance", self._step, first_rest=self._tick())
 
     def start(self) -> None:
@@ -33,14 +37,27 @@ class Maintenance:
         config = self._config()
         if any(runner.live.ready for runner in self._service.workers):
             self._verify.run()
-            if config.keep is not None:
-                _run_if_due(self._prune, min(seconds(config.keep) / 10, _MAX_PRUNE_INTERVAL))
-            _run_if_due(self._publish, seconds(config.publish_every))
-        return self._tick()
+            if config.keep is not None and _is_due(self._prune, min(seconds(config.keep) / 10, _MAX_PRUNE_INTERVAL)):
+                self._prune.run()
+            every = seconds(config.publish_every)
+            is_publish_due = _is_due(self._publish, every)
+            if is_publish_due or self._has_unread_fields:
+                self._parse.run()
+            if is_publish_due:
+                self._publish.run()
+        return 0 if self._has_unread_fields else self._tick()
+
+    def _read_fields(self) -> None:
+        self._has_unread_fields = False  # After a failure, the next attempt waits for the next publish.
+        self._has_unread_fields = not self._service.fields.catch_up(_TICK, self._give_way)
+
+    def _give_way(self) -> None:
+        """Wait a little while a target is being read, because parsing would compete with it for the interpreter."""
+        if not all(runner.live.health().is_idle for runner in self._service.workers):
+            time.sleep(_GIVE_WAY)
 
 
-def _run_if_due(task: Task, interval: float) -> None:
+def _is_due(task: Task, interval: float) -> bool:
     if task.failure:
         interval = min(interval, _MAX_RETRY_INTERVAL)
-    if task.seconds_since_run() >= interval:
-        task.run()
+    return task.seconds_since_run() >= interval

@@ -6,7 +6,7 @@ and a rename completes it. What a crash has left in between is completed or disc
 
 import glob
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -20,12 +20,12 @@ if TYPE_CHECKING:
 _STAGED = ".staged-"
 
 
-def move_baseline(setup: Setup, store: "Store", write: Callable[[str], None], event: AuditEvent) -> None:
+def move_baseline(setup: Setup, store: "Store", write: Callable[[str], None], events: Sequence[AuditEvent]) -> None:
     """`write` saves the new baseline at the path that it is given."""
     path = setup.state.baseline(setup.name)
-    staged = f"{path}{_STAGED}{event.happened_at}"
+    staged = f"{path}{_STAGED}{events[0].happened_at}"
     write(staged)
-    store.add_events(setup.name, [event])
+    store.add_events(setup.name, events)
     with storing(path):
         os.replace(staged, path)
 

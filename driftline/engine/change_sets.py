@@ -15,10 +15,12 @@ from driftline.collector.attribution.messages import Write
 from driftline.collector.source import Source
 from driftline.collector.writers import NamedWriter, WriterOfMatchingPaths, WriterOfPath, WritingProcess
 from driftline.engine.causes import ChangeTimes, CycleCause
+from driftline.engine.change_writers import writers_of_changes
 from driftline.engine.open_change_set import DriftedVersion, OpenChangeSet
 from driftline.schemas.actors import Actor, ChangeSetPart, Writer, combine_actors
-from driftline.schemas.history import Change
-from driftline.schemas.keys import Key, KeyPath
+from driftline.schemas.history import AuditEvent, Change, Commit
+from driftline.schemas.keys import Key, KeyPath, prefixes
+from driftline.schemas.times import SECOND
 from driftline.schemas.values import Items
 from driftline.system.accounts import Accounts
 
@@ -55,6 +57,9 @@ class ChangeSetTracker:
         self._unsaved_keys: dict[OpenChangeSet, list[Key]] = {}
         # The rest holds for one cycle.
         self._now = 0
+        self._last_full_look: int | None = None
+        self._changes: Mapping[KeyPath, Change] = {}
+        self._attributed: dict[Key, Writer] = {}
         self._written_by_driftline: OpenChangeSet | None = None
         self._is_helper_synced: bool | None = None
 
@@ -71,8 +76,8 @@ class ChangeSetTracker:
 
     # One cycle
 
-    def begin_cycle(self, cause: CycleCause, now: int) -> None:
-        self._now = now
+    def begin_cycle(self, cause: CycleCause, now: int, last_full_look: int | None) -> None:
+        self._now, self._last_full_look = now, last_full_look
         self._is_helper_synced = None
         self._written_by_driftline = OpenChangeSet(cause.written_by, cause.reason) if cause.written_by else None
         self._accounts.refresh()
@@ -83,9 +88,25 @@ class ChangeSetTracker:
             if self.is_running(change_set.id) or not change_set.has_paused(now)
         }
 
+    def writers_of(self, commit: Commit, rules_changed: bool) -> dict[Key, Writer]:
+        """Who made each change of this cycle. One that was no finding joins its writer's change set now."""
+        if self._new_id is None:
+            return {}
+        # Under new rules, or a record that names other resources, what appears may only not have been read before.
+        is_scope_new = rules_changed or (self._source.record.traits.is_partial and bool(commit.record))
+        return writers_of_changes(
+            self._source.setup, commit.actual, dict(self._attributed), self.attribute, is_scope_new
+        )
+
+    def with_own_change_set(self, events: Iterable[AuditEvent]) -> list[AuditEvent]:
+        """The events of a cycle that has read Driftline's own writes, each with the change set of those."""
+        own = self._written_by_driftline
+        return [event._replace(change_set=own.id) if own else event for event in events]
+
     def take_parts(self) -> list[ChangeSetPart]:
-        """What has been added to change sets since the last call."""
+        """End a cycle. Returns what has been added to change sets since the last call."""
         unsaved, self._unsaved_keys = self._unsaved_keys, {}
+        self._changes, self._attributed = {}, {}
         return [change_set.part(keys) for change_set, keys in unsaved.items()]
 
     def written_while_read(self, scopes: Collection[KeyPath], read_from: int) -> list[KeyPath]:
@@ -95,7 +116,7 @@ class ChangeSetTracker:
     # What the differ asks
 
     def note_changes(self, changes: Mapping[KeyPath, Change]) -> None:
-        layout = self._source.setup.layout
+        layout, self._changes = self._source.setup.layout, changes
         if not self._may_be_expected or not layout.is_tree:
             return
         for resource, change in changes.items():
@@ -123,7 +144,7 @@ class ChangeSetTracker:
         has_one_writer = change_set is not None
         changed_at = self._now
         if change_set is None:
-            changed_at = min(self._change_times(key) or self._now, self._now)
+            changed_at = self._time_of_change(key)
             change_set = self._change_set_of_unknown_writer(changed_at)
         number = change_set.id
         if number is None:
@@ -136,12 +157,24 @@ class ChangeSetTracker:
                 deploy.add_unattributed(number)
         change_set.extend_to(changed_at)
         self._unsaved_keys.setdefault(change_set, []).append(key)
-        return Writer(number, actor)
+        self._attributed[key] = Writer(number, actor)
+        return self._attributed[key]
 
     def is_running(self, change_set: int | None) -> bool:
         return change_set in self._running
 
     # Finding the change set of a key
+
+    def _time_of_change(self, key: Key) -> int:
+        """When a key changed, by its source. Moving a folder into place leaves the times of its files as they were."""
+        changed_at = self._change_times(key) or self._now
+        if self._source.setup.layout.is_tree:
+            above = (path for path in prefixes(key.resource[:-1]) if path in self._changes)
+            arrived = [self._change_times(Key(folder)) or 0 for folder in above if not self._changes[folder].before]
+            changed_at = max([changed_at, *arrived])
+            if self._last_full_look is not None and changed_at < self._last_full_look - SECOND:
+                changed_at = self._now
+        return min(changed_at, self._now)
 
     @property
     def _may_be_expected(self) -> bool:

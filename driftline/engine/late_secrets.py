@@ -65,6 +65,11 @@ class LateSecrets:
                     side[resource] = sealed
                     self._exposed.add(resource)
 
+    @property
+    def has_new_rules(self) -> bool:
+        """Whether the rules by which texts are parsed and sealed have changed since the last commit."""
+        return self._unsaved_fingerprint is not None
+
     def has_unsaved(self) -> bool:
         self._keys += self._setup.sealer.take_fresh()
         return bool(self._keys or self._exposed)

@@ -27,7 +27,7 @@ from driftline.engine.snapshots import Snapshots, is_comparable, with_missed_cha
 from driftline.engine.view import TargetView
 from driftline.schemas.counters import Counters
 from driftline.schemas.defaults import Defaults
-from driftline.schemas.history import AuditEvent, Commit, Episode, ResumeState, Snapshot, SnapshotCause
+from driftline.schemas.history import ROUTINE_CAUSES, AuditEvent, Commit, Episode, ResumeState, Snapshot, SnapshotCause
 from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.observation import Observation, Reading, Resources, Verdicts
 from driftline.schemas.times import micros
@@ -72,18 +72,24 @@ class Tracker:
     def cycle(self, request: Request, cause: CycleCause) -> Commit | None:
         """Observe, compare, commit and show. Returns what was committed, if anything was."""
         before, began = self._ledger.last, time.perf_counter()
-        read_from = time.monotonic_ns()
+        read_from, had_record = time.monotonic_ns(), self._ledger.version is not None
         seen = self.source.observe(request, self._prior())
         rules_changed = self._use_defaults(seen)
         self._late_secrets.seal_in_memory(everything=rules_changed and self.setup.rules.decides_secrets)
         snapshot = self._snapshots.draft(seen, cause, self._clock(), time.perf_counter() - began)
-        self.change_sets.begin_cycle(cause, snapshot.taken_at)
-        commit = replace(self._compare(seen, snapshot, cause, rules_changed), change_sets=self.change_sets.take_parts())
+        self.change_sets.begin_cycle(cause, snapshot.taken_at, self._ledger.coverage.last_seen(()))
+        commit = self._compare(seen, snapshot, cause, rules_changed)
+        writers = self.change_sets.writers_of(commit, rules_changed) if had_record else {}
+        commit = replace(commit, writers=writers, change_sets=self.change_sets.take_parts())
         self.to_read_again += self.change_sets.written_while_read(seen.actual.scopes, read_from)
         self._show_warnings(seen)
         if not self._is_worth_storing(commit, before, always=cause.always and not seen.warning):
             return None
-        self._commit(commit, chain(cause.events, events_of(self.setup.layout.style, before, commit)))
+        if self._extends_last_snapshot(commit, before, cause):
+            self._show(commit)
+        else:
+            decisions = self.change_sets.with_own_change_set(cause.events)
+            self._commit(commit, chain(decisions, events_of(self.setup.layout.style, before, commit)))
         if rules_changed and not commit.snapshot.failed:
             self._pattern_warnings = tuple(unmatched_patterns(self.setup, self._ledger.sides, self._snapshots.skipped))
             self._show_warnings(seen)
@@ -133,10 +139,24 @@ class Tracker:
         has_changes = not commit.is_empty or commit.snapshot.error != before.error
         return self._late_secrets.has_unsaved() or has_changes or always
 
+    def _extends_last_snapshot(self, commit: Commit, before: Snapshot, cause: CycleCause) -> bool:
+        """If this was a routine look that found nothing new, tell the store just that."""
+        if self._store is None or cause.trigger not in ROUTINE_CAUSES or cause.events or not commit.is_empty:
+            return False
+        if self._late_secrets.has_unsaved() or self._late_secrets.has_new_rules:
+            return False
+        look = commit.snapshot
+        is_same = (look.error, look.notes, look.not_audited) == (before.error, before.notes, before.not_audited)
+        return is_same and self._store.extend(self.setup.name, look)
+
     def _commit(self, commit: Commit, events: Iterable[AuditEvent]) -> None:
         if self._store is not None:
-            self._store.append(self.setup.name, self.setup.layout, commit, events, self._late_secrets.scrub())
+            scrub, has_new_rules = self._late_secrets.scrub(), self._late_secrets.has_new_rules
+            self._store.append(self.setup.name, self.setup.layout, commit, events, scrub, has_new_rules)
         self._late_secrets.save()
+        self._show(commit)
+
+    def _show(self, commit: Commit) -> None:
         self._snapshots.note_stored()
         self._live.post(commit)
 
@@ -147,7 +167,7 @@ class Tracker:
         """Replace open episodes, without reading the source."""
         self._commit(self._ledger.amend(episodes, trigger, self._clock()), events)
 
-    def move_baseline(self, to: Reading | Resources, event: AuditEvent) -> None:
+    def move_baseline(self, to: Reading | Resources, *events: AuditEvent) -> None:
         """Replace the whole baseline by a reading, or some of its resources. The next cycle compares with it."""
 
         def write(path: str) -> None:
@@ -157,7 +177,7 @@ class Tracker:
                 baseline.amend(self.setup, to, save_at=path)
 
         assert self._store is not None
-        move_baseline(self.setup, self._store, write, event)
+        move_baseline(self.setup, self._store, write, events)
 
     def take_over(self, earlier: "Tracker") -> None:
         """After a reload, keep following the deploys and trusted programs that the earlier tracker was following."""

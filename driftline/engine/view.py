@@ -1,6 +1,6 @@
 """A read-only view of a target as its last cycle left it, for reconcile, explain and the daemon."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from driftline.collector.layouts.tree_source import TreeSource
 from driftline.collector.records.base import Place
@@ -76,6 +76,13 @@ class TargetView:
     def differences_between(self, resource: KeyPath, record: Items, actual: Items) -> dict[KeyPath, Difference]:
         """How any two versions of a resource would differ."""
         return self._classifier().differences(resource, {resource: record} if record else {}, actual)
+
+    def differences_from_record(
+        self, resources: Iterable[KeyPath], actual: Mapping[KeyPath, Items]
+    ) -> Iterator[tuple[KeyPath, dict[KeyPath, Difference]]]:
+        """How some resources would differ if this were the actual state."""
+        classifier = self._classifier()
+        return ((each, classifier.differences(each, self.record, actual.get(each, {}))) for each in resources)
 
     def awaits_deploy(self, key: Key) -> bool:
         """Whether putting the record's value at a key would deploy an edit of the record."""

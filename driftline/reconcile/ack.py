@@ -26,5 +26,11 @@ def acknowledge(tracker: Tracker, options: ActionOptions, duration: str | None) 
     if amended:
         if not os.path.exists(marker := view.state.acknowledged):
             store_file(marker, b"")
-        tracker.amend(amended, "ack", [AuditEvent(now, name, options.actor, [f.key for f in outcome.findings], detail)])
+        events = [AuditEvent(now, name, options.actor, [found.key for found in outcome.findings], detail)]
+        if duration is not None:
+            events += (
+                AuditEvent(now, "drift.acknowledged", options.actor, [view.show(e.key)], detail, e.difference.severity)
+                for e in amended
+            )
+        tracker.amend(amended, "ack", events)
     return outcome

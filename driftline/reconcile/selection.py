@@ -12,6 +12,7 @@ from driftline.schemas.keys import Key
 from driftline.schemas.patterns import Pattern, PatternIndex, pattern_for
 from driftline.schemas.plans import ActionOptions, LeftAlone, Outcome, Subject
 from driftline.schemas.traits import LayoutTraits
+from driftline.system.root_paths import below_root
 
 
 def compiled(layout: LayoutTraits, texts: Iterable[str]) -> list[Pattern]:
@@ -23,13 +24,19 @@ def compiled(layout: LayoutTraits, texts: Iterable[str]) -> list[Pattern]:
     return patterns
 
 
+def _arguments(layout: LayoutTraits, root: str | None, texts: Iterable[str]) -> dict[str, Pattern]:
+    """The patterns that a command's arguments mean in a target, by their texts. These may be absolute paths."""
+    own = {text: below_root(text, layout, root) or "" for text in texts}
+    return {text: pattern for text in own for pattern in compiled(layout, [own[text]])}
+
+
 @lru_cache(maxsize=4)
-def _index_of(layout: LayoutTraits, texts: tuple[str, ...]) -> PatternIndex:
-    return PatternIndex(compiled(layout, texts))
+def _index_of(layout: LayoutTraits, root: str | None, texts: tuple[str, ...]) -> PatternIndex:
+    return PatternIndex(list(_arguments(layout, root, texts).values()))
 
 
 def chosen(view: TargetView, options: ActionOptions) -> list[Episode]:
-    index = _index_of(view.layout, options.patterns)
+    index = _index_of(view.layout, view.target.actual, options.patterns)
     in_set = (episode for episode in view.episodes() if options.change_set in (None, episode.change_set))
     return sorted(
         (e for e in in_set if not options.patterns or index.matching(e.key)),
@@ -47,7 +54,7 @@ def covers(view: TargetView, options: ActionOptions, key: Key) -> bool:
         return is_corrected(view, key)
     if options.change_set is not None:  # All of a file, unless another act has changed its content too.
         return all(e.change_set == options.change_set for e in view.episodes_of(key.resource).values())
-    index = _index_of(view.layout, options.patterns)
+    index = _index_of(view.layout, view.target.actual, options.patterns)
     return not options.patterns or bool(index.matching(key))
 
 
@@ -55,11 +62,13 @@ def matched(view: TargetView, texts: Sequence[str], findings_only: bool) -> set[
     """The patterns that match something. In a target that cannot be seen, any of them might."""
     if view.last_snapshot.failed:
         return set(texts)
-    patterns = compiled(view.layout, texts)
+    by_text = _arguments(view.layout, view.target.actual, texts)
+    patterns = list(by_text.values())
     index = PatternIndex(patterns)
     at_findings = {number for episode in view.episodes() for number in index.matching(episode.key)}
     left = [pattern for number, pattern in enumerate(patterns) if number not in at_findings]
-    return {pattern.text for pattern in {*patterns} - {*(left if findings_only else view.matching_nothing(left))}}
+    unmatched = set(left if findings_only else view.matching_nothing(left))
+    return {text for text, pattern in by_text.items() if pattern not in unmatched}
 
 
 def require_matches(texts: Sequence[str], found: set[str], findings_only: bool) -> None:

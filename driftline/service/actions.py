@@ -1,4 +1,4 @@
-"""Run `apply`, `adopt` and `ack` on several targets. Every pattern is checked before anything is done."""
+"""Run `apply`, `restore`, `adopt` and `ack` on several targets. Every pattern is checked before anything is done."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -9,11 +9,14 @@ from driftline.engine.tracker import Tracker
 from driftline.reconcile import actions
 from driftline.reconcile.ack import acknowledge
 from driftline.reconcile.apply.pending import Unrecorded
+from driftline.reconcile.apply.restore import PastState, restore
 from driftline.reconcile.apply.undo import undo
 from driftline.reconcile.selection import matched, require_matches
 from driftline.schemas.errors import DriftlineError, Refusal, StoreError
+from driftline.schemas.keys import parse_path
+from driftline.schemas.observation import Resources
 from driftline.schemas.plans import Outcome
-from driftline.service.requests import Ack, ActionRequest, Adopt, Apply
+from driftline.service.requests import Ack, ActionRequest, Adopt, Apply, Restore
 from driftline.service.runner import Runner
 
 #: Runs a job on one target's tracker, in the thread that owns it.
@@ -30,6 +33,8 @@ def carry_out(message: ActionRequest, runners: Sequence[Runner]) -> list[Outcome
     def perform(tracker: Tracker) -> Outcome:
         runner = next(each for each in runners if each.name == tracker.view.name)
         match message:
+            case Restore():
+                return runner.finish_apply(restore(tracker, past_state(message), message.options, message.approved))
             case Apply(undo=True):
                 return runner.finish_apply(undo(tracker, message.options, message.approved))
             case Apply() if tracker.view.layout.is_tree or len(runners) == 1:
@@ -41,6 +46,13 @@ def carry_out(message: ActionRequest, runners: Sequence[Runner]) -> list[Outcome
         return actions.plan(tracker.view, message.options).outcome
 
     return on_each_target(message, {runner.name: partial(scan, runner) for runner in runners}, perform)
+
+
+def past_state(message: Restore) -> PastState:
+    resources: Resources = {
+        parse_path(path): {(name,): value for name, value in items.items()} for path, items in message.resources.items()
+    }
+    return PastState(parse_path(message.path), resources)
 
 
 def on_each_target(

@@ -4,7 +4,7 @@ import logging
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from driftline.collector.layouts.registry import TRAITS
@@ -63,7 +63,9 @@ def call(
                 with closing(Service(state, progress=progress)) as service:
                     if definitions is not None:
                         service.handle(Define(definitions))
-                    return service.handle(message)
+                    reply = service.handle(message)
+                    service.read_fields_after(message)
+                    return reply
             waited = time.monotonic() - began
             if waited > _LOCK_TIMEOUT:
                 raise DriftlineError(f"{printable(state.path)} is still in use by process {lock.holder()[1]}")
@@ -86,19 +88,24 @@ def require_history(state: StateDir) -> None:
 
 
 @contextmanager
-def fresh_history(state: StateDir) -> Iterator["History"]:
-    """Open the read-only copy of the history, after making sure that it holds every commit made so far."""
+def fresh_history(state: StateDir, with_fields: bool = False) -> Iterator["History"]:
+    """Open the read-only copy of the history, after making sure that it holds every commit made so far.
+
+    `with_fields` makes sure that it holds the fields of files too.
+    """
     from driftline.store.reader import Outdated, open_history
 
     require_history(state)
-    if os.path.exists(state.unpublished) or not _is_copy_current(state):
-        call(state, Publish())
-    with ExitStack() as stack:
-        try:
-            history = stack.enter_context(open_history(state.history, TRAITS))
-        except Outdated:
-            call(state, Publish())
-            history = stack.enter_context(open_history(state.history, TRAITS))
+    if not os.path.exists(state.unpublished) and _is_copy_current(state):
+        with ExitStack() as stack:
+            history = None
+            with suppress(Outdated):
+                history = stack.enter_context(open_history(state, TRAITS))
+            if history is not None and not (with_fields and history.lacks_fields()):
+                yield history
+                return
+    call(state, Publish(with_fields))
+    with open_history(state, TRAITS) as history:
         yield history
 
 

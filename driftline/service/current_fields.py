@@ -1,4 +1,4 @@
-"""List a target's actual state field by field, for comparing hosts. A secret is null, without even its digest."""
+"""List a target's actual state field by field, for comparing hosts. A secret or an ignored value is null."""
 
 import msgspec
 
@@ -35,9 +35,13 @@ def _fields(setup: Setup, resource: KeyPath, items: Items) -> str:
         items = dict(document.fields) | {name: value for name, value in items.items() if name != CONTENT}
     elif document and document.remainder:  # Its checksum covers lines that are not compared.
         items = items | {CONTENT: document.remainder}
+
+    def is_left_out(name: KeyPath, value: str) -> bool:
+        return holds_secret(value) or setup.rules.ignores(Key(resource, name))
+
     values = {
-        show_suffix(setup.layout.style, name): None if holds_secret(value) else show(value)
+        show_suffix(setup.layout.style, name): None if is_left_out(name, value) else show(value)
         for name, value in items.items()
-        if name[:1] != WINNER and not setup.rules.ignores(Key(resource, name))
+        if name[:1] != WINNER
     }
     return msgspec.json.encode(values, order="sorted").decode()

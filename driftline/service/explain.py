@@ -20,6 +20,7 @@ from driftline.schemas.results import Finding
 from driftline.schemas.values import HIDDEN, UNMANAGED, Items, is_sealed, show, with_values_in_force
 from driftline.service.dry_run import scan_unstored
 from driftline.statedir.names import StateDir
+from driftline.system.root_paths import below_root
 
 _KINDS: dict[Kind, str] = {
     "manual_change": "the record declares it and the actual value differs, so an apply closes it",
@@ -74,6 +75,7 @@ def explain_keys(
 ) -> tuple[list[Explanation], list[str]]:
     """The explanations of the keys that a pattern matches, and the targets' warnings."""
     found: list[Explanation] = []
+    unread: list[Explanation] = []
     warnings: list[str] = []
     for name, target in targets.items():
         view = scan_unstored(state, name, target).view
@@ -81,15 +83,21 @@ def explain_keys(
         if result.error and len(targets) == 1:
             raise DriftlineError(result.error)
         warnings += [*result.warnings, *([f"{name}: {result.error}"] if result.error else [])]
+        if (own := below_root(text, view.layout, target.actual)) is None:
+            continue
         try:
-            pattern = pattern_for(view.layout, text)
+            pattern = pattern_for(view.layout, own)
         except ParseError:
             if len(targets) == 1:
                 raise
             continue
         findings = {finding.key: finding for finding in result.findings}
         found += (_explain(view, key, findings) for key in islice(_matching(view, pattern), limit))
-    return found[:limit], warnings
+        key = view.layout.key_at(pattern.stem)
+        if pattern.is_literal and (view.rules.ignores(key) or view.is_blind_at(key)):
+            unread.append(_explain(view, key, findings))
+    # Of a file that one target watches, it is no news that another does not.
+    return (found or unread)[:limit], warnings
 
 
 def _with_fields(view: TargetView, resource: KeyPath, items: Items) -> Items:
@@ -116,9 +124,6 @@ def _matching(view: TargetView, pattern: Pattern) -> Iterator[Key]:
                 if not covered and pattern.matches(key):
                     seen[key] = None
                     yield key
-    unread = view.layout.key_at(pattern.stem)
-    if not seen and pattern.is_literal and (view.rules.ignores(unread) or view.is_blind_at(unread)):
-        yield unread
 
 
 def _explain(view: TargetView, key: Key, findings: Mapping[str, Finding]) -> Explanation:

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from driftline.exporter.fleet.destination import Destination
-from driftline.exporter.fleet.journal import Files, Journal, read_columns
+from driftline.exporter.fleet.journal import Files, Journal, Wanted, read_columns
 from driftline.exporter.fleet.parquet import Damaged
 from driftline.schemas.fleet import store_id_of
 from driftline.store import exchange
@@ -48,14 +48,14 @@ def _shared_until(destination: Destination, journal: Journal, open_history: Open
     """The number of the last snapshot up to which a journal and the history agree."""
     for number in range(1, journal.files + 1):
         with suppress(Damaged):
-            part = read_columns(destination, journal.path(number), {"snapshots": exchange.IDENTITY})
+            part = read_columns(destination, journal.path(number), {"snapshots": Wanted(exchange.IDENTITY)})
             if (foreign := _first_foreign(open_history, part.tables)) is not None:
                 return foreign - 1
     return journal.notes.snapshot
 
 
 def _first_foreign(open_history: OpenHistory, tables: Mapping[str, Any]) -> int | None:
-    if "snapshots" not in tables:
+    if not tables.get("snapshots"):
         return None
     with open_history() as history:
         return exchange.first_foreign(history, tables["snapshots"])

@@ -10,16 +10,16 @@ from typing import Any
 import pyarrow
 
 from driftline.collector.setup import Setup
-from driftline.schemas.keys import CONTENT, METADATA, TYPE, Key
+from driftline.schemas.keys import CONTENT, METADATA, TYPE, Key, KeyPath, bare_name, is_field
 from driftline.schemas.results import TargetResult
-from driftline.schemas.traits import LayoutTraits
-from driftline.schemas.values import HIDDEN, show
+from driftline.schemas.traits import LayoutTraits, Unit
+from driftline.schemas.values import HIDDEN, SEALED, show
 from driftline.service.texts import reader_setup
 from driftline.statedir.names import StateDir
 from driftline.store.rows import key_of
 
 _DIGEST = re.compile(r"((?:\x00|\\u0000)secret:)[0-9a-f]+")
-_VALUE_COLUMNS = {"changes": ("previous", "value"), "episodes": ("record", "actual")}
+_VALUE_COLUMNS = {"changes": ("previous", "value"), "fields": ("previous", "value"), "episodes": ("record", "actual")}
 
 Row = dict[str, Any]
 
@@ -46,19 +46,31 @@ class ExportSealer:
             return rows
         wanted = ("target", "key", "resource", "suffix", "sensitive", "diff", *_VALUE_COLUMNS[table])
         records = rows.select([name for name in wanted if name in rows.column_names]).to_pylist()
-        for row in records:
-            if setup := self._setups.get(target or row["target"]):
-                suffix = _suffix_of(row["key"], row["resource"]) if target else row["suffix"]
-                key = key_of(setup.layout.style, row["resource"], suffix)
-                if table == "changes" and not target:
-                    row.update({column: _sealed(setup, key, row[column]) for column in _VALUE_COLUMNS[table]})
-                else:
-                    _hide_displayed(setup, key, row, _VALUE_COLUMNS[table])
+        is_kept = [self._seal_row(table, row, target) for row in records]
         for name in records[0]:
             field = rows.schema.field(name)
             column = pyarrow.array([row[name] for row in records], field.type)
             rows = rows.set_column(rows.schema.get_field_index(name), field, column)
-        return rows
+        return rows.filter(is_kept)
+
+    def _seal_row(self, table: str, row: Row, target: str | None) -> bool:
+        """Seal a row in place. Returns False if its key itself holds a secret, so that it must go."""
+        if (setup := self._setups.get(target or row["target"])) is None:
+            return True
+        suffix = _suffix_of(row["key"], row["resource"]) if target else row["suffix"]
+        key = key_of(setup.layout.style, row["resource"], suffix)
+        columns = [name for name in _VALUE_COLUMNS[table] if name in row]
+        if target or table == "episodes":
+            _hide_displayed(setup, key, row, columns, is_episode=table == "episodes")
+        else:
+            row.update({column: _sealed(setup, key, row[column]) for column in columns})
+        if table == "episodes":
+            return True
+        if row.get("diff") and _may_show_secret(setup, key.resource, row["diff"]):
+            row["diff"] = None
+        if setup.layout.unit is not Unit.FILE or not is_field(key.attribute):
+            return True
+        return _hide_in_field(setup, key, row, columns, HIDDEN if target else SEALED)
 
     def shows_secret(self, result: TargetResult) -> bool:
         """Whether a status has a finding with a value or a diff that would be hidden today."""
@@ -68,7 +80,7 @@ class ExportSealer:
             row = {name: getattr(finding, name) for name in ("record", "actual", "sensitive", "diff")}
             before = dict(row)
             key = key_of(setup.layout.style, finding.resource, _suffix_of(finding.key, finding.resource))
-            _hide_displayed(setup, key, row, _VALUE_COLUMNS["episodes"])
+            _hide_displayed(setup, key, row, _VALUE_COLUMNS["episodes"], is_episode=True)
             if row != before:
                 return True
         return False
@@ -88,12 +100,32 @@ def _sealed(setup: Setup, key: Key, value: str | None) -> str | None:
     return _DIGEST.sub(r"\1", items[key.attribute])
 
 
-def _hide_displayed(setup: Setup, key: Key, row: Row, columns: Iterable[str]) -> None:
+def _may_show_secret(setup: Setup, resource: KeyPath, diff: str) -> bool:
+    """Whether a diff may hold a secret in the clear. Its text is gone, so nothing shows where in it a field stands."""
+    if setup.sealer.has_secret(resource) or setup.rules.hides_fields_of(resource):
+        return True
+    lines = "\n".join(line[1:] for line in diff.split("\n"))
+    return bool(setup.rules.settings(Key(resource, CONTENT)).is_sensitive or setup.texts.secret_words(resource, lines))
+
+
+def _hide_in_field(setup: Setup, key: Key, row: Row, columns: Iterable[str], hidden: str) -> bool:
+    """Hide a field's values that only its file shows to be secret. Returns False if its name is one."""
+    name = " ".join(map(bare_name, key.attribute))
+    is_by_rule = setup.rules.settings(key).is_sensitive or setup.rules.settings(Key(key.resource, CONTENT)).is_sensitive
+    for column in columns:
+        if (value := row[column]) and (is_by_rule or setup.texts.secret_words(key.resource, f"{name} {show(value)}")):
+            row[column] = hidden
+            if "sensitive" in row:
+                row["sensitive"] = True
+    return not setup.texts.secret_words(key.resource, name)
+
+
+def _hide_displayed(setup: Setup, key: Key, row: Row, columns: Iterable[str], is_episode: bool) -> None:
     """Hide the secrets in a row whose values are in their displayed form, not their stored form."""
     was_sensitive = row["sensitive"]
     is_sensitive_by_rule = key.attribute not in (TYPE, *METADATA) and setup.rules.settings(key).is_sensitive
     # The episode of a whole resource says only whether it is there.
-    is_whole_resource = key.attribute == () and "record" in row and setup.layout.whole_resources
+    is_whole_resource = key.attribute == () and is_episode and setup.layout.whole_resources
     for column in columns:
         value = row[column]
         if value is None or value == HIDDEN or is_whole_resource:

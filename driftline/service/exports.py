@@ -19,19 +19,23 @@ from driftline.exporter.fleet.statuses import status_files, write_status
 from driftline.exporter.fleet.tables import DailyFiles, table_files
 from driftline.schemas.config import Export
 from driftline.schemas.errors import DriftlineError
-from driftline.schemas.fleet import ExportedTarget, Fields, HostStatus
+from driftline.schemas.fleet import EXPORT_FORMAT, ExportedTarget, Fields, HostStatus
 from driftline.schemas.keys import Style, printable
 from driftline.schemas.results import TargetResult
+from driftline.schemas.times import DAY, micros
 from driftline.service.current_fields import CurrentFields
 from driftline.service.export_forks import journal_to_continue
+from driftline.service.export_pruning import prune_export
 from driftline.service.export_rewrites import Rewrite
 from driftline.service.export_sealing import secrets_digest
 from driftline.service.fleet_freshness import with_shelf_life
 from driftline.service.texts import reader_setup
+from driftline.statedir.latest_looks import load_latest_looks
 from driftline.statedir.names import StateDir
 from driftline.statedir.ownership import give_to_owner_of
 from driftline.statedir.targets import load_known
 from driftline.store import exchange
+from driftline.store.clock_jumps import jumped_time
 from driftline.store.exchange import Extent
 from driftline.store.reader import History
 from driftline.system.clock import now
@@ -79,6 +83,7 @@ class Exporter:
     ) -> None:
         self._state, self._history, self._host_state = state, history, present
         self._destination = open_destination(settings.to)
+        self._keep = micros(settings.keep) if settings.keep else None
         self._host = printable(settings.host or socket.gethostname())
         self._extent: Extent | None = None
         self._journal: _JournalPosition | None = None
@@ -94,7 +99,7 @@ class Exporter:
         """Export all that is new. The history is never held open while the destination is waited for."""
         with self._export_lock():
             try:
-                self._export_journal()
+                journal, found = self._export_journal()
             except DriftlineError as error:
                 with suppress(DriftlineError):
                     self.send_status(f"its history is not being exported: {error}")
@@ -103,6 +108,7 @@ class Exporter:
             self._remove_replaced_statuses()
             done = self._export_tables()
             self._export_fields()
+            self._prune(journal, found)
             return done
 
     @contextmanager
@@ -113,7 +119,8 @@ class Exporter:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 
-    def _export_journal(self) -> None:
+    def _export_journal(self) -> tuple[Journal, Mapping[str, Files]]:
+        """Returns the journal, and the files that all of the host's journals had before."""
         found = journals(self._destination.files(folder_of(JOURNAL, host=self._host)))
         journal = journal_to_continue(self._destination, self._host, found, self._history)
         if self._journal is None or self._journal.history_id != journal.history_id:
@@ -123,9 +130,10 @@ class Exporter:
         self._replaces_statuses = self._replaces_statuses or not journal.notes.rows_digest
         extent = self._export_batch(journal, found)
         while journal.notes.snapshot < extent.cursor.snapshot:
-            extent = self._export_batch(journal, found)
+            self._export_batch(journal, found)
         self._extent = extent
         self._journal = _JournalPosition(journal.history_id, journal.files, journal.notes)
+        return journal, found
 
     def _export_batch(self, journal: Journal, found: Mapping[str, Files]) -> Extent:
         """Add the next rows to the journal. Returns the extent that the history had when they were read."""
@@ -139,13 +147,19 @@ class Exporter:
             digest = exchange.rows_digest(history, until)
             has_changed = exchange.rows_digest(history, exported.cursor) != exported.rows_digest
         journal.note(has_gap=exported.has_gap or (extent.was_pruned and not journal.files))
-        has_lost_rows = extent.was_pruned or self._has_older_tables or bool(found.keys() - {journal.history_id})
+        has_other_histories = self._has_older_tables or bool(found.keys() - {journal.history_id})
+        has_lost_rows = extent.was_pruned or bool(exported.horizon) or has_other_histories
         has_new_secrets = has_lost_rows and secrets != self._secrets_exported(journal, found)
-        if has_changed or has_new_secrets:
+        is_outdated = has_changed or has_new_secrets or exported.format < EXPORT_FORMAT
+        if is_outdated:
             self._rewrite(journal, found, has_new_secrets)
+        if exported.format < EXPORT_FORMAT:
+            journal.note(format=EXPORT_FORMAT, until=extent.until, full_files_until=extent.until)
+            if journal.files:  # The new rows may begin another file, and this one would keep its format.
+                journal.add({})
         journal.note(**until._asdict(), rows_digest=digest, secrets_digest=secrets)
-        if any(table.num_rows for table in rows.values()) or (journal.files and (has_changed or has_new_secrets)):
-            journal.add(rows)
+        if any(table.num_rows for table in rows.values()) or (journal.files and is_outdated):
+            journal.add(rows, extent.until)
         return extent
 
     def _secrets_exported(self, journal: Journal, found: Mapping[str, Files]) -> str:
@@ -158,7 +172,7 @@ class Exporter:
         """Rewrite outdated files. The journal's notes are written last, so an interrupted rewrite is repeated."""
         rewrite = Rewrite(self._destination, self._host, self._state, self._history, journal)
         is_new = not journal.files and bool(found.keys() - {journal.history_id})
-        is_unchecked = not journal.notes.rows_digest and not is_new
+        is_unchecked = (not journal.notes.rows_digest and not is_new) or journal.notes.format < EXPORT_FORMAT
         # Pruning changes the digest too, and leaves nothing to write.
         if not (has_new_secrets or is_unchecked or rewrite.is_journal_outdated()):
             return
@@ -168,6 +182,17 @@ class Exporter:
         rewrite.rewrite_own_journal()
         self._fields_until, self._fields, self._parsers = {}, {}, {}
 
+    def _prune(self, journal: Journal, found: Mapping[str, Files]) -> None:
+        """That reads the whole journal, so it waits until a day's rows, or a tenth of `keep`, have expired."""
+        time = now()
+        if self._keep is None or time - self._keep - journal.notes.horizon <= min(DAY, self._keep // 10):
+            return
+        with self._history() as history:
+            horizon = time - self._keep - jumped_time(history.connection, time, self._keep)
+        if journal.files and horizon > journal.notes.horizon:
+            prune_export(self._destination, self._host, journal, found, horizon)
+            self._journal = _JournalPosition(journal.history_id, journal.files, journal.notes)
+
     def send_status(self, warning: str | None = None) -> None:
         """Write the status, which is also the heartbeat."""
         present, known, journal = self._host_state(), load_known(self._state).targets, self._journal
@@ -176,7 +201,10 @@ class Exporter:
         for result, watching in present.targets:
             layout, target = self._layouts.get(result.name), known.get(result.name)
             style = TRAITS[layout].style if layout else Style.DOTTED
-            exported = ExportedTarget(result, layout, style, target.stale_after if target else None, watching)
+            stale_after, root = (
+                (target.stale_after, target.actual and printable(target.actual)) if target else (None, None)
+            )
+            exported = ExportedTarget(result, layout, style, stale_after, watching, root=root)
             targets.append(with_shelf_life(exported, target, None if present.has_daemon else silent_after))
         status = HostStatus(
             host=self._host,
@@ -186,6 +214,10 @@ class Exporter:
             state_dir=printable(self._state.path),
             store_id=journal.history_id if journal else None,
             journal_files=journal.files if journal else 0,
+            journal_until=journal.notes.until if journal else None,
+            full_files_until=journal.notes.full_files_until if journal else None,
+            layouts=self._layouts,
+            latest_looks=tuple(load_latest_looks(self._state).values()),
             was_pruned=bool(journal and journal.notes.has_gap),
             has_older_tables=self._has_older_tables,
             warnings=(*present.warnings, *filter(None, [warning])),
@@ -218,16 +250,16 @@ class Exporter:
         done = Exported(self._host, 0, dict.fromkeys(exchange.TABLES, 0))
         for target, last in self._extent.last_snapshots.items():
             while self._tables_until.get(target) != last:
-                if self._export_days(target, done) < exchange.BATCH:
+                if self._export_days(target, last, done) < exchange.BATCH:
                     self._tables_until[target] = last
         return done
 
-    def _export_days(self, target: str, done: Exported) -> int:
+    def _export_days(self, target: str, until: int, done: Exported) -> int:
         """Add to a target's tables, and stop once a batch is full. Returns the number of rows."""
         assert self._journal is not None
-        history_id, forked_after = self._journal.history_id, self._journal.notes.forked_after
+        history_id, notes = self._journal.history_id, self._journal.notes
         files = {
-            table: DailyFiles(self._destination, table, self._host, target, history_id, forked_after)
+            table: DailyFiles(self._destination, table, self._host, target, history_id, notes)
             for table in exchange.TABLES
         }
         batch: list[tuple[str, str, int, Any]] = []
@@ -236,7 +268,7 @@ class Exporter:
             days = (
                 (table, *day)
                 for table in files
-                for day in exchange.new_days(history, history_id, table, target, files[table].last)
+                for day in exchange.new_days(history, history_id, table, target, files[table].last, until)
             )
             while size < exchange.BATCH and (day := next(days, None)):
                 batch.append(day)

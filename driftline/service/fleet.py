@@ -12,11 +12,10 @@ from driftline.exporter.fleet.statuses import Listing, StatusFile, StatusReader,
 from driftline.schemas.errors import DriftlineError, nearest
 from driftline.schemas.times import SECOND, from_datetime
 from driftline.service.fleet_freshness import unless_too_old
+from driftline.store.needs import Needs
 from driftline.system.clock import now
 
 if TYPE_CHECKING:
-    from driftline.service.fleet_history import PartCache
-    from driftline.store.merged import Needs
     from driftline.store.reader import History
 
 #: Finding the hosts that have a history but no status takes a listing for each, so that is done only this often.
@@ -78,32 +77,31 @@ class Fleet:
             retire(self.destination, host.name, self._listing.files.get(host.name, ()))
 
     @contextmanager
-    def history(
-        self,
-        hosts: Sequence[Host],
-        needs: "Needs",
-        for_queries: bool = False,
-        cache: "PartCache | None" = None,
-        retired: Sequence[str] = (),
-    ) -> Iterator["History"]:
-        """`for_queries` gives each view a `host`, for a user's own SQL. Otherwise targets are named host/target."""
+    def history(self, hosts: Sequence[Host], needs: Needs, retired: Sequence[str] = ()) -> Iterator["History"]:
         from driftline.service.fleet_history import Merger
+        from driftline.store.merged import target_in
+        from driftline.store.reader import Silence
 
-        merger = Merger(self.destination, needs, cache)
+        merger = Merger(self.destination, needs)
         with closing(merger.store) as store:
             statuses = {host.name: host.status for host in hosts if host.status or host.name in self._without_status}
             merger.add(statuses, retired)
-            store.resolve_earlier_histories(
-                needs, {name: self._listing.retired_at[name] for name in retired}, for_queries
-            )
+            store.resolve_earlier_histories({name: self._listing.retired_at[name] for name in retired})
             unread = {host.name: host.result.blind or "" for host in hosts if host.name not in statuses}
             unread |= merger.unread
-            if for_queries:
+            if needs.is_query:
                 store.add_blind_spots([spot for host in hosts for spot in _blind_spots(host, unread.get(host.name))])
-                store.add_host_columns()
-            history = store.history(TRAITS)
+                store.add_public_views()
+            history = store.history(TRAITS, [status for status in statuses.values() if status])
+            merger.attach_large_tables()
             history.unread = unread
-            if "episodes" not in needs:
+            history.silences = {
+                target_in(host.name, name): Silence(round(host.status.silent_after * SECOND), host.silent_since)
+                for host in hosts
+                if host.status
+                for name in (each.result.name for each in host.targets)
+            }
+            if "episodes" not in needs.tables:
                 results = (each.result for host in hosts for each in host.targets)
                 history.open_counts = Counter((t.full_name, each.change_set) for t in results for each in t.findings)
             yield history
@@ -113,7 +111,7 @@ def _with_fresh_targets(host: Host, time: int) -> Host:
     return host._replace(targets=[unless_too_old(target, time) for target in host.targets])
 
 
-def _blind_spots(host: Host, unread: str | None) -> Iterator[tuple[str, str, int]]:
+def _blind_spots(host: Host, unread: str | None) -> Iterator[tuple[str, str, str, int]]:
     if cause := unread or host.result.blind:
         since = from_datetime(host.result.heard_at) if host.result.heard_at else now()
-        yield from ((target.result.full_name, cause, since) for target in host.targets)
+        yield from ((host.name, target.result.name, cause, since) for target in host.targets)

@@ -1,36 +1,48 @@
 """Merge the histories that hosts have exported. A host whose files cannot be read is left out, with the cause."""
 
-from collections.abc import Collection, Mapping, Sequence
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import pyarrow
+
 from driftline.exporter.fleet.destination import Destination, StoredFile, folder_of
-from driftline.exporter.fleet.journal import JOURNAL, Files, Part, journals, last_written, read_columns
+from driftline.exporter.fleet.journal import JOURNAL, Files, Part, Wanted, journals, last_written, read_columns
 from driftline.exporter.fleet.tables import read_table, table_files
 from driftline.schemas.errors import DriftlineError
-from driftline.schemas.fleet import HostStatus
+from driftline.schemas.fleet import EXPORT_FORMAT, HostStatus
+from driftline.schemas.times import FOREVER, Period
 from driftline.store.exchange import TABLES
-from driftline.store.merged import MergedStore, Needs, Origin
+from driftline.store.merged import MergedStore, Origin
+from driftline.store.needs import LARGE_TABLES, Needs, word_of
 
-#: The most files that are in memory at once.
-_BATCH_SIZE = 100
-#: A cache of what was read from each file. It is valid only for the same `Needs`.
-PartCache = dict[StoredFile, Part]
+#: Files are read together until they have this many bytes, and their rows are inserted once there are this many.
+_BATCH_BYTES, _BATCH_ROWS = 2 << 20, 100_000
+#: The rows of these tables from before a period say nothing about it.
+_DATED = ("change_sets", "episodes", "audit")
 
 
 class _File(NamedTuple):
     origin: Origin
     history_id: str
+    number: int
     entry: StoredFile
 
 
 class Merger:
-    def __init__(self, destination: Destination, needs: Needs, cache: PartCache | None = None) -> None:
-        self._destination, self._needs, self._cache = destination, needs, cache
-        self.store = MergedStore()
+    def __init__(self, destination: Destination, needs: Needs) -> None:
+        self._destination, self._needs = destination, needs
+        self.store = MergedStore(needs)
         self._unread: dict[Origin, str] = {}
         #: For each host, the histories that were pruned before their journal began.
-        self._with_gaps: dict[str, set[str]] = {}
+        self._with_gaps: dict[str, set[str]] = defaultdict(set)
+        #: The hosts that have a journal of an earlier format.
+        self._outdated: set[str] = set()
+        self._horizon = 0
+        #: The files whose large tables a user's query reads where they are.
+        self._left_in_place: list[_File] = []
 
     @property
     def unread(self) -> dict[str, str]:
@@ -43,13 +55,16 @@ class Merger:
         present = {
             host: (status and status.store_id) or last_written(found[host]) for host, status in statuses.items()
         } | dict.fromkeys(retired, "")
+        # Only of a host with one history can some rows be left out: others are matched with each other, row by row.
+        plain = {
+            host: status
+            for host, status in statuses.items()
+            if status and found[host].keys() == {status.store_id} and not (status.has_older_tables or status.was_pruned)
+        }
         files = [file for host in found for file in self._files(host, found[host], present[host], statuses.get(host))]
-        if self._cache is not None:
-            for gone in self._cache.keys() - {file.entry for file in files}:
-                del self._cache[gone]
-        self._add_journals(files, [table for table in self._needs if table != "changes"])
-        if "changes" in self._needs:
-            self._add_journals(files, ["changes"])
+        self._add_small_tables(files, plain)
+        roots = {each.root or "" for status in statuses.values() if status for each in status.targets}
+        self._add_large_tables(files, plain, word_of(self._needs.pattern, roots))
         for host in found:
             status = statuses.get(host)
             may_have_more = not status or not status.store_id or status.has_older_tables or host in self._with_gaps
@@ -57,6 +72,20 @@ class Merger:
                 self._add_tables(host, present[host], found[host].keys() - self._with_gaps.get(host, set()))
         for origin in self._unread:
             self.store.drop(origin)
+        if self._horizon:
+            self.store.note_pruning(self._horizon)
+
+    def attach_large_tables(self) -> None:
+        """Let a user's query read the files that were not loaded. Call it last: the tables are read-only afterwards."""
+
+        def fetch(file: _File) -> str:
+            path = f"{self.store.folder}/{folder_of(JOURNAL, host=file.origin.host)}/{file.number}.parquet"
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            self._destination.make_local(file.entry.path, path)
+            return path
+
+        if self._left_in_place:
+            self.store.read_in_place(self._destination.each(fetch, self._left_in_place))
 
     def _journals(self, hosts: Sequence[str]) -> dict[str, dict[str, Files]]:
         by_host: dict[str, list[StoredFile]] = {}
@@ -77,40 +106,89 @@ class Merger:
             if missing := set(range(1, max([expected, *files]) + 1)) - files.keys():
                 self._unread[origin] = f"file {min(missing)} of its journal is missing, or cannot be listed"
             else:
-                whole += (_File(origin, history_id, entry) for entry in files.values())
+                whole += (_File(origin, history_id, *numbered) for numbered in files.items())
         return whole
 
-    def _add_journals(self, files: Sequence[_File], tables: Sequence[str]) -> None:
-        columns = {table: self.store.columns(table) for table in tables}
+    def _add_small_tables(self, files: Sequence[_File], plain: Mapping[str, HostStatus]) -> None:
+        tables = [table for table in self._needs.tables if table not in LARGE_TABLES]
+        self._add_journals([file for file in files if file.origin.host not in plain], tables, {})
+        files = [file for file in files if file.origin.host in plain]
+        periods = dict.fromkeys(_DATED, Period(self._needs.period.since, FOREVER))
+        if set(tables) <= {"targets", *_DATED}:  # A status names its targets, so only recent files need be opened.
+            brief = {host for host, status in plain.items() if status.layouts}
+            self._insert("targets", [(Origin(host), _as_targets(plain[host].layouts)) for host in brief])
+            recent = [file for file in files if file.origin.host in brief and self._may_be_recent(file, plain)]
+            self._add_journals(recent, [table for table in tables if table != "targets"], periods)
+            files = [file for file in files if file.origin.host not in brief]
+        self._add_journals(files, tables, periods)
 
-        def load(file: _File) -> dict[str, Any]:
-            part = self._cache.get(file.entry) if self._cache is not None else None
+    def _add_large_tables(self, files: Sequence[_File], plain: Mapping[str, HostStatus], word: str) -> None:
+        if not (tables := [table for table in self._needs.tables if table in LARGE_TABLES]):
+            return
+        to_load = []
+        for file in files:
+            host = file.origin.host
+            if file.origin in self._unread or (host in plain and not self._may_be_recent(file, plain)):
+                continue
+            if self._needs.is_query and host in plain and host not in self._outdated:
+                self._left_in_place.append(file)
+            else:
+                to_load.append(file)
+        self._add_journals(to_load, tables, dict.fromkeys(tables, self._needs.period), word)
+        if self._outdated:
+            self.store.name_writers(self._outdated)
+
+    def _may_be_recent(self, file: _File, statuses: Mapping[str, HostStatus]) -> bool:
+        """Whether a file may hold a row from the period or after it, going by its host's status."""
+        status = statuses[file.origin.host]
+        if file.number > status.journal_files:
+            return True
+        until = status.journal_until if file.number == status.journal_files else status.full_files_until
+        return until is None or until >= self._needs.period.since
+
+    def _add_journals(
+        self, files: Sequence[_File], tables: Sequence[str], periods: Mapping[str, Period], word: str = ""
+    ) -> None:
+        wanted = {table: Wanted(self.store.columns(table), periods.get(table, Period())) for table in tables}
+
+        def load(file: _File) -> Part | None:
             try:
-                part = part or read_columns(self._destination, file.entry.path, columns)
+                return read_columns(self._destination, file.entry.path, wanted)
             except DriftlineError as error:
                 self._unread[file.origin] = str(error)
-                return {}
-            if self._cache is not None:
-                self._cache[file.entry] = part
-            if part.notes.has_gap:
-                self._with_gaps.setdefault(file.origin.host, set()).add(file.history_id)
-            return part.tables
+                return None
 
-        for start in range(0, len(files), _BATCH_SIZE):
-            batch = files[start : start + _BATCH_SIZE]
-            loaded = list(zip(batch, self._destination.each(load, batch), strict=True))
-            for table in tables:
-                self._insert(table, [(file.origin, rows[table]) for file, rows in loaded if table in rows])
+        waiting: dict[str, list[tuple[Origin, Any]]] = {table: [] for table in tables}
+        size = 0
+        for batch in _batches(files):
+            for file, part in zip(batch, self._destination.each(load, batch), strict=True):
+                if part is not None:
+                    self._take_notes(file, part)
+                    for table, rows in part.tables.items():
+                        waiting[table].append((file.origin, rows))
+                        size += rows.num_rows + 100  # Each piece has a cost of its own.
+            if size >= _BATCH_ROWS or batch[-1] is files[-1]:
+                for table, parts in waiting.items():
+                    self._insert(table, parts, word)
+                    parts.clear()
+                size = 0
 
-    def _insert(self, table: str, parts: Sequence[tuple[Origin, Any]]) -> None:
+    def _take_notes(self, file: _File, part: Part) -> None:
+        if part.notes.has_gap:
+            self._with_gaps[file.origin.host].add(file.history_id)
+        if part.notes.format < EXPORT_FORMAT:
+            self._outdated.add(file.origin.host)
+        self._horizon = max(self._horizon, part.notes.horizon)
+
+    def _insert(self, table: str, parts: Sequence[tuple[Origin, Any]], word: str = "") -> None:
         """Insert many hosts' rows at once. If that fails, insert each host's alone, to find the bad one."""
         with suppress(DriftlineError):
             if parts:
-                self.store.add_journal(table, parts, self._needs[table])
+                self.store.add_journal(table, parts, word)
             return
         for origin, rows in parts:
             try:
-                self.store.add_journal(table, [(origin, rows)], self._needs[table])
+                self.store.add_journal(table, [(origin, rows)], word)
             except DriftlineError as error:
                 self._unread[origin] = str(error)
 
@@ -120,7 +198,7 @@ class Merger:
         try:
             # Snapshots are written last, so they are read first.
             for table in reversed(TABLES):
-                if table == "changes" and table not in self._needs:
+                if table == "changes" and table not in self._needs.tables:
                     continue
                 files = table_files(self._destination, table, host=host)
                 tables[table] = read_table(self._destination, [f for f in files if f.history_id not in in_journals])
@@ -129,3 +207,20 @@ class Merger:
             self.store.add_tables(tables, present)
         except DriftlineError as error:
             self._unread[Origin(host)] = str(error)
+
+
+def _as_targets(layouts: Mapping[str, str]) -> Any:
+    return pyarrow.table({"target": list(layouts), "layout": list(layouts.values())})
+
+
+def _batches(files: Sequence[_File]) -> Iterator[list[_File]]:
+    batch: list[_File] = []
+    size = 0
+    for file in files:
+        batch.append(file)
+        size += file.entry.size
+        if size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

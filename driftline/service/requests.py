@@ -27,6 +27,7 @@ class Baseline(Struct, frozen=True, tag=True):
     actor: str
     #: A document to take instead of reading the target's source.
     data: bytes | None = None
+    reason: str | None = None
 
 
 class Ingest(Struct, frozen=True, tag=True):
@@ -45,6 +46,14 @@ class Apply(ActionRequest, frozen=True):
     undo: bool = False
     #: The tokens of the steps that a person has approved. With None, every step is approved.
     approved: frozenset[str] | None = None
+
+
+class Restore(Apply, frozen=True, kw_only=True):
+    """Bring a path back to an earlier state. Paths are as they are shown."""
+
+    path: str
+    #: The attributes of each file and folder at, below and above it.
+    resources: dict[str, dict[str, str]]
 
 
 class Adopt(ActionRequest, frozen=True):
@@ -95,8 +104,11 @@ class Status(Struct, frozen=True, tag=True):
 class Publish(Struct, frozen=True, tag=True):
     """Bring history.duckdb up to date."""
 
+    #: Whether the fields of all kept texts must be read first.
+    with_fields: bool = False
 
-Message: TypeAlias = Define | Scan | Baseline | Ingest | Apply | Adopt | Ack | Deploy | Status | Publish
+
+Message: TypeAlias = Define | Scan | Baseline | Ingest | Apply | Restore | Adopt | Ack | Deploy | Status | Publish
 
 
 class Reply(Struct, frozen=True, omit_defaults=True):

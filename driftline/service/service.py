@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
+from msgspec.structs import replace
+
 from driftline.collector.feeds.transport import Fetched
 from driftline.collector.layouts.registry import TRAITS
 from driftline.collector.secrets.sensitive_keys import prune_sensitive_keys
@@ -19,6 +21,8 @@ from driftline.schemas.plans import Outcome
 from driftline.schemas.results import TargetResult
 from driftline.schemas.times import DAY, micros
 from driftline.schemas.traits import LayoutTraits
+from driftline.service.baselines import take_baseline
+from driftline.service.field_history import FieldHistory
 from driftline.service.requests import (
     ActionRequest,
     Baseline,
@@ -41,6 +45,9 @@ from driftline.store.writer import Store
 
 log = logging.getLogger(__name__)
 
+#: So few versions of files are parsed in about a tenth of a second.
+_FEW_VERSIONS = 200
+
 
 class Service:
     def __init__(
@@ -57,6 +64,7 @@ class Service:
         self._progress = progress
         known, key = load_known(state), writer_key(state)
         self.store = Store(state, TRAITS)
+        self.fields = FieldHistory(state, self.store)
         self.targets = TargetSet(Context(state, key, self.store, self._timing), self.store, known, make_worker)
 
     @property
@@ -75,7 +83,9 @@ class Service:
             case Scan():
                 return self._each(message.targets, partial(self._scan, message))
             case Baseline():
-                return self._each(message.targets, partial(self._baseline, message))
+                taken: list[Outcome] = []
+                reply = self._each(message.targets, lambda runner: taken.append(self._baseline(message, runner)))
+                return replace(reply, outcomes=tuple(taken))
             case Ingest():
                 return self._each(message.targets, partial(self._ingest, message))
             case ActionRequest():
@@ -85,6 +95,8 @@ class Service:
             case Status():
                 return Reply(tuple(runner.live.result(self._timing.clock()) for runner in self.workers))
             case Publish():
+                if message.with_fields:
+                    self.fields.catch_up()
                 self.store.database.publish()
                 return Reply()
 
@@ -141,22 +153,12 @@ class Service:
 
         runner.run(take)
 
-    def _baseline(self, message: Baseline, runner: Runner) -> None:
+    def _baseline(self, message: Baseline, runner: Runner) -> Outcome:
         if runner.target.names_record:
             record = runner.target.record or "from its `record_command`"
             raise DriftlineError(f"it has a record, {record}: name another --target for a baseline")
-
-        def capture(tracker: Tracker) -> None:
-            reading, request = tracker.source.capture(
-                Request(progress=self._progress, handed_in=_as_fetched(message.data))
-            )
-            tracker.move_baseline(reading, AuditEvent(self._timing.clock(), "baseline", message.actor, [], None))
-            try:
-                tracker.cycle(request, CycleCause("baseline", applied=True))
-            except StoreError as error:
-                raise StoreError(f"the baseline was taken, but the scan after it was not stored: {error}") from None
-
-        runner.run(capture)
+        request = Request(progress=self._progress, handed_in=_as_fetched(message.data))
+        return runner.run(lambda tracker: take_baseline(tracker, request, message.actor, message.reason))
 
     def prune(self) -> None:
         """Prune the history. That rewrites the file, so it waits until a day's rows, or a tenth of `keep`, expire."""
@@ -165,7 +167,10 @@ class Service:
         keep = micros(setting)
         time = self._timing.clock()
         horizon = time - keep - self.store.jumped_time(time, keep)
-        if horizon - self.store.pruned_until() > min(DAY, keep // 10) and self.store.prune(horizon):
+        if horizon - self.store.pruned_until() <= min(DAY, keep // 10) or not self.store.starts_before(horizon):
+            return
+        self.fields.catch_up()  # Afterwards the texts of earlier versions are gone.
+        if self.store.prune(horizon):
             for name, layout in self.store.layouts().items():
                 if os.path.isdir(self.state.texts(name)):
                     documents_of(self.state, name, layout).prune(self.store.contents(name), horizon)
@@ -182,6 +187,15 @@ class Service:
             runner.run(Tracker.prune_sensitive_keys)
         except DriftlineError as error:
             log.warning("its list of sensitive keys was not pruned: %s", error, extra={"target": name})
+
+    def read_fields_after(self, message: Message) -> None:
+        """Read the fields of what a command has stored. Those of a whole new tree are left for a reader to ask for."""
+        is_first_reading = isinstance(message, Baseline) or self.store.has_new_targets
+        try:
+            if not is_first_reading or self.targets.known.publish_to or self.fields.backlog() <= _FEW_VERSIONS:
+                self.fields.catch_up()
+        except StoreError as error:  # The command's own result is stored.
+            log.error("%s", error)
 
     def close(self) -> None:
         """Stop and publish. A copy that cannot be published loses no result: the next reader asks for one."""

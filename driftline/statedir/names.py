@@ -48,6 +48,11 @@ class StateDir(NamedTuple):
         return self.file("unpublished")
 
     @property
+    def latest_looks(self) -> str:
+        """The looks that have found nothing new since each target's last snapshot."""
+        return self.file("looks.jsonl")
+
+    @property
     def lock(self) -> str:
         return self.file("lock")
 

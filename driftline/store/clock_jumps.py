@@ -13,6 +13,8 @@ _EARLIEST = 1_767_225_600 * SECOND  # 2026-01-01
 _TIME_COLUMNS = {
     "snapshots": ("taken_at", "complete_from", "heard_at"),
     "changes": ("taken_at",),
+    "fields": ("taken_at",),
+    "unparsed": ("taken_at",),
     "record_versions": ("taken_at",),
     "episodes": ("taken_at", "born_after", "born_at", "detected_at", "closed_at"),
     "blindness": ("taken_at", "since", "last_seen", "ended_at"),
@@ -20,6 +22,7 @@ _TIME_COLUMNS = {
     "change_sets": ("taken_at", "started_at"),
     "audit": ("happened_at",),
 }
+_QUIET_TIMES = ("until", "complete_from", "heard_at")
 
 
 def jumped_time(connection: Connection, now: int, keep: int) -> int:
@@ -68,4 +71,10 @@ def redate(connection: Connection, target: str, future: FutureSnapshots, now: in
                 f"WHERE target = $target AND {column} > $now",
                 parameters | {"scale": scale},
             )
+    clamped = (f"{name} := if(quiet.{name} > taken_at, taken_at, quiet.{name})" for name in _QUIET_TIMES)
+    connection.execute(
+        f"UPDATE store.snapshots SET quiet = struct_update(quiet, {', '.join(clamped)}) "
+        "WHERE target = ? AND quiet.until > taken_at",
+        [target],
+    )
     connection.execute("UPDATE store.prunings SET horizon = $1 WHERE horizon > $2", [floor or now - 1, now])

@@ -1,5 +1,6 @@
 """The database file: open it safely, publish consistent copies, and rewrite it to give space back."""
 
+import logging
 import os
 import threading
 from collections.abc import Iterator
@@ -15,8 +16,12 @@ from driftline.store import schema
 from driftline.store.checkpoint import checkpoint, undo_broken_checkpoint
 from driftline.store.schema import Connection
 
+log = logging.getLogger(__name__)
+
 # Checkpoints happen only when publishing. In between, commits go to the WAL, so the file can be copied.
 _SETTINGS = {"checkpoint_threshold": "1TB", "threads": "1", "allocator_flush_threshold": "16MB"}
+#: A migration that needs more puts the rest in a temporary folder beside the database.
+_UPGRADE_MEMORY = "500MB"
 
 
 def cause(error: Exception) -> str:
@@ -65,9 +70,17 @@ class Database:
         self.opened += 1
         connection.execute("PRAGMA disable_checkpoint_on_shutdown")  # It would bypass `checkpoint`.
         if not current:
-            self._mark_unpublished()
-            schema.upgrade(connection, is_new=False)
+            self._upgrade(connection)
         return connection
+
+    def _upgrade(self, connection: Connection) -> None:
+        self._mark_unpublished()
+        if (stored := schema.format_of(connection)) < len(schema.migrations()):
+            log.warning("upgrading the history from format %d to %d", stored, len(schema.migrations()))
+            self.request_compaction()
+        connection.execute(f"SET memory_limit = '{_UPGRADE_MEMORY}'")
+        schema.upgrade(connection, is_new=False)
+        connection.execute("RESET memory_limit")
 
     def _create(self) -> None:
         if self.opened or os.path.exists(self._state.history):

@@ -12,6 +12,7 @@ from driftline.store.schema import Connection
 _IDENTITIES = {
     "snapshots": "snapshot_id, taken_at",
     "changes": "snapshot_id, taken_at, side, resource, suffix",
+    "fields": "snapshot_id, taken_at, side, resource, suffix",
     "record_versions": "snapshot_id, taken_at",
     "episodes": "id, detected_at",
     "blindness": "side, scope, since",
@@ -20,8 +21,9 @@ _IDENTITIES = {
 }
 _NUMBERS = {
     "snapshots": ("snapshot_id",),
-    "changes": ("snapshot_id",),
-    "shared_changes": ("snapshot_id",),
+    "changes": ("snapshot_id", "change_set"),
+    "fields": ("snapshot_id", "change_set"),
+    "shared_snapshots": ("snapshot_id",),
     "record_versions": ("snapshot_id",),
     "episodes": ("snapshot_id", "id", "returned_from", "change_set"),
     "change_sets": ("snapshot_id", "id"),
@@ -69,9 +71,10 @@ def prepare_for_queries(connection: Connection) -> None:
     Shared changes stay, because the state at a time is made of them, and are listed for the view to leave out.
     """
     connection.execute(
-        "INSERT INTO store.shared_changes SELECT target, snapshot_id, store.key_of(resource, suffix) "
-        f"FROM store.changes WHERE side = 'actual' AND rowid IN ({_shared('changes', _IDENTITIES['changes'])})"
+        "INSERT INTO store.shared_snapshots SELECT DISTINCT target, snapshot_id "
+        f"FROM store.changes WHERE side = 'actual' AND rowid IN ({_shared('changes', 'snapshot_id, taken_at')})"
     )
+    drop_shared(connection, but=["changes", "fields"])
     connection.execute(
         "DELETE FROM store.snapshots WHERE (target, snapshot_id) IN (SELECT (target, snapshot_id) FROM store.ended)"
     )
@@ -81,8 +84,8 @@ def prepare_for_queries(connection: Connection) -> None:
     )
     connection.execute(
         "CREATE TABLE store.shifts AS WITH named AS ("
-        "SELECT target, store.host_of(target) AS host, regexp_extract(target, '~[^~]*$') AS history, ended_at, number "
-        f"FROM ({highest}) JOIN store.ended USING (target)"
+        "SELECT target, host, history, ended_at, number "
+        f"FROM ({highest}) JOIN store.ended USING (target) JOIN store.relatives USING (target)"
         ") SELECT unnest(list(DISTINCT target)) AS target, "
         "sum(max(number) + 1) OVER (PARTITION BY host ORDER BY max(ended_at) DESC, history)::BIGINT AS shift "
         "FROM named GROUP BY host, history"

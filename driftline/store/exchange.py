@@ -13,8 +13,8 @@ from driftline.store.reader import History
 TABLES = ("changes", "episodes", "snapshots")
 #: The columns that tell a snapshot from one of the same number in another history.
 IDENTITY = ["target", "snapshot_id", "taken_at", "duration"]
-#: The approximate number of snapshots in one batch of an export.
-BATCH = 50_000
+#: The approximate number of rows in one batch of an export. The rows of one snapshot are never split.
+BATCH = 20_000
 
 
 class Extent(NamedTuple):
@@ -23,28 +23,31 @@ class Extent(NamedTuple):
     store_id: str
     cursor: Cursor
     was_pruned: bool
+    #: The time of its latest snapshot or event.
+    until: int
     #: For each target, its last snapshot, and the last that changed the actual state.
     last_snapshots: dict[str, int]
     last_changes: dict[str, int | None]
 
 
 def extent_of(history: History) -> Extent:
-    store_id, event, was_pruned = history.query(
-        "SELECT store_id, (SELECT coalesce(max(id), 0) FROM store.audit), EXISTS (FROM store.prunings) FROM store.meta"
+    store_id, event, was_pruned, until = history.query(
+        "SELECT store_id, (SELECT coalesce(max(id), 0) FROM store.audit), EXISTS (FROM store.prunings), "
+        "greatest((SELECT max(taken_at) FROM store.snapshots), (SELECT max(happened_at) FROM store.audit), 0) "
+        "FROM store.meta"
     ).rows[0]
     found = history.query(
         "SELECT target, max(snapshot_id), max(snapshot_id) FILTER (changes > 0) FROM store.snapshots GROUP BY target"
     ).rows
     last = {target: snapshot for target, snapshot, _ in found}
     changed = {target: snapshot for target, _, snapshot in found}
-    return Extent(store_id, Cursor(max(last.values(), default=0), event), was_pruned, last, changed)
+    return Extent(store_id, Cursor(max(last.values(), default=0), event), was_pruned, until, last, changed)
 
 
 def end_of_batch(history: History, after: Cursor, end: Cursor) -> Cursor:
-    """Where the next batch ends. Batches keep a long history from being in memory at once."""
-    query = "SELECT snapshot_id FROM store.snapshots WHERE snapshot_id > $after ORDER BY 1 LIMIT 1 OFFSET $size"
-    found = history.query(query, {"after": after.snapshot, "size": BATCH}).rows
-    return Cursor(found[0][0], end.event) if found else end
+    """Where the next batch ends: before it is too large for memory, and before a snapshot whose fields are missing."""
+    last = history.named("export_batch_end", after=after.snapshot, size=BATCH).rows[0][0]
+    return end if last is None else Cursor(last, end.event)
 
 
 def journal_rows(history: History, after: Cursor, until: Cursor) -> dict[str, Any]:
@@ -83,19 +86,27 @@ def table_rows(history: History, history_id: str, table: str, target: str, after
     """A target's rows in a table for query engines, between two snapshots."""
     query = (
         f"SELECT * EXCLUDE (target) REPLACE ($history::VARCHAR AS store_id) {_rows_of(table)} "
-        "AND snapshot_id <= $until ORDER BY snapshot_id"
+        "ORDER BY snapshot_id, COLUMNS(*)"
     )
     parameters = {"history": history_id, "target": target, "after": after, "until": until}
     return history.connection.sql(query, params=parameters).to_arrow_table()
 
 
-def new_days(history: History, history_id: str, table: str, target: str, after: int) -> Iterator[tuple[str, int, Any]]:
-    """A target's rows after a snapshot, by day and batch: the day, its first snapshot, and an Arrow table."""
-    days = f"SELECT taken_at::DATE::VARCHAR, min(snapshot_id), max(snapshot_id) {_rows_of(table)} "
-    days += f"GROUP BY 1, (snapshot_id - $after) // {BATCH} ORDER BY 2"
-    for day, first, last in history.query(days, {"target": target, "after": after}).rows:
+def new_days(
+    history: History, history_id: str, table: str, target: str, after: int, until: int
+) -> Iterator[tuple[str, int, Any]]:
+    """A target's rows between two snapshots, by day and batch: the day, its first snapshot, and an Arrow table."""
+    days = (
+        "SELECT day, min(snapshot_id), max(snapshot_id) FROM ("
+        "SELECT snapshot_id, any_value(taken_at)::DATE::VARCHAR AS day, "
+        "sum(count(*)) OVER (ORDER BY snapshot_id) AS so_far "
+        f"{_rows_of(table)} GROUP BY snapshot_id"
+        f") GROUP BY day, so_far // {BATCH} ORDER BY 2"
+    )
+    for day, first, last in history.query(days, {"target": target, "after": after, "until": until}).rows:
         yield day, first, table_rows(history, history_id, table, target, first - 1, last)
 
 
 def _rows_of(table: str) -> str:
-    return f"FROM ({schema.sql(f'queries/export_{table}')}) WHERE target = $target AND snapshot_id > $after"
+    rows = schema.sql(f"queries/export_{table}")
+    return f"FROM ({rows}) WHERE target = $target AND snapshot_id > $after AND snapshot_id <= $until"

@@ -1,50 +1,28 @@
-"""A history in memory, made of many hosts' exports. Its targets are named host/target, or host/target~id."""
+"""A history that is made of many hosts' exports, and on which the views and queries of one host's history run."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
 import duckdb
+from msgspec.structs import replace
 
+from driftline.schemas.actors import HostName
 from driftline.schemas.errors import DriftlineError
+from driftline.schemas.fleet import HostStatus
+from driftline.schemas.times import FOREVER
 from driftline.schemas.traits import TraitsByName
 from driftline.store import earlier, schema
 from driftline.store.database import cause
 from driftline.store.exchange import TABLES
+from driftline.store.needs import FOR_STATUS, LARGE_TABLES, SMALL_TABLES, Needs
 from driftline.store.reader import History
+from driftline.store.schema import Connection
+from driftline.store.scratch import Scratch
 
-#: The tables that a reader needs, each with a condition on its rows. The condition of `changes` may query the others.
-Needs = Mapping[str, str]
-
-_SMALL_TABLES = ("targets", "snapshots", "record_versions", "episodes", "blindness", "change_sets", "audit")
-_EVENTFUL = {"snapshots": "changes > 0 OR trigger NOT IN ('rescan', 'command') OR snapshot_id = 1"}
-EVERYTHING: Needs = dict.fromkeys((*_SMALL_TABLES, "changes"), "true")
-FOR_STATUS: Needs = dict.fromkeys(("targets", "snapshots", "episodes", "blindness"), "true")
-#: It needs no episodes: the number of a change set's open findings comes from its host's status.
-FOR_ACTIVITY: Needs = {"targets": "true", "change_sets": "true"}
-FOR_TIMELINE: Needs = {table: "true" for table in EVERYTHING if table != "audit"} | _EVENTFUL
-#: A report uses `changes` only to learn which targets have the resources that have drifted.
-FOR_REPORT: Needs = {
-    **dict.fromkeys(_SMALL_TABLES, "true"),
-    "changes": "side = 'actual' AND previous IS NULL "
-    "AND store.last_segment(resource) IN (SELECT store.last_segment(resource) FROM store.episodes)",
-}
-_READS_CHANGES = re.compile(r"(?i)changes|state|_at\s*\(|query")
-_PUBLIC_VIEW = re.compile(r"(?ms)^CREATE OR REPLACE ((?:VIEW|MACRO) (\w+)(?: AS|\([^)]*\) AS TABLE))\s(.*?);$")
-_IN_FORCE = 'WHERE target NOT IN (FROM store.out_of_force(epoch_us("time"::TIMESTAMPTZ)))'
-#: For each view: the clause that keeps it from repeating a row for each history of a host.
-_OF_ONE_HISTORY = {
-    "changes": "ANTI JOIN store.shared_changes USING (target, snapshot_id, key)",
-    "current_state": "WHERE NOT store.is_earlier(target)",
-    "state_at": _IN_FORCE,
-    "record_at": _IN_FORCE,
-}
-
-
-def needs_of(query: str) -> Needs:
-    """The tables that a user's query needs. `changes` is by far the largest, and few queries read it."""
-    return EVERYTHING if _READS_CHANGES.search(query) else dict.fromkeys(_SMALL_TABLES, "true")
+_PLACE_COLUMNS = ("host", "name")
+#: Format 2 stored each look of the daemon, and a timeline has no use for those that found nothing.
+_EVENTFUL = "changes > 0 OR trigger NOT IN ('rescan', 'command') OR snapshot_id = 1"
 
 
 class Origin(NamedTuple):
@@ -55,29 +33,84 @@ class Origin(NamedTuple):
     suffix: str = ""
 
 
+def target_in(host: str, name: str) -> str:
+    """What a target of a host's present history is called in a merged one."""
+    return f"{host}/{name}"
+
+
+class FleetHistory(History):
+    is_fleet = True
+
+    def __init__(self, connection: Connection, traits: TraitsByName, statuses: Collection[HostStatus]) -> None:
+        latest = [
+            replace(each, target=target_in(status.host, each.target))
+            for status in statuses
+            for each in status.latest_looks
+        ]
+        roots = {(status.host, each.result.name): each.root for status in statuses for each in status.targets}
+        places = connection.execute("SELECT target, host, name FROM store.places").fetchall()
+        self._places: dict[str, tuple[str, str]] = {target: (host, name) for target, host, name in places}
+        super().__init__(connection, traits, latest, lambda target: roots.get(self._places[target]))
+
+    def place(self, name: str) -> tuple[HostName, str]:
+        return self._places[name]
+
+
+def needs_of(query: str) -> Needs:
+    """What a user's query needs. Few read the large tables, and DuckDB can plan those that do not without them."""
+    with closing(MergedStore(Needs((), is_query=True))) as empty:
+        empty.add_public_views(with_comments=False)
+        tables = SMALL_TABLES if empty.can_plan_without(LARGE_TABLES, query) else (*SMALL_TABLES, *LARGE_TABLES)
+    return Needs(tables, is_query=True)
+
+
 class MergedStore:
-    def __init__(self) -> None:
-        self._connection = schema.connect(":memory:", settings={"allocator_flush_threshold": "16MB"})
-        schema.migrate(self._connection)
-        self._connection.execute(schema.sql("earlier_histories"))
+    def __init__(self, needs: Needs) -> None:
+        self._needs = needs
+        self._scratch = Scratch()
+        self._connection = connection = self._scratch.connection
+        #: A private folder that is removed with the store.
+        self.folder = self._scratch.folder
+        for script in (*schema.migrations(), schema.sql("fleet_tables")):
+            connection.execute(script)
+        if needs.is_query:  # The public names are for the views that have a host.
+            connection.execute("CREATE SCHEMA by_target; SET schema = 'by_target'")
+        connection.execute(schema.sql("views"))
 
     def columns(self, table: str) -> list[str]:
-        return self._connection.sql(f"FROM store.{table}").columns
+        """The columns that a host's export has for a table."""
+        return [name for name in self._connection.sql(f"FROM store.{table}").columns if name not in _PLACE_COLUMNS]
 
-    def add_journal(self, table: str, parts: Sequence[tuple[Origin, Any]], condition: str) -> None:
-        """Add the rows of one table from hosts' journals. Only those that meet the SQL `condition` are kept."""
+    def add_journal(self, table: str, parts: Sequence[tuple[Origin, Any]], word: str = "") -> None:
+        """Add the rows of one table from hosts' journals. Of changes, only those are kept whose keys hold `word`."""
         import pyarrow
 
-        def with_origin(origin: Origin, rows: Any) -> Any:
-            rows = rows.append_column("host", pyarrow.repeat(origin.host, rows.num_rows))
-            return rows.append_column("history", pyarrow.repeat(origin.suffix, rows.num_rows))
-
         with self._reporting_errors():
-            batch = pyarrow.concat_tables([with_origin(*part) for part in parts], promote_options="permissive")
-            self._connection.register("batch", batch.combine_chunks())
-            named = "SELECT * EXCLUDE (host, history) REPLACE (host || '/' || target || history AS target) FROM batch"
-            self._connection.execute(f"INSERT INTO store.{table} BY NAME {named} WHERE {condition}")
+            batch = pyarrow.concat_tables([rows for _, rows in parts], promote_options="permissive").combine_chunks()
+            hosts = [pyarrow.repeat(origin.host, rows.num_rows) for origin, rows in parts]
+            histories = [pyarrow.repeat(origin.suffix, rows.num_rows) for origin, rows in parts]
+            batch = batch.append_column("host", pyarrow.concat_arrays(hosts))
+            batch = batch.append_column("history", pyarrow.concat_arrays(histories))
+            self._connection.register("batch", batch)
+            named = "SELECT * REPLACE (store.target_of(host, target, history) AS target), target AS name FROM batch"
+            extra = "history" if table in LARGE_TABLES else "host, name, history"
+            condition, parameters = self._condition(table, word)
+            self._connection.execute(
+                f"INSERT INTO store.{table} BY NAME SELECT * EXCLUDE ({extra}) FROM ({named}) WHERE {condition}",
+                parameters,
+            )
+            if table == "targets":
+                self._connection.execute(f"INSERT INTO store.places SELECT target, host, name, history FROM ({named})")
             self._connection.unregister("batch")
+
+    def _condition(self, table: str, word: str) -> tuple[str, list[object]]:
+        needs = self._needs
+        if table in LARGE_TABLES:
+            return f"taken_at BETWEEN ? AND ? AND contains(resource || suffix, ?) AND {needs.changes}", [
+                *needs.period,
+                word,
+            ]
+        return _EVENTFUL if table == "snapshots" and needs.is_timeline else "true", []
 
     def add_tables(self, tables: Mapping[str, Any], present: str | None) -> None:
         """Add what one host's tables for query engines hold. `present` is the id of its present history, if known."""
@@ -91,58 +124,105 @@ class MergedStore:
             for table in TABLES:
                 self._connection.unregister(f"exported_{table}")
 
+    def name_writers(self, hosts: Collection[str]) -> None:
+        """Give their writers to the changes of hosts that have exported them in format 2."""
+        self._connection.execute(schema.sql("queries/name_writers"), {"hosts": list(hosts)})
+
+    def note_pruning(self, horizon: int) -> None:
+        self._connection.execute("INSERT INTO store.prunings VALUES (?)", [horizon])
+
     def drop(self, origin: Origin) -> None:
         """Remove an earlier history, or a whole host, that could be read only in part."""
-        for table in EVERYTHING:
-            self._connection.execute(
-                f"DELETE FROM store.{table} WHERE store.host_of(target) = ? AND ends_with(target, ?)", list(origin)
-            )
+        own = "SELECT target FROM store.places WHERE host = $1 AND $2 IN ('', history)"
+        for table in (*SMALL_TABLES, *LARGE_TABLES):
+            self._connection.execute(f"DELETE FROM store.{table} WHERE target IN ({own})", list(origin))
 
-    def resolve_earlier_histories(self, needs: Needs, retired_at: Mapping[str, int], for_queries: bool) -> None:
-        """Drop the rows that a host's histories share, and close the earlier ones' episodes, as `needs` requires."""
-        if not earlier.any_earlier(self._connection):
+    def resolve_earlier_histories(self, retired_at: Mapping[str, int]) -> None:
+        """Drop the rows that a host's histories share, and close the earlier ones' episodes, as the reader needs."""
+        connection, needs = self._connection, self._needs
+        if not earlier.any_earlier(connection):
             return
-        if needs is FOR_TIMELINE:  # A timeline shows only what was recorded, so nothing is closed for it.
-            earlier.drop_shared_events(self._connection)
+        if needs.is_timeline:
+            earlier.drop_shared_events(connection)
             return
-        earlier.end(self._connection, retired_at)
-        if for_queries:
-            earlier.drop_shared(self._connection, but=["changes"])
-            earlier.prepare_for_queries(self._connection)
-        elif needs is not FOR_STATUS:  # The status at a time is read from one history, which must be whole.
-            earlier.drop_shared(self._connection, but=["record_versions"])
+        earlier.end(connection, retired_at)
+        if needs.is_query:
+            earlier.prepare_for_queries(connection)
+        elif needs != FOR_STATUS:  # The status at a time is read from one history, which must be whole.
+            earlier.drop_shared(connection, but=["record_versions"])
 
-    def add_blind_spots(self, spots: Sequence[tuple[str, str, int]]) -> None:
-        """Mark whole targets as blind. Each spot is a target's name, the reason, and the time when it began."""
+    def add_blind_spots(self, spots: Sequence[tuple[str, str, str, int]]) -> None:
+        """Mark whole targets as blind. Each spot is a host, its target, the reason, and the time when it began."""
         if spots:
             self._connection.execute(
-                "INSERT INTO store.blindness (target, reason, since, taken_at, snapshot_id, side, scope) "
-                "SELECT unnest($1), unnest($2), unnest($3), unnest($3), 0, 'actual', '.'",
+                "CREATE TEMP TABLE spots AS SELECT *, store.target_of(host, name, '') AS target "
+                "FROM (SELECT unnest($1) AS host, unnest($2) AS name, unnest($3) AS reason, unnest($4) AS since)",
                 [list(column) for column in zip(*spots, strict=True)],
             )
+            self._connection.execute(
+                "INSERT INTO store.places SELECT target, host, name, '' FROM spots; "
+                "INSERT INTO store.blindness (target, reason, since, taken_at, snapshot_id, side, scope) "
+                "SELECT target, reason, since, since, 0, 'actual', '.' FROM spots; DROP TABLE spots"
+            )
 
-    def add_host_columns(self) -> None:
-        """For a user's own SQL: give each public view a `host` column, and a `target` without the host's name."""
-        own_name = "split_part(store.place_of({}), '/', -1)"
-        columns = f"store.host_of(target) AS host, * REPLACE ({own_name.format('target')} AS target)"
-        has_earlier = earlier.any_earlier(self._connection)
-        for head, name, body in _PUBLIC_VIEW.findall(schema.sql("views")):
-            body = body.replace("s.target = target_name", f"{own_name.format('s.target')} = target_name")
-            chosen = _OF_ONE_HISTORY.get(name, "") if has_earlier else ""
-            self._connection.execute(f"CREATE OR REPLACE {head} SELECT {columns} FROM (\n{body}\n) {chosen}")
-        schema.comment_columns(self._connection, {"host": "The host's name in the fleet."})
-        self._connection.execute("DROP TABLE IF EXISTS latest; DROP TABLE IF EXISTS whole")
+    def add_public_views(self, with_comments: bool = True) -> None:
+        """For a user's own SQL: make each view of one host's history, with a `host` column before its own."""
+        connection = self._connection
+        listing = "SELECT view_name FROM duckdb_views() WHERE schema_name = ? AND NOT internal"
+        connection.execute(f"SET schema = 'main'; {schema.sql('fleet_views')}")
+        written_out = connection.execute(listing, ["main"]).fetchall()
+        for (name,) in connection.execute(listing, ["by_target"]).fetchall():
+            connection.execute(f"ALTER VIEW by_target.{name} RENAME TO {name}_by_target")
+            if (name,) not in written_out:
+                connection.execute(
+                    f"CREATE VIEW {name} AS SELECT p.host, v.* REPLACE (p.name AS target) "
+                    f"FROM by_target.{name}_by_target v JOIN store.places p USING (target)"
+                )
+        if with_comments:
+            schema.comment_columns(connection, {"host": "The host's name in the fleet."})
 
-    def history(self, traits: TraitsByName) -> History:
+    def read_in_place(self, paths: Sequence[str]) -> None:
+        """Have the large tables hold the rows of these journal files too. Each lies in a folder named host=NAME."""
+        files = "[" + ", ".join("'" + path.replace("'", "''") + "'" for path in paths) + "]"
+        source = f"read_parquet({files}, hive_partitioning = true, hive_types = {{'host': VARCHAR}})"
+        with self._reporting_errors():
+            for table in LARGE_TABLES:
+                columns = ", ".join(name for name in self.columns(table) if name != "target")
+                self._connection.execute(
+                    f"ALTER TABLE store.{table} RENAME TO loaded_{table}; "
+                    f"CREATE VIEW store.{table} AS FROM store.loaded_{table} UNION ALL BY NAME "
+                    f"SELECT store.target_of(host, f.target, '') AS target, host, f.target AS name, {columns} "
+                    f"FROM {source} f WHERE part_of = '{table}'"
+                )
+
+    def can_plan_without(self, tables: Collection[str], query: str) -> bool:
+        """Drop some tables, and say whether a text holds only queries that do not read them. None of them is run."""
+        for table in tables:
+            self._connection.execute(f"DROP TABLE store.{table}")
+        try:
+            for statement in self._connection.extract_statements(query):
+                if statement.type != duckdb.StatementType.SELECT:
+                    return False
+                self._connection.sql(statement.query)
+        except duckdb.Error:
+            return False
+        return True
+
+    def history(self, traits: TraitsByName, statuses: Collection[HostStatus]) -> FleetHistory:
         self._connection.execute(
             "DELETE FROM store.targets WHERE layout NOT IN (SELECT unnest(?)) "
             "OR rowid NOT IN (SELECT min(rowid) FROM store.targets GROUP BY target)",
             [list(traits)],
         )
-        return History(self._connection, traits, is_fleet=True)
+        self._connection.execute(
+            "DELETE FROM store.places WHERE rowid NOT IN (SELECT min(rowid) FROM store.places GROUP BY target)"
+        )
+        history = FleetHistory(self._connection, traits, statuses)
+        history.is_partial = self._needs.period != (0, FOREVER)
+        return history
 
     def close(self) -> None:
-        self._connection.close()
+        self._scratch.close()
 
     @contextmanager
     def _reporting_errors(self) -> Iterator[None]:

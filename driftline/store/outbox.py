@@ -17,6 +17,8 @@ class Outgoing(NamedTuple):
     keys: list[str]
     detail: str | None
     severity: Severity
+    #: Who ran the command that the event is about.
+    actor: str | None
     change_set: int | None
     changed_by: Actor | None
     #: Who made the change set as a whole, such as the command that started the writer.

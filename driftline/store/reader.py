@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -11,13 +11,17 @@ from msgspec import UNSET
 
 from driftline.schemas.actors import HostName
 from driftline.schemas.errors import DriftlineError, StoreError, nearest
-from driftline.schemas.fleet import EARLIER_SUFFIX
-from driftline.schemas.times import iso, parse_time
+from driftline.schemas.quiet_looks import LatestLooks
+from driftline.schemas.times import FOREVER, Period, iso, parse_time
 from driftline.schemas.traits import TraitsByName
+from driftline.statedir.latest_looks import load_latest_looks
+from driftline.statedir.names import StateDir
+from driftline.statedir.targets import load_known
 from driftline.store import recall, schema
 from driftline.store.database import cause
 from driftline.store.recall import Recall
 from driftline.store.schema import Connection
+from driftline.system.root_paths import below_root
 
 
 class Outdated(StoreError):
@@ -32,20 +36,60 @@ class Table(NamedTuple):
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
 
 
+class Silence(NamedTuple):
+    """When a host of a fleet counts as silent. Both are in microseconds."""
+
+    #: For how long it may go without an export.
+    after: int
+    #: The time of its last export, if it is silent now.
+    since: int | None
+
+
 class History:
-    def __init__(self, connection: Connection, traits: TraitsByName, is_fleet: bool = False) -> None:
+    """One host's history. `FleetHistory` is that of many."""
+
+    is_fleet = False
+
+    def __init__(
+        self,
+        connection: Connection,
+        traits: TraitsByName,
+        latest_looks: Collection[LatestLooks],
+        root_of: Callable[[str], str | None],
+    ) -> None:
         self.connection = connection
-        self.is_fleet = is_fleet
         #: The hosts of a fleet whose history could not be read, each with the cause.
         self.unread: dict[str, str] = {}
         #: The number of open findings for each target and change set. Set only if no episodes were loaded.
         self.open_counts: Counter[tuple[str, int | None]] | None = None
+        #: Whether only the rows of some period were loaded, so that a key which is not here may exist all the same.
+        self.is_partial = False
+        #: For the targets of a fleet: when their hosts count as silent.
+        self.silences: dict[str, Silence] = {}
         self.layouts = recall.layouts(connection, traits)
+        self._latest_looks = {latest.target: latest for latest in latest_looks}
+        #: Gives the folder of a target, if it is known to be a tree.
+        self.root_of = root_of
+        recall.use_latest_looks(connection, latest_looks)
 
     def place(self, name: str) -> tuple[HostName, str]:
-        """Split a target's name in this history into its host and its name on that host."""
-        host, _, target = name.rpartition("/")
-        return (host, EARLIER_SUFFIX.sub("", target)) if self.is_fleet else (UNSET, name)
+        """The host of a target of this history, and its name on that host."""
+        return UNSET, name
+
+    def pattern_in(self, target: str, text: str) -> str | None:
+        """A user's key, pattern or absolute path as a pattern of one target. None if it lies outside that."""
+        root = self.root_of(target) if text.startswith("/") else None
+        return below_root(text, self.layouts[target], root, is_local=not self.is_fleet)
+
+    def lacks_fields(self) -> bool:
+        """Whether the fields of some versions of files have yet to be read."""
+        return bool(self.query("FROM store.waiting_versions LIMIT 1").rows)
+
+    def latest_looks(self) -> dict[str, LatestLooks]:
+        """The quiet looks since each target's last snapshot in this history."""
+        last = self.query("SELECT target, max(snapshot_id) FROM store.snapshots GROUP BY target").rows
+        found = ((self._latest_looks.get(target), number) for target, number in last)
+        return {latest.target: latest for latest, number in found if latest and latest.snapshot_id == number}
 
     def names_of(self, targets: Collection[str]) -> list[str]:
         """The names that some targets have in this history. In a fleet, there is one for each host."""
@@ -54,7 +98,8 @@ class History:
     def of(self, target: str) -> Recall:
         if target not in self.layouts:
             raise DriftlineError(f"the history has no target {target!r}{nearest(target, self.layouts)}")
-        return Recall(self.connection, target, self.layouts[target])
+        latest = self.latest_looks().get(target) if target in self._latest_looks and not self.is_fleet else None
+        return Recall(self.connection, target, self.layouts[target], latest.quiet if latest else None)
 
     def query(self, text: str, parameters: Mapping[str, Any] | None = None) -> Table:
         try:
@@ -98,8 +143,7 @@ class History:
         """Parse a time, or look up the time of a snapshot's number."""
         if not (text.isascii() and text.isdigit()):
             return parse_time(text, now)
-        if len({self.place(name)[0] for name in self.layouts}) > 1:
-            raise DriftlineError(f"each host has a snapshot {text} of its own: give a time, or pick one with --host")
+        self.require_one_host(f"each host has a snapshot {text} of its own: give a time, or pick one with --host")
         query = (
             "SELECT max(taken_at) FILTER (snapshot_id::VARCHAR = $id), min(snapshot_id), max(snapshot_id) "
             "FROM store.snapshots"
@@ -109,24 +153,39 @@ class History:
             raise DriftlineError(f"there is no snapshot {text}: the history holds {first} to {last}")
         return int(time)
 
+    def require_one_host(self, message: str) -> None:
+        if len({self.place(name)[0] for name in self.layouts}) > 1:
+            raise DriftlineError(message)
+
+    def period(self, since: str | None, until: str | None, now: int) -> Period:
+        period = Period(self.moment(since, now) if since else 0, self.moment(until, now) if until else FOREVER)
+        if period.since > period.until:
+            raise DriftlineError(f"the period ends at {iso(period.until)}, before it starts at {iso(period.since)}")
+        return period
+
     def known_moment(self, text: str, now: int, targets: list[str]) -> int:
         """Like `moment`, but refuses a time before the history starts."""
         start = self.start(targets)
         if (time := self.moment(text, now)) < start:
-            raise DriftlineError(
-                f"{text!r} is {iso(time)}, before the first snapshot: the history starts at {iso(start)}"
-            )
+            pruned = self.query("FROM store.prunings WHERE horizon >= $start", {"start": start}).rows
+            cause = "which has been pruned" if pruned else "before the first snapshot"
+            raise DriftlineError(f"{text!r} is {iso(time)}, {cause}: the history starts at {iso(start)}")
         return time
 
 
 @contextmanager
-def open_history(path: str, traits: TraitsByName) -> Iterator[History]:
+def open_history(state: StateDir, traits: TraitsByName) -> Iterator[History]:
+    def root_of(name: str) -> str | None:
+        target = load_known(state).targets.get(name)
+        return target.actual if target else None
+
+    path = state.history
     try:
         connection = schema.connect(path, read_only=True)
         with connection:
             if not schema.is_current(connection, path):
                 raise Outdated(f"{path} was published by an earlier release")
-            yield History(connection, traits)
+            yield History(connection, traits, load_latest_looks(state).values(), root_of)
     except duckdb.OutOfMemoryException:
         raise StoreError(f"there is not enough memory to read {path}") from None
     except duckdb.Error as error:

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import msgspec
 
 from driftline.schemas.counters import Counters
-from driftline.schemas.history import Episode, RecordVersion, ResumeState, Side, Snapshot, TargetStatus
+from driftline.schemas.history import Episode, RecordVersion, ResumeState, Side, TargetStatus
 from driftline.schemas.keys import KeyPath, parse_resource, parse_suffix
 from driftline.schemas.observation import Resources
+from driftline.schemas.quiet_looks import LatestLooks, QuietLooks
 from driftline.schemas.reverts import Revert, Reverts
+from driftline.schemas.times import FOREVER
 from driftline.schemas.traits import LayoutTraits, TraitsByName
 from driftline.store import rows
 from driftline.store.schema import Connection
-
-FOREVER = 2**63 - 1
 
 _SNAPSHOT = ", ".join(("taken_at", *rows.SNAPSHOT_COLUMNS))
 _EPISODE = ", ".join(rows.EPISODE_COLUMNS)
@@ -26,12 +26,19 @@ def layouts(connection: Connection, traits: TraitsByName) -> dict[str, LayoutTra
     return {target: traits[layout] for target, layout in found}
 
 
+def use_latest_looks(connection: Connection, latest: Iterable[LatestLooks]) -> None:
+    """Tell the views of the quiet looks that no row holds yet."""
+    connection.execute("SET VARIABLE latest_looks = ?::VARCHAR", [msgspec.json.encode(list(latest)).decode()])
+
+
 class Recall(NamedTuple):
     """The queries on one target's history."""
 
     connection: Connection
     target: str
     layout: LayoutTraits
+    #: The quiet looks since its last snapshot.
+    latest: QuietLooks | None = None
 
     def _rows(self, query: str, **parameters: Any) -> Iterator[rows.Row]:
         result = self.connection.execute(query, {"target": self.target, **parameters})
@@ -54,12 +61,21 @@ class Recall(NamedTuple):
             "QUALIFY max(ended_at) OVER (PARTITION BY side, scope, since) IS NULL",
             until=until,
         )
+        blindness = list(map(rows.blindness_of, spots))
+        last_look = rows.snapshot_of(last[0]) if last else None
+        last_success = self._value(
+            "SELECT max(CASE WHEN NOT failed THEN coalesce(heard_at, taken_at) "
+            f"WHEN NOT quiet.failed THEN coalesce(quiet.heard_at, quiet.until) END) FROM {snapshots}",
+            until=until,
+        )
+        if last_look and self.latest and self.latest.until <= until:
+            last_look = self.latest.as_last_look(last_look)
+            if not last_look.failed:
+                last_success = last_look.heard_at or last_look.taken_at
         return TargetStatus(
-            last=rows.snapshot_of(last[0]) if last else None,
-            blindness=list(map(rows.blindness_of, spots)),
-            last_success=self._value(
-                f"SELECT max(coalesce(heard_at, taken_at)) FROM {snapshots} AND NOT failed", until=until
-            ),
+            last=last_look,
+            blindness=blindness,
+            last_success=last_success,
             episodes=self._episodes("store.open_at($until) WHERE target = $target", until=until),
         )
 
@@ -116,10 +132,13 @@ class Recall(NamedTuple):
         """When each path was last read: the root at the last full scan, and each path that has changed since."""
         began, ended = next(
             self._rows(
-                "SELECT max(complete_from), max(taken_at) FROM store.snapshots "
-                "WHERE target = $target AND complete_from IS NOT NULL"
+                "SELECT max(coalesce(complete_from, quiet.complete_from)) AS began, "
+                "max(if(complete_from IS NULL, quiet.until, taken_at)) FROM store.snapshots "
+                "WHERE target = $target AND coalesce(complete_from, quiet.complete_from) IS NOT NULL"
             )
         )
+        if self.latest and self.latest.complete_from is not None:
+            began, ended = self.latest.complete_from, self.latest.until
         if began is None:
             return {}
         later = self._rows(
@@ -134,14 +153,15 @@ class Recall(NamedTuple):
         return self._value(f"SELECT max(id) FROM ({both}) WHERE target = $target") or 0
 
     def counters(self) -> tuple[Counters, int]:
-        """The counters now, and the number of rows that had to be replayed for them."""
+        """The counters at the last snapshot, and the number of rows that had to be replayed for them."""
         query = "SELECT snapshot_id, tally FROM store.tallies WHERE target = $target ORDER BY snapshot_id DESC LIMIT 1"
         after, saved = next(iter(list(self._rows(query))), (0, "{}"))
         counters = msgspec.json.decode(saved, type=Counters)
         later, replayed = "WHERE target = $target AND snapshot_id > $after", 0
-        for row in self._rows(f"SELECT {_SNAPSHOT} FROM store.snapshots {later}", after=after):
-            snapshot: Snapshot = rows.snapshot_of(row)
-            counters.add_snapshot(snapshot)
+        for quiet, *snapshot in self._rows(f"SELECT quiet, {_SNAPSHOT} FROM store.snapshots {later}", after=after):
+            counters.add_snapshot(rows.snapshot_of(tuple(snapshot)))
+            if quiet is not None:
+                msgspec.convert(quiet, QuietLooks).add_to(counters)
             replayed += 1
         for row in self._rows(f"SELECT taken_at, {_EPISODE} FROM store.episodes {later}", after=after):
             counters.add_episodes([(row[0], rows.episode_of(self.layout.style, row[1:]))])

@@ -7,7 +7,7 @@ import msgspec
 
 from driftline.schemas import report
 from driftline.schemas.errors import DriftlineError
-from driftline.schemas.times import DAY, HOUR, iso, to_datetime
+from driftline.schemas.times import DAY, HOUR, Period, iso, to_datetime
 from driftline.store.reader import History
 
 T = TypeVar("T")
@@ -15,8 +15,9 @@ T = TypeVar("T")
 _SCHEDULES = {"hour": HOUR, "day": DAY, "week": 7 * DAY, "month": 30 * DAY}
 
 
-def build_report(history: History, targets: Sequence[str], since: int, until: int) -> report.Report:
-    """Build the report of a period. If that starts before the history does, it is shortened."""
+def build_report(history: History, targets: Sequence[str], period: Period, now: int) -> report.Report:
+    """Build the report of a period. If that starts before the history does, or ends in the future, it is shortened."""
+    since, until = period.since, min(period.until, now)
     if since > until:
         raise DriftlineError(f"the period starts in the future, at {iso(since)}")
     # Only the days that begin in the period count, so that a week has seven.
@@ -26,7 +27,8 @@ def build_report(history: History, targets: Sequence[str], since: int, until: in
     since = min(max(since, start), until)
 
     def query(name: str, kind: type[T], **more: Any) -> list[T]:
-        table = history.named(name, targets=list(targets), since=since, until=until, **more)
+        # A host's clock may be ahead, so a period without an end takes in rows that are later than now.
+        table = history.named(name, targets=list(targets), since=since, until=until, cutoff=period.until, **more)
         return [msgspec.convert(record, kind) for record in table.records()]
 
     daily = query("daily", report.Day, first_day=first_day)
@@ -46,7 +48,13 @@ def build_report(history: History, targets: Sequence[str], since: int, until: in
         time_to_close=time_to_close,
         reverts=query("reverts", report.Reverts)[0],
         worst_resources=query("worst_resources", report.WorstResource),
-        coverage=query("coverage", report.TargetCoverage),
+        coverage=query(
+            "coverage",
+            report.TargetCoverage,
+            silent_targets=list(history.silences),
+            silent_after=[silence.after for silence in history.silences.values()],
+            silent_since=[silence.since for silence in history.silences.values()],
+        ),
         schedules=[
             query("schedule", report.Schedule, every=name, period=period)[0] for name, period in _SCHEDULES.items()
         ],

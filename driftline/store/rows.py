@@ -1,13 +1,13 @@
 """Convert between the data types and the rows of the tables."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Any
 
 import msgspec
 from msgspec.structs import astuple
 
-from driftline.schemas.actors import Actor, ChangeSetPart
+from driftline.schemas.actors import Actor, ChangeSetPart, Writer
 from driftline.schemas.history import Blindness, Change, Difference, Episode, Side, Snapshot
 from driftline.schemas.keys import (
     Key,
@@ -32,6 +32,7 @@ EPISODE_COLUMNS = ("resource", "suffix", *Difference.__struct_fields__, *_EPISOD
 BLINDNESS_COLUMNS = Blindness.__struct_fields__
 CHANGE_SET_COLUMNS = (*ChangeSetPart.__struct_fields__, "resources")
 CHANGE_COLUMNS = ("side", "resource", "suffix", "previous", "value")
+ATTRIBUTED_CHANGE_COLUMNS = (*CHANGE_COLUMNS, *Writer._fields)
 
 # Binding a few rows is quicker than handing over an Arrow table.
 _MAX_BOUND_ROWS = 8
@@ -77,6 +78,17 @@ def change_rows(style: Style, side: Side, changes: dict[KeyPath, Change]) -> Ite
             if previous != value:
                 suffix = suffixes.get(attribute) or suffixes.setdefault(attribute, show_suffix(style, attribute))
                 yield side, shown, suffix, previous, value
+
+
+def attributed_change_rows(
+    style: Style, changes: dict[KeyPath, Change], writers: Mapping[Key, Writer]
+) -> Iterator[Row]:
+    """The rows of the actual side. A writer of a whole resource is that of each of its items."""
+    stored = {writer: with_json(writer) for writer in {*writers.values(), Writer()}}
+    by_key = {key_row(style, key): stored[writer] for key, writer in writers.items()}
+    for row in change_rows(style, "actual", changes):
+        _, resource, suffix, _, _ = row
+        yield *row, *(by_key.get((resource, suffix)) or by_key.get((resource, "")) or stored[Writer()])
 
 
 def snapshot_row(snapshot: Snapshot) -> Row:

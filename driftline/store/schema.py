@@ -53,9 +53,13 @@ def is_current(connection: Connection, path: str) -> bool:
     return bool(row == (len(migrations()), _views_checksum()))
 
 
+def format_of(connection: Connection) -> int:
+    return int(connection.execute("SELECT format FROM store.meta").fetchall()[0][0])
+
+
 def upgrade(connection: Connection, is_new: bool) -> None:
     """Run the missing migrations and the views, all or nothing."""
-    done = 0 if is_new else connection.execute("SELECT format FROM store.meta").fetchall()[0][0]
+    done = 0 if is_new else format_of(connection)
     connection.begin()
     migrate(connection, done)
     comment_columns(connection, {})

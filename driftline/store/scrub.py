@@ -5,7 +5,7 @@ from collections.abc import Collection
 from driftline.schemas.history import Scrub
 from driftline.schemas.keys import Style, quote, show_resource
 from driftline.schemas.values import HIDDEN
-from driftline.store import rows
+from driftline.store import rows, unparsed
 from driftline.store.schema import Connection
 
 _OF_RESOURCES = "WHERE target = ? AND resource IN (SELECT unnest(?))"
@@ -13,8 +13,10 @@ _OF_RESOURCES = "WHERE target = ? AND resource IN (SELECT unnest(?))"
 
 def seal_history(connection: Connection, target: str, style: Style, scrub: Scrub) -> None:
     """Seal the stored values of some resources, and hide what their episodes show of them."""
-    chosen = [target, [show_resource(style, resource) for resource in scrub.resources]]
+    resources = [show_resource(style, resource) for resource in scrub.resources]
+    chosen = [target, resources]
     _seal_changes(connection, target, style, scrub, chosen)
+    unparsed.enqueue_again(connection, target, resources)  # Their kept texts are sealed by now.
     _hide_episodes(connection, style, scrub, chosen)
     for resource, words in scrub.words.items():
         _hide_in_keys(connection, target, show_resource(style, resource), words)

@@ -1,36 +1,36 @@
-"""Query what happened to keys over time: their events, their net changes and their change sets."""
+"""Query what happened to keys over time: their changes, their findings, and what people decided about them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
-from itertools import starmap
-from typing import TypeVar
+from typing import Any
 
-import msgspec
 from msgspec import UNSET, Struct
-from msgspec.structs import replace
 
-from driftline.schemas.actors import Actor, ChangeSet, HostName
-from driftline.schemas.errors import DriftlineError, ParseError
-from driftline.schemas.keys import Key
-from driftline.schemas.patterns import pattern_for
+from driftline.schemas.actors import DRIFTLINE, Actor, HostName
+from driftline.schemas.times import Period
 from driftline.schemas.wording import counted
 from driftline.store import rows
+from driftline.store.key_search import selection
 from driftline.store.reader import History
 from driftline.system.durations import show_duration
-from driftline.system.excerpts import near_difference
+from driftline.system.excerpts import near_difference, sides_of_change, sides_of_diff
 
-_VALUE_WIDTH = 40
-_Placed = TypeVar("_Placed", "Event", ChangeSet)
+#: The events that change a value. `record` is a change of the record's.
+_VALUE_EVENTS = ("added", "changed", "removed", "record")
 
 
 class Event(Struct, frozen=True):
-    """A change of value has `before` and `after`. An episode's event has `record`, `actual` and the rest."""
+    """A change of value has `before` and `after`. An episode's event has `record`, `actual` and the rest.
+
+    A decision has neither. Its `event` is the name of its command, and `changed_by` is who ran that.
+    """
 
     time: datetime
-    snapshot_id: int
+    snapshot_id: int | None
     target: str
     key: str
     event: str
+    #: For a text that is not compared by field: the lines that were removed, and those that were added.
     before: str | None
     after: str | None
     episode_id: int | None
@@ -43,75 +43,54 @@ class Event(Struct, frozen=True):
     detection_delay_seconds: float | None
     change_set: int | None
     changed_by: Actor | None
+    reason: str | None
+    diff: str | None
     host: HostName = UNSET
 
-    def in_words(self, show: Callable[[str | None], str]) -> str:
-        return self._what(show) + (f", {self.changed_by.in_words()}" if self.changed_by else "")
+    @property
+    def is_change(self) -> bool:
+        return self.event in _VALUE_EVENTS
 
-    def _what(self, show: Callable[[str | None], str]) -> str:
+    def in_words(self, show: Callable[[str | None], str], width: int = 40) -> str:
+        """What happened, by whom and why. Values are cut to `width` around where they differ."""
+        by = self.changed_by.in_words() if self.changed_by else None
+        words = ", ".join(filter(None, (self._what(show, width), by)))
+        return f"{words}: {self.reason}" if self.reason else words
+
+    def _what(self, show: Callable[[str | None], str], width: int) -> str | None:
+        if self.is_change:
+            sides = sides_of_change(self.key, self.before, self.after, self.diff)
+            return " -> ".join(map(show, near_difference(*sides, width)))
         if self.kind is None:
-            return " -> ".join(map(show, near_difference(self.before, self.after, _VALUE_WIDTH)))
+            return None
         if self.event in ("closed", "settled"):
             return f"{self.resolution or 'no longer pending'} after {show_duration(self.age_seconds or 0)}"
-        record, actual = near_difference(self.record, self.actual, _VALUE_WIDTH)
+        record, actual = near_difference(*sides_of_change(self.key, self.record, self.actual, self.diff), width)
         words = f"{self.kind}: record {show(record)}, actual {show(actual)}"
         if self.event == "opened" and self.detection_delay_seconds is not None:
             words += f", seen after {show_duration(self.detection_delay_seconds)}"
         return words + (f", came back {counted(self.returns, 'time')}" if self.returns else "")
 
 
-def _matching(history: History, targets: Sequence[str], text: str) -> dict[str, list[str]]:
-    """The stored keys that a pattern matches, as the parameters of a query."""
-    found: list[rows.Row] = []
-    layouts = {history.layouts[target] for target in targets}
-    for layout in layouts:
-        try:
-            pattern = pattern_for(layout, text)
-        except ParseError:
-            if len({each.style for each in layouts}) == 1:
-                raise
-            continue
-        words = [name for name in pattern.stem if name.isalnum()]
-        alike = [target for target in targets if history.layouts[target] == layout]
-        candidates = history.named("keys", targets=alike, word=max(words, key=len, default="")).rows
-        found += (row for row in candidates if pattern.matches(rows.key_of(layout.style, *row[1:])))
-    if not found:
-        raise DriftlineError(f"no key in the history matches {text!r}")
-    return dict(zip(("of_targets", "resources", "suffixes"), map(list, zip(*found, strict=True)), strict=True))
+def timeline(
+    history: History,
+    targets: Sequence[str],
+    pattern: str | None,
+    period: Period,
+    limit: int,
+    change_set: int | None = None,
+) -> list[Event]:
+    """The last events of a period, in order."""
+    keys = selection(history, targets, pattern)
+    table = history.named("timeline", **period._asdict(), limit=limit, change_set=change_set, **keys)
+    return [_event(history, record) for record in table.records()]
 
 
-def _selection(history: History, targets: Sequence[str], pattern: str | None) -> dict[str, object]:
-    keys = _matching(history, targets, pattern) if pattern else {"of_targets": [], "resources": [], "suffixes": []}
-    return {"targets": list(targets), "all_keys": not pattern, **keys}
-
-
-def timeline(history: History, targets: Sequence[str], pattern: str | None, since: int, limit: int) -> list[Event]:
-    table = history.named("timeline", since=since, limit=limit, **_selection(history, targets, pattern))
-    events = starmap(Event, ((*row, rows.actor_from(actor)) for *row, actor in reversed(table.rows)))
-    return [_placed(history, event) for event in events]
-
-
-def net_changes(
-    history: History, targets: Sequence[str], pattern: str | None, start: int, end: int
-) -> Iterator[tuple[str, Key, str | None, str | None]]:
-    """Each key whose value at the end is not the one at the start, with both as they are stored."""
-    table = history.named("net_changes", start=start, end=end, **_selection(history, targets, pattern))
-    for target, resource, suffix, before, after in table.rows:
-        yield target, rows.key_of(history.layouts[target].style, resource, suffix), before, after
-
-
-def change_sets(
-    history: History, targets: Sequence[str], since: int, limit: int, offset: int = 0, search: str = ""
-) -> tuple[int, list[ChangeSet]]:
-    """How many change sets match a regular expression, and some of them."""
-    found = history.named("change_sets", targets=list(targets), since=since, limit=limit, offset=offset, search=search)
-    records = found.records()
-    if (counts := history.open_counts) is not None:
-        records = [record | {"open": counts[record["target"], record["id"]]} for record in records]
-    total = records[0]["total"] if records else 0
-    return total, [_placed(history, each) for each in msgspec.convert(records, list[ChangeSet])]
-
-
-def _placed(history: History, item: _Placed) -> _Placed:
-    host, target = history.place(item.target)
-    return replace(item, host=host, target=target)
+def _event(history: History, record: dict[str, Any]) -> Event:
+    host, record["target"] = history.place(record["target"])
+    decided_by, suffix = record.pop("decided_by"), record.pop("suffix")
+    actor = rows.actor_from(record["changed_by"])
+    record["changed_by"] = Actor(login=decided_by, program=DRIFTLINE) if decided_by else actor
+    if suffix and record["diff"] and record["event"] in _VALUE_EVENTS:
+        record["before"], record["after"] = sides_of_diff(record["diff"])
+    return Event(**record, host=host)

@@ -6,12 +6,15 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 
 from driftline.schemas.counters import Counters
-from driftline.schemas.history import AuditEvent, Commit, ResumeState, Scrub, TargetStatus
+from driftline.schemas.errors import StoreError
+from driftline.schemas.history import AuditEvent, Commit, ResumeState, Scrub, Snapshot, TargetStatus
 from driftline.schemas.keys import BRACKET, Key, KeyPath, Style, is_field, parse_path
-from driftline.schemas.times import iso
+from driftline.schemas.quiet_looks import LatestLooks, QuietLooks
+from driftline.schemas.times import CLOCK_TOLERANCE, iso
 from driftline.schemas.traits import LayoutTraits, TraitsByName
+from driftline.statedir.latest_looks import LatestLooksFile
 from driftline.statedir.names import StateDir
-from driftline.store import clock_jumps, recall, rows, schema
+from driftline.store import clock_jumps, recall, rows, schema, unparsed
 from driftline.store.database import Database
 from driftline.store.recall import Recall
 from driftline.store.schema import Connection
@@ -35,7 +38,14 @@ class Store:
         self.last_event_id = 0
         #: Rises with each commit that holds more than a snapshot that found nothing new.
         self.revision = 0
+        #: Rises whenever stored rows are sealed, pruned or re-dated, so that what was worked out from them is outdated.
+        self.rewrites = 0
+        #: Whether this process has stored the first snapshot of a target.
+        self.has_new_targets = False
         self._layouts: dict[str, LayoutTraits] = {}
+        #: The number and the time of each target's last snapshot.
+        self._last_snapshots: dict[str, tuple[int, int]] = {}
+        self._latest_looks = LatestLooksFile(state)
 
     def _reload_ids(self, connection: Connection) -> None:
         """Load the last ids if the database was reopened: after a failure, it is unknown what was committed."""
@@ -47,7 +57,43 @@ class Store:
             stored = connection.execute("SELECT coalesce(max(id), 0) FROM store.change_sets").fetchall()[0][0]
             self._last_change_set = max(self._last_change_set, stored)
             self._layouts = recall.layouts(connection, self._traits)
+            last = "SELECT target, max(snapshot_id), max(taken_at) FROM store.snapshots GROUP BY target"
+            self._last_snapshots = {target: (number, at) for target, number, at in connection.execute(last).fetchall()}
             self._ids_loaded_at_opening = self.database.opened
+
+    def _quiet_looks(self, target: str) -> QuietLooks | None:
+        """The quiet looks since a target's last snapshot. Those of any earlier one are in the snapshot after it."""
+        latest, (number, taken_at) = self._latest_looks.get(target), self._last_snapshots.get(target, (0, 0))
+        return latest.quiet if latest and latest.snapshot_id == number and latest.quiet.until > taken_at else None
+
+    def latest_looks(self) -> list[LatestLooks]:
+        with self.database.reading() as connection:
+            self._reload_ids(connection)
+            found = (
+                (target, number, self._quiet_looks(target)) for target, (number, _) in self._last_snapshots.items()
+            )
+            return [LatestLooks(target, number, quiet) for target, number, quiet in found if quiet]
+
+    def last_looks(self) -> dict[str, int]:
+        """When each target was last looked at."""
+        quiet = {latest.target: latest.quiet.until for latest in self.latest_looks()}
+        return {target: taken_at for target, (_, taken_at) in self._last_snapshots.items()} | quiet
+
+    def extend(self, target: str, look: Snapshot) -> bool:
+        """Note a look that found nothing new. Returns False if it must be stored as a snapshot all the same."""
+        with self.database.reading() as connection:
+            self._reload_ids(connection)
+            if self.database.failure or target not in self._last_snapshots:  # Only a commit shows that it works again.
+                return False
+            number, taken_at = self._last_snapshots[target]
+            quiet = self._quiet_looks(target) or QuietLooks(until=taken_at)
+            if not quiet.may_take(look):
+                return False
+            try:
+                self._latest_looks.put(LatestLooks(target, number, quiet.with_look(look)))
+            except StoreError:
+                return False
+            return True
 
     def layouts(self) -> dict[str, LayoutTraits]:
         with self.database.reading() as connection:
@@ -64,17 +110,19 @@ class Store:
         if target not in self.layouts():
             return ResumeState(), Counters()
         with self.database.reading() as connection:
-            history = Recall(connection, target, layout)
+            history = Recall(connection, target, layout, self._quiet_looks(target))
             resumed = history.resume_state(reverted_since)
             counters, replayed = history.counters()
             if replayed > _REPLAY_LIMIT:
                 with self.database.transaction():
                     self._save_counters(history, counters)
+            if history.latest:
+                history.latest.add_to(counters)
             return resumed, counters
 
     def status(self, target: str, layout: LayoutTraits) -> TargetStatus:
         with self.database.reading() as connection:
-            return Recall(connection, target, layout).status()
+            return Recall(connection, target, layout, self._quiet_looks(target)).status()
 
     def _save_counters(self, history: Recall, counters: Counters) -> None:
         row = (
@@ -93,14 +141,16 @@ class Store:
         commit: Commit,
         events: Iterable[AuditEvent] = (),
         scrub: Scrub | None = None,
+        has_new_rules: bool = False,
     ) -> None:
-        """Store one cycle in one transaction."""
+        """Store one cycle in one transaction. `has_new_rules` says that the same texts may have other fields now."""
         style, snapshot = layout.style, commit.snapshot
         with self.database.transaction(rewrites=scrub is not None) as connection:
             self._reload_ids(connection)
             if target not in self._layouts:
                 connection.execute("INSERT INTO store.targets VALUES (?, ?)", [target, layout.name])
                 self._layouts[target] = layout
+                self.has_new_targets = True
             self._last_snapshot_id += 1
             shared = {"target": target, "snapshot_id": self._last_snapshot_id, "taken_at": snapshot.taken_at}
 
@@ -108,8 +158,13 @@ class Store:
                 return rows.insert(connection, table, shared, columns, new)
 
             insert("changes", rows.CHANGE_COLUMNS, rows.change_rows(style, "record", commit.record))
-            changes = insert("changes", rows.CHANGE_COLUMNS, rows.change_rows(style, "actual", commit.actual))
-            insert("snapshots", ("changes", *rows.SNAPSHOT_COLUMNS), [(changes, *rows.snapshot_row(snapshot))])
+            if commit.writers:
+                actual = rows.attributed_change_rows(style, commit.actual, commit.writers)
+                changes = insert("changes", rows.ATTRIBUTED_CHANGE_COLUMNS, actual)
+            else:
+                changes = insert("changes", rows.CHANGE_COLUMNS, rows.change_rows(style, "actual", commit.actual))
+            row = changes, msgspec.to_builtins(self._quiet_looks(target)), *rows.snapshot_row(snapshot)
+            insert("snapshots", ("changes", "quiet", *rows.SNAPSHOT_COLUMNS), [row])
             insert("episodes", rows.EPISODE_COLUMNS, (rows.episode_row(style, e) for e in commit.episodes))
             insert("blindness", rows.BLINDNESS_COLUMNS, map(rows.blindness_row, commit.blindness))
             applied = ((*rows.key_row(style, key), token) for key, token in commit.applied.items())
@@ -123,8 +178,12 @@ class Store:
                 )
             self._add_events(connection, target, events)
             if scrub is not None:
+                self.rewrites += 1
                 seal_history(connection, target, style, scrub)
-        if scrub is not None or not commit.is_empty:
+            if has_new_rules and target in self._last_snapshots:
+                unparsed.enqueue_present(connection, target, self._last_snapshot_id, snapshot.taken_at)
+            self._last_snapshots[target] = self._last_snapshot_id, snapshot.taken_at
+        if scrub is not None or has_new_rules or not commit.is_empty:
             self.revision += 1
 
     def add_events(self, target: str, events: Iterable[AuditEvent]) -> None:
@@ -133,10 +192,10 @@ class Store:
             self._add_events(connection, target, events)
         self.revision += 1
 
-    def has_event_at(self, target: str, time: int) -> bool:
-        query = "SELECT 1 FROM store.audit WHERE target = ? AND happened_at = ? LIMIT 1"
+    def has_event_at(self, target: str, time: int, event: str | None = None) -> bool:
+        query = "SELECT 1 FROM store.audit WHERE target = ? AND happened_at = ? AND event = coalesce(?, event) LIMIT 1"
         with self.database.reading() as connection:
-            return bool(connection.execute(query, [target, time]).fetchall())
+            return bool(connection.execute(query, [target, time, event]).fetchall())
 
     def change_sets_for(self, target: str, reason: str) -> list[int]:
         """The change sets with this reason that were not accepted as expected, the latest first."""
@@ -153,15 +212,19 @@ class Store:
             connection, "audit", {"target": target}, ("id", *AuditEvent._fields), numbered
         )
 
+    def starts_before(self, time: int) -> bool:
+        query = "SELECT coalesce(max(horizon), (SELECT min(taken_at) FROM store.snapshots)) < ? FROM store.prunings"
+        with self.database.reading() as connection:
+            return bool(connection.execute(query, [time]).fetchall()[0][0])
+
     def prune(self, horizon: int) -> bool:
         """Drop what ended before a time. The state at that time, open episodes and the counters stay."""
         with self.database.reading() as connection:
             self._reload_ids(connection)
-            query = "SELECT coalesce(max(horizon), (SELECT min(taken_at) FROM store.snapshots)) FROM store.prunings"
-            start = connection.execute(query).fetchall()[0][0]
-            if start is None or start >= horizon:
+            if not self.starts_before(horizon):
                 return False
             with self.database.transaction(rewrites=True):
+                self.rewrites += 1
                 for target, layout in self._layouts.items():
                     history = Recall(connection, target, layout)
                     self._save_counters(history, history.counters()[0])
@@ -172,6 +235,7 @@ class Store:
 
     def jumped_time(self, now: int, keep: int) -> int:
         with self.database.reading() as connection:
+            recall.use_latest_looks(connection, self.latest_looks())
             return clock_jumps.jumped_time(connection, now, keep)
 
     def correct_clock(self, target: str, now: int) -> bool:
@@ -179,12 +243,23 @@ class Store:
         with self.database.reading() as connection:
             self._reload_ids(connection)
             if (future := clock_jumps.misdated(connection, target, now)) is None:
-                return False
+                return self._correct_quiet_looks(target, now)
             detail = f"snapshots dated {iso(future.first)} to {iso(future.last)} were moved to just before {iso(now)}"
             with self.database.transaction():
+                self.rewrites += 1
                 clock_jumps.redate(connection, target, future, now)
+                self._last_snapshots[target] = self._last_snapshots[target][0], now - 1
                 self._add_events(connection, target, [AuditEvent(now, "clock.corrected", None, [], detail)])
+            self._correct_quiet_looks(target, now)
         log.warning("the clock was ahead: %s", detail, extra={"target": target})
+        return True
+
+    def _correct_quiet_looks(self, target: str, now: int) -> bool:
+        """Re-date the quiet looks that lie in the future, unless their snapshot does too."""
+        quiet, (number, taken_at) = self._quiet_looks(target), self._last_snapshots.get(target, (0, 0))
+        if quiet is None or quiet.until <= now + CLOCK_TOLERANCE or taken_at >= now:
+            return False
+        self._latest_looks.put(LatestLooks(target, number, quiet.not_after(now)))
         return True
 
     def values(self, target: str, style: Style) -> Iterator[tuple[Key, str]]:

@@ -42,6 +42,18 @@ def changed_lines(
     return _first_of(gone, moved, is_cut), _first_of(new, moved, is_cut)
 
 
+def sides_of_change(key: str, before: str | None, after: str | None, diff: str | None) -> tuple[str | None, str | None]:
+    """`changed_lines` for a key as it is shown."""
+    return changed_lines("@content" if key.endswith(":@content") else None, before, after, diff)
+
+
+def sides_of_diff(diff: str) -> tuple[str, str]:
+    """The lines that a diff removes, and those that it adds."""
+    lines = diff.split("\n")[2:]
+    gone, new = ("\n".join(line[1:] for line in lines if line.startswith(sign)) for sign in "-+")
+    return gone, new
+
+
 def _first_of(lines: list[str], moved: set[str], is_cut: bool) -> str | None:
     """The most telling of one side's lines, and how many others there are."""
     if not lines:

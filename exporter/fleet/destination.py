@@ -57,6 +57,8 @@ class Destination(ABC):
 
     def __init__(self, place: str) -> None:
         self.name = printable(re.sub(r"(?<=://)[^/]*@", "", place))
+        #: What names it in a command, from any folder.
+        self.address = self.name
 
     @abstractmethod
     def files(self, folder: str) -> list[StoredFile]:
@@ -76,6 +78,12 @@ class Destination(ABC):
         """Open a file for random access, so that only the parts that are read are fetched."""
         with self._reporting_errors():
             return self._fs.open_input_file(path)
+
+    def make_local(self, path: str, local_path: str) -> None:
+        """Make a file readable at a path of this machine."""
+        data = self.read(path)
+        with open(local_path, "wb") as file:
+            file.write(data)
 
     def write(self, path: str, data: bytes) -> None:
         with self._reporting_errors(), self._fs.open_output_stream(path, compression=None) as stream:
@@ -116,6 +124,7 @@ class _Folder(Destination):
 
         super().__init__(place)
         self._root = os.path.abspath(os.path.expanduser(place.removeprefix("file://")))
+        self.address = printable(self._root)
         self._fs = fs.SubTreeFileSystem(os.fsencode(self._root), fs.LocalFileSystem())
 
     def _list(self, folder: str, recursive: bool) -> list[Any]:
@@ -137,6 +146,9 @@ class _Folder(Destination):
                 except Unreachable:  # It must not hide the other hosts. Reading this stand-in gives the reason.
                     found.append(StoredFile(f"{info.path}/", 0, 0))
         return found
+
+    def make_local(self, path: str, local_path: str) -> None:
+        os.symlink(f"{self._root}/{path}", local_path)
 
     def write(self, path: str, data: bytes) -> None:
         """Write under a temporary name, which query engines skip for its dot. The next write reuses a leftover."""

@@ -22,6 +22,8 @@ class Host(NamedTuple):
     targets: list[ExportedTarget]
     #: None if the host has no readable status file.
     status: HostStatus | None
+    #: The time of its last export, if that is so long ago that it is silent.
+    silent_since: int | None = None
 
     @property
     def name(self) -> str:
@@ -46,7 +48,9 @@ def host_from_files(name: str, files: Sequence[StatusFile], now: int, unreachabl
     if status is None or not status.targets:
         result = replace(result, blind=cause or "it has no target")
     targets = status.targets if status and status.targets else [_UNKNOWN]
-    return Host(result, [replace(each, result=_as_of(each.result, result, now)) for each in targets], status)
+    is_silent = status is not None and now - heard_at > status.silent_after * SECOND
+    aged = [replace(each, result=_as_of(each.result, result, now)) for each in targets]
+    return Host(result, aged, status, heard_at if is_silent else None)
 
 
 def _why_untrusted(status: HostStatus, modified: int, now: int) -> str | None:

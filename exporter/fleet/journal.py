@@ -4,7 +4,7 @@ One export is one write, so a reader never sees half of it. The last file is rep
 """
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -12,19 +12,37 @@ import msgspec
 import pyarrow
 from msgspec import Struct
 from msgspec.structs import asdict, replace
-from pyarrow import compute
 
 from driftline.exporter.fleet.destination import Destination, StoredFile, folder_of
-from driftline.exporter.fleet.parquet import Damaged, notes_of, read_some, read_whole, write_groups
+from driftline.exporter.fleet.parquet import (
+    Damaged,
+    has_same_rows,
+    joined,
+    notes_of,
+    read_all,
+    read_some,
+    without_empty_columns,
+    write_groups,
+)
 from driftline.schemas.fleet import EXPORT_FORMAT, Cursor
 from driftline.schemas.keys import printable
+from driftline.schemas.times import Period
 
 JOURNAL = "journal"
 #: The column that names the table to which a row belongs.
 _TABLE = "part_of"
 _PART = re.compile(r"part-(\w+)-(\d+)\.parquet")
 #: A file with this many rows is not added to again.
-_FULL = 50_000
+_FULL = 20_000
+_GROUP_ROWS = 25_000
+#: The column by which each table's rows are dated.
+_TIME_COLUMNS = {"audit": "happened_at"}
+#: Every file has the columns of `changes` and `fields`, so that one query can read many files.
+_COMMON_COLUMNS = pyarrow.schema(
+    dict.fromkeys((_TABLE, "target", "side", "resource", "suffix", "previous", "value", "changed_by", "diff"), "string")
+    | dict.fromkeys(("snapshot_id", "taken_at", "change_set"), "int64")
+    | dict.fromkeys(("by_field", "in_state", "in_changes"), "bool")
+)
 
 #: The files of one journal by their numbers, which start at 1.
 Files = dict[int, StoredFile]
@@ -43,6 +61,17 @@ class Notes(Struct, frozen=True, kw_only=True):
     #: Digests of the host's rows and of what it held to be secret. When they change, the files are out of date.
     rows_digest: str = ""
     secrets_digest: str = ""
+    #: No row up to here is later than the first time, and none of an earlier file is later than the second.
+    until: int = 0
+    full_files_until: int = 0
+    #: The time before which `keep` has pruned the journal, and the last snapshot and event that this concerned.
+    horizon: int = 0
+    pruned_snapshot: int = 0
+    pruned_event: int = 0
+
+    @property
+    def pruned_until(self) -> Cursor:
+        return Cursor(self.pruned_snapshot, self.pruned_event)
 
     @property
     def cursor(self) -> Cursor:
@@ -54,6 +83,13 @@ class Part(NamedTuple):
 
     tables: dict[str, Any]
     notes: Notes
+
+
+class Wanted(NamedTuple):
+    """What to read of one table. Rows outside the period may be left out."""
+
+    columns: Collection[str]
+    period: Period = Period()
 
 
 def journals(entries: Iterable[StoredFile]) -> dict[str, Files]:
@@ -98,65 +134,95 @@ class Journal:
     def path(self, number: int) -> str:
         return f"{self._folder}/part-{self.history_id}-{number:06d}.parquet"
 
-    def add(self, tables: Mapping[str, Any]) -> None:
-        """Write new rows and the notes. With no rows, the last file is written again."""
+    def add(self, tables: Mapping[str, Any], until: int = 0) -> None:
+        """Write new rows, none of them later than `until`, and the notes. With none, the last file is written again."""
         new = {name: rows for name, rows in tables.items() if rows.num_rows}
         is_full = sum(rows.num_rows for rows in self.last.tables.values()) >= _FULL
         if not self.files or (is_full and new):
             number, merged = self.files + 1, new
+            self.note(full_files_until=self.notes.until)
         else:
             number, merged = self.files, dict(self.last.tables)
             for name, rows in new.items():
                 merged[name] = joined([merged[name], rows]) if name in merged else rows
+        self.note(until=max(until, self.notes.until))
         for entry in self._superseded:
             self._destination.remove(entry.path)
         write_part(self._destination, self.path(number), part := Part(merged, self.notes))
         self.last, self.files, self._superseded = part, number, []
 
 
-def joined(tables: Iterable[Any]) -> Any:
-    """Concatenate tables that need not have the same columns."""
-    return pyarrow.concat_tables(tables, promote_options="permissive")
+def has_same_tables(tables: Mapping[str, Any], others: Mapping[str, Any]) -> bool:
+    names, other_names = ({name for name, rows in each.items() if rows.num_rows} for each in (tables, others))
+    return names == other_names and all(has_same_rows(tables[name], others[name]) for name in names)
 
 
 def write_part(destination: Destination, path: str, part: Part) -> None:
     tables = {name: rows for name, rows in part.tables.items() if rows.num_rows}
-    whole = joined(rows.append_column(_TABLE, pyarrow.repeat(name, rows.num_rows)) for name, rows in tables.items())
-    groups, start = [], 0
-    for rows in tables.values():
-        groups.append(whole.slice(start, rows.num_rows))
-        start += rows.num_rows
+    schemas = [_COMMON_COLUMNS, *(rows.schema for rows in tables.values())]
+    empty = pyarrow.unify_schemas(schemas, promote_options="permissive").empty_table()
+
+    def groups() -> Iterator[Any]:
+        """Each row gets the columns of all tables, which take memory although they are null. So few do at a time."""
+        for name, rows in tables.items():
+            for start in range(0, rows.num_rows, _GROUP_ROWS):
+                group = rows.slice(start, _GROUP_ROWS)
+                yield joined([empty, group.append_column(_TABLE, pyarrow.repeat(name, group.num_rows))])
+
     notes = {name: str(value).lower() for name, value in asdict(part.notes).items() if value or name in Cursor._fields}
-    write_groups(destination, path, groups, notes, [_TABLE])
+    write_groups(
+        destination, path, groups() if tables else [empty], notes, [_TABLE, "taken_at", *_TIME_COLUMNS.values()]
+    )
 
 
 def read_part(destination: Destination, path: str) -> Part:
-    """Read a whole file. Each table has the columns of all tables, and those of the others are null."""
-    rows, notes = read_whole(destination, path)
-    try:
-        names = compute.unique(rows[_TABLE]).to_pylist()
-        tables = {name: rows.filter(compute.field(_TABLE) == name).drop_columns(_TABLE) for name in names}
-        return Part(tables, msgspec.convert(notes, Notes, strict=False))
-    except (KeyError, msgspec.ValidationError):
-        raise Damaged(f"{printable(path)} is not a journal file") from None
-
-
-def read_columns(destination: Destination, path: str, columns: Mapping[str, Collection[str]]) -> Part:
-    """Read some columns of some tables from one file. A column that the file's release did not have is left out."""
+    """Read a whole file. A table lacks the columns that are null in all its rows."""
 
     def pick(file: Any) -> Part:
-        if int(notes_of(file)["format"]) > EXPORT_FORMAT:
-            raise Damaged(f"{printable(path)} is from a newer release: upgrade Driftline to read it")
-        names = file.schema_arrow.names
-        groups: dict[str, list[int]] = {}
-        for index in range(file.num_row_groups):
-            table = file.metadata.row_group(index).column(file.schema.names.index(_TABLE)).statistics.min
-            groups.setdefault(table, []).append(index)
-        found = {
-            table: file.read_row_groups(groups[table], [name for name in wanted if name in names], use_threads=False)
-            for table, wanted in columns.items()
-            if table in groups
+        tables = {
+            table: joined(without_empty_columns(file.read_row_group(index, use_threads=False)) for index in indices)
+            for table, indices in _groups_by_table(file).items()
         }
-        return Part(found, msgspec.convert(notes_of(file), Notes, strict=False))
+        return Part({table: rows.drop_columns(_TABLE) for table, rows in tables.items()}, _notes(file))
+
+    return read_all(destination, path, pick)
+
+
+def read_columns(destination: Destination, path: str, wanted: Mapping[str, Wanted]) -> Part:
+    """Read some columns of some tables from one file. A column that the file lacks is left out."""
+
+    def pick(file: Any) -> Part:
+        if (notes := _notes(file)).format > EXPORT_FORMAT:
+            raise Damaged(f"{printable(path)} is from a newer release: upgrade Driftline to read it")
+        names, found = set(file.schema_arrow.names), {}
+        for table, indices in _groups_by_table(file).items():
+            if table in wanted and (indices := _within(file, table, indices, wanted[table].period)):
+                columns = [name for name in wanted[table].columns if name in names]
+                found[table] = file.read_row_groups(indices, columns, use_threads=False)
+        return Part(found, notes)
 
     return read_some(destination, path, pick)
+
+
+def _notes(file: Any) -> Notes:
+    return msgspec.convert(notes_of(file), Notes, strict=False)
+
+
+def _groups_by_table(file: Any) -> dict[str, list[int]]:
+    metadata, column = file.metadata, file.schema.names.index(_TABLE)
+    groups: dict[str, list[int]] = {}
+    for index in range(metadata.num_row_groups):
+        if (group := metadata.row_group(index)).num_rows:
+            groups.setdefault(group.column(column).statistics.min, []).append(index)
+    return groups
+
+
+def _within(file: Any, table: str, indices: list[int], period: Period) -> list[int]:
+    """Those of a table's row groups that may hold a row of a period. Format 2 does not say."""
+    if period == Period():
+        return indices
+    column = file.schema.names.index(_TIME_COLUMNS.get(table, "taken_at"))
+    times = {index: file.metadata.row_group(index).column(column).statistics for index in indices}
+    return [
+        index for index, own in times.items() if own is None or (own.max >= period.since and own.min <= period.until)
+    ]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import chain
 from typing import Any, TypeVar
 
 import pyarrow
@@ -29,19 +30,37 @@ def write_groups(
 
     `notes` go into the file's metadata. `indexed` says which columns get the statistics by which a reader skips groups.
     """
-    first, *rest = groups
+    remaining = iter(groups)
+    first = next(remaining)
     buffer = pyarrow.BufferOutputStream()
     options = {"compression": "zstd", "write_page_checksum": True, "write_statistics": indexed}
     with parquet.ParquetWriter(buffer, first.schema, **options) as writer:
-        for table in (first, *rest):
+        for table in chain([first], remaining):
             writer.write_table(table)
         writer.add_key_value_metadata(dict(notes))
     destination.write(path, buffer.getvalue())
 
 
+def joined(tables: Iterable[Any]) -> Any:
+    """Concatenate tables that need not have the same columns."""
+    return pyarrow.concat_tables(tables, promote_options="permissive")
+
+
+def without_empty_columns(rows: Any) -> Any:
+    return rows.select([name for name in rows.column_names if rows[name].null_count < rows.num_rows])
+
+
+def has_same_rows(rows: Any, other: Any) -> bool:
+    """Whether two tables are equal, but for the order of their columns and for columns that hold nothing."""
+    rows, other = map(without_empty_columns, (rows, other))
+    if set(rows.column_names) != set(other.column_names):
+        return False
+    return bool(other.select(rows.column_names).cast(rows.schema).equals(rows))
+
+
 def read_whole(destination: Destination, path: str) -> tuple[Any, dict[str, str]]:
     """A file's rows and its notes."""
-    return _from_memory(destination, path, lambda file: (file.read(use_threads=False), notes_of(file)))
+    return read_all(destination, path, lambda file: (file.read(use_threads=False), notes_of(file)))
 
 
 def read_some(destination: Destination, path: str, pick: Callable[[Any], R]) -> R:
@@ -49,11 +68,11 @@ def read_some(destination: Destination, path: str, pick: Callable[[Any], R]) -> 
     with suppress(Damaged), destination.open(path) as source, _parsing(path):
         return pick(parquet.ParquetFile(source, page_checksum_verification=True))
     # That may have been a network error or a damaged file. Fetching the whole file first tells them apart.
-    return _from_memory(destination, path, pick)
+    return read_all(destination, path, pick)
 
 
-def _from_memory(destination: Destination, path: str, pick: Callable[[Any], R]) -> R:
-    """Fetch a file, then parse it. Raises Damaged only for bad content, never for a failed fetch."""
+def read_all(destination: Destination, path: str, pick: Callable[[Any], R]) -> R:
+    """Fetch a file, then call `pick` on it. Raises Damaged only for bad content, never for a failed fetch."""
 
     def load() -> R:
         data = destination.read(path)
@@ -75,7 +94,7 @@ def notes_of(file: Any) -> dict[str, str]:
 def _parsing(path: str) -> Iterator[None]:
     try:
         yield
-    except (MemoryError, OSError, ValueError, KeyError, pyarrow.ArrowException) as error:
+    except (MemoryError, OSError, ValueError, KeyError, AttributeError, pyarrow.ArrowException) as error:
         if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
             raise DriftlineError(f"there is not enough memory to read {printable(path)}") from None
         raise Damaged(f"{printable(path)} is damaged or half written") from None

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import pyarrow
 
 from driftline.exporter.fleet.destination import Destination, StoredFile, folder_of
-from driftline.exporter.fleet.parquet import Damaged, read_whole, write_groups
+from driftline.exporter.fleet.journal import Notes
+from driftline.exporter.fleet.parquet import Damaged, joined, read_whole, write_groups
 from driftline.schemas.fleet import store_id_of
 
 _PART = re.compile(r"part-(\w+)-(\d+)-(\d+)\.parquet")
@@ -36,7 +37,7 @@ class DailyFiles:
     """The files of one history's target in one table."""
 
     def __init__(
-        self, destination: Destination, table: str, host: str, target: str, history_id: str, forked_after: int
+        self, destination: Destination, table: str, host: str, target: str, history_id: str, notes: Notes
     ) -> None:
         self._destination, self._history_id = destination, history_id
         self._folder = folder_of(table, host=host, target=target)
@@ -48,10 +49,12 @@ class DailyFiles:
         if own := [file for file in files if file.history_id == history_id]:
             self.last, self._rows = self._end_of(max(own))
             self._growing = None if self._rows is None else max(own).entry
-        elif forked_after:
+        elif notes.forked_after:
             # What came before the fork is in the files of the history that it forked from.
             related = {file.history_id: file for file in sorted(files) if _is_related(file.history_id, history_id)}
-            self.last = min(forked_after, max((self._end_of(file)[0] for file in related.values()), default=0))
+            ends = (self._end_of(file)[0] for file in related.values())
+            self.last = min(notes.forked_after, max(ends, default=0))
+        self.last = max(self.last, notes.pruned_snapshot)
 
     def _end_of(self, file: TableFile) -> tuple[int, Any]:
         """The last snapshot of a file, and its rows if it may grow."""
@@ -65,7 +68,7 @@ class DailyFiles:
     def add(self, day: str, first: int, rows: Any) -> None:
         path = f"{self._folder}/day={day}/part-{self._history_id}-{first:012d}-{0:012d}.parquet"
         if self._growing and self._growing.partition("day") == day and self._rows.num_rows < _FULL:
-            path, rows = self._growing.path, pyarrow.concat_tables([self._rows, rows.cast(self._rows.schema)])
+            path, rows = self._growing.path, joined([self._rows, rows])
         write_groups(self._destination, path, [rows], {})
         self._growing = None
 
@@ -83,4 +86,4 @@ def read_table(destination: Destination, files: Sequence[TableFile]) -> Any:
             rows = rows.append_column(name, pyarrow.repeat(file.entry.partition(name), rows.num_rows))
         return rows
 
-    return pyarrow.concat_tables(destination.each(load, files), promote_options="permissive") if files else None
+    return joined(destination.each(load, files)) if files else None

@@ -81,8 +81,8 @@ def sections(report: Report) -> Iterator[Section]:
     )
     yield Section(
         "Time spent blind",
-        "Time after a snapshot with a blind spot or an error counts as blind. A gap is the time between two snapshots.",
-        ("Target", "Blind", "Longest gap", "Snapshots"),
+        "Time with a blind spot, an error or a silent host counts as blind. A gap is the time between two looks.",
+        ("Target", "Blind", "Longest gap", "Looks"),
         [
             [c.target, show_duration(c.blind_seconds), show_duration(c.longest_gap_seconds), f"{c.snapshots:,}"]
             for c in report.coverage[:_MAX_ROWS]

@@ -1,6 +1,7 @@
 """The backend of the page, the API and the metrics: one host's daemon, or a fleet."""
 
 import re
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
@@ -11,8 +12,9 @@ from driftline.exporter.web.views import Overview
 from driftline.schemas.config import Severity
 from driftline.schemas.fleet import Outliers
 from driftline.schemas.history import Kind
+from driftline.schemas.keys import KeyPath
 from driftline.schemas.results import Finding
-from driftline.store.merged import Needs
+from driftline.store.needs import Needs
 from driftline.store.reader import History
 
 _WILDCARD = re.compile(r"\*\*+[./]?|\*")
@@ -58,7 +60,14 @@ class Backend(Protocol):
     def outliers(self) -> Outliers | None:
         """A fleet's outliers. None for a daemon, and until the hosts have been compared."""
 
-    def history(self, host: str | None, needs: Needs) -> AbstractContextManager[History]: ...
+    def retired_hosts(self) -> Collection[str]:
+        """The hosts of a fleet that have only a history."""
+
+    def history(self, hosts: Sequence[str] | None, needs: Needs) -> AbstractContextManager[History]:
+        """The history of some hosts of a fleet or, without `hosts`, of everything."""
+
+    def text_at(self, history: History, target: str, path: KeyPath, time: int) -> str:
+        """A file's text at a time, without its secrets. Raises NotFound, with the reason, if it cannot be shown."""
 
     def command_options(self, host: str | None) -> list[str]:
         """The options with which a pasted command reaches a host's daemon, or the whole fleet."""

@@ -14,8 +14,10 @@ from werkzeug.routing import Map, Rule
 from driftline.exporter.fleet.destination import Unreachable
 from driftline.exporter.web.access import Access
 from driftline.exporter.web.backend import Backend
+from driftline.exporter.web.history_pages import HistoryPages
+from driftline.exporter.web.parameters import Query
 from driftline.exporter.web.responses import json_response, plain
-from driftline.exporter.web.site import Query, Site
+from driftline.exporter.web.site import Site
 from driftline.schemas.errors import DriftlineError, NotFound, StoreError, nearest
 from driftline.schemas.keys import printable
 
@@ -48,16 +50,21 @@ class Application:
             threading.Semaphore(_MAX_CONCURRENT_PAGES),
         )
         self._site = site = Site(backend)
+        past = HistoryPages(backend)
         guarded = {
             "/": site.overview_page,
             "/finding": site.finding_page,
-            "/activity": site.activity_page,
+            "/activity": past.activity_page,
+            "/change-set": past.change_set_page,
+            "/file": past.file_page,
             "/report": site.report_page,
             "/coverage": site.coverage_page,
             "/api/v1/status": site.status,
             "/api/v1/findings": site.findings,
             "/api/v1/finding": site.finding,
-            "/api/v1/activity": site.activity,
+            "/api/v1/activity": past.activity,
+            "/api/v1/change-set": past.change_set,
+            "/api/v1/file": past.file,
             "/api/v1/report": site.report,
         }
         if backend.is_fleet:

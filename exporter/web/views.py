@@ -4,21 +4,25 @@ import re
 import shlex
 from collections.abc import Iterable
 from datetime import datetime
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType
 
 from driftline.differ.counts import among, drift_in, size
 from driftline.differ.shared import SharedFinding
-from driftline.schemas.actors import ChangeSet, HostName
+from driftline.schemas.actors import HostName
+from driftline.schemas.errors import ParseError
+from driftline.schemas.keys import show_path, tokenize
 from driftline.schemas.results import EXIT_STATUS, BlindSpot, Finding, Status, TargetResult
 from driftline.schemas.status import Gauges
+from driftline.schemas.traits import LayoutTraits, Unit
 from driftline.store.timeline import Event
 
 _MAX_BLIND_SPOTS = 100
 _TOTALS = ("blind_spots", "critical", "drift", "in_scope", "pending")
 
-KeyState = Literal["open", "drifting", "blind", "closed", "never drifted"]
+KeyState = Literal["open", "drifting", "blind", "closed", "never drifted", "retired"]
 
 
 class TargetSummary(Struct, frozen=True):
@@ -75,13 +79,14 @@ class FindingsPage(Struct, frozen=True):
     findings: list[SharedFinding]
 
 
-class ActivityPage(Struct, frozen=True):
-    total: int
-    offset: int
-    limit: int
-    change_sets: list[ChangeSet]
-    #: The hosts whose history could not be read, each with the cause.
-    unread: dict[str, str]
+class OtherHosts(NamedTuple):
+    """How the other hosts that have a finding's target stand at its key."""
+
+    same: list[str]
+    #: Those with a finding of another value, or of one that cannot be told to be the same.
+    different: list[str]
+    lacking: list[str]
+    unseen: list[str]
 
 
 class SuggestedCommand(Struct, frozen=True):
@@ -99,7 +104,14 @@ class Detail(Struct, frozen=True):
     state: KeyState
     #: The other open findings above and below the key.
     related: list[Finding]
+    #: The path of the file that the key is in.
+    file: str | None
     host: HostName = UNSET
+
+    @property
+    def last_closed(self) -> Event | None:
+        """The end of the key's last finding, which has its values and its diff."""
+        return next((each for each in reversed(self.timeline) if (each.key, each.event) == (self.key, "closed")), None)
 
 
 def summarise(result: TargetResult, gauges: Gauges) -> TargetSummary:
@@ -150,14 +162,40 @@ def unseen_in(overview: Overview) -> list[Unseen]:
     return unseen
 
 
-def state_of(key: str, near: list[Finding], events: list[Event], target: TargetSummary) -> KeyState:
+def state_of(key: str, near: list[Finding], events: list[Event], target: TargetSummary | None) -> KeyState:
     """The state of a key. It is "closed" only if it has drifted before, and can be read now."""
+    if target is None:
+        return "retired"
     if near:
         return "open" if near[0].key == key else "drifting"
     scopes = (spot.scope for spot in target.blind_spots)
     if target.error or any(scope == "." or _is_place_near(scope, key) for scope in scopes):
         return "blind"
     return "closed" if any(event.episode_id is not None for event in events) else "never drifted"
+
+
+def file_of(key: str, layout: LayoutTraits | None) -> str | None:
+    if layout is None or layout.unit is not Unit.FILE:
+        return None
+    try:
+        path = list(takewhile(lambda token: token.separator != ":", tokenize(layout.style, key)))
+    except ParseError:
+        return None
+    return None if any(token.bare and "*" in token.text for token in path) else show_path(tuple(t.text for t in path))
+
+
+def other_hosts(detail: Detail, found: Iterable[SharedFinding], fleet: Overview) -> OtherHosts:
+    """`found` holds every finding of the fleet at the detail's key."""
+    own, same, different = detail.finding, set[str](), set[str]()
+    for _, finding, hosts in found:
+        if finding.key == detail.key:
+            is_same = own and not own.sensitive and (finding.actual, finding.diff) == (own.actual, own.diff)
+            (same if is_same else different).update(hosts)
+    lacking, unseen = set[str](), set[str]()
+    for target in fleet.targets:
+        if target.name == detail.target and target.host and target.host not in same and target.host not in different:
+            (unseen if state_of(detail.key, [], [], target) == "blind" else lacking).add(target.host)
+    return OtherHosts(*(sorted(hosts - {detail.host}) for hosts in (same, different, lacking, unseen)))
 
 
 def _is_place_near(scope: str, key: str) -> bool:

@@ -15,6 +15,8 @@ from driftline.schemas.times import iso
 from driftline.store.outbox import Outgoing
 
 _MAX_CHANGE_SETS = 3
+#: A baseline may take in more keys than a message has room for.
+_MAX_KEYS = 1000
 _SLACK_LINES = 20
 _SLACK_LINE_LENGTH = 140  # Slack refuses a block of more than 3,000 characters.
 
@@ -47,7 +49,9 @@ def as_json(store_id: str, events: Sequence[Outgoing]) -> bytes:
             "target": event.target,
             "severity": event.severity,
             "key": event.keys[0] if about_drift else None,
-            "scopes": [] if about_drift else event.keys,
+            "scopes": event.keys if event.event.startswith("target.") else [],
+            "keys": [] if event.event.startswith("target.") else event.keys[:_MAX_KEYS],
+            "actor": event.actor,
             "detail": event.detail,
             "change_set": event.change_set,
             "changed_by": msgspec.to_builtins(event.changed_by),
@@ -80,7 +84,7 @@ def as_slack(store_id: str, events: Sequence[Outgoing]) -> bytes:
 
 
 def _slack_line(event: Outgoing) -> str:
-    by = event.changed_by.in_words() if event.changed_by else None
+    by = event.changed_by.in_words() if event.changed_by else event.actor and f"by {event.actor}"
     words = (event.severity, event.target, event.event, *event.keys[:3], event.detail and f"({event.detail})", by)
     line = _escaped(" ".join(filter(None, words)))
     return line if len(line) <= _SLACK_LINE_LENGTH else re.sub(r"&\w*$", "", line[:_SLACK_LINE_LENGTH]) + "..."

@@ -3,6 +3,8 @@
 import hmac
 import logging
 import os
+import threading
+import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -20,6 +22,8 @@ log = logging.getLogger(__name__)
 _POLL_INTERVAL = 0.25
 #: Seconds to wait after the outbox could not be read or written.
 _STORE_RETRY_INTERVAL = 5.0
+#: Seconds for which a stopping daemon waits for its last deliveries.
+_CLOSE_TIMEOUT = 3.0
 _MAX_EVENTS = 5000
 #: A quarter of the limit that nginx and most gateways have by default.
 _MAX_BODY_BYTES = 256 << 10
@@ -67,10 +71,16 @@ class WebhookSender:
         self._delivery = Task(f"delivery to webhook {receiver.name}", self._deliver_new_events)
         self._thread = Repeater(f"webhook-{receiver.name}", self._step, first_rest=_POLL_INTERVAL)
         self._stopping = self._thread.stopping
+        #: Set when the daemon or this sender stops, so that no event waits for others any more.
+        self._hurrying = threading.Event()
         self._thread.start()
+
+    def hurry(self) -> None:
+        self._hurrying.set()
 
     def stop(self) -> None:
         self._thread.stop()
+        self.hurry()
 
     def _step(self) -> float:
         self._delivery.run()  # After a failure, whatever was not marked as delivered is sent again.
@@ -88,7 +98,7 @@ class WebhookSender:
     def _wait_for_burst_to_end(self) -> None:
         for _ in range(_MAX_BURST_BATCHES):
             seen = self._outbox.store.last_event_id
-            if self._stopping.wait(seconds(self.receiver.settings.batch)) or self._outbox.store.last_event_id == seen:
+            if self._hurrying.wait(seconds(self.receiver.settings.batch)) or self._outbox.store.last_event_id == seen:
                 return
 
     def _deliver_next(self) -> bool:
@@ -160,5 +170,11 @@ class WebhookSenders:
         return {name: (max(0, last - sender.cursor), sender.failures) for name, sender in self._running.items()}
 
     def close(self) -> None:
+        """Deliver what is left to the receivers that take it soon. The others get it after the next start."""
+        for sender in self._running.values():
+            sender.hurry()
+        deadline = time.monotonic() + _CLOSE_TIMEOUT
+        while time.monotonic() < deadline and any(waiting for waiting, _ in self.progress().values()):
+            time.sleep(0.02)
         for sender in self._running.values():
             sender.stop()

@@ -3,14 +3,14 @@
 
 INSERT INTO store.ended
 WITH looks AS (
-    SELECT target, host, is_earlier, snapshot_id, taken_at FROM store.snapshots JOIN store.relatives USING (target)
+    SELECT target, host, history, is_earlier, snapshot_id, taken_at FROM store.snapshots JOIN store.relatives USING (target)
 ), last_looks AS (
     SELECT
         target, host, max(snapshot_id) AS snapshot_id,
-        max(max(taken_at)) OVER (PARTITION BY host, regexp_extract(target, '~[^~]*$')) AS taken_at
+        max(max(taken_at)) OVER (PARTITION BY host, history) AS taken_at
     FROM looks
     WHERE is_earlier
-    GROUP BY target, host
+    GROUP BY target, host, history
 )
 SELECT l.target, l.snapshot_id + 1, coalesce(following.taken_at, greatest(r.retired_at, l.taken_at + 1))
 FROM last_looks l

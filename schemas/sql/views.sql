@@ -18,17 +18,98 @@ CREATE OR REPLACE MACRO store.shown(value) AS CASE
     ELSE value
 END;
 
+CREATE OR REPLACE MACRO store.kind_of_change(previous, value) AS
+    CASE WHEN previous IS NULL THEN 'added' WHEN value IS NULL THEN 'removed' ELSE 'changed' END;
+
+CREATE OR REPLACE MACRO store.overlap(began, ended, since, until) AS
+    greatest(0, least(ended, until) - greatest(began, since));
+
 -- The last row of each item up to a time. Most items never change, so only those that did are grouped.
-CREATE OR REPLACE MACRO store.items_at(of_side, until) AS TABLE
+CREATE OR REPLACE MACRO store.last_rows(source, of_side, until) AS TABLE
 SELECT c.*
-FROM store.changes c
+FROM query_table(source) c
 LEFT JOIN (
     SELECT target, resource, suffix, max(snapshot_id) AS last_change
-    FROM store.changes
+    FROM query_table(source)
     WHERE side = of_side AND previous IS NOT NULL AND taken_at <= until
     GROUP BY ALL
 ) changed USING (target, resource, suffix)
 WHERE c.side = of_side AND c.taken_at <= until AND c.value IS NOT NULL AND c.snapshot_id >= coalesce(last_change, c.snapshot_id);
+
+CREATE OR REPLACE MACRO store.items_at(of_side, until) AS TABLE FROM store.last_rows('store.changes', of_side, until);
+
+-- A field that a record declares is an item of its own, with the value in force. That takes the place of the file's.
+CREATE OR REPLACE VIEW store.named_items AS
+FROM store.changes WHERE starts_with(suffix, ':') AND NOT starts_with(suffix, ':@');
+
+CREATE OR REPLACE VIEW store.field_states AS FROM store.fields WHERE in_state;
+
+CREATE OR REPLACE MACRO store.items_and_fields_at(of_side, until) AS TABLE
+FROM store.items_at(of_side, until)
+UNION ALL BY NAME
+FROM store.last_rows('store.field_states', of_side, until) f
+ANTI JOIN store.last_rows('store.named_items', of_side, until) i USING (target, resource, suffix);
+
+CREATE OR REPLACE VIEW store.all_changes AS
+FROM store.changes
+UNION ALL BY NAME
+FROM store.fields ANTI JOIN store.named_items USING (target, snapshot_id, side, resource, suffix) WHERE in_changes;
+
+-- Changes as people read them. A text whose fields tell its change has no row. An entry that appears or vanishes is one
+-- row, with no suffix, and the rows of its attributes and fields are marked `in_entry`.
+CREATE OR REPLACE VIEW store.readable_changes AS
+WITH entries AS (
+    SELECT
+        target, snapshot_id, taken_at, side, resource, '' AS suffix, max(diff) AS diff,
+        coalesce('link to ' || store.shown(max(previous) FILTER (suffix = ':@link')), max(previous) FILTER (suffix = ':@type')) AS previous,
+        coalesce('link to ' || store.shown(max(value) FILTER (suffix = ':@link')), max(value) FILTER (suffix = ':@type')) AS value,
+        max(change_set) AS change_set, max(changed_by) AS changed_by
+    FROM store.changes c
+    WHERE c.suffix IN (':@type', ':@link', ':@content')
+    GROUP BY target, snapshot_id, taken_at, side, resource
+    HAVING bool_or(c.suffix = ':@type' AND (c.previous IS NULL OR c.value IS NULL))
+)
+SELECT *, false AS in_entry FROM entries
+UNION ALL BY NAME
+SELECT c.*, e.resource IS NOT NULL AS in_entry
+FROM store.all_changes c LEFT JOIN entries e USING (target, snapshot_id, side, resource)
+WHERE c.by_field IS NOT TRUE;
+
+CREATE OR REPLACE VIEW store.reasons AS
+SELECT target, id AS change_set, arg_max(reason, snapshot_id) AS reason FROM store.change_sets GROUP BY ALL;
+
+CREATE OR REPLACE VIEW store.decisions AS
+FROM store.audit WHERE event IN ('ack', 'ack.cleared', 'adopt', 'apply', 'undo', 'restore', 'baseline');
+
+-- The snapshot that first read each target. An export of format 1 has no versions of the record.
+CREATE OR REPLACE VIEW store.first_readings AS
+SELECT target, coalesce(versions.id, changes.id) AS first_id
+FROM (SELECT target, min(snapshot_id) AS id FROM store.record_versions GROUP BY target) versions
+FULL JOIN (SELECT target, min(snapshot_id) AS id FROM store.snapshots WHERE changes > 0 GROUP BY target) changes USING (target);
+
+-- The versions of files whose fields have yet to be read.
+CREATE OR REPLACE VIEW store.waiting_versions AS
+SELECT snapshot_id FROM store.unparsed
+UNION ALL
+SELECT snapshot_id FROM store.changes WHERE snapshot_id > (SELECT queued_until FROM store.meta) AND suffix = ':@content';
+
+-- Each snapshot, with the quiet looks that came after it. A reader puts those after the last one in `latest_looks`.
+CREATE OR REPLACE VIEW store.held_snapshots AS
+WITH latest AS (
+    SELECT l.target AS target, l.snapshot_id AS snapshot_id, l.quiet AS quiet
+    FROM unnest(from_json(coalesce(getvariable('latest_looks')::VARCHAR, '[]'), '[{"target": "VARCHAR", "snapshot_id": "BIGINT", "quiet": {
+        "looks": "BIGINT", "until": "BIGINT", "files_read": "BIGINT", "longest_gap": "BIGINT"
+    }}]')) listed (l)
+)
+SELECT
+    s.*,
+    coalesce(
+        lead(s.quiet::STRUCT(looks BIGINT, until BIGINT, files_read BIGINT, longest_gap BIGINT))
+            OVER (PARTITION BY target ORDER BY snapshot_id),
+        latest.quiet
+    ) AS later,
+    greatest(taken_at, later['until']) AS held_until
+FROM store.snapshots s LEFT JOIN latest USING (target, snapshot_id);
 
 -- The last row of each episode that was open at a time.
 CREATE OR REPLACE MACRO store.open_at(until) AS TABLE
@@ -55,6 +136,14 @@ CREATE OR REPLACE MACRO store.actor_of(text) AS from_json(
 CREATE OR REPLACE MACRO store.others_of(text) AS list_transform(
     json_extract(text, '$.also[*]'), lambda other: store.actor_of(other)
 );
+
+-- Whether a name is that of a user, as in `alice (as root)`, or of a program, with or without its folder.
+CREATE OR REPLACE MACRO store.names_actor(name, names) AS name = '' OR len(list_filter(
+    names, lambda known: lower(name) IN (lower(known), lower(split_part(known, ' (', 1)), lower(store.last_segment(known)))
+)) > 0;
+
+CREATE OR REPLACE MACRO store.any_matches(expression, texts) AS
+    len(list_filter(texts, lambda text: regexp_matches(text, expression, 'i'))) > 0;
 
 CREATE OR REPLACE MACRO store.as_episodes(source) AS TABLE
 SELECT
@@ -108,8 +197,10 @@ SELECT
     record_items,       -- The number of items in the record.
     actual_items,       -- The number of items in the actual state.
     blind_spots,        -- The number of places that could not be read.
-    error               -- Why the result cannot be trusted; NULL if it can.
-FROM store.snapshots;
+    error,              -- Why the result cannot be trusted; NULL if it can.
+    make_timestamptz(s.held_until) AS held_until,   -- The time of the daemon's last look that found the same.
+    1 + coalesce(later.looks, 0) AS looks           -- The number of looks that found this, its own included.
+FROM store.held_snapshots s;
 
 CREATE OR REPLACE VIEW changes AS
 SELECT
@@ -119,12 +210,14 @@ SELECT
     store.key_of(resource, suffix) AS key,     -- The item's key as shown.
     resource,           -- The resource that the key belongs to.
     store.attribute_of(suffix) AS attribute,   -- The attribute; NULL for a whole resource.
-    CASE WHEN previous IS NULL THEN 'added' WHEN c.value IS NULL THEN 'removed' ELSE 'changed' END
-        AS change,                             -- added, changed or removed.
+    store.kind_of_change(c.previous, c.value) AS change,   -- added, changed or removed.
     store.shown(c.previous) AS previous,       -- The value before; NULL means absent.
     store.shown(c.value) AS value,             -- The value; NULL means absent.
-    store.is_secret(c.value) OR store.is_secret(c.previous) AS sensitive   -- Whether a value is hidden.
-FROM store.changes c
+    store.is_secret(c.value) OR store.is_secret(c.previous) AS sensitive,  -- Whether a value is hidden.
+    change_set,         -- The id of the change set that it is part of; NULL if there was none, or more than one.
+    store.actor_of(c.changed_by) AS changed_by,   -- Who made it: login, user, program, via, unit and manager.
+    diff                -- For the @content of a text file, a redacted line diff.
+FROM store.all_changes c
 WHERE side = 'actual';
 
 CREATE OR REPLACE MACRO store.as_state(of_side, until) AS TABLE
@@ -136,7 +229,7 @@ SELECT
     store.shown(i.value) AS value,               -- The item's value.
     store.is_secret(i.value) AS sensitive,       -- Whether the value is hidden.
     make_timestamptz(i.taken_at) AS since   -- The time of the snapshot that first saw this value.
-FROM store.items_at(of_side, until) i;
+FROM store.items_and_fields_at(of_side, until) i;
 
 CREATE OR REPLACE VIEW current_state AS FROM store.as_state('actual', store.forever());
 
@@ -155,10 +248,15 @@ CREATE OR REPLACE VIEW drift_episodes AS FROM store.as_episodes('store.latest_ep
 
 CREATE OR REPLACE VIEW open_drift AS FROM store.as_episodes('store.open_episodes') WHERE kind <> 'pending';
 
--- The drift that was open at some time since a moment.
-CREATE OR REPLACE MACRO store.drift_since(targets, moment) AS TABLE
-FROM drift_episodes
-WHERE target IN (SELECT unnest(targets::VARCHAR[])) AND (closed_at IS NULL OR epoch_us(closed_at) >= moment);
+-- The drift that was open at some time in a period, as it stood at the period's end.
+CREATE OR REPLACE MACRO store.drift_between(targets, since, until) AS TABLE
+SELECT * REPLACE (
+    if(epoch_us(e.closed_at) <= until, e.closed_at, NULL) AS closed_at,
+    if(epoch_us(e.closed_at) <= until, e.resolution, NULL) AS resolution
+)
+FROM store.as_episodes('store.latest_episodes') e
+WHERE kind <> 'pending' AND target IN (SELECT unnest(targets::VARCHAR[])) AND epoch_us(e.detected_at) <= until
+    AND (e.closed_at IS NULL OR epoch_us(e.closed_at) >= since);
 
 CREATE OR REPLACE VIEW pending_changes AS
 SELECT target, key, resource, attribute, kind, severity, record, actual, sensitive, diff, detected_at, age_seconds
@@ -241,7 +339,9 @@ SELECT
     arg_max(c.reason, snapshot_id) AS reason,                           -- The reason given to a deploy or an apply.
     arg_max(c.expected, snapshot_id) AS expected,   -- Whether a trusted program made it, or a deploy that succeeded.
     list_sort(list_distinct(flatten(list(c.keys)))) AS keys,            -- The keys that it changed.
-    coalesce(any_value(o.number), 0) AS open                            -- How many of them still differ by its doing.
+    coalesce(any_value(o.number), 0) AS open,                           -- How many of them still differ by its doing.
+    NOT arg_max(c.expected, snapshot_id) AND count(f.id) > 0 AS failed  -- Whether it is that of a deploy that failed.
 FROM store.change_sets c
 LEFT JOIN (SELECT target, change_set AS id, count(*) AS number FROM store.open_episodes GROUP BY ALL) o USING (target, id)
+LEFT JOIN (SELECT DISTINCT target, change_set AS id FROM store.audit WHERE event = 'deploy.failed') f USING (target, id)
 GROUP BY id, target;

@@ -14,7 +14,7 @@ from driftline.collector.formats.registry import is_data_file
 from driftline.collector.layouts.files.options import FilesOptions
 from driftline.collector.layouts.tree_source import TreeSource
 from driftline.collector.records.base import Record
-from driftline.collector.records.baseline import FileBaseline
+from driftline.collector.records.baseline import FileBaseline, PastRecord
 from driftline.collector.records.checkout import CheckoutRecord
 from driftline.collector.records.declarations import DeclarationsRecord
 from driftline.collector.records.golden import GoldenRecord
@@ -71,6 +71,8 @@ class FilesSource(TreeSource):
         return self._in_force.overrides(resource) if "/".join(resource).endswith(".conf") else None
 
     def _open_record(self, setup: Setup) -> Record:
+        if setup.past is not None:
+            return PastRecord(setup, self.selection, setup.past)
         path, is_checkout = setup.target.record, FilesOptions.of(setup.target).checkout
         if path is None and is_checkout:
             raise DriftlineError("--checkout needs --record, the folder of the checkout")

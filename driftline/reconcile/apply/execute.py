@@ -64,18 +64,32 @@ def as_own_write(cause: CycleCause, options: ActionOptions) -> CycleCause:
 
 
 def execute(
-    tracker: Tracker, plan: ApplyPlan, options: ActionOptions, approved: Collection[str] | None
+    tracker: Tracker,
+    plan: ApplyPlan,
+    options: ActionOptions,
+    approved: Collection[str] | None,
+    past: Tracker | None = None,
 ) -> PendingApply:
-    """Write a plan's files. `approved` holds the tokens of the steps that a person was shown."""
-    view, triggers = tracker.view, Triggers(tracker.view)
+    """Write a plan's files. `approved` holds the tokens of the steps that a person was shown.
+
+    For a restore, the plan's findings are those of `past`, which compares the files with an earlier state.
+    """
+    view, triggers = (past or tracker).view, Triggers(tracker.view)
     name: SnapshotCause = "correct" if options.by_policy else "apply"
+    if past:
+        name = "restore"
     request = Request([step.path for step in plan.steps])
+
+    def read_again(cause: CycleCause) -> None:
+        tracker.cycle(request, cause)
+        if past:
+            past.cycle(request, CycleCause())
 
     # The plan read the disk after the findings were made. Compare again, to check that both saw the same.
     events = []
     if plan.steps and not options.by_policy:
-        events.append(audit_event(view, "apply.started", options, _keys(plan.steps)))
-    tracker.cycle(request, CycleCause(name, events=events, always=bool(events)))
+        events.append(audit_event(view, f"{name}.started", options, _keys(plan.steps)))
+    read_again(CycleCause(name, events=events, always=bool(events)))
     _skip_outdated(view, plan, approved)
 
     triggers.save_pending(triggers.due(_keys(plan.steps)))
@@ -86,7 +100,9 @@ def execute(
         events = [audit_event(view, name, options, written)] if written or not options.by_policy else []
         corrected = set(written if options.by_policy else ())
         cause = CycleCause(name, events=events, always=bool(events), corrected=corrected)
-        tracker.cycle(request, as_own_write(cause, options))
+        if past:  # Drift that a person brings back on purpose is no live fix.
+            tracker.forget_reverts(written)
+        read_again(as_own_write(cause, options))
         return ApplyResult(plan.outcome, set(plan.keys("skipped")), _verify(view, plan))
 
     return PendingApply(plan.outcome, request.paths, partial(triggers.run, triggers.due(written)), verify)

@@ -1,17 +1,17 @@
--- The change sets that hold a text in their keys, reason, actor or target, newest first.
+-- The change sets of a period that match a search, newest first. $search is a regular expression for any of its texts.
 SELECT *, count(*) OVER () AS total
 FROM change_sets
-WHERE target IN (SELECT unnest($targets::VARCHAR[])) AND epoch_us(started_at) >= $since
+WHERE target IN (SELECT unnest($targets::VARCHAR[])) AND epoch_us(started_at) BETWEEN $since AND $until
+    AND ($change_set::BIGINT IS NULL OR id = $change_set::BIGINT)
+    AND store.names_actor($by, [changed_by.login, changed_by.user, changed_by.manager, changed_by.program])
+    AND contains(lower(coalesce(reason, '')), lower($reason))
     AND (
         $search = ''
         OR id::VARCHAR = $search
-        OR len(list_filter(
-            list_concat(
-                keys, [reason, target], changed_by.via,
-                [changed_by.login, changed_by.user, changed_by.program, changed_by.unit, changed_by.manager]
-            ),
-            lambda text: regexp_matches(text, $search, 'i')
-        )) > 0
+        OR store.any_matches($search, list_concat(
+            keys, [reason, target], changed_by.via,
+            [changed_by.login, changed_by.user, changed_by.program, changed_by.unit, changed_by.manager]
+        ))
     )
 ORDER BY started_at DESC, id DESC, target
 LIMIT $limit OFFSET $offset

@@ -1,19 +1,41 @@
--- Each snapshot stands until the next one.
-WITH spans AS (
+-- Each snapshot stands until the next one. Its quiet looks are taken to be evenly spread.
+-- In a fleet, a target is blind too while its host is silent: since its last export, and from when its daemon stopped
+-- until it started again, if that took longer than the host may be silent.
+WITH steps AS (
     SELECT
         *,
-        if(trigger = 'retire', 0, greatest(0,
-            lead(taken_at, 1, $until) OVER (PARTITION BY target ORDER BY taken_at) - greatest(taken_at, $since)
-        )) / 1e6 AS seconds
-    FROM store.snapshots
+        lead(taken_at, 1, greatest($until, held_until)) OVER w AS next_at,
+        lead(trigger) OVER w AS next_trigger,
+        taken_at BETWEEN $since AND $cutoff AS is_inside
+    FROM store.held_snapshots
     WHERE target IN (SELECT unnest($targets::VARCHAR[]))
+    WINDOW w AS (PARTITION BY target ORDER BY taken_at)
+), silences AS (
+    SELECT unnest($silent_targets::VARCHAR[]) AS target, unnest($silent_after::BIGINT[]) AS silent_after,
+        unnest($silent_since::BIGINT[]) AS silent_since
+), spans AS (
+    SELECT
+        s.*,
+        store.overlap(s.taken_at, next_at, $since, $until) AS stood,
+        store.overlap(held_until, next_at, $since, $until) AS last_gap,
+        store.overlap(s.taken_at, held_until, $since, $cutoff) AS held,
+        coalesce(held / nullif(held_until - s.taken_at, 0), 0) AS share_inside,
+        greatest(held_until, stop.happened_at) AS stopped_at,
+        store.overlap(CASE
+            WHEN next_trigger = 'start' AND next_at - stopped_at > silent_after THEN stopped_at
+            ELSE greatest(s.taken_at, coalesce(silent_since, next_at))
+        END, next_at, $since, $until) AS silent
+    FROM steps s
+    LEFT JOIN silences USING (target)
+    ASOF LEFT JOIN (SELECT target, happened_at FROM store.audit WHERE event = 'daemon.stopped') stop
+        ON stop.target = s.target AND stop.happened_at <= s.next_at
 )
 SELECT
     target,
-    count(*) FILTER (taken_at >= $since) AS snapshots,
-    coalesce(sum(files_read) FILTER (taken_at >= $since), 0)::BIGINT AS files_read,
-    coalesce(sum(seconds) FILTER (blind_spots > 0 OR failed), 0) AS blind_seconds,
-    max(seconds) AS longest_gap_seconds
+    round(sum(is_inside::INTEGER + share_inside * coalesce(later.looks, 0)))::BIGINT AS snapshots,
+    round(sum(if(is_inside, files_read, 0) + share_inside * coalesce(later.files_read, 0)))::BIGINT AS files_read,
+    sum(CASE WHEN trigger = 'retire' THEN 0 WHEN blind_spots > 0 OR failed THEN stood ELSE silent END) / 1e6 AS blind_seconds,
+    max(if(trigger = 'retire', 0, greatest(last_gap, least(held, coalesce(later.longest_gap, 0))))) / 1e6 AS longest_gap_seconds
 FROM spans
 GROUP BY target
 ORDER BY blind_seconds DESC, target

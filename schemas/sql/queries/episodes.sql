@@ -5,4 +5,4 @@ SELECT
     count(*) FILTER (resolution = 'unmanaged') AS unmanaged,
     count(*) FILTER (closed_at IS NULL) AS open,
     count(*) FILTER (closed_at IS NULL AND NOT in_scope) AS open_out_of_scope
-FROM store.drift_since($targets, $since)
+FROM store.drift_between($targets, $since, $cutoff)

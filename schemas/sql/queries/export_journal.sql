@@ -14,6 +14,14 @@ SELECT * REPLACE (
 )
 FROM store.changes WHERE snapshot_id > $after AND snapshot_id <= $until;
 
+-- fields
+SELECT * REPLACE (
+    regexp_replace(previous, '((?:\x00|\\u0000)secret:)[0-9a-f]+', '\1', 'g') AS previous,
+    regexp_replace(value, '((?:\x00|\\u0000)secret:)[0-9a-f]+', '\1', 'g') AS value
+)
+FROM store.fields WHERE snapshot_id > $after AND snapshot_id <= $until
+ORDER BY snapshot_id, side, resource, suffix, in_state;
+
 -- record_versions
 FROM store.record_versions WHERE snapshot_id > $after AND snapshot_id <= $until;
 

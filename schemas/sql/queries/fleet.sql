@@ -1,9 +1,11 @@
--- Keys that differ on several targets now. A declared key is counted among the targets that have its resource,
--- and an undeclared one among all targets of its layout.
-WITH members AS (
+-- Keys that differ on several targets at the end of the period. A declared key is counted among the targets that have
+-- its resource, and an undeclared one among all targets of its layout.
+WITH open_drift AS (
+    FROM store.drift_between($targets, $since, $cutoff) WHERE closed_at IS NULL
+), members AS (
     SELECT target, layout
     FROM store.targets JOIN store.snapshots USING (target)
-    WHERE target IN (SELECT unnest($targets::VARCHAR[]))
+    WHERE target IN (SELECT unnest($targets::VARCHAR[])) AND taken_at <= $cutoff
     GROUP BY ALL
     HAVING arg_max(trigger, taken_at) <> 'retire'
 ), places AS (

@@ -1,5 +1,5 @@
 -- Distinct items that were reverted in the period, and those of them that came back.
-WITH drift AS (FROM store.drift_since($targets, $since))
+WITH drift AS (FROM store.drift_between($targets, $since, $cutoff))
 SELECT
     count(DISTINCT (earlier.target, earlier.key)) AS reverted,
     count(DISTINCT (earlier.target, earlier.key)) FILTER (later.episode_id IS NOT NULL) AS came_back,

@@ -12,7 +12,7 @@ WITH clocks AS (
         origin + ceil((epoch_us(born_at) - origin) / $period)::BIGINT * $period AS next_scan,
         coalesce(epoch_us(closed_at) < next_scan, false) AS was_missed,
         (next_scan - epoch_us(born_at)) / 1e6 AS seconds
-    FROM store.drift_since($targets, $since) JOIN clocks USING (target)
+    FROM store.drift_between($targets, $since, $cutoff) JOIN clocks USING (target)
     WHERE born_after IS NOT NULL AND epoch_us(detected_at) >= $since
 )
 SELECT

@@ -7,7 +7,7 @@ WITH measured AS (
             WHEN epoch_us(detected_at) >= $since AND (name = 'delay' OR in_scope) THEN detection_delay_seconds
         END AS seconds
     FROM (VALUES ('delay'), ('in_scope'), ('close')) measures (name)
-    LEFT JOIN store.drift_since($targets, $since) ON true
+    LEFT JOIN store.drift_between($targets, $since, $cutoff) ON true
 )
 SELECT
     name AS "of",

@@ -5,7 +5,7 @@ SELECT
     count(*) AS episodes,
     count(*) FILTER (closed_at IS NULL) AS open,
     sum(greatest(0, coalesce(epoch_us(closed_at), $until) - greatest(epoch_us(born_at), $since))) / 1e6 AS drift_seconds
-FROM store.drift_since($targets, $since)
+FROM store.drift_between($targets, $since, $cutoff)
 WHERE kind <> 'provider_default'
 GROUP BY 1, 2
 ORDER BY drift_seconds DESC, 1, 2
