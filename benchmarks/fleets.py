@@ -14,7 +14,7 @@ from driftline.engine.causes import Timing
 from driftline.exporter.fleet.destination import open_destination
 from driftline.exporter.fleet.statuses import StatusReader, write_status
 from driftline.schemas.config import Target
-from driftline.schemas.fleet import HostStatus
+from driftline.schemas.fleet import ExportedTarget, HostStatus
 from driftline.schemas.times import DAY, HOUR
 from driftline.service.requests import Baseline, Define, Scan
 from driftline.service.service import Service
@@ -56,23 +56,26 @@ def _one_host(folder: Path, days: int) -> Path:
     return folder / "lake"
 
 
-def _copied(lake: Path, folder: Path, hosts: int) -> Path:
-    """Each copy has one finding of its own, and shares the others."""
+def copied(lake: Path, folder: Path, hosts: int) -> Path:
+    """Each copy has one finding of its own in each target that has any, and shares the others."""
     emptied(folder)
     status = StatusReader(open_destination(str(lake))).read(now()).files["one"][0].status
     assert isinstance(status, HostStatus)
-    (target,) = status.targets
-    first, *shared = target.result.findings
+
+    def with_own_finding(target: ExportedTarget, name: str) -> ExportedTarget:
+        own = [replace(first, actual=name) for first in target.result.findings[:1]]
+        return replace(target, result=replace(target.result, findings=(*own, *target.result.findings[1:])))
+
     for name in (f"host{number:04}" for number in range(hosts)):
         for table in ("journal", "fields", "snapshots", "changes", "episodes"):
             shutil.copytree(lake / table / "host=one", folder / table / f"host={name}", copy_function=os.link)
-        result = replace(target.result, findings=(replace(first, actual=name), *shared))
-        own = replace(status, host=name, written_at=now(), targets=(replace(target, result=result),))
+        targets = tuple(with_own_finding(target, name) for target in status.targets)
+        own = replace(status, host=name, written_at=now(), targets=targets)
         write_status(open_destination(str(folder)), "copy", own)
     return folder
 
 
-def _request(running: Daemon, path: str) -> Callable[[], float]:
+def request(running: Daemon, path: str) -> Callable[[], float]:
     def once() -> float:
         time.sleep(1.1)  # The server keeps what it has worked out for a second.
         began = time.perf_counter()
@@ -87,9 +90,9 @@ def _request(running: Daemon, path: str) -> Callable[[], float]:
 def fleet(home: Path) -> Iterator[Figure]:
     month, day = _one_host(home / "month", 30), _one_host(home / "day", 1)
     lakes = {
-        "large": _copied(month, home / "fleet-large", 1000),
-        "small": _copied(month, home / "fleet-small", 100),
-        "young": _copied(day, home / "fleet-young", 1000),
+        "large": copied(month, home / "fleet-large", 1000),
+        "small": copied(month, home / "fleet-small", 100),
+        "young": copied(day, home / "fleet-young", 1000),
     }
     found = ask("status", "--exports", lakes["large"])
     if sum(len(target["findings"]) for target in found["targets"]) != 1000 * _OPEN:
@@ -112,6 +115,6 @@ def fleet(home: Path) -> Iterator[Figure]:
             "the activity page": "/activity",
             "a scrape": "/metrics",
         }
-        for name, took in medians({name: _request(running, path) for name, path in pages.items()}, 5).items():
+        for name, took in medians({name: request(running, path) for name, path in pages.items()}, 5).items():
             yield Figure(f"`fleet`, 1,000 hosts, {name}", shown(took))
         yield Figure("`fleet`, 1,000 hosts, memory", f"{running.megabytes():.0f} MB")

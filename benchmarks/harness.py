@@ -121,6 +121,10 @@ class Daemon:
         helpers = [Path("/proc", pid) for task in own for pid in (task / "children").read_text().split()]
         return sum(int((task / "schedstat").read_text().split()[0]) for task in own + helpers) / 1e9
 
+    def bytes_written(self) -> int:
+        """What it has sent, or is yet to send, to storage. The kernel counts whole pages."""
+        return int(Path(f"/proc/{self.process.pid}/io").read_text().partition("\nwrite_bytes:")[2].split()[0])
+
     def share_of_a_core(self, seconds: float, meanwhile: Callable[[float], None] = time.sleep) -> float:
         """In percent."""
         before = self.cpu_seconds()

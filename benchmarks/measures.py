@@ -26,6 +26,7 @@ from benchmarks.harness import (
     timed,
 )
 from benchmarks.manifests import manifests
+from benchmarks.whole_hosts import idle_host, whole_fleet
 from driftline.cli.demo import build_estate
 from driftline.system.files import closing
 
@@ -217,4 +218,20 @@ def history(home: Path) -> Iterator[Figure]:
 
 
 #: In the order of docs/performance.md.
-ALL = (check, real_tree, scaling, manifests, latency, writes, rescan, memory, log, idle_targets, history, fleet, growth)
+ALL = (
+    check,
+    real_tree,
+    scaling,
+    manifests,
+    latency,
+    writes,
+    rescan,
+    memory,
+    log,
+    idle_targets,
+    idle_host,
+    history,
+    fleet,
+    whole_fleet,
+    growth,
+)

@@ -190,7 +190,7 @@ SELECT
     make_timestamptz(taken_at) AS taken_at,   -- When it was taken. Never runs backwards within a target.
     trigger,            -- What caused it: a command's name, or start, event, rescan, record, command, stale or retire.
     complete_from IS NOT NULL AS complete,    -- Whether it covered the whole target.
-    changes,            -- The number of actual items that changed.
+    changes,            -- The number of actual items that changed, without the fields of files.
     duration AS duration_seconds,             -- How long the look took.
     files_read,         -- The number of files read since the snapshot before.
     missed_changes,     -- The number of changed paths that a rescan found and no event announced.

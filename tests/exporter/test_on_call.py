@@ -37,16 +37,17 @@ def test_activity_shows_what_drifted_and_closed_overnight(tree, watch, page):
     page.goto(daemon.url)
     page.get_by_role("link", name="Activity").click()
     rows = page.locator("#activity tbody tr")
-    expect(rows).to_have_count(2)
+    expect(rows.locator("[data-label=Now]")).to_have_text(["revert", "reverted", "baseline"])
     expect(rows.first).to_contain_text("using driftlineapply: CHG-7 <b>")
-    expect(rows.last).to_contain_text("closed")
-    page.get_by_role("textbox").fill(" chg-7 <")
+    expect(rows.first).to_contain_text("a.ini:s.x 2 → 1")
+    page.get_by_label("Key, person").fill(" chg-7 <")
     page.keyboard.press("Enter")
     expect(rows).to_have_count(1)
     page.goto(f"{daemon.url}/activity?q=a.ini:*.x&offset=500")
     expect(page.locator("#activity")).to_contain_text("past the end, so this is the last: 1 to 2 of 2")
-    rows.last.get_by_role("link").click()
+    rows.last.get_by_role("link", name="a.ini").click()
     expect(page.locator("h1 .badge")).to_have_text("closed")
+    expect(page.locator("#difference pre")).to_have_text(["1", "2"])
 
 
 def test_no_page_looks_clean_when_it_cannot_see(tree, watch, page):
@@ -108,7 +109,7 @@ def test_a_findings_page_is_true_and_its_ack_records_a_real_reason(tree, watch, 
     page.goto(f"{daemon.url}/finding?target=t&key=a.ini")
     write({"etc/a.ini": "[s]\nx = 2\ny = 1\n"})
     expect(page.locator("h1 .badge")).to_have_text("drifting")
-    expect(page.locator("#timeline")).to_contain_text("a.ini:@content")
+    expect(page.locator("#timeline")).to_contain_text("a.ini:s.x")
     page.locator("#related a").click()
 
     offered = page.locator(".command", has_text=" ack ")

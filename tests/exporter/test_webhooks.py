@@ -92,8 +92,8 @@ def test_events_survive_a_kill_and_are_not_repeated_after_delivery(watch):
         COUNT.write_text("3")
         run("scan")
         daemon = watch()
-        daemon.wait(lambda: len(receiver.events) > 1)
-    assert [event for event, _ in receiver.events] == ["drift.detected", "drift.closed"]
+        daemon.wait(lambda: len(receiver.events) > 3)
+    assert [event for event, _ in receiver.events] == ["drift.detected", *["daemon.stopped"] * 2, "drift.closed"]
 
 
 def test_a_receiver_that_hangs_delays_nothing_else(watch):
@@ -128,12 +128,17 @@ def test_a_second_edit_is_an_event_also_when_it_ends_an_acknowledgement(watch):
     with Receiver() as receiver:
         configure(f'url = "{receiver.url}"')
         daemon = watch()
-        for count, value in enumerate(("4", "5", "6"), 1):
+        for count, value in ((1, "4"), (2, "5"), (4, "6")):
             COUNT.write_text(value)
             daemon.wait(lambda: len(receiver.events) == count)  # noqa: B023
             if value == "5":
                 assert run("ack", "vm.web.count", "--reason", "load test").code == 0
-    assert [event for event, _ in receiver.events] == ["drift.detected", "drift.changed", "drift.changed"]
+    assert [event for event, _ in receiver.events] == [
+        "drift.detected",
+        "drift.changed",
+        "drift.acknowledged",
+        "drift.changed",
+    ]
 
 
 @pytest.mark.slow

@@ -187,7 +187,7 @@ def test_an_export_of_format_1_has_a_history_but_is_blind(three):
     assert ran.code == 2
     assert "earlier release" in ran.json["hosts"][0]["blind"]
     assert sql("FROM open_drift WHERE host = 'web1'", *LAKE)
-    assert {event["host"] for event in ask("history", *LAKE).json} == {"a", "b", "web1"}
+    assert {event["host"] for event in ask("history", *LAKE).json} == {"a", "b", "c", "web1"}
     assert len(sql("FROM changes WHERE host = 'web1'", *LAKE)) == len(
         duckdb.read_parquet("lake/changes/host=web1/**/*.parquet")
     )

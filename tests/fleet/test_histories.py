@@ -224,7 +224,7 @@ def test_a_long_history_is_exported_in_batches(monkeypatch):
         write(pool(number), "a/etc")
         run("scan", *own("a"))
     export("a")
-    assert len(list(Path("lake/journal/host=a").iterdir())) == 2
+    assert len(list(Path("lake/journal/host=a").iterdir())) == 6
     assert timeless(ask("history", *LAKE).json) == timeless(ask("history", *own("a")).json)
     for table in ("snapshots", "changes"):
         assert len(times_in(table)) == len(sql(f"FROM {table}", *own("a")))

@@ -47,7 +47,10 @@ def test_six_daemons_export_to_s3(s3, watch, page):
 
     page.locator("#findings code a").click()
     expect(page.locator("#timeline")).to_contain_text("opened")
-    listing = shlex.split(page.locator("#alike .command").inner_text())
+    expect(page.locator("#alike a")).to_have_text(["web1"])
+    expect(page.locator("#lacking a")).to_have_text(["web2", "web3", "web4"])
+    expect(page.locator("#unseen a")).to_have_text(["web5"])
+    listing = shlex.split(page.locator("#others .command").inner_text())
     assert run(*listing[1:]).out == "web0,web1\n"
     assert run(*shlex.split(page.locator(".command").first.inner_text())[1:], "--yes").code == 0
     expect(page.locator("h1 .badge")).to_have_text("closed")

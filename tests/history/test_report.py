@@ -141,7 +141,8 @@ def test_an_export_is_incremental_repeatable_and_finished_after_a_failure():
     assert "CANARY" not in str(exported("changes").fetchall())
     files = [path for path in Path("lake").glob("*/*/target=*/**/*") if path.is_file()]
     types = {str(field.type) for path in files for field in parquet.read_schema(path)}
-    assert types == {"string", "int32", "int64", "double", "bool", "timestamp[us, tz=UTC]"}
+    actor = "struct<login: string, user: string, program: string, via: list<element: string>, unit: string, manager: string>"
+    assert types == {"string", "int32", "int64", "double", "bool", "timestamp[us, tz=UTC]", actor}
     own, merged = ask("report").json, ask("report", "--exports", "lake").json
     assert all(own[name] == merged[name] for name in ("daily", "episodes", "time_to_close", "reverts"))
 

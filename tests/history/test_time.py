@@ -343,5 +343,5 @@ def test_pruning_keeps_what_is_needed_and_gives_the_space_back(scan_at):
     assert Path(".driftline/driftline.duckdb").stat().st_size < size - 1_000_000
     assert len(sql("FROM snapshots")) == 5
     assert sql(f"FROM drift_episodes WHERE closed_at < '{iso(start + 8 * DAY)}'") == []
-    assert "before the first snapshot" in run("status", "--at", iso(start + 7 * DAY)).err
+    assert "has been pruned" in run("status", "--at", iso(start + 7 * DAY)).err
     assert from_datetime(after.findings[0].detected_at) == start

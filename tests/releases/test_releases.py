@@ -52,6 +52,20 @@ def without_wording(node):
     return node
 
 
+def without_the_files(said):
+    """Answers without what format 3 says otherwise: the fields of files, the rows for their texts, and decisions."""
+
+    def is_field(row):
+        return row["target"] == "etc" and not (row["attribute"] or "@").startswith("@")
+
+    events = [each for each in said["history"] if each["episode_id"] or each["target"] != "etc"]
+    return said | {
+        **{view: [row for row in said[view] if not is_field(row)] for view in ("changes", "current_state")},
+        "history": [each for each in events if each["event"] not in ("baseline", "apply")],
+        "diff": [each for each in said["diff"] if each["target"] != "etc"],
+    }
+
+
 def births():
     return {(row["target"], row["key"]): row["born_at"] for row in succeed("sql", "FROM open_drift").json}
 
@@ -62,7 +76,33 @@ def test_every_format_version_has_its_release():
 
 def test_the_history_and_the_export_answer_as_they_did(release):
     released = without_wording(json.loads((release / "answers.json").read_text()))
-    assert as_released(answers(), released) == released
+    said = answers()
+    if release.name in ("format1", "format2"):
+        said, released = without_the_files(said), without_the_files(released)
+    assert as_released(said, released) == released
+
+
+def test_the_history_and_the_export_gain_their_fields(release):
+    query = (
+        "SELECT key, previous, value FROM changes WHERE change = 'changed' AND target = 'etc' "
+        "AND key NOT LIKE '%@%' AND key NOT LIKE 'hosts%' ORDER BY key"
+    )
+    expected = [
+        ["app/db.env:HOST", "db1", "db2"],
+        ["app/db.env:PASSWORD", "(sensitive)", "(sensitive)"],
+        ["ssh/sshd_config:PermitRootLogin", "no", "yes"],
+    ]
+    assert [list(row.values()) for row in succeed("sql", query).json] == expected
+    changed = {each["key"]: each["after"] for each in succeed("diff", "--from", "3", "-t", "etc").json["changes"]}
+    assert (changed["motd:@content"], changed["app/db.env:HOST"]) == ("Go away", "db2")
+    succeed("export", "export", "--host", "web1")
+    in_files = query.replace("FROM changes", "FROM 'export/changes/**/*.parquet'")
+    for rows in (succeed("sql", query, "--exports", "export").json, succeed("sql", in_files).json):
+        assert [list(row.values()) for row in rows] == expected
+    assert (
+        succeed("sql", "FROM current_state ORDER BY ALL").json
+        == succeed("sql", "SELECT * EXCLUDE (host) FROM current_state ORDER BY ALL", "--exports", "export").json
+    )
 
 
 def test_a_scan_finds_nothing_new_and_episodes_keep_their_age(release):

@@ -21,7 +21,7 @@ FLAWS = {
         QUALIFY lead(detected_at) OVER w < coalesce(closed_at, 'infinity')""",
     "a doubled episode": "SELECT episode_id FROM drift_episodes GROUP BY target, episode_id HAVING count(*) > 1",
     "a gap between changes": "FROM changes QUALIFY previous IS DISTINCT FROM lag(value) OVER (PARTITION BY target, key ORDER BY snapshot_id)",
-    "half a snapshot": """FROM snapshots FULL JOIN (SELECT snapshot_id, count(*) AS n FROM changes GROUP BY 1) USING (snapshot_id)
+    "half a snapshot": """FROM snapshots FULL JOIN (SELECT snapshot_id, count(*) AS n FROM store.changes WHERE side = 'actual' GROUP BY 1) USING (snapshot_id)
         WHERE changes IS DISTINCT FROM coalesce(n, 0)""",
     "a lost snapshot": "SELECT 1 FROM snapshots HAVING max(snapshot_id) <> count(*)",
     "an episode without its event": """SELECT 1 FROM drift_episodes
