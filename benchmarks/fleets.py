@@ -67,7 +67,7 @@ def copied(lake: Path, folder: Path, hosts: int) -> Path:
         return replace(target, result=replace(target.result, findings=(*own, *target.result.findings[1:])))
 
     for name in (f"host{number:04}" for number in range(hosts)):
-        for table in ("journal", "fields", "snapshots", "changes", "episodes"):
+        for table in ("journal", "activity", "fields", "snapshots", "changes", "episodes"):
             shutil.copytree(lake / table / "host=one", folder / table / f"host={name}", copy_function=os.link)
         targets = tuple(with_own_finding(target, name) for target in status.targets)
         own = replace(status, host=name, written_at=now(), targets=targets)

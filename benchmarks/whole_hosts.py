@@ -135,6 +135,8 @@ def whole_fleet(home: Path) -> Iterator[Figure]:
         "`activity` of the month": ["activity"],
         "`outliers`": ["outliers"],
         "`report`": ["report"],
+        "`sql`, the open drift": ["sql", "SELECT count(*) FROM open_drift"],
+        "`sql`, a count of all items": ["sql", "SELECT count(*) FROM current_state"],
         "`sql`, one key of one host": ["sql", "FROM current_state WHERE host = 'host0007' AND key LIKE '%main.size'"],
         "`sql`, one key a week ago": [
             "sql",

@@ -42,6 +42,8 @@ Side = Literal["record", "actual"]
 ROUTINE_CAUSES: tuple[SnapshotCause, ...] = ("event", "rescan", "command")
 DRIFT_KINDS: tuple[Kind, ...] = ("manual_change", "missing_item", "out_of_record", "provider_default")
 RESOLUTIONS: tuple[Resolution, ...] = ("reverted", "adopted", "unmanaged")
+#: The audit events that are a person's decision. `store.decisions` in views.sql lists them too.
+DECISIONS = ("ack", "ack.cleared", "adopt", "apply", "undo", "restore", "baseline")
 #: Drift that has come back this many times in a row is flapping.
 FLAPPING_RETURNS = 3
 

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from pyarrow import compute
 
 from driftline.exporter.fleet.destination import Destination
-from driftline.exporter.fleet.journal import Files, Journal, Part, has_same_tables, read_part, write_part
+from driftline.exporter.fleet.journal import Files, Journal, Part, has_same_tables, read_part, remove_part, write_part
 from driftline.exporter.fleet.parquet import Damaged, has_same_rows, joined, read_whole, write_groups
 from driftline.exporter.fleet.tables import TableFile, table_files
 from driftline.schemas.times import iso, to_datetime
@@ -47,12 +47,14 @@ def _remove_earlier_histories(
     destination: Destination, journal: Journal, found: Mapping[str, Files], in_tables: list[TableFile], horizon: int
 ) -> None:
     for history_id in {*found, *(file.history_id for file in in_tables)} - {journal.history_id}:
-        files = [file.entry for file in in_tables if file.history_id == history_id]
+        tables = [file.entry for file in in_tables if file.history_id == history_id]
         # From the last file of the journal to the first, so that no reader finds one missing in between.
-        files += (entry for _, entry in sorted(found.get(history_id, {}).items(), reverse=True))
-        if max(entry.modified for entry in files) < horizon:
-            for entry in files:
+        parts = [entry for _, entry in sorted(found.get(history_id, {}).items(), reverse=True)]
+        if max(entry.modified for entry in (*tables, *parts)) < horizon:
+            for entry in tables:
                 destination.remove(entry.path)
+            for entry in parts:
+                remove_part(destination, entry.path)
 
 
 def _prune_table_file(

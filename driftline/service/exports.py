@@ -144,7 +144,7 @@ class Exporter:
             secrets = secrets_digest(self._state, self._layouts)
             until = exchange.end_of_batch(history, exported.cursor, extent.cursor)
             rows = exchange.journal_rows(history, exported.cursor, until)
-            digest = exchange.rows_digest(history, until)
+            digest, latest = exchange.rows_digest(history, until), exchange.latest_time(history, until)
             has_changed = exchange.rows_digest(history, exported.cursor) != exported.rows_digest
         journal.note(has_gap=exported.has_gap or (extent.was_pruned and not journal.files))
         has_other_histories = self._has_older_tables or bool(found.keys() - {journal.history_id})
@@ -154,12 +154,12 @@ class Exporter:
         if is_outdated:
             self._rewrite(journal, found, has_new_secrets)
         if exported.format < EXPORT_FORMAT:
-            journal.note(format=EXPORT_FORMAT, until=extent.until, full_files_until=extent.until)
+            journal.note(format=EXPORT_FORMAT, until=latest, full_files_until=latest)
             if journal.files:  # The new rows may begin another file, and this one would keep its format.
                 journal.add({})
         journal.note(**until._asdict(), rows_digest=digest, secrets_digest=secrets)
         if any(table.num_rows for table in rows.values()) or (journal.files and is_outdated):
-            journal.add(rows, extent.until)
+            journal.add(rows, latest)
         return extent
 
     def _secrets_exported(self, journal: Journal, found: Mapping[str, Files]) -> str:

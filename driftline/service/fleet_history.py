@@ -6,22 +6,30 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-import pyarrow
-
 from driftline.exporter.fleet.destination import Destination, StoredFile, folder_of
-from driftline.exporter.fleet.journal import JOURNAL, Files, Part, Wanted, journals, last_written, read_columns
+from driftline.exporter.fleet.journal import (
+    JOURNAL,
+    Files,
+    Part,
+    Wanted,
+    journals,
+    last_written,
+    read_activity,
+    read_columns,
+)
 from driftline.exporter.fleet.tables import read_table, table_files
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.fleet import EXPORT_FORMAT, HostStatus
 from driftline.schemas.times import FOREVER, Period
 from driftline.store.exchange import TABLES
 from driftline.store.merged import MergedStore, Origin
-from driftline.store.needs import LARGE_TABLES, Needs, word_of
+from driftline.store.needs import LARGE_TABLES, SMALL_TABLES, Needs, word_of
 
 #: Files are read together until they have this many bytes, and their rows are inserted once there are this many.
 _BATCH_BYTES, _BATCH_ROWS = 2 << 20, 100_000
 #: The rows of these tables from before a period say nothing about it.
 _DATED = ("change_sets", "episodes", "audit")
+_ACTIVITY_TABLES = {"change_sets", "audit"}
 
 
 class _File(NamedTuple):
@@ -110,17 +118,21 @@ class Merger:
         return whole
 
     def _add_small_tables(self, files: Sequence[_File], plain: Mapping[str, HostStatus]) -> None:
-        tables = [table for table in self._needs.tables if table not in LARGE_TABLES]
-        self._add_journals([file for file in files if file.origin.host not in plain], tables, {})
-        files = [file for file in files if file.origin.host in plain]
-        periods = dict.fromkeys(_DATED, Period(self._needs.period.since, FOREVER))
-        if set(tables) <= {"targets", *_DATED}:  # A status names its targets, so only recent files need be opened.
-            brief = {host for host, status in plain.items() if status.layouts}
-            self._insert("targets", [(Origin(host), _as_targets(plain[host].layouts)) for host in brief])
-            recent = [file for file in files if file.origin.host in brief and self._may_be_recent(file, plain)]
-            self._add_journals(recent, [table for table in tables if table != "targets"], periods)
-            files = [file for file in files if file.origin.host not in brief]
-        self._add_journals(files, tables, periods)
+        needs = self._needs
+        tables = [table for table in needs.tables if table not in LARGE_TABLES]
+        # To tell a host's histories apart, or to name the writers in format 2, takes more than a query itself does.
+        whole = {file.origin.host for file in files} - {host for host, status in plain.items() if status.layouts}
+        self._add_journals([f for f in files if f.origin.host in whole], SMALL_TABLES if needs.is_query else tables, {})
+
+        # A status names its host's targets, so no file need be opened for those.
+        self.store.add_targets({host: status.layouts for host, status in plain.items() if host not in whole})
+        tables.remove("targets")
+        files = [file for file in files if file.origin.host not in whole]
+        recent = [file for file in files if self._may_be_recent(file, plain)]
+        if set(tables) != _ACTIVITY_TABLES:  # A timeline must know a host's first reading, which is in its first file.
+            hosts = {file.origin.host for file in recent}
+            recent = [file for file in files if file.origin.host in hosts]
+        self._add_journals(recent, tables, dict.fromkeys(_DATED, Period(needs.period.since, FOREVER)))
 
     def _add_large_tables(self, files: Sequence[_File], plain: Mapping[str, HostStatus], word: str) -> None:
         if not (tables := [table for table in self._needs.tables if table in LARGE_TABLES]):
@@ -151,9 +163,11 @@ class Merger:
     ) -> None:
         wanted = {table: Wanted(self.store.columns(table), periods.get(table, Period())) for table in tables}
 
+        read = read_activity if set(tables) == _ACTIVITY_TABLES else read_columns
+
         def load(file: _File) -> Part | None:
             try:
-                return read_columns(self._destination, file.entry.path, wanted)
+                return read(self._destination, file.entry.path, wanted)
             except DriftlineError as error:
                 self._unread[file.origin] = str(error)
                 return None
@@ -169,7 +183,7 @@ class Merger:
                         size += rows.num_rows + 100  # Each piece has a cost of its own.
             if size >= _BATCH_ROWS or batch[-1] is files[-1]:
                 for table, parts in waiting.items():
-                    self._insert(table, parts, word)
+                    self._insert(table, parts, wanted[table].period, word)
                     parts.clear()
                 size = 0
 
@@ -180,15 +194,15 @@ class Merger:
             self._outdated.add(file.origin.host)
         self._horizon = max(self._horizon, part.notes.horizon)
 
-    def _insert(self, table: str, parts: Sequence[tuple[Origin, Any]], word: str = "") -> None:
+    def _insert(self, table: str, parts: Sequence[tuple[Origin, Any]], period: Period, word: str) -> None:
         """Insert many hosts' rows at once. If that fails, insert each host's alone, to find the bad one."""
         with suppress(DriftlineError):
             if parts:
-                self.store.add_journal(table, parts, word)
+                self.store.add_journal(table, parts, period, word)
             return
         for origin, rows in parts:
             try:
-                self.store.add_journal(table, [(origin, rows)], word)
+                self.store.add_journal(table, [(origin, rows)], period, word)
             except DriftlineError as error:
                 self._unread[origin] = str(error)
 
@@ -207,10 +221,6 @@ class Merger:
             self.store.add_tables(tables, present)
         except DriftlineError as error:
             self._unread[Origin(host)] = str(error)
-
-
-def _as_targets(layouts: Mapping[str, str]) -> Any:
-    return pyarrow.table({"target": list(layouts), "layout": list(layouts.values())})
 
 
 def _batches(files: Sequence[_File]) -> Iterator[list[_File]]:

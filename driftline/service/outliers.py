@@ -34,11 +34,13 @@ class OutlierFinder:
                 continue
             for target in (each.result for each in host.targets):
                 scopes = [spot.scope for spot in target.blind_spots]
-                if "." in scopes or target.name not in own:
+                if "." in scopes or (
+                    target.name not in own and (target.counts["actual"] or not target.last_snapshot_at)
+                ):
                     blind[host.name] = f"its target {target.name} cannot be seen"
                 else:
                     group = (tuple(sorted(host.result.labels.items())), target.name)
-                    peers.setdefault(group, []).append(Peer(host.name, own[target.name], scopes))
+                    peers.setdefault(group, []).append(Peer(host.name, own.get(target.name, {}), scopes))
         self._groups = {group: self._compared(group, members) for group, members in peers.items()}
         found = [outlier for _, outliers in self._groups.values() for outlier in outliers]
         found.sort(key=lambda outlier: (len(outlier.hosts) / outlier.of, outlier.target, outlier.key))

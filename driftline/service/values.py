@@ -89,9 +89,12 @@ def _keys_in(layout: str | None, root: str | None, text: str) -> dict[str, Key]:
         tokens = list(tokenize(traits.style, (below_root(text, traits, root, is_local=False) or "").strip("/")))
         if any(token.bare and "*" in token.text for token in tokens):
             raise DriftlineError(f"{text!r} is a pattern: give one key, such as ssh/sshd_config:PermitRootLogin")
+        if traits.style is Style.DOTTED and any(token.bare and "/" in token.text for token in tokens):
+            return {}  # It is a path.
         path = tuple(token.text for token in tokens)
         colon = next((index for index, token in enumerate(tokens) if token.separator == ":"), len(path))
-        cuts = range(len(path) + 1) if traits.style is Style.DOTTED else [colon]
+        # Only in a tree of attributes does a key need no resource.
+        cuts = range(0 if traits.is_tree else 1, len(path) + 1) if traits.style is Style.DOTTED else [colon]
         return {show_resource(traits.style, path[:cut]): Key(path[:cut], path[cut:]) for cut in cuts}
     return {}
 

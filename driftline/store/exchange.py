@@ -23,31 +23,40 @@ class Extent(NamedTuple):
     store_id: str
     cursor: Cursor
     was_pruned: bool
-    #: The time of its latest snapshot or event.
-    until: int
     #: For each target, its last snapshot, and the last that changed the actual state.
     last_snapshots: dict[str, int]
     last_changes: dict[str, int | None]
 
 
 def extent_of(history: History) -> Extent:
-    store_id, event, was_pruned, until = history.query(
-        "SELECT store_id, (SELECT coalesce(max(id), 0) FROM store.audit), EXISTS (FROM store.prunings), "
-        "greatest((SELECT max(taken_at) FROM store.snapshots), (SELECT max(happened_at) FROM store.audit), 0) "
-        "FROM store.meta"
+    store_id, event, was_pruned = history.query(
+        "SELECT store_id, (SELECT coalesce(max(id), 0) FROM store.audit), EXISTS (FROM store.prunings) FROM store.meta"
     ).rows[0]
     found = history.query(
         "SELECT target, max(snapshot_id), max(snapshot_id) FILTER (changes > 0) FROM store.snapshots GROUP BY target"
     ).rows
     last = {target: snapshot for target, snapshot, _ in found}
     changed = {target: snapshot for target, _, snapshot in found}
-    return Extent(store_id, Cursor(max(last.values(), default=0), event), was_pruned, until, last, changed)
+    return Extent(store_id, Cursor(max(last.values(), default=0), event), was_pruned, last, changed)
 
 
 def end_of_batch(history: History, after: Cursor, end: Cursor) -> Cursor:
     """Where the next batch ends: before it is too large for memory, and before a snapshot whose fields are missing."""
     last = history.named("export_batch_end", after=after.snapshot, size=BATCH).rows[0][0]
-    return end if last is None else Cursor(last, end.event)
+    if last is None or last >= end.snapshot:
+        return end
+    query = "SELECT min(id) - 1 FROM store.audit WHERE id > $after AND happened_at > $time"
+    event = history.query(query, {"after": after.event, "time": latest_time(history, Cursor(last))}).rows[0][0]
+    return Cursor(last, end.event if event is None else event)
+
+
+def latest_time(history: History, until: Cursor) -> int:
+    """The time of the latest snapshot or event up to a point."""
+    query = (
+        "SELECT greatest((SELECT max(taken_at) FROM store.snapshots WHERE snapshot_id <= $snapshot), "
+        "(SELECT max(happened_at) FROM store.audit WHERE id <= $event), 0)"
+    )
+    return int(history.query(query, until._asdict()).rows[0][0])
 
 
 def journal_rows(history: History, after: Cursor, until: Cursor) -> dict[str, Any]:

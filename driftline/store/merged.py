@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from driftline.schemas.actors import HostName
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.fleet import HostStatus
-from driftline.schemas.times import FOREVER
+from driftline.schemas.times import Period
 from driftline.schemas.traits import TraitsByName
 from driftline.store import earlier, schema
 from driftline.store.database import cause
@@ -57,11 +57,11 @@ class FleetHistory(History):
 
 
 def needs_of(query: str) -> Needs:
-    """What a user's query needs. Few read the large tables, and DuckDB can plan those that do not without them."""
+    """What a user's query needs: the tables without which DuckDB cannot plan it."""
     with closing(MergedStore(Needs((), is_query=True))) as empty:
         empty.add_public_views(with_comments=False)
-        tables = SMALL_TABLES if empty.can_plan_without(LARGE_TABLES, query) else (*SMALL_TABLES, *LARGE_TABLES)
-    return Needs(tables, is_query=True)
+        tables = (table for table in (*SMALL_TABLES, *LARGE_TABLES) if not empty.can_plan_without(table, query))
+        return Needs(tuple(dict.fromkeys(("targets", *tables))), is_query=True)
 
 
 class MergedStore:
@@ -81,8 +81,8 @@ class MergedStore:
         """The columns that a host's export has for a table."""
         return [name for name in self._connection.sql(f"FROM store.{table}").columns if name not in _PLACE_COLUMNS]
 
-    def add_journal(self, table: str, parts: Sequence[tuple[Origin, Any]], word: str = "") -> None:
-        """Add the rows of one table from hosts' journals. Of changes, only those are kept whose keys hold `word`."""
+    def add_journal(self, table: str, parts: Sequence[tuple[Origin, Any]], period: Period, word: str) -> None:
+        """Add a period's rows of one table from hosts' journals. Of changes, only those whose keys hold `word`."""
         import pyarrow
 
         with self._reporting_errors():
@@ -94,7 +94,7 @@ class MergedStore:
             self._connection.register("batch", batch)
             named = "SELECT * REPLACE (store.target_of(host, target, history) AS target), target AS name FROM batch"
             extra = "history" if table in LARGE_TABLES else "host, name, history"
-            condition, parameters = self._condition(table, word)
+            condition, parameters = self._condition(table, period, word)
             self._connection.execute(
                 f"INSERT INTO store.{table} BY NAME SELECT * EXCLUDE ({extra}) FROM ({named}) WHERE {condition}",
                 parameters,
@@ -103,14 +103,27 @@ class MergedStore:
                 self._connection.execute(f"INSERT INTO store.places SELECT target, host, name, history FROM ({named})")
             self._connection.unregister("batch")
 
-    def _condition(self, table: str, word: str) -> tuple[str, list[object]]:
-        needs = self._needs
+    def _condition(self, table: str, period: Period, word: str) -> tuple[str, list[object]]:
+        in_period = f"{'happened_at' if table == 'audit' else 'taken_at'} BETWEEN ? AND ?"
         if table in LARGE_TABLES:
-            return f"taken_at BETWEEN ? AND ? AND contains(resource || suffix, ?) AND {needs.changes}", [
-                *needs.period,
-                word,
-            ]
-        return _EVENTFUL if table == "snapshots" and needs.is_timeline else "true", []
+            return f"{in_period} AND contains(resource || suffix, ?) AND {self._needs.changes}", [*period, word]
+        if table == "snapshots" and self._needs.is_timeline:
+            return _EVENTFUL, []
+        return ("true", []) if period == Period() else (in_period, [*period])
+
+    def add_targets(self, layouts_by_host: Mapping[str, Mapping[str, str]]) -> None:
+        """Add the targets of hosts' present histories, each with its layout."""
+        import pyarrow
+
+        listed = [(host, *target) for host, layouts in layouts_by_host.items() for target in layouts.items()]
+        if listed:
+            columns = list(map(list, zip(*listed, strict=True)))
+            self._connection.register("batch", pyarrow.table(columns, names=["host", "name", "layout"]))
+            self._connection.execute(
+                "INSERT INTO store.targets SELECT store.target_of(host, name, ''), layout FROM batch; "
+                "INSERT INTO store.places SELECT store.target_of(host, name, ''), host, name, '' FROM batch"
+            )
+            self._connection.unregister("batch")
 
     def add_tables(self, tables: Mapping[str, Any], present: str | None) -> None:
         """Add what one host's tables for query engines hold. `present` is the id of its present history, if known."""
@@ -195,10 +208,9 @@ class MergedStore:
                     f"FROM {source} f WHERE part_of = '{table}'"
                 )
 
-    def can_plan_without(self, tables: Collection[str], query: str) -> bool:
-        """Drop some tables, and say whether a text holds only queries that do not read them. None of them is run."""
-        for table in tables:
-            self._connection.execute(f"DROP TABLE store.{table}")
+    def can_plan_without(self, table: str, query: str) -> bool:
+        """Whether a text holds only queries that do not read a table. None of them is run."""
+        self._connection.execute(f"ALTER TABLE store.{table} RENAME TO set_aside")
         try:
             for statement in self._connection.extract_statements(query):
                 if statement.type != duckdb.StatementType.SELECT:
@@ -206,6 +218,8 @@ class MergedStore:
                 self._connection.sql(statement.query)
         except duckdb.Error:
             return False
+        finally:
+            self._connection.execute(f"ALTER TABLE store.set_aside RENAME TO {table}")
         return True
 
     def history(self, traits: TraitsByName, statuses: Collection[HostStatus]) -> FleetHistory:
@@ -218,7 +232,7 @@ class MergedStore:
             "DELETE FROM store.places WHERE rowid NOT IN (SELECT min(rowid) FROM store.places GROUP BY target)"
         )
         history = FleetHistory(self._connection, traits, statuses)
-        history.is_partial = self._needs.period != (0, FOREVER)
+        history.is_partial = self._needs.period != Period()
         return history
 
     def close(self) -> None:

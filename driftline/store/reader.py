@@ -124,6 +124,8 @@ class History:
             "FROM store.snapshots WHERE target IN (SELECT unnest($targets::VARCHAR[]))",
             {"targets": targets},
         ).rows[0]
+        if self.is_partial:
+            return int(horizon or 0)
         if first is None:
             raise DriftlineError("the history is empty: run `driftline scan` or `driftline watch` first")
         return int(max(first, horizon or first))

@@ -30,6 +30,8 @@ class Version(NamedTuple):
     change_set: int | None
     changed_by: str | None
     wants_diff: bool
+    #: The suffixes of the fields that a record declares, whose changes are rows already.
+    declared: list[str] | None
 
 
 class FieldRow(NamedTuple):
@@ -109,4 +111,5 @@ def save(connection: Connection, parsed: Sequence[ParsedVersion]) -> None:
 def _field_row(version: Version, row: FieldRow) -> rows.Row:
     place = version.target, version.snapshot_id, version.taken_at, version.side, version.resource
     writer = (version.change_set, version.changed_by) if row.is_attributed else (None, None)
-    return *place, row.suffix, row.previous, row.value, row.in_state, row.in_changes, *writer
+    in_changes = row.in_changes and row.suffix not in (version.declared or ())
+    return *place, row.suffix, row.previous, row.value, row.in_state, in_changes, *writer

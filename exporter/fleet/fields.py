@@ -1,7 +1,9 @@
 """The current fields of each host, for comparing hosts: one file, with a row for each resource, in their order."""
 
 import sys
-from collections.abc import Collection
+from bisect import bisect_left
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import pyarrow
@@ -13,8 +15,8 @@ from driftline.schemas.keys import printable
 
 FIELDS = "fields"
 _SCHEMA = pyarrow.schema([(name, pyarrow.string()) for name in ("target", "resource", "fields")])
-#: A reader of one resource reads only its group.
-_GROUP_ROWS = 256
+#: A reader of one resource reads only its group, which has at most so many rows and about so many characters.
+_GROUP_ROWS, _GROUP_LENGTH = 256, 100_000
 
 
 def fields_path(host: str) -> str:
@@ -25,8 +27,18 @@ def write_fields(destination: Destination, host: str, fields: Fields) -> None:
     rows = sorted((resource, target, text) for target, own in fields.items() for resource, text in own.items())
     resources, targets, texts = zip(*rows, strict=True) if rows else ((), (), ())
     table = pyarrow.table([targets, resources, texts], schema=_SCHEMA)
-    groups = (table.slice(start, _GROUP_ROWS) for start in range(0, max(1, len(rows)), _GROUP_ROWS))
+    groups = (table[start:end] for start, end in pairwise([0, *_group_ends(texts)]))
     write_groups(destination, fields_path(host), groups, {"format": str(EXPORT_FORMAT)}, ["resource"])
+
+
+def _group_ends(texts: Sequence[str]) -> Iterator[int]:
+    start = length = 0
+    for row, text in enumerate(texts):
+        if row - start >= _GROUP_ROWS or length >= _GROUP_LENGTH:
+            yield row
+            start, length = row, 0
+        length += len(text)
+    yield len(texts)
 
 
 def read_fields(destination: Destination, entry: StoredFile) -> Fields:
@@ -41,24 +53,45 @@ def read_fields(destination: Destination, entry: StoredFile) -> Fields:
 
 def read_resources(destination: Destination, host: str, resources: Collection[str]) -> Fields:
     """Read the fields of some of a host's resources, in whichever targets have them."""
-    path, column = fields_path(host), _SCHEMA.get_field_index("resource")
+    path = fields_path(host)
 
     def pick(file: Any) -> Fields:
-        _check(path, file.schema_arrow, notes_of(file))
-        metadata, fields = file.metadata, Fields()
-        for index in range(metadata.num_row_groups):
-            names = metadata.row_group(index).column(column).statistics
-            if names is not None and names.has_min_max:
-                lowest, highest = names.min, names.max
-                if not any(lowest <= resource <= highest for resource in resources):
-                    continue
-            targets, found, texts = file.read_row_group(index, use_threads=False).columns
-            for row, resource in enumerate(found.to_pylist()):
-                if resource in resources:
-                    fields.setdefault(targets[row].as_py(), {})[resource] = texts[row].as_py()
+        notes, fields = notes_of(file), Fields()
+        _check(path, file.schema_arrow, notes)
+        for group in _groups_with(file, resources):
+            (names,) = file.read_row_group(group, ["resource"], use_threads=False).columns
+            if rows := _rows_with(names.chunk(0), resources, is_sorted=notes["format"] != "2"):
+                targets, texts = file.read_row_group(group, ["target", "fields"], use_threads=False).columns
+                for row in rows:
+                    fields.setdefault(targets[row].as_py(), {})[names[row].as_py()] = texts[row].as_py()
         return fields
 
     return read_some(destination, path, pick)
+
+
+def _groups_with(file: Any, resources: Collection[str]) -> Iterator[int]:
+    """The row groups that may hold some resources."""
+    metadata, column = file.metadata, _SCHEMA.get_field_index("resource")
+    for index in range(metadata.num_row_groups):
+        names = metadata.row_group(index).column(column).statistics
+        if names is not None and names.has_min_max:
+            lowest, highest = names.min_raw, names.max_raw
+            if any(lowest <= resource.encode() <= highest for resource in resources):
+                yield index
+        elif metadata.row_group(index).num_rows:
+            yield index
+
+
+def _rows_with(names: Any, resources: Collection[str], is_sorted: bool) -> list[int]:
+    if not is_sorted:
+        return [row for row, name in enumerate(names.to_pylist()) if name in resources]
+    rows = []
+    for resource in resources:
+        row = bisect_left(names, resource, key=str)
+        while row < len(names) and str(names[row]) == resource:
+            rows.append(row)
+            row += 1
+    return rows
 
 
 def _check(path: str, schema: Any, notes: dict[str, str]) -> None:

@@ -1,6 +1,7 @@
 """A journal is the exported copy of one history: the rows of all its tables, from which readers rebuild the views.
 
 One export is one write, so a reader never sees half of it. The last file is replaced by a longer one until it is full.
+Beside each file stands an excerpt of it for `activity`, which is several times quicker to open.
 """
 
 import re
@@ -13,7 +14,7 @@ import pyarrow
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from driftline.exporter.fleet.destination import Destination, StoredFile, folder_of
+from driftline.exporter.fleet.destination import Destination, StoredFile, Unreachable, folder_of
 from driftline.exporter.fleet.parquet import (
     Damaged,
     has_same_rows,
@@ -25,16 +26,18 @@ from driftline.exporter.fleet.parquet import (
     write_groups,
 )
 from driftline.schemas.fleet import EXPORT_FORMAT, Cursor
+from driftline.schemas.history import DECISIONS
 from driftline.schemas.keys import printable
 from driftline.schemas.times import Period
 
-JOURNAL = "journal"
+JOURNAL, _ACTIVITY = "journal", "activity"
 #: The column that names the table to which a row belongs.
 _TABLE = "part_of"
 _PART = re.compile(r"part-(\w+)-(\d+)\.parquet")
 #: A file with this many rows is not added to again.
 _FULL = 20_000
 _GROUP_ROWS = 25_000
+_ACTIVITY_EVENTS = (*DECISIONS, "deploy.failed")
 #: The column by which each table's rows are dated.
 _TIME_COLUMNS = {"audit": "happened_at"}
 #: Every file has the columns of `changes` and `fields`, so that one query can read many files.
@@ -147,7 +150,7 @@ class Journal:
                 merged[name] = joined([merged[name], rows]) if name in merged else rows
         self.note(until=max(until, self.notes.until))
         for entry in self._superseded:
-            self._destination.remove(entry.path)
+            remove_part(self._destination, entry.path)
         write_part(self._destination, self.path(number), part := Part(merged, self.notes))
         self.last, self.files, self._superseded = part, number, []
 
@@ -158,8 +161,33 @@ def has_same_tables(tables: Mapping[str, Any], others: Mapping[str, Any]) -> boo
 
 
 def write_part(destination: Destination, path: str, part: Part) -> None:
+    """The excerpt is written first, so that it never lacks what its file has."""
+    _write(
+        destination, _excerpt_path(path), Part(_excerpt(part.tables), part.notes), pyarrow.schema({_TABLE: "string"})
+    )
+    _write(destination, path, part, _COMMON_COLUMNS)
+
+
+def remove_part(destination: Destination, path: str) -> None:
+    with suppress(Unreachable):  # Format 2 has no excerpts.
+        destination.remove(_excerpt_path(path))
+    destination.remove(path)
+
+
+def _excerpt_path(path: str) -> str:
+    return _ACTIVITY + path.removeprefix(JOURNAL)
+
+
+def _excerpt(tables: Mapping[str, Any]) -> dict[str, Any]:
+    excerpt = {name: without_empty_columns(tables[name]) for name in ("change_sets", "audit") if tables.get(name)}
+    if events := excerpt.get("audit"):
+        excerpt["audit"] = events.filter([name in _ACTIVITY_EVENTS for name in events["event"].to_pylist()])
+    return excerpt
+
+
+def _write(destination: Destination, path: str, part: Part, common_columns: Any) -> None:
     tables = {name: rows for name, rows in part.tables.items() if rows.num_rows}
-    schemas = [_COMMON_COLUMNS, *(rows.schema for rows in tables.values())]
+    schemas = [common_columns, *(rows.schema for rows in tables.values())]
     empty = pyarrow.unify_schemas(schemas, promote_options="permissive").empty_table()
 
     def groups() -> Iterator[Any]:
@@ -204,12 +232,24 @@ def read_columns(destination: Destination, path: str, wanted: Mapping[str, Wante
     return read_some(destination, path, pick)
 
 
+def read_activity(destination: Destination, path: str, wanted: Mapping[str, Wanted]) -> Part:
+    """Like `read_columns`, for a reader that needs only change sets, decisions and failed deploys."""
+    with suppress(Damaged, Unreachable):
+        return read_columns(destination, _excerpt_path(path), wanted)
+    return read_columns(destination, path, wanted)
+
+
+def _column(file: Any, name: str) -> int:
+    """A column's number. `file.schema` would tell it too, but keeps the footer in memory until a garbage collection."""
+    return int(file.reader.column_name_idx(name))
+
+
 def _notes(file: Any) -> Notes:
     return msgspec.convert(notes_of(file), Notes, strict=False)
 
 
 def _groups_by_table(file: Any) -> dict[str, list[int]]:
-    metadata, column = file.metadata, file.schema.names.index(_TABLE)
+    metadata, column = file.metadata, _column(file, _TABLE)
     groups: dict[str, list[int]] = {}
     for index in range(metadata.num_row_groups):
         if (group := metadata.row_group(index)).num_rows:
@@ -221,7 +261,7 @@ def _within(file: Any, table: str, indices: list[int], period: Period) -> list[i
     """Those of a table's row groups that may hold a row of a period. Format 2 does not say."""
     if period == Period():
         return indices
-    column = file.schema.names.index(_TIME_COLUMNS.get(table, "taken_at"))
+    column = _column(file, _TIME_COLUMNS.get(table, "taken_at"))
     times = {index: file.metadata.row_group(index).column(column).statistics for index in indices}
     return [
         index for index, own in times.items() if own is None or (own.max >= period.since and own.min <= period.until)

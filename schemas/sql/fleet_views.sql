@@ -10,12 +10,24 @@ SELECT
 FROM store.all_changes c ANTI JOIN store.shared_snapshots USING (target, snapshot_id)
 WHERE side = 'actual';
 
+-- Unlike one host's, this is one aggregation and no join, so that a filter on the host or the key reaches the files.
 CREATE MACRO store.fleet_state(of_side, until) AS TABLE
+WITH last_rows AS (
+    SELECT
+        host, name, target, resource, suffix,
+        arg_max_null(value, snapshot_id) FILTER (in_state IS NULL) AS of_item,
+        coalesce(of_item, arg_max_null(value, snapshot_id) FILTER (in_state)) AS last_value,
+        if(of_item IS NULL, max(taken_at) FILTER (in_state), max(taken_at) FILTER (in_state IS NULL)) AS taken_at
+    FROM (FROM store.changes UNION ALL BY NAME FROM store.field_states) r
+    WHERE side = of_side AND r.taken_at <= until
+    GROUP BY host, name, target, resource, suffix
+)
 SELECT
     i.host, i.name AS target, store.key_of(i.resource, i.suffix) AS key, i.resource,
-    store.attribute_of(i.suffix) AS attribute, store.shown(i.value) AS value, store.is_secret(i.value) AS sensitive,
+    store.attribute_of(i.suffix) AS attribute, store.shown(last_value) AS value, store.is_secret(last_value) AS sensitive,
     make_timestamptz(i.taken_at) AS since
-FROM store.items_and_fields_at(of_side, until) i ANTI JOIN store.out_of_force(until) gone ON gone.target = i.target;
+FROM last_rows i ANTI JOIN store.out_of_force(until) gone ON gone.target = i.target
+WHERE last_value IS NOT NULL;
 
 CREATE VIEW current_state AS FROM store.fleet_state('actual', store.forever());
 

@@ -51,9 +51,7 @@ FROM store.last_rows('store.field_states', of_side, until) f
 ANTI JOIN store.last_rows('store.named_items', of_side, until) i USING (target, resource, suffix);
 
 CREATE OR REPLACE VIEW store.all_changes AS
-FROM store.changes
-UNION ALL BY NAME
-FROM store.fields ANTI JOIN store.named_items USING (target, snapshot_id, side, resource, suffix) WHERE in_changes;
+FROM store.changes UNION ALL BY NAME FROM store.fields WHERE in_changes;
 
 -- Changes as people read them. A text whose fields tell its change has no row. An entry that appears or vanishes is one
 -- row, with no suffix, and the rows of its attributes and fields are marked `in_entry`.

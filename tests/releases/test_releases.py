@@ -61,7 +61,7 @@ def without_the_files(said):
     events = [each for each in said["history"] if each["episode_id"] or each["target"] != "etc"]
     return said | {
         **{view: [row for row in said[view] if not is_field(row)] for view in ("changes", "current_state")},
-        "history": [each for each in events if each["event"] not in ("baseline", "apply")],
+        "history": [each for each in events if each["event"] not in ("baseline", "apply", "acknowledged")],
         "diff": [each for each in said["diff"] if each["target"] != "etc"],
     }
 

@@ -36,7 +36,8 @@ CREATE TABLE store.unparsed (
     value VARCHAR,
     change_set BIGINT,
     changed_by VARCHAR,
-    wants_diff BOOLEAN NOT NULL
+    wants_diff BOOLEAN NOT NULL,
+    declared VARCHAR[]          -- The suffixes of declared fields, whose changes are in store.changes already.
 );
 ALTER TABLE store.meta ADD COLUMN queued_until BIGINT DEFAULT 0;
 

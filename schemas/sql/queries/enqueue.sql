@@ -10,7 +10,12 @@ SELECT
         side = 'actual' AND snapshot_id > first_id AND row_number() OVER (
             PARTITION BY target, snapshot_id, side, previous IS NULL OR value IS NULL ORDER BY resource
         ) <= 300
-    ) AS wants_diff
-FROM store.changes LEFT JOIN store.first_readings USING (target)
+    ) AS wants_diff,
+    declared
+FROM store.changes
+LEFT JOIN store.first_readings USING (target)
+LEFT JOIN (
+    SELECT target, snapshot_id, side, resource, list(suffix) AS declared FROM store.named_items WHERE $condition GROUP BY ALL
+) USING (target, snapshot_id, side, resource)
 WHERE suffix = ':@content' AND $condition
 ORDER BY position
