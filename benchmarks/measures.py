@@ -201,7 +201,7 @@ def history(home: Path) -> Iterator[Figure]:
     queries = sorted(
         (
             compared("The query", lambda state: timed([*DRIFTLINE, "sql", query, f"--state-dir={state}"]), 3)  # noqa: B023
-            for query in re.findall(r"```sql\n(.*?)```", page, re.DOTALL)
+            for query in re.findall(r"```sql\n(.*?)```", page.partition("### Files")[0], re.DOTALL)
         ),
         key=lambda figure: figure.ratio or 0,
     )

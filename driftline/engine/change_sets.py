@@ -144,7 +144,7 @@ class ChangeSetTracker:
         has_one_writer = change_set is not None
         changed_at = self._now
         if change_set is None:
-            changed_at = self._time_of_change(key)
+            changed_at = self._time_of_unattributed_change(key)
             change_set = self._change_set_of_unknown_writer(changed_at)
         number = change_set.id
         if number is None:
@@ -165,16 +165,19 @@ class ChangeSetTracker:
 
     # Finding the change set of a key
 
-    def _time_of_change(self, key: Key) -> int:
+    def change_time(self, key: Key) -> int | None:
         """When a key changed, by its source. Moving a folder into place leaves the times of its files as they were."""
-        changed_at = self._change_times(key) or self._now
-        if self._source.setup.layout.is_tree:
-            above = (path for path in prefixes(key.resource[:-1]) if path in self._changes)
-            arrived = [self._change_times(Key(folder)) or 0 for folder in above if not self._changes[folder].before]
-            changed_at = max([changed_at, *arrived])
-            if self._last_full_look is not None and changed_at < self._last_full_look - SECOND:
-                changed_at = self._now
-        return min(changed_at, self._now)
+        if (changed_at := self._change_times(key)) is None or not self._source.setup.layout.is_tree:
+            return changed_at
+        above = (path for path in prefixes(key.resource[:-1]) if path and path in self._changes)
+        arrived = (self._change_times(Key(folder)) for folder in above if not self._changes[folder].before)
+        return max([changed_at, *filter(None, arrived)])
+
+    def _time_of_unattributed_change(self, key: Key) -> int:
+        changed_at = min(self.change_time(key) or self._now, self._now)
+        # What the last look found otherwise has changed since, whatever the time of a file that was moved in says.
+        is_too_early = self._last_full_look is not None and changed_at < self._last_full_look - SECOND
+        return self._now if is_too_early and self._source.setup.layout.is_tree else changed_at
 
     @property
     def _may_be_expected(self) -> bool:

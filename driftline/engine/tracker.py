@@ -50,7 +50,6 @@ class Tracker:
         self._store = store
         self._live = live
         self._clock = timing.clock
-        self._change_times = timing.change_times or self.source.change_time
         self._return_window = micros(setup.target.return_window)
         counters = Counters()
         if store is not None:
@@ -61,7 +60,8 @@ class Tracker:
         self._late_secrets = LateSecrets(self.source, self._ledger)
         if store is not None:
             self._late_secrets.search_history(store)
-        self.change_sets = ChangeSetTracker(self.source, store.new_change_set if store else None, self._change_times)
+        change_times = timing.change_times or self.source.change_time
+        self.change_sets = ChangeSetTracker(self.source, store.new_change_set if store else None, change_times)
         #: The paths that were written to while the last cycle read them.
         self.to_read_again: list[KeyPath] = []
         #: The defaults under which every resource was last compared.
@@ -116,7 +116,7 @@ class Tracker:
                 self.source,
                 self._ledger.episodes,
                 verdicts,
-                self._change_times,
+                self.change_sets.change_time,
                 Obstacles(self.source.record, self._ledger.sides),
                 whole_documents={},
             ),

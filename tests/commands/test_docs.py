@@ -18,6 +18,7 @@ from driftline.schemas import config
 from tests.support.commands import COMMAND, REFERENCE, ask, run, spawn, sql
 from tests.support.daemon import samples
 from tests.support.files import ROOT, write
+from tests.support.history import edit, start
 from tests.support.programs import program
 
 PAGES = {path: path.read_text() for path in (ROOT / "README.md", ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/*.md"))}
@@ -73,7 +74,7 @@ def test_every_metric_is_documented(reference, watch):
 @pytest.mark.slow
 def test_each_cookbook_question_has_an_answer_in_the_simulated_month():
     run("simulate", "--scan-every", "30", "--state-dir", ".driftline")
-    answers = [sql(query) for query in blocks("sql", page("sql"))]
+    answers = [sql(query) for query in blocks("sql", page("sql").partition("### Files")[0])]
     assert (len(answers), all(answers)) == (12, True)
     assert (
         sum(row["items"] for row in answers[2])
@@ -81,6 +82,14 @@ def test_each_cookbook_question_has_an_answer_in_the_simulated_month():
         == ask("status").target["counts"]["drift"]
     )
     assert [view["name"] for view in sql("SHOW TABLES") if f"`{view['name']}`" not in page("sql")] == []
+
+
+def test_each_cookbook_question_about_files_has_an_answer():
+    start({"ssh/sshd_config": "PermitRootLogin no\n"})
+    edit({"ssh/sshd_config": "PermitRootLogin yes\n"})
+    now, changed, diffs, held = (sql(query) for query in blocks("sql", page("sql").partition("### Files")[2]))
+    assert [row["value"] for row in (*now, *changed, *held)] == ["yes", "yes", "no", "yes"]
+    assert diffs[0]["diff"].endswith("+PermitRootLogin yes")
 
 
 @pytest.mark.parametrize(

@@ -128,7 +128,7 @@ def test_a_period_and_a_change_set_pick_their_changes():
     expected = [("a.ini:s.x", "1", "2")]
     assert changes("--since", times[1], "--until", times[2]) == changes("--change-set", 2) == expected
     assert net("--from", times[1], "--to", times[2]) == net("--change-set", 2) == expected
-    assert [each["id"] for each in ask("activity", "--until", times[2]).json["change_sets"]][0] == 2
+    assert ask("activity", "--until", times[2]).json["change_sets"][0]["id"] == 2
     assert "no change set 9" in run("history", "--change-set", 9).err
     assert "before it starts" in run("history", "--since", times[2], "--until", times[1]).err
 
@@ -183,9 +183,7 @@ def test_a_late_secret_leaves_the_fields_and_the_diffs(make_secret):
     assert state()["door.yaml:knock"] == "CANARY2"
     make_secret()
     edit({})
-    assert [change for change in changes("door.yaml:knock")][1:] == [
-        ("door.yaml:knock", "(sensitive)", "(sensitive)")
-    ] * 2
+    assert changes("door.yaml:knock")[1:] == [("door.yaml:knock", "(sensitive)", "(sensitive)")] * 2
     assert b"CANARY" not in stored_bytes(".driftline")
 
 

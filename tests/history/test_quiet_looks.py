@@ -47,7 +47,7 @@ def live(state, seed):
     rng, clock = random.Random(seed), [START]
     write({"etc/a": "0\n"})
     for life in range(3):
-        with looking(state, clock) as (look, service):
+        with looking(state, clock) as (look, _):
             for number in range(30):
                 clock[0] += 5 * HOUR if (life, number) == (1, 20) else 60 * SECOND
                 if rng.random() < 0.08:
