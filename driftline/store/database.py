@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -55,6 +56,7 @@ class Database:
         if not os.path.exists(path):
             self._create()
         undo_broken_checkpoint(self._state)
+        shutil.rmtree(f"{path}.tmp", ignore_errors=True)  # What a killed migration had put aside.
         try:
             with schema.connect(path, read_only=True) as probe:
                 current = schema.is_current(probe, path)
