@@ -72,6 +72,10 @@ class Source(ABC):
         """Whether the daemon must keep polling this source while it is idle, because no event would wake it."""
         return False
 
+    def seconds_until_due(self) -> float | None:
+        """When a timer of the source's own will next make a watcher emit a notice, if it knows that."""
+        return None
+
     def observe(self, request: Request, prior: Prior) -> Observation:
         """Read the record and the actual state."""
         file = self._defaults_file
@@ -106,7 +110,7 @@ class Source(ABC):
         return settled_change([*self.record.inputs, *filter(None, [self._defaults_file])])
 
     def polled_paths(self) -> list[str]:
-        """The files and folders whose own change no watcher tells of."""
+        """The paths at whose change the daemon must wake and poll the watchers. Any thread may call this."""
         return [each.path for each in (*self.record.inputs, *filter(None, [self._defaults_file]))]
 
     def _seal(self, readings: Sequence[Reading]) -> None:

@@ -1,8 +1,11 @@
 """Prepare a target: its rules, its secrets and its source."""
 
+from hashlib import sha256
+
 from driftline.collector.defaults import parse_defaults
 from driftline.collector.layouts.base import Remedy
 from driftline.collector.layouts.registry import LAYOUTS, presets_of
+from driftline.collector.options import TreeOptions
 from driftline.collector.secrets.sealer import Sealer
 from driftline.collector.secrets.sensitive_keys import load_sensitive_keys
 from driftline.collector.secrets.text_store import TextStore
@@ -25,6 +28,14 @@ def prepare(name: str, target: Target, layout: LayoutTraits, state: StateDir, ke
     return Setup(
         name, target, layout, state, rules, [each._replace(is_preset=True) for each in defaults], sealer, texts
     )
+
+
+def scope_digests(setup: Setup) -> tuple[str, str]:
+    """Digests of a tree's folder, and of the settings that decide which of its files are read."""
+    target = setup.target
+    ignores = [preset.ignore for preset in presets_of(setup.layout, target).values()]
+    selection = (target.ignore, ignores, TreeOptions.of(target).default_ignores, target.record)
+    return sha256(repr(target.actual).encode()).hexdigest(), sha256(repr(selection).encode()).hexdigest()
 
 
 def open_source(setup: Setup) -> Source:

@@ -33,7 +33,6 @@ EventName = Literal[
 
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
 DEFAULT_LISTEN = "127.0.0.1:19470"
-FOLDER_HEARTBEAT = "30s"
 DEFAULT_HELPER_SOCKET = "/run/driftline-attribution/socket"
 
 
@@ -210,15 +209,10 @@ class Export(Struct, frozen=True, forbid_unknown_fields=True):
     #: How often the export is checked and completed. A change is exported at once.
     every: str = "1h"
     #: How often the daemon exports a sign of life, unless `every` is shorter.
-    heartbeat: str | None = None
+    heartbeat: str = "5m"
     host: Annotated[str, Meta(min_length=1)] | None = None
     #: How long the exported history is kept.
     keep: str | None = None
-
-    @property
-    def heartbeat_in_force(self) -> str:
-        """A bucket charges for each request, so by default it hears less often than a folder."""
-        return self.heartbeat or ("5m" if self.to.startswith("s3:") else FOLDER_HEARTBEAT)
 
 
 class Webhook(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -56,6 +56,8 @@ class HostStatus(Struct, frozen=True, kw_only=True):
     written_at: int
     #: The seconds after which, with no newer status, the host is silent.
     silent_after: float
+    #: The latest times at which it fell silent, each with the time at which it was heard again.
+    silences: tuple[tuple[int, int], ...] = ()
     state_dir: str | None = None
     #: The history that its journal is of, and the number of the journal's files.
     store_id: str | None = None

@@ -32,6 +32,7 @@ class TreeSource(Source):
         self._actual_mounts = LostMounts(setup, root, "actual")
         self._record_mounts = [LostMounts(setup, walker.root, "record") for walker in self.record.walkers]
         self._caches = [each for each in (*self.record.walkers, self._actual) if isinstance(each, CachingWalker)]
+        self._sparse: list[SparseWatcher] = []
 
     @abstractmethod
     def _open_record(self, setup: Setup) -> Record: ...
@@ -77,11 +78,13 @@ class TreeSource(Source):
         from driftline.collector.tree.inotify import InotifyWatcher
 
         if (places := self.setup.rules.only_places()) is not None:
-            return [SparseWatcher(each.root, places, notify) for each in self._caches]
+            self._sparse = [SparseWatcher(each.root, places, notify) for each in self._caches]
+            return [*self._sparse]
         return [InotifyWatcher(each.root, notify, self.selection.excluded_below(each.root)) for each in self._caches]
 
     def polled_paths(self) -> list[str]:
-        return [*super().polled_paths(), *(each.root for each in self._caches)]
+        single = (path for watcher in self._sparse for path in watcher.paths)
+        return [*super().polled_paths(), *(each.root for each in self._caches), *single]
 
     def writer_of(self, key: Key) -> WriterOfPath:
         return WriterOfPath(self.setup.layout.place(key))

@@ -1,5 +1,6 @@
 """Decide what is secret in one text file: which stretches of its text, and which names of its fields."""
 
+import re
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -31,6 +32,8 @@ class FileSecrets(NamedTuple):
     resource: KeyPath
     #: The fields that a record declares. Their names are no secrets, and their values are sealed as the record's are.
     declared: frozenset[KeyPath] = frozenset()
+    #: Texts that are secret wherever they stand, because one version of the file has shown them to be.
+    known: frozenset[str] = frozenset()
 
     def digest(self, text: str) -> str:
         return self.sealer.digest(self.resource, text)
@@ -65,8 +68,12 @@ class FileSecrets(NamedTuple):
             return []
         spans = secrets_in(text)
         if spans and not has_secret_keywords(self.format_of(text).name):
-            return secrets_in(text, keywords=False)
-        return spans
+            spans = secrets_in(text, keywords=False)
+        if not self.known:
+            return spans
+        return merged(
+            [*spans, *(each.span() for secret in self.known for each in re.finditer(re.escape(secret), text))]
+        )
 
     def all_in(self, text: str) -> list[Span]:
         """All secrets of a plain text, including those that only parsing it reveals."""

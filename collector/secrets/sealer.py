@@ -119,6 +119,12 @@ class Sealer:
         """Whether a key's value is sealed. A sensitive file's mode and owner are not."""
         return key.attribute not in _METADATA and key.attribute[:1] != WINNER and self.is_marked(key)
 
+    def mark_again(self, key: Key) -> None:
+        """Have a resource's history searched once more, because more is known of its secrets."""
+        self.mark([key])
+        self._newly_marked.append(key)
+        self._mark_count += 1
+
     def take_fresh(self) -> list[Key]:
         """The keys marked since the last call."""
         fresh, self._newly_marked = self._newly_marked, []

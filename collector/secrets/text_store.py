@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from string import punctuation
 
 import msgspec
 from isal import isal_zlib
@@ -24,6 +25,8 @@ from driftline.system.decoding import file_text, first_undecoded_line
 from driftline.upgrades.texts import possible_codecs
 
 _MOST_PARSED = 3
+#: A shorter secret may stand in an earlier version by chance.
+_SHORTEST_TRACED = 6
 
 
 class TextStore:
@@ -39,18 +42,36 @@ class TextStore:
         self._in_memory: dict[str, Document] = {}
         #: A cache of the last few documents that were parsed, by their names and the sealer's revision, oldest first.
         self._parsed: dict[tuple[str, int], Document] = {}
+        self._traced: dict[KeyPath, frozenset[str]] = {}
         self.persistent = writable and folder is not None
         #: The record, if it declares single fields of files.
         self.declared: Mapping[KeyPath, Items] = {}
 
     def _file(self, resource: KeyPath) -> FileSecrets:
         declared = frozenset(self.declared.get(resource, ())).difference(FILE_ATTRIBUTES)
-        return FileSecrets(self._sealer, self._rules, resource, declared)
+        return FileSecrets(self._sealer, self._rules, resource, declared, self._traced.get(resource, frozenset()))
 
     def add(self, resource: KeyPath, content: str, data: bytes) -> None:
         """Keep one version of a file. This marks the secrets that it holds."""
         if document := document_to_keep(self._file(resource), data):
             self._save(self._name(resource, content), document)
+            if document.text and not document.verbatim:
+                self._trace_secrets(resource, data, document.text)
+
+    def _trace_secrets(self, resource: KeyPath, data: bytes, kept: str) -> None:
+        """Have a version's secrets sealed in the earlier ones that did not show them to be secret.
+
+        That happens when a column or an option is renamed to `password`.
+        """
+        if len(names := self._versions(resource)) < 2:
+            return
+        text = plain_text(file_text(data) or "")
+        secrets = {text[start:end].strip(punctuation) for start, end in self._file(resource).all_in(text)}
+        secrets = {secret for secret in secrets if len(secret) >= _SHORTEST_TRACED and secret not in kept}
+        earlier = (document.text or "" for document in map(self._load, names) if document)
+        if found := frozenset(secret for text in earlier for secret in secrets if secret in text):
+            self._traced[resource] = found | self._traced.get(resource, found)
+            self._sealer.mark_again(Key(resource, CONTENT))
 
     def is_secret_binary(self, resource: KeyPath, data: bytes) -> bool:
         """Whether bytes that are no text hold a secret, unless a rule says that the file has none."""
@@ -107,7 +128,7 @@ class TextStore:
         Returns the words that this took out of their texts, or None if no version changed.
         """
         words = None
-        for name in glob.glob(self._prefix(resource) + "*", root_dir=self._folder) if self.persistent else ():
+        for name in self._versions(resource):
             if (document := self._load(name)) and (sealed := resealed(self._file(resource), document)) != document:
                 self._save(name, sealed)
                 words = (words or set()) | removed_words(document.text or "", sealed.text or "")
@@ -133,6 +154,10 @@ class TextStore:
             with suppress(OSError):
                 if os.stat(path := f"{self._folder}/{name}").st_mtime_ns // 1000 < saved_before:
                     os.unlink(path)
+
+    def _versions(self, resource: KeyPath) -> list[str]:
+        """The names of a file's versions that can be written to."""
+        return glob.glob(self._prefix(resource) + "*", root_dir=self._folder) if self.persistent else []
 
     def _prefix(self, resource: KeyPath) -> str:
         digest = self._sealer.digest(resource, "").removeprefix(SEALED)

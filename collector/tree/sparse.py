@@ -24,6 +24,11 @@ class SparseWatcher:
         self._identity = identity_of(root)
         self._seen = dict(self._signatures((), places))
         self._polled_at = time.monotonic()
+        #: What it has seen, with the folders. Whatever it would notice changes one of these, or the root.
+        self.paths = self._full_paths()
+
+    def _full_paths(self) -> list[str]:
+        return [os.path.join(self._root, *path) for path in self._seen]
 
     def _signatures(self, folder: KeyPath, places: Sequence[Sequence[str]]) -> Iterator[tuple[KeyPath, int]]:
         try:
@@ -42,7 +47,7 @@ class SparseWatcher:
         if time.monotonic() - self._polled_at < _EVERY:
             return
         before, self._seen = self._seen, dict(self._signatures((), self._places))
-        self._polled_at = time.monotonic()
+        self._polled_at, self.paths = time.monotonic(), self._full_paths()
         for path in {path for path, _ in before.items() ^ self._seen.items()}:
             self._notify(ChangeNotice(path))
 

@@ -21,8 +21,9 @@ from driftline.cli.output import (
     warn,
     who_and_why,
 )
-from driftline.cli.sources import is_fleet, opened_history, picked
+from driftline.cli.sources import is_fleet, opened_history, picked, warn_of_pruned
 from driftline.cli.target_options import TargetOptions
+from driftline.differ.shared import hosts_in_words
 from driftline.schemas.actors import ChangeSet, Decision, HostName
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.keys import printable
@@ -64,7 +65,7 @@ def activity(
     from driftline.store import activity
 
     time = now()
-    with opened_history(given, for_activity(period_of_times(since, until, time))) as stored:
+    with opened_history(given, for_activity(period_of_times(since, until, time), since, until)) as stored:
         search = activity.Search(stored.period(since, until, time), printable(by), printable(reason))
         total, change_sets, decisions = activity.activity(stored, picked(given, stored), search, limit)
         if total > limit or len(decisions) >= max(limit, activity.MAX_DECISIONS):
@@ -142,7 +143,7 @@ def history(
     with opened_history(given, for_timeline(period_of_times(since, until, time), pattern)) as stored:
         names = picked(given, stored)
         stored.start(names)
-        _require_change_set(stored, names, change_set)
+        names = _with_change_set(stored, names, change_set)
         events = timeline(stored, names, pattern, stored.period(since, until, time), limit + 1, change_set)
         if len(events) > limit:
             warn(f"only the last {limit} events are shown: raise --limit for more")
@@ -161,13 +162,20 @@ def history(
         emit("\n\n".join([table, *(_diff_block(e.time, e.host, e.key, e.diff) for e in texts)]))
 
 
-def _require_change_set(stored: "History", names: list[str], number: int | None) -> None:
+def _with_change_set(stored: "History", names: list[str], number: int | None) -> list[str]:
+    """The target that has a change set. If several histories of a host have that number, the latest counts."""
     if number is None:
-        return
+        return names
     stored.require_one_host(f"each host has a change set {number} of its own: pick one with --host")
-    found = stored.query("SELECT DISTINCT target FROM store.change_sets WHERE id = $id", {"id": number}).rows
-    if not stored.is_partial and not any(target in names for (target,) in found):
+    query = "SELECT target, min(started_at) FROM store.change_sets WHERE id = $id GROUP BY target"
+    if found := {target: time for target, time in stored.query(query, {"id": number}).rows if target in names}:
+        latest = max(found, key=found.__getitem__)
+        if found[latest] < stored.horizons([latest])[latest]:
+            raise DriftlineError(f"change set {number} began at {iso(found[latest])}, which has been pruned")
+        return [latest]
+    if not stored.is_partial:
         raise DriftlineError(f"there is no change set {number}: `driftline activity` lists them")
+    return names
 
 
 def _event_row(event: "Event") -> list[str]:
@@ -205,11 +213,13 @@ def diff(
     time = now()
     with opened_history(given, for_timeline(period_of_times(start, end, time), pattern)) as stored:
         names = picked(given, stored)
-        _require_change_set(stored, names, change_set)
+        names = _with_change_set(stored, names, change_set)
         earlier = stored.known_moment(start, time, names) if start else stored.start(names)
         later = stored.known_moment(end, time, names) if end else time
         if earlier > later:
             raise DriftlineError(f"--from ({iso(earlier)}) is later than --to ({iso(later)})")
+        warn_of_pruned(stored, names, earlier)
+        names, is_whole = _of_one_history(stored, names, Period(earlier, later))
         # The kept texts give one diff for the whole period, which may hold the edits of other change sets.
         state = None if is_fleet(given) or change_set else given.state()
         changes = net_changes(stored, names, pattern, Period(earlier, later), change_set, state)
@@ -217,6 +227,21 @@ def diff(
             emit(as_json({"from": to_datetime(earlier), "to": to_datetime(later), "changes": changes}))
         else:
             emit("\n\n".join(_diff_blocks(given, changes)))
+    if not is_whole:
+        click.get_current_context().exit(2)
+
+
+def _of_one_history(stored: "History", names: list[str], period: Period) -> tuple[list[str], bool]:
+    """Each host's targets in the history that it had at the end of a period, and whether that covers the period."""
+    if not any(map(stored.has_ended, names)):
+        return names, True
+    at_start, at_end = (stored.in_force_at(names, time) for time in period)
+    if replaced := sorted({stored.place(name)[0] or "" for name in set(at_end) - set(at_start)}):
+        warn(
+            f"{hosts_in_words(replaced)}: the history was replaced in this period, and only the new one's changes are "
+            "listed: compare `state_at` at both times for the rest"
+        )
+    return at_end, not replaced
 
 
 def _diff_blocks(given: TargetOptions, changes: "list[NetChange]") -> Iterable[str]:

@@ -90,6 +90,8 @@ def blame(given: TargetOptions, path: str, at: str, form: str) -> None:
     with opened_history(given, for_timeline(Period(), path)) as stored:
         file, time = _find(given, stored, path, at)
         found = resource_history.blame(stored, file.target, file.resource, time, field)
+        if not found and stored.place(file.target)[0] in stored.outdated:
+            raise DriftlineError("this host exports in an earlier format, which has no history of fields: upgrade it")
         if not found:
             name = show_path(file.resource) + (f":{show_attribute(field)}" if field else "")
             raise DriftlineError(f"at {iso(time)}, {name} did not exist")
@@ -133,8 +135,12 @@ def restore(
             for resource, items in stored.of(file.target).items("actual", time).items()
             if within(resource, file.resource) or within(file.resource, resource)
         }
+        spots = stored.of(file.target).status(time).blindness
+    unseen = [show_path(spot.scope) for spot in spots if spot.side == "actual"]
     why = ", ".join(filter(None, (reason and printable(reason), f"as of {iso(time)}")))
     options = ActionOptions(force=force, prune=prune, actor=actor(), reason=why)
     chosen = given._replace(names=(file.target,)).to_compare()
-    message = Restore(chosen.names, options, path=show_path(file.resource), resources=resources)
+    message = Restore(
+        chosen.names, options, path=show_path(file.resource), resources=resources, time=time, unseen=unseen
+    )
     approve_and_send(chosen, message, yes, form)

@@ -16,7 +16,7 @@ from driftline.cli.options import (
     until_option,
 )
 from driftline.cli.output import as_json, as_markdown, as_table, emit, markdown_text
-from driftline.cli.sources import opened_history, picked
+from driftline.cli.sources import opened_history, picked, warn_of_pruned
 from driftline.cli.target_options import TargetOptions
 from driftline.exporter.report import charts
 from driftline.exporter.report.page import heading, report_page
@@ -54,7 +54,9 @@ def report(given: TargetOptions, since: str, until: str | None, form: str, outpu
         else:
             names = picked(given, history)
         time = now()
-        emit(renderers[form](build_report(history, names, history.period(since, until, time), time)), output)
+        period = history.period(since, until, time)
+        warn_of_pruned(history, names, max(period.since, history.start(names)))
+        emit(renderers[form](build_report(history, names, period, time)), output)
 
 
 def _terminal(figures: Report) -> str:

@@ -51,6 +51,8 @@ def opened_history(given: TargetOptions, needs: Needs) -> Iterator["History"]:
     hosts, retired = fleet.with_history(given.hosts)
     with fleet.history(hosts, needs, retired) as history:
         warn_of_blind({host.name: host.result.blind for host in hosts if host.result.blind} | history.unread)
+        if history.outdated and "fields" in needs.tables:
+            warn(f"{hosts_in_words(sorted(history.outdated))}: the export has no history of the fields of files")
         yield history
     if history.unread:
         click.get_current_context().exit(2)
@@ -60,6 +62,13 @@ def picked(given: TargetOptions, history: "History") -> list[str]:
     """The targets that --target selects, under the names that they have in a history."""
     targets = given.pick(list(dict.fromkeys(history.place(name)[1] for name in history.layouts)))
     return history.names_of(set(targets)) if history.is_fleet else targets
+
+
+def warn_of_pruned(history: "History", targets: list[str], since: int) -> None:
+    """Name the hosts of a fleet that no longer have all that happened since a time."""
+    pruned = {history.place(name)[0] or "" for name, horizon in history.horizons(targets).items() if horizon > since}
+    if history.is_fleet and pruned:
+        warn(f"{hosts_in_words(sorted(pruned))}: the start of this period has been pruned")
 
 
 def warn_of_blind(causes: dict[str, str]) -> None:

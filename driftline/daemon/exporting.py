@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
-from driftline.schemas.config import FOLDER_HEARTBEAT, Config
+from driftline.schemas.config import Config
 from driftline.schemas.times import seconds
 from driftline.service.service import Service
 from driftline.store.reader import History
@@ -21,6 +21,8 @@ _TICK = 0.5
 _REST_FACTOR, _MIN_REST, _MAX_REST = 4, 1.0, 10.0
 #: The seconds for which a stopping daemon waits for its last export.
 _CLOSE_TIMEOUT = 5.0
+#: The interval that a stopping daemon announces. It leaves time for a restart.
+_LAST_INTERVAL = 30.0
 
 
 class Exporting:
@@ -108,10 +110,10 @@ class Exporting:
         targets = [(runner.live.result(now()), runner.live.health().watching) for runner in self._service.workers]
         interval = _heartbeat_interval(config)
         if self._thread.stopping.is_set():  # No heartbeat will follow, so the fleet need not wait for a slow one.
-            interval = min(interval, seconds(FOLDER_HEARTBEAT))
+            interval = min(interval, _LAST_INTERVAL)
         return HostState(targets, config.labels, interval, tuple(self._problems()))
 
 
 def _heartbeat_interval(config: Config) -> float:
     """The longest time for which the destination hears nothing from this host."""
-    return min(seconds(config.export.every), seconds(config.export.heartbeat_in_force)) if config.export else 0
+    return min(seconds(config.export.every), seconds(config.export.heartbeat)) if config.export else 0

@@ -29,7 +29,9 @@ class FeedFollower(Follower):
         self._watchers: list[Watcher] = []
         self._notices: deque[ChangeNotice] = deque()
         #: The root poller does not see a file change inside a folder.
-        self._needs_polling = tracker.source.needs_polling or any(map(os.path.isdir, tracker.source.polled_paths()))
+        self._needs_polling = tracker.source.needs_polling or any(
+            os.path.isdir(path) for path in (self._view.target.actual, self._view.target.record) if path
+        )
 
     def _notice(self, notice: ChangeNotice) -> None:
         """Queue a notice for the next step. Any thread may call this."""
@@ -58,10 +60,15 @@ class FeedFollower(Follower):
         elif self._has_become_stale():
             self._cycle(Request(()), CycleCause("stale"))
         self._attribution.settle()
-        if notices or self._needs_polling:
+        if self._needs_polling or any(notice.trigger != "command" for notice in notices):
             self.keep_polling()
-        timers = [seconds(timer) for timer in (self._view.target.every, self._view.target.stale_after) if timer]
-        return self._pause(min(timers) / 20)  # So that no timer fires more than 5% late.
+        return self._pause(self._seconds_until_due())
+
+    def _seconds_until_due(self) -> float:
+        """A timer whose next time is not known is checked so often that it fires at most 5% late."""
+        target, own = self._view.target, self.tracker.source.seconds_until_due()
+        until_due = seconds(target.every) / 20 if own is None else own
+        return min(until_due, seconds(target.stale_after) / 20) if target.stale_after else until_due
 
     def scan(self, cause: CycleCause, full: bool) -> None:
         self._cycle(Request(progress=self._interrupt), cause)

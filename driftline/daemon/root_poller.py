@@ -1,4 +1,4 @@
-"""One thread polls the roots and record files of all targets, so that the targets' own threads can sleep."""
+"""One thread polls the roots and the single files of all targets, so that the targets' own threads can sleep."""
 
 import os
 import threading
@@ -12,18 +12,21 @@ POLL_INTERVAL = 0.25
 #: With more targets than this rate allows, each one is polled less often.
 _MAX_TARGETS_PER_SECOND = 200
 
+#: Gives the paths to poll. It is called in the poller's thread, at each poll.
+Paths = Callable[[], Sequence[str]]
+
 
 class RootPoller:
     def __init__(self) -> None:
-        #: For each callback: its paths, and their signatures at the last poll.
-        self._subscriptions: dict[Callable[[], None], tuple[Sequence[str], list[Hashable]]] = {}
+        #: For each callback: what gives its paths, and their signatures at the last poll.
+        self._subscriptions: dict[Callable[[], None], tuple[Paths, list[Hashable]]] = {}
         self._lock = threading.Lock()
         threading.Thread(target=self._loop, name="root-poller", daemon=True).start()
 
-    def subscribe(self, paths: Sequence[str], on_change: Callable[[], None]) -> None:
+    def subscribe(self, paths: Paths, on_change: Callable[[], None]) -> None:
         """Call `on_change` whenever one of `paths`, or the mount table, has changed."""
         with self._lock:
-            self._subscriptions[on_change] = paths, list(map(_signature, paths))
+            self._subscriptions[on_change] = paths, list(map(_signature, paths()))
 
     def unsubscribe(self, on_change: Callable[[], None]) -> None:
         with self._lock:
@@ -37,7 +40,7 @@ class RootPoller:
             with self._lock:
                 subscriptions = list(self._subscriptions.items())
             for on_change, (paths, signatures) in subscriptions:
-                current = list(map(_signature, paths))
+                current = list(map(_signature, paths()))
                 if current != signatures or mounts is not earlier_mounts:
                     signatures[:] = current
                     on_change()

@@ -111,8 +111,7 @@ class TreeFollower(Follower):
         """Whether work may become due that neither an event nor the root poller would announce."""
         if self._sweeper.rescan_began is not None or self._watch.failure or self._view.blind_scopes():
             return True
-        polls_single_paths = self._view.rules.only_places() is not None
-        return polls_single_paths or self._source.needs_polling
+        return self._source.needs_polling
 
     def _poll(self) -> None:
         """Do the work that no event announces."""

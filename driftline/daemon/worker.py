@@ -124,7 +124,7 @@ class Worker(Runner):
                 self._follower = FeedFollower(
                     tracker, self.live, self._check_interruption, self._attribution, self._changes.wake
                 )
-            self._root_poller.subscribe(tracker.source.polled_paths(), self._follower.poll_now)
+            self._root_poller.subscribe(tracker.source.polled_paths, self._follower.poll_now)
         return self._follower
 
     def _unfollow(self) -> None:

@@ -52,7 +52,7 @@ def past_state(message: Restore) -> PastState:
     resources: Resources = {
         parse_path(path): {(name,): value for name, value in items.items()} for path, items in message.resources.items()
     }
-    return PastState(parse_path(message.path), resources)
+    return PastState(parse_path(message.path), resources, message.time, list(map(parse_path, message.unseen)))
 
 
 def on_each_target(

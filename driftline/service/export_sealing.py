@@ -64,11 +64,9 @@ class ExportSealer:
             _hide_displayed(setup, key, row, columns, is_episode=table == "episodes")
         else:
             row.update({column: _sealed(setup, key, row[column]) for column in columns})
-        if table == "episodes":
-            return True
         if row.get("diff") and _may_show_secret(setup, key.resource, row["diff"]):
             row["diff"] = None
-        if setup.layout.unit is not Unit.FILE or not is_field(key.attribute):
+        if table == "episodes" or setup.layout.unit is not Unit.FILE or not is_field(key.attribute):
             return True
         return _hide_in_field(setup, key, row, columns, HIDDEN if target else SEALED)
 

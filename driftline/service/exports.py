@@ -15,14 +15,14 @@ from driftline.collector.layouts.registry import TRAITS
 from driftline.exporter.fleet.destination import StoredFile, folder_of, open_destination
 from driftline.exporter.fleet.fields import write_fields
 from driftline.exporter.fleet.journal import JOURNAL, Files, Journal, Notes, journals, last_written
-from driftline.exporter.fleet.statuses import status_files, write_status
+from driftline.exporter.fleet.statuses import read_statuses, status_files, write_status
 from driftline.exporter.fleet.tables import DailyFiles, table_files
 from driftline.schemas.config import Export
 from driftline.schemas.errors import DriftlineError
 from driftline.schemas.fleet import EXPORT_FORMAT, ExportedTarget, Fields, HostStatus
 from driftline.schemas.keys import Style, printable
 from driftline.schemas.results import TargetResult
-from driftline.schemas.times import DAY, micros
+from driftline.schemas.times import DAY, SECOND, micros
 from driftline.service.current_fields import CurrentFields
 from driftline.service.export_forks import journal_to_continue
 from driftline.service.export_pruning import prune_export
@@ -43,6 +43,7 @@ from driftline.system.files import closing
 
 #: A host counts as silent once it has missed three exports, plus five seconds.
 _MISSED_EXPORTS, _SLACK_SECONDS = 3, 5.0
+_MAX_SILENCES = 200
 
 
 class Exported(Struct):
@@ -86,6 +87,7 @@ class Exporter:
         self._keep = micros(settings.keep) if settings.keep else None
         self._host = printable(settings.host or socket.gethostname())
         self._extent: Extent | None = None
+        self._last_status: HostStatus | None = None
         self._journal: _JournalPosition | None = None
         self._has_older_tables = self._replaces_statuses = False
         self._layouts: dict[str, str] = {}
@@ -206,11 +208,13 @@ class Exporter:
             )
             exported = ExportedTarget(result, layout, style, stale_after, watching, root=root)
             targets.append(with_shelf_life(exported, target, None if present.has_daemon else silent_after))
+        time = now()
         status = HostStatus(
             host=self._host,
             labels=present.labels,
-            written_at=now(),
+            written_at=time,
             silent_after=silent_after,
+            silences=self._silences_until(time),
             state_dir=printable(self._state.path),
             store_id=journal.history_id if journal else None,
             journal_files=journal.files if journal else 0,
@@ -224,6 +228,16 @@ class Exporter:
             targets=tuple(targets),
         )
         write_status(self._destination, self._status_name(), status)
+        self._last_status = status
+
+    def _silences_until(self, time: int) -> tuple[tuple[int, int], ...]:
+        earlier = (status for _, status in read_statuses(self._destination, self._host))
+        last = self._last_status or max(earlier, key=lambda status: status.written_at, default=None)
+        if last is None or time - last.written_at <= last.silent_after * SECOND:
+            return last.silences if last else ()
+        if last.silences and last.silences[-1][1] == last.written_at:
+            return (*last.silences[:-1], (last.silences[-1][0], time))
+        return (*last.silences, (last.written_at, time))[-_MAX_SILENCES:]
 
     def _status_name(self) -> str:
         """The status file's name. Each history has its own, so a machine and its clone cannot hide each other."""

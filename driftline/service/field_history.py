@@ -131,7 +131,8 @@ def _parse(setup: Setup, version: Version, known: _KnownFields) -> ParsedVersion
     new = state_of(structure, after, change.hidden) if after and has_state else {}
     changes, is_attributed = change.fields, _have_fields(before, after)
     if version.previous is None or version.value is None:
-        changes, is_attributed = dict(_differing(outermost(old), outermost(new))), True
+        last_parsed = known.items if version.previous else {}
+        changes, is_attributed = dict(_differing(outermost(last_parsed), outermost(new))), True
     elif new and is_edit and not known.are_current:
         # A version in between did not parse, so either writer may have made these changes.
         changes = dict(_differing(outermost(known.items), outermost(new)))

@@ -80,7 +80,6 @@ class Fleet:
     def history(self, hosts: Sequence[Host], needs: Needs, retired: Sequence[str] = ()) -> Iterator["History"]:
         from driftline.service.fleet_history import Merger
         from driftline.store.merged import target_in
-        from driftline.store.reader import Silence
 
         merger = Merger(self.destination, needs)
         with closing(merger.store) as store:
@@ -94,12 +93,9 @@ class Fleet:
                 store.add_public_views()
             history = store.history(TRAITS, [status for status in statuses.values() if status])
             merger.attach_large_tables()
-            history.unread = unread
+            history.unread, history.outdated, history.pruned_before = unread, merger.not_upgraded, merger.horizons
             history.silences = {
-                target_in(host.name, name): Silence(round(host.status.silent_after * SECOND), host.silent_since)
-                for host in hosts
-                if host.status
-                for name in (each.result.name for each in host.targets)
+                target_in(host.name, each.result.name): host.silences for host in hosts for each in host.targets
             }
             if "episodes" not in needs.tables:
                 results = (each.result for host in hosts for each in host.targets)

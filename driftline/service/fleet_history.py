@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from driftline.exporter.fleet.destination import Destination, StoredFile, folder_of
+from driftline.exporter.fleet.fields import fields_of_files
 from driftline.exporter.fleet.journal import (
     JOURNAL,
     Files,
@@ -46,9 +47,10 @@ class Merger:
         self._unread: dict[Origin, str] = {}
         #: For each host, the histories that were pruned before their journal began.
         self._with_gaps: dict[str, set[str]] = defaultdict(set)
-        #: The hosts that have a journal of an earlier format.
+        #: The hosts that have a journal of an earlier format, and those whose present one is of that.
         self._outdated: set[str] = set()
-        self._horizon = 0
+        self.not_upgraded: set[str] = set()
+        self.horizons: dict[Origin, int] = {}
         #: The files whose large tables a user's query reads where they are.
         self._left_in_place: list[_File] = []
 
@@ -80,8 +82,6 @@ class Merger:
                 self._add_tables(host, present[host], found[host].keys() - self._with_gaps.get(host, set()))
         for origin in self._unread:
             self.store.drop(origin)
-        if self._horizon:
-            self.store.note_pruning(self._horizon)
 
     def attach_large_tables(self) -> None:
         """Let a user's query read the files that were not loaded. Call it last: the tables are read-only afterwards."""
@@ -149,6 +149,10 @@ class Merger:
         self._add_journals(to_load, tables, dict.fromkeys(tables, self._needs.period), word)
         if self._outdated:
             self.store.name_writers(self._outdated)
+        if self._needs.is_query and "fields" in tables:
+            for host in self.not_upgraded:
+                with suppress(DriftlineError):  # A reader is told in any case that this host lacks fields.
+                    self.store.add_present_fields(host, fields_of_files(self._destination, host))
 
     def _may_be_recent(self, file: _File, statuses: Mapping[str, HostStatus]) -> bool:
         """Whether a file may hold a row from the period or after it, going by its host's status."""
@@ -192,7 +196,9 @@ class Merger:
             self._with_gaps[file.origin.host].add(file.history_id)
         if part.notes.format < EXPORT_FORMAT:
             self._outdated.add(file.origin.host)
-        self._horizon = max(self._horizon, part.notes.horizon)
+            if not file.origin.suffix:
+                self.not_upgraded.add(file.origin.host)
+        self.horizons[file.origin] = max(self.horizons.get(file.origin, 0), part.notes.horizon)
 
     def _insert(self, table: str, parts: Sequence[tuple[Origin, Any]], period: Period, word: str) -> None:
         """Insert many hosts' rows at once. If that fails, insert each host's alone, to find the bad one."""

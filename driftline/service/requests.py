@@ -54,6 +54,9 @@ class Restore(Apply, frozen=True, kw_only=True):
     path: str
     #: The attributes of each file and folder at, below and above it.
     resources: dict[str, dict[str, str]]
+    time: int
+    #: The paths below it that could not be read at that time.
+    unseen: list[str]
 
 
 class Adopt(ActionRequest, frozen=True):

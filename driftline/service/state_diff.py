@@ -1,6 +1,6 @@
 """How the actual state changed between two times, or in one change set: by field, and with the lines of texts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import groupby
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from driftline.statedir.names import StateDir
 from driftline.store import rows
 from driftline.store.key_search import selection
 from driftline.store.reader import History
-from driftline.system.excerpts import sides_of_diff
+from driftline.system.excerpts import sides_of_diff, sum_of_diffs
 
 
 class NetChange(Struct, frozen=True):
@@ -65,7 +65,7 @@ def net_changes(
     change_set: int | None = None,
     state: StateDir | None = None,
 ) -> list[NetChange]:
-    """With the `state` that keeps the texts, each has one diff. Otherwise it has that of each of its versions."""
+    """Without the `state` that keeps the texts, the diff of one that changed several times has no context."""
 
     @cache
     def texts_of(target: str) -> TextStore | None:
@@ -76,11 +76,27 @@ def net_changes(
     return [
         change
         for (target, _), of_resource in groupby(found, lambda each: (each.target, each.resource))
-        for change in _of_resource(history, list(of_resource), texts_of(target))
+        for change in _of_resource(history, _without_returns(of_resource), texts_of(target))
     ]
 
 
+def _without_returns(merged: Iterable[_Merged]) -> list[_Merged]:
+    """Leave out an element that was taken from a list and later put back in its place."""
+    left: list[_Merged | None] = []
+    removed: dict[tuple[str, str | None], int] = {}
+    for each in merged:
+        if each.before is None and (each.suffix, each.after) in removed:
+            left[removed.pop((each.suffix, each.after))] = None
+            continue
+        if each.after is None and not holds_secret(each.before):
+            removed[each.suffix, each.before] = len(left)
+        left.append(each)
+    return [each for each in left if each]
+
+
 def _of_resource(history: History, merged: list[_Merged], texts: TextStore | None) -> Iterator[NetChange]:
+    if not merged:
+        return
     style = history.layouts[merged[0].target].style
     keys = [rows.key_of(style, each.resource, each.suffix) for each in merged]
     by_attribute = {key.attribute: each for key, each in zip(keys, merged, strict=True)}
@@ -106,10 +122,7 @@ def _diff(key: Key, content: _Merged, texts: TextStore | None) -> str | None:
         )
         if diff := line_diff(before, after):
             return diff
-    if not content.diffs:
-        return None
-    first, *later = content.diffs
-    return "\n".join([first, *(diff.split("\n", 2)[-1] for diff in later)])
+    return sum_of_diffs(content.diffs) if content.diffs else None
 
 
 def _net_change(history: History, key: Key, merged: _Merged, diff: str | None) -> NetChange:

@@ -36,7 +36,7 @@ from driftline.schemas.values import by_key, decode, encode
 from driftline.system.root_paths import below_root
 
 _HIDDEN = "its value is sensitive or ignored"
-_NOT_BY_FIELD = "its file is closed, too large, or does not parse"
+_NOT_BY_FIELD = "its file is too large, does not parse, or is or was closed"
 
 
 class _Answer(NamedTuple):
@@ -48,9 +48,14 @@ class _Answer(NamedTuple):
     has_resource: bool = True
 
 
+_ELSEWHERE = _Answer(unknown="it watches another folder")
+
+
 def values_of(destination: Destination, hosts: Sequence[Host], text: str) -> list[KeyValues]:
     """The values of a key in each target in which some host has its resource. Raises NotFound if there is none."""
     answers: dict[tuple[str, str], dict[str, _Answer]] = defaultdict(dict)
+    #: For an absolute path: the hosts that have each target, in whatever folder.
+    hosts_with: dict[str, list[str]] = defaultdict(list)
     blind = {host.name: host.result.blind for host in hosts if host.result.blind}
 
     def ask(host: Host) -> None:
@@ -64,11 +69,13 @@ def values_of(destination: Destination, hosts: Sequence[Host], text: str) -> lis
             if own := keys[target.result.name]:
                 shown = show_key(target.style, next(iter(own.values())))
                 answers[target.result.name, shown][host.name] = _answer(target, own, found.get(target.result.name, {}))
+            if text.startswith("/"):
+                hosts_with[target.result.name].append(host.name)
 
     destination.each(ask, [host for host in hosts if host.name not in blind])
     listed = [
-        _summary(*place, by_host, blind)
-        for place, by_host in sorted(answers.items())
+        _summary(target, key, dict.fromkeys(hosts_with[target], _ELSEWHERE) | by_host, blind)
+        for (target, key), by_host in sorted(answers.items())
         if any(answer.has_resource for answer in by_host.values())
     ]
     if not listed:

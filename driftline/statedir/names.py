@@ -104,6 +104,9 @@ class StateDir(NamedTuple):
     def mounts(self, target: str, side: str) -> str:
         return self.file("mounts", f"{target}.{side}")
 
+    def scope(self, target: str) -> str:
+        return self.file("scopes", f"{target}.json")
+
     def sealed_by(self, target: str) -> str:
         """A digest of the rules and patterns by which a target's history was last searched for secrets."""
         return self.file("sensitive", f"{target}.rules")

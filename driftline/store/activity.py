@@ -52,7 +52,7 @@ def activity(history: History, targets: Sequence[str], search: Search, limit: in
     if offset:
         until = from_datetime(found.pop(0).started_at) - 1
     if offset + limit < total:
-        since = from_datetime(found[-1].started_at)
+        since = max(since, from_datetime(found[-1].started_at))
     parameters = search._replace(period=Period(since, until)).parameters()
     records = history.named("decisions", targets=list(targets), limit=max(limit, MAX_DECISIONS), **parameters).records()
     return Activity(total, found, [_placed(history, each) for each in msgspec.convert(records, list[Decision])])
@@ -87,6 +87,8 @@ def summaries(history: History, wanted: Sequence[ChangeSet], changes_each: int) 
     found = []
     for name, each in zip(names, wanted, strict=True):
         outcome = "open" if each.open else outcomes.get((name, each.id), "no drift")
+        if outcome == "open" and not each.open and history.has_ended(name):
+            outcome = "unmanaged"
         if each.expected and outcome != "open":
             outcome = "expected"
         own = changes.get((name, each.id), [])

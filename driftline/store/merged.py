@@ -1,6 +1,6 @@
 """A history that is made of many hosts' exports, and on which the views and queries of one host's history run."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
@@ -48,12 +48,21 @@ class FleetHistory(History):
             for each in status.latest_looks
         ]
         roots = {(status.host, each.result.name): each.root for status in statuses for each in status.targets}
-        places = connection.execute("SELECT target, host, name FROM store.places").fetchall()
-        self._places: dict[str, tuple[str, str]] = {target: (host, name) for target, host, name in places}
+        places = connection.execute("SELECT target, host, name, history FROM store.places").fetchall()
+        self._places: dict[str, tuple[str, str]] = {target: (host, name) for target, host, name, _ in places}
+        self._origins = {target: Origin(host, history) for target, host, _, history in places}
+        #: The time before which `[export] keep` has pruned each history.
+        self.pruned_before: Mapping[Origin, int] = {}
         super().__init__(connection, traits, latest, lambda target: roots.get(self._places[target]))
 
     def place(self, name: str) -> tuple[HostName, str]:
         return self._places[name]
+
+    def has_ended(self, name: str) -> bool:
+        return bool(self._origins[name].suffix)
+
+    def horizons(self, targets: Collection[str]) -> dict[str, int]:
+        return {name: self.pruned_before.get(self._origins[name], 0) for name in targets}
 
 
 def needs_of(query: str) -> Needs:
@@ -141,8 +150,14 @@ class MergedStore:
         """Give their writers to the changes of hosts that have exported them in format 2."""
         self._connection.execute(schema.sql("queries/name_writers"), {"hosts": list(hosts)})
 
-    def note_pruning(self, horizon: int) -> None:
-        self._connection.execute("INSERT INTO store.prunings VALUES (?)", [horizon])
+    def add_present_fields(self, host: str, fields: Iterable[tuple[str, str, str, str]]) -> None:
+        """Give the latest versions of a host's files their fields: each a target, a resource, a suffix and a value."""
+        import pyarrow
+
+        if columns := list(map(list, zip(*fields, strict=True))):
+            self._connection.register("batch", pyarrow.table(columns, names=["name", "resource", "suffix", "value"]))
+            self._connection.execute(schema.sql("queries/add_present_fields"), {"host": host})
+            self._connection.unregister("batch")
 
     def drop(self, origin: Origin) -> None:
         """Remove an earlier history, or a whole host, that could be read only in part."""

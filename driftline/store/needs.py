@@ -34,8 +34,13 @@ FOR_REPORT = Needs(
 )
 
 
-def for_activity(period: Period) -> Needs:
-    """It needs no episodes: the number of a change set's open findings comes from its host's status."""
+def for_activity(period: Period, *times: str | None) -> Needs:
+    """It needs no episodes: the number of a change set's open findings comes from its host's status.
+
+    `times` are as the user gave them. One may be the number of a snapshot.
+    """
+    if any(text and text.isdigit() for text in times):
+        return Needs(("targets", "snapshots", "change_sets", "audit"), is_timeline=True)
     return Needs(("targets", "change_sets", "audit"), period)
 
 

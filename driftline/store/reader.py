@@ -36,15 +36,6 @@ class Table(NamedTuple):
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
 
 
-class Silence(NamedTuple):
-    """When a host of a fleet counts as silent. Both are in microseconds."""
-
-    #: For how long it may go without an export.
-    after: int
-    #: The time of its last export, if it is silent now.
-    since: int | None
-
-
 class History:
     """One host's history. `FleetHistory` is that of many."""
 
@@ -64,8 +55,10 @@ class History:
         self.open_counts: Counter[tuple[str, int | None]] | None = None
         #: Whether only the rows of some period were loaded, so that a key which is not here may exist all the same.
         self.is_partial = False
-        #: For the targets of a fleet: when their hosts count as silent.
-        self.silences: dict[str, Silence] = {}
+        #: For the targets of a fleet: the periods in which their hosts were silent.
+        self.silences: dict[str, list[Period]] = {}
+        #: The hosts of a fleet that export in an earlier format, which has no history of the fields of files.
+        self.outdated: Collection[str] = ()
         self.layouts = recall.layouts(connection, traits)
         self._latest_looks = {latest.target: latest for latest in latest_looks}
         #: Gives the folder of a target, if it is known to be a tree.
@@ -117,18 +110,30 @@ class History:
         text = schema.sql(f"queries/{name}")
         return self.query(text, {key: value for key, value in parameters.items() if re.search(rf"\${key}\b", text)})
 
+    def has_ended(self, name: str) -> bool:
+        """Whether a target is of a retired host, or of a history that its host has replaced."""
+        return False
+
+    def horizons(self, targets: Collection[str]) -> dict[str, int]:
+        """For each target, the time before which `keep` has pruned it, or 0."""
+        return dict.fromkeys(targets, self.query("SELECT max(horizon) FROM store.prunings").rows[0][0] or 0)
+
     def start(self, targets: list[str]) -> int:
-        """The earliest time about which the history can answer."""
-        first, horizon = self.query(
-            "SELECT min(taken_at), (SELECT max(horizon) FROM store.prunings) "
-            "FROM store.snapshots WHERE target IN (SELECT unnest($targets::VARCHAR[]))",
-            {"targets": targets},
-        ).rows[0]
+        """The earliest time about which the history can answer, for at least one of some targets."""
+        horizons = self.horizons(targets)
         if self.is_partial:
-            return int(horizon or 0)
-        if first is None:
+            return min(horizons.values(), default=0)
+        firsts = self.query("SELECT target, min(taken_at) FROM store.snapshots GROUP BY target").rows
+        if not (starts := [max(first, horizons[target]) for target, first in firsts if target in horizons]):
             raise DriftlineError("the history is empty: run `driftline scan` or `driftline watch` first")
-        return int(max(first, horizon or first))
+        return int(min(starts))
+
+    def in_force_at(self, targets: list[str], time: int) -> list[str]:
+        """Of the histories that a host has of a target, the one that had last looked at a time, or else its first."""
+        query = "SELECT target, max(taken_at) FILTER (taken_at <= $time), min(taken_at) FROM store.snapshots GROUP BY 1"
+        ranks = {target: (last or 0, -first) for target, last, first in self.query(query, {"time": time}).rows}
+        by_place = {self.place(name): name for name in sorted(targets, key=lambda name: ranks.get(name, (-1, 0)))}
+        return [name for name in targets if by_place[self.place(name)] == name]
 
     def watched_at(self, targets: list[str], time: int) -> list[str]:
         """Those of `targets` that had been scanned by a time, and had not been retired."""
@@ -169,8 +174,7 @@ class History:
         """Like `moment`, but refuses a time before the history starts."""
         start = self.start(targets)
         if (time := self.moment(text, now)) < start:
-            pruned = self.query("FROM store.prunings WHERE horizon >= $start", {"start": start}).rows
-            cause = "which has been pruned" if pruned else "before the first snapshot"
+            cause = "which has been pruned" if start in self.horizons(targets).values() else "before the first snapshot"
             raise DriftlineError(f"{text!r} is {iso(time)}, {cause}: the history starts at {iso(start)}")
         return time
 

@@ -51,9 +51,9 @@ def build_report(history: History, targets: Sequence[str], period: Period, now: 
         coverage=query(
             "coverage",
             report.TargetCoverage,
-            silent_targets=list(history.silences),
-            silent_after=[silence.after for silence in history.silences.values()],
-            silent_since=[silence.since for silence in history.silences.values()],
+            silent_targets=[target for target, periods in history.silences.items() for _ in periods],
+            silent_from=[each.since for periods in history.silences.values() for each in periods],
+            silent_to=[each.until for periods in history.silences.values() for each in periods],
         ),
         schedules=[
             query("schedule", report.Schedule, every=name, period=period)[0] for name, period in _SCHEDULES.items()

@@ -131,14 +131,13 @@ def blame(history: History, target: str, resource: KeyPath, time: int, field: Ke
 
 def _origins(attribute: KeyPath, steps: Sequence[_Step]) -> Iterator[tuple[KeyPath, str, _Step]]:
     """The last value of an item, or each element of it, with the step since which it has been there."""
-    elements: list[str] = []
-    origins: list[_Step] = []
+    # Of the elements that are older than the first step, `keep` has pruned the origins.
+    elements = _elements(steps[0].previous)
+    origins = [steps[0]._replace(change_set=None, changed_by=None, reason=None)] * len(elements)
     for step in steps:
         if step.value is None and not step.in_changes and step.changed_by is None and step.change_set is None:
             continue  # Its file did not parse for a while.
-        node = None if step.value is None else decode(step.value)
-        latest = list(map(encode, node)) if node and isinstance(node, list) else list(filter(None, [step.value]))
-        latest = [""] if step.value == "" else latest
+        latest = _elements(step.value)
         # In an export all secrets look alike, but a row of one says that it has changed.
         if step.previous == step.value and len(latest) == 1:
             elements, origins = [], []
@@ -151,3 +150,10 @@ def _origins(attribute: KeyPath, steps: Sequence[_Step]) -> Iterator[tuple[KeyPa
         return
     for index, (element, origin) in enumerate(zip(elements, origins, strict=True)):
         yield (*attribute, position(index)), element, origin
+
+
+def _elements(value: str | None) -> list[str]:
+    if value is None:
+        return []
+    node = decode(value)
+    return list(map(encode, node)) if node and isinstance(node, list) else [value]

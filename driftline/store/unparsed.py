@@ -68,7 +68,7 @@ def enqueue_again(connection: Connection, target: str, resources: Collection[str
     parameters = {"target": target, "resources": list(resources)}
     for table in ("fields", "unparsed"):
         connection.execute(f"DELETE FROM store.{table} WHERE {chosen}", parameters)
-    connection.execute(f"UPDATE store.changes SET diff = NULL WHERE {chosen} AND diff IS NOT NULL", parameters)
+    connection.execute(f"UPDATE store.changes SET diff = NULL, by_field = NULL WHERE {chosen}", parameters)
     _enqueue(connection, f"{chosen} AND snapshot_id <= (SELECT queued_until FROM store.meta)", parameters)
 
 

@@ -1,6 +1,8 @@
 """Shorten two values so that what differs between them stays in view."""
 
 import os
+from collections import defaultdict
+from collections.abc import Sequence
 
 from driftline.schemas.values import HIDDEN
 
@@ -54,6 +56,26 @@ def sides_of_diff(diff: str) -> tuple[str, str]:
     return gone, new
 
 
+def sum_of_diffs(diffs: Sequence[str]) -> str:
+    """One diff for several edits of a text: their lines, without those that a later edit took back."""
+    if len(diffs) == 1 or TOO_MANY_LINES in diffs:
+        return max(diffs, key=lambda diff: diff == TOO_MANY_LINES)
+    lines: list[str | None] = []
+    places: dict[str, list[int]] = defaultdict(list)
+    for diff in diffs:
+        own = [line for line in diff.split("\n")[2:] if line.startswith(("-", "+"))]
+        first_own = len(lines)
+        for line in own:
+            opposite = places[("+" if line[0] == "-" else "-") + line[1:]]
+            if opposite and opposite[0] < first_own:
+                lines[opposite.pop(0)] = None
+            else:
+                places[line].append(len(lines))
+                lines.append(line)
+    is_cut = any(diff.endswith(MORE_LINES) for diff in diffs)
+    return "\n".join([*diffs[0].split("\n")[:2], "@@ @@", *filter(None, lines), *[MORE_LINES] * is_cut])
+
+
 def _first_of(lines: list[str], moved: set[str], is_cut: bool) -> str | None:
     """The most telling of one side's lines, and how many others there are."""
     if not lines:
@@ -69,7 +91,7 @@ def _is_statement(line: str) -> bool:
 
 
 def _with_text(side: str | None, lines: list[str], is_cut: bool) -> str | None:
-    if not lines:
+    if not lines or side is None:
         return side
     said = list(filter(_is_statement, lines))
     return f"{side}: {said[0].expandtabs(1)}" if len(said) == 1 and not is_cut else f"{side} of {_count(lines, is_cut)}"

@@ -1,5 +1,6 @@
 """The current fields of each host, for comparing hosts: one file, with a row for each resource, in their order."""
 
+import json
 import sys
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
@@ -49,6 +50,15 @@ def read_fields(destination: Destination, entry: StoredFile) -> Fields:
     for target, resource, text in zip(*(column.to_pylist() for column in table.columns), strict=True):
         fields.setdefault(target, {})[sys.intern(resource)] = sys.intern(text)
     return fields
+
+
+def fields_of_files(destination: Destination, host: str) -> Iterator[tuple[str, str, str, str]]:
+    """The target, resource, suffix and value of each of a host's fields, but for those that are hidden."""
+    table, _ = read_whole(destination, fields_path(host))
+    for row in table.to_pylist():
+        for suffix, value in json.loads(row["fields"]).items():
+            if value is not None and not suffix.startswith(":@"):
+                yield row["target"], row["resource"], suffix, value
 
 
 def read_resources(destination: Destination, host: str, resources: Collection[str]) -> Fields:

@@ -10,7 +10,7 @@ from driftline.exporter.fleet.statuses import StatusFile
 from driftline.schemas.fleet import ExportedTarget, HostStatus
 from driftline.schemas.keys import Style
 from driftline.schemas.results import BlindSpot, Finding, HostResult, TargetResult
-from driftline.schemas.times import CLOCK_TOLERANCE, SECOND, from_datetime, to_datetime
+from driftline.schemas.times import CLOCK_TOLERANCE, FOREVER, SECOND, Period, from_datetime, to_datetime
 from driftline.system.durations import show_duration
 
 #: A placeholder target for a host whose targets are unknown.
@@ -24,6 +24,12 @@ class Host(NamedTuple):
     status: HostStatus | None
     #: The time of its last export, if that is so long ago that it is silent.
     silent_since: int | None = None
+
+    @property
+    def silences(self) -> list[Period]:
+        """The periods in which it was silent, and the one that has not ended."""
+        past = [Period(*each) for each in self.status.silences] if self.status else []
+        return [*past, Period(self.silent_since, FOREVER)] if self.silent_since else past
 
     @property
     def name(self) -> str:

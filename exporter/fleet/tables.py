@@ -33,6 +33,10 @@ def table_files(destination: Destination, table: str, **partitions: str) -> list
     return [TableFile(match[1], int(match[2]), int(match[3]), entry) for match, entry in matches if match]
 
 
+def file_path(folder: str, day: str, history_id: str, first: int) -> str:
+    return f"{folder}/day={day}/part-{history_id}-{first:012d}-{0:012d}.parquet"
+
+
 class DailyFiles:
     """The files of one history's target in one table."""
 
@@ -66,7 +70,7 @@ class DailyFiles:
         return file.first - 1, None
 
     def add(self, day: str, first: int, rows: Any) -> None:
-        path = f"{self._folder}/day={day}/part-{self._history_id}-{first:012d}-{0:012d}.parquet"
+        path = file_path(self._folder, day, self._history_id, first)
         if self._growing and self._growing.partition("day") == day and self._rows.num_rows < _FULL:
             path, rows = self._growing.path, joined([self._rows, rows])
         write_groups(self._destination, path, [rows], {})

@@ -50,8 +50,8 @@ class _Activity(PeriodOfTarget):
 
 class _OneChangeSet(Scope, kw_only=True):
     id: Annotated[int, Meta(ge=1, le=10**18)]
-    #: Each history of a host has numbers of its own. This picks among them by the time when the change set began.
-    at: datetime | None = None
+    #: Each history of a host has numbers of its own. This picks the last one that had begun at a time.
+    at: Annotated[datetime, Meta(tz=True)] | None = None
 
 
 class _OneFile(Scope, kw_only=True):
@@ -94,10 +94,9 @@ class FilePage(Struct, frozen=True):
 class HistoryPages(Pages):
     def activity_page(self, query: Query) -> Response:
         wanted = parsed(query := without_unknown(query, _Activity), _Activity)
-        if named := _NAMED_CHANGE_SET.fullmatch(wanted.q or ""):
-            if wanted.host or not self._backend.is_fleet:
-                return redirect(link("change-set", host=wanted.host, id=named[1]))
-            wanted = replace(wanted, q=named[1])
+        named = _NAMED_CHANGE_SET.fullmatch(wanted.q or "")
+        if named and (wanted.host or not self._backend.is_fleet):
+            return redirect(link("change-set", host=wanted.host, id=named[1]))
         page = self._activity(wanted)
         if is_past_the_end := page.offset >= page.total > 0:
             page = self._activity(replace(wanted, offset=last_page(page.total, page.limit)))
@@ -121,14 +120,16 @@ class HistoryPages(Pages):
 
     def _activity(self, wanted: _Activity) -> ActivityPage:
         self._targets(wanted.host, wanted.target)
-        words = search_words(wanted.q)
+        named = _NAMED_CHANGE_SET.fullmatch(wanted.q or "")
+        words, number = ([], int(named[1])) if named else (search_words(wanted.q), None)
         expression = ".*".join(re.sub(r"[!-/:-@[-`{-~]", r"\\\g<0>", printable(word)) for word in words)
         time = now()
         # From a midnight, so that what a fleet has read for one request serves the next.
         since = period_of_times(wanted.since, None, time).since // DAY * DAY
-        with self._backend.history(hosts_of(wanted.host), for_activity(Period(since))) as history:
+        needs = for_activity(Period(since), wanted.since, wanted.until)
+        with self._backend.history(hosts_of(wanted.host), needs) as history:
             period = history.period(wanted.since, wanted.until, time)
-            search = Search(period, printable(wanted.by.strip()), printable(wanted.reason.strip()), expression)
+            search = Search(period, printable(wanted.by.strip()), printable(wanted.reason.strip()), expression, number)
             found = activity(history, names_in(history, wanted.target), search, wanted.limit, wanted.offset)
             unread = history.unread
         listed = []
@@ -147,7 +148,7 @@ class HistoryPages(Pages):
         self._require_host(wanted.host, "a change set")
         with self._backend.history(hosts_of(wanted.host), for_activity(Period())) as history:
             _, found = change_sets(history, list(history.layouts), Search(change_set=wanted.id), 1000)
-        if not (found := [each for each in found if each.started_at == wanted.at] or found):
+        if not (found := [each for each in found if wanted.at and each.started_at <= wanted.at] or found):
             raise NotFound(f"there is no change set {wanted.id}, or it has been pruned")
         with self._history_of(found[:1]) as history:
             return with_diffs(history, summaries(history, found[:1], _CHANGES_ON_PAGE)[0], _MAX_DIFFS)

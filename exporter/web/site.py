@@ -1,5 +1,6 @@
 """Answer the pages about the present and the report, and their JSON under /api/v1, which has the same data."""
 
+import re
 import shlex
 from http import HTTPStatus
 from typing import get_args
@@ -37,6 +38,7 @@ from driftline.store.report import build_report
 from driftline.store.timeline import Event, timeline
 from driftline.system.clock import now
 
+_POSITION = re.compile(r"\[[0-9]+\]$")
 _TIMELINE_EVENTS = 100
 
 
@@ -137,7 +139,8 @@ class Site(Pages):
             names = history.names_of([wanted.target])
             key = (history.pattern_in(min(names), key) if names else None) or key
             layout = history.layouts[names[0]] if names else None
-            events = _events(history, names, key)
+            # An element that came with its list, or has only moved in it, has no events of its own.
+            events = _events(history, names, key) or _events(history, names, _POSITION.sub("", key))
         near = self._backend.findings_near(wanted.host, wanted.target, key) if summary else []
         finding = near[0] if near and near[0].key == key else None
         if not (near or events or (summary and summary.status in ("blind", "error"))):

@@ -53,6 +53,20 @@ def test_each_change_set_has_its_outcome(watch):
     assert http(f"{daemon.url}/finding?target=etc&key=e.ini:s.x")[0] == 200
 
 
+def test_failed_deploys_over_drift_have_their_outcomes(watch):
+    start({"a.ini": "port = 22\n"})
+    edit({"a.ini": "port = 2222\n"})
+    for port in (1111, 3333, 22):
+        deploy(f"echo 'port = {port}' > etc/a.ini; false", f"to {port}")
+    found = api(watch(), "activity")["change_sets"]
+    assert [each["outcome"] for each in reversed(found)] == ["superseded", "superseded", "reverted", "revert"]
+
+
+def test_each_element_of_a_list_has_a_page(watch):
+    start({"c.json": '{"l": [1, 2]}'})
+    assert http(f"{watch().url}/finding?target=etc&key=c.json:l[1]")[0] == 200
+
+
 def test_a_change_set_leads_to_its_file_and_that_to_each_version(watch, page):
     start({"motd": "first <b>\n"})
     edit({"motd": "second\n"})
@@ -100,7 +114,9 @@ def test_a_fleet_names_the_hosts_and_fits_a_phone(watch, page):
     page.locator("#activity summary").last.click()
     expect(page.locator("#activity pre").last).to_have_text(f"{shared}1")
     assert "is retired" in http(f"{fleet.url}/?host=e")[1]
-    assert api(fleet, "change-set?host=e&id=1")["keys"] == [key]
+    retired = api(fleet, "change-set?host=e&id=1")
+    assert (retired["keys"], retired["outcome"]) == ([key], "unmanaged")
+    assert [api(fleet, f"activity?q=change+set+{number}")["total"] for number in (1, 2)] == [4, 0]
 
     paths = ("/", "/hosts", "/activity", f"/?host={long_host}", f"/change-set?host={long_host}&id=1", f"/finding?host={long_host}&target=etc&key={key}", f"/file?host={long_host}&target=etc&path=ssh/sshd_config")  # fmt: skip
     words_in_two_lines = """() => [...document.querySelectorAll("code.key, code.key a")].flatMap((key) => [...key.childNodes])

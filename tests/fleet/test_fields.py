@@ -34,6 +34,7 @@ def test_values_names_those_that_have_lack_or_cannot_tell():
         export(name, {"motd": "hi\n"})
     assert values(KEY) == ({"no": ["a", "b"], "yes": ["c"]}, ["d", "e"], ["f"])
     assert values(os.path.abspath(f"c/etc/{KEY}"), "--host", "c") == ({"yes": ["c"]}, [], [])
+    assert values(os.path.abspath(f"c/etc/{KEY}")) == ({"yes": ["c"]}, [], list("abdef"))
     for key in ("app.yaml:hosts[0].port", "app.yaml:hosts[name=db].port"):
         assert values(key)[0] == {"0": ["b", "d", "f"], "1": ["a", "c", "e"]}
     assert values("app.ini:db.password") == ({}, [], list(texts))
@@ -115,7 +116,7 @@ def test_a_silent_hosts_time_is_blind_in_the_report(monkeypatch):
     assert (blind["a/etc"] >= 0.3, blind["b/etc"]) == (True, 0)
 
 
-def test_an_idle_daemon_sends_a_bucket_one_heartbeat_in_five_minutes(s3, watch):
+def test_an_idle_daemon_sends_one_heartbeat_in_five_minutes_and_a_stopped_one_is_silent_sooner(s3, watch):
     make_host("a", to="s3://lake/fleet")
     config = Path("a/driftline.toml")
     config.write_text(config.read_text().replace(', heartbeat = "1s"', ""))
@@ -131,3 +132,81 @@ def test_an_idle_daemon_sends_a_bucket_one_heartbeat_in_five_minutes(s3, watch):
     assert sql(f"SELECT host, value FROM current_state WHERE key = '{KEY}'", "--exports", "s3://lake/fleet") == [{"host": "a", "value": "no"}]  # fmt: skip
     daemon.stop()
     assert silent_after() == 3 * 30 + 5
+
+
+def test_a_silence_that_has_ended_stays_in_the_report(monkeypatch):
+    monkeypatch.setattr(exports, "_SLACK_SECONDS", 0)
+    make_host("a")
+    export("a", {}, "--every", "100ms")
+    wait_for(lambda: ask("status", *LAKE).code == 2)
+    blind = []
+    for _ in range(2):
+        export("a", {}, "--every", "1h")
+        blind += [each["blind_seconds"] for each in ask("report", *LAKE).json["coverage"]]
+    assert blind[0] == blind[1] >= 0.3
+
+
+def net(*options):
+    ran = ask("diff", *options, *LAKE)
+    return ran.code, [(e["host"], e["key"], e["before"], e["after"]) for e in ran.json["changes"] if not e["by_field"]]
+
+
+def keep_briefly(name):
+    config = Path(name, "driftline.toml")
+    config.write_text(config.read_text().replace('heartbeat = "1s"', 'heartbeat = "1s", keep = "1ms"'))
+
+
+def test_one_hosts_keep_does_not_cut_the_others():
+    for name in "ab":
+        make_host(name)
+    start = iso(now())
+    export("b", {"ssh/sshd_config": SSHD.replace("22", "23")})
+    export("a", {"ssh/sshd_config": SSHD.replace("22", "24")})
+    keep_briefly("a")
+    export("a", {"ssh/sshd_config": SSHD})
+    assert net("--from", start)[1][-1] == ("b", "ssh/sshd_config:Port", "22", "23")
+    assert "a: the start of this period has been pruned" in run("diff", "--from", start, *LAKE).err
+    assert ask("report", *LAKE).json["episodes"]["opened"] == 1
+
+
+def test_the_diff_of_several_edits_of_a_text_is_their_sum():
+    make_host("a", {"motd": "hi\n"})
+    start = iso(now())
+    for number in "123":
+        export("a", {"motd": f"hi\nx{number}\n", "new": f"y{number}\n"})
+    assert net("--from", start)[1] == [("a", "motd:@content", "", "x3"), ("a", "new", None, "file")]
+    assert "(absent) -> file: y3" in run("diff", "--from", start, *LAKE).out
+    assert len(ask("activity", "--since", 3, "--host", "a", *LAKE).json["change_sets"]) > 1
+
+
+def restored_host():
+    """A host whose port was 24 in a history that a backup has replaced, and is 25 now."""
+    make_host("a")
+    start = iso(now())
+    export("a", {})
+    shutil.copytree("a", "backup")
+    export("a", {"ssh/sshd_config": SSHD.replace("22", "24")})
+    shutil.rmtree("a")
+    os.rename("backup", "a")
+    export("a", {"ssh/sshd_config": SSHD.replace("22", "25")})
+    return start
+
+
+def test_diff_follows_one_history_of_a_host_and_says_when_that_is_not_all():
+    start = restored_host()
+    expected = (0, [("a", "ssh/sshd_config:Port", "22", "25")])
+    assert net("--from", start) == net("--change-set", 1) == expected
+    shutil.rmtree("a")
+    make_host("a")
+    export("a", {})
+    assert (net("--from", start), "was replaced" in run("diff", "--from", start, *LAKE).err) == ((2, []), True)
+
+
+def test_keep_leaves_a_restored_host_the_rows_from_before_its_backup():
+    restored_host()
+    keep_briefly("a")
+    for _ in range(2):
+        export("a", {})
+        rows = duckdb.sql("SELECT key, value FROM 'lake/changes/*/*/*/*.parquet' ORDER BY key")
+        state = sql("SELECT key FROM current_state WHERE attribute LIKE '@%' ORDER BY key", *LAKE)
+        assert [key for key, _ in rows.fetchall() if ":@" in key] == [each["key"] for each in state]

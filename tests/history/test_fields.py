@@ -2,6 +2,7 @@
 
 import os
 import random
+import shlex
 import shutil
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pytest
 from driftline.differ.compare import versions_of_text
 from driftline.service import field_history
 from driftline.store import unparsed
-from tests.support.commands import ask, run, sql
+from tests.support.commands import COMMAND, ask, run, sql
 from tests.support.files import stored_bytes, write
 from tests.support.history import CONFIG, changes, edit, net, start, state
 
@@ -240,3 +241,52 @@ def test_random_edits_leave_each_state_as_it_was(seed):
         "SELECT key, arg_max_null(value, snapshot_id) AS last FROM changes WHERE key LIKE '%:s.%' GROUP BY 1"
     )
     assert {row["key"]: row["last"] for row in replayed if row["last"]} == state()
+
+
+def test_a_file_that_breaks_vanishes_and_returns_has_only_its_true_changes():
+    first = start({"a.yaml": "a: 1\nb: 1\n"})
+    edit({"a.yaml": "a: 1\nb: 1\n[\n"})
+    os.remove("etc/a.yaml")
+    edit({})
+    edit({"a.yaml": "a: 1\n"})
+    assert [each for each in net("--from", first) if "@" not in each[0]] == [("a.yaml:b", "1", None)]
+
+
+def test_diff_does_not_take_two_elements_of_a_list_for_one():
+    first = start({"a.yaml": "l: [a, b, c, d]\n"})
+    for elements in ("b, c, d", "c, d", "a, c, d"):
+        edit({"a.yaml": f"l: [{elements}]\n"})
+    assert net("--from", first) == [("a.yaml:l[0]", "b", None)]
+
+
+def test_a_change_stays_in_the_history_when_its_file_is_closed_later():
+    start({"hosts": "127.0.0.1 localhost\n"})
+    edit({"hosts": "127.0.0.1 localhost\n10.0.0.1 db\n"})
+    os.chmod("etc/hosts", 0o600)
+    edit({})
+    assert [key for key, _, _ in net("--change-set", 1)] == ["hosts:@content"]
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after"),
+    [
+        ("j.json", '{"a": ["x", "--flag", "CANARYplain"]}', '{"a": ["x", "--password", "CANARYplain"]}'),
+        ("u.csv", "name,note\nann,CANARYplain\n", "name,password\nann,CANARYplain\n"),
+        ("a.ini", "pw0 = CANARYplain\nx = 1\n", "password = CANARYplain\nx = 1\n"),
+    ],
+)
+def test_a_value_that_a_later_version_shows_to_be_secret_is_sealed_in_the_earlier_ones(name, before, after):
+    first = start({name: before})
+    edit({name: after})
+    asked = [("history", name), ("show", name, "--at", first), ("diff", "--from", first)]
+    assert [each for each in asked if "CANARY" in ask(*each).out] == []
+    assert b"CANARY" not in stored_bytes(".driftline")
+
+
+def test_activity_has_a_change_set_that_began_before_the_period_and_went_on_in_it():
+    start({"a": "1\n"})
+    scan = shlex.join([*COMMAND, "scan"])
+    script = f"echo 2 > etc/a; {scan}; date -u +%FT%T.%6NZ > middle; echo 1 > etc/b"
+    run("deploy", "--reason", "long", "--", "sh", "-c", script)
+    found = ask("activity", "--since", Path("middle").read_text().strip()).json["change_sets"]
+    assert [each["reason"] for each in found] == ["long"]

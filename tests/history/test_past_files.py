@@ -137,3 +137,70 @@ def test_an_absolute_path_names_its_file_in_the_target_that_has_it(workdir):
         ("b:@content", True)
     ]
     assert "no key matches" in run("plan", "/usr/b").err
+
+
+def restored(path, at):
+    """Restore with --prune. Returns what it printed."""
+    ran = run("restore", path, "--at", at, "--prune", "--yes")
+    assert ran.code < 2, ran.err
+    return ran.out + ran.err
+
+
+def test_restore_touches_nothing_outside_its_path_under_a_golden_record():
+    files = {"a.ini": "x = 1\n", "b.ini": "x = 1\n", "sub/s.ini": "x = 1\n"}
+    write(files, "gold")
+    write({"driftline.toml": CONFIG + 'record = "gold"\n'})
+    first = edit(files)
+    edit({"a.ini": "x = 2\n", "sub/s.ini": "x = 2\n"})
+    restored("sub/s.ini", first)
+    assert {name: Path("etc", name).read_text() for name in files} == files | {"a.ini": "x = 2\n"}
+
+
+def test_restore_deletes_nothing_that_may_have_been_there_unwatched():
+    first = start({"app/x": "1\n", "app/ignored": "1\n"}, 'ignore = ["app/ignored"]\n')
+    write({"driftline.toml": CONFIG})
+    second = edit({"app/x": "2\n"})
+    edit({"app/new": "1\n"})
+    assert "may have existed then" in restored("app", first)
+    assert (sorted(os.listdir("etc/app")), Path("etc/app/x").read_text()) == (["ignored", "new", "x"], "1\n")
+    restored("app", second)
+    assert sorted(os.listdir("etc/app")) == ["ignored", "x"]
+
+    write({"driftline.toml": CONFIG.replace('"etc"', '"other"'), "other/app/own": "1\n"})
+    run("scan")
+    ran = run("restore", "app", "--at", second, "--prune", "--yes")
+    assert (ran.code, "watched another folder" in ran.out + ran.err, os.listdir("other/app")) == (2, True, ["own"])
+
+
+def test_restore_deletes_nothing_that_a_record_named_only_later():
+    write(
+        {
+            "driftline.toml": CONFIG + 'record = "want.yaml"\nlayout = "files"\n',
+            "want.yaml": "app/a.ini: {fields: {x: 1}}\n",
+        }
+    )
+    first = edit({"app/a.ini": "x = 1\n", "app/b.ini": "x = 1\n"})
+    write({"want.yaml": "app/a.ini: {fields: {x: 1}}\napp/b.ini: {fields: {x: 1}}\n"})
+    edit({})
+    assert "may have existed then" in restored("app", first)
+    assert sorted(os.listdir("etc/app")) == ["a.ini", "b.ini"]
+
+
+def test_restore_also_brings_back_what_the_rules_call_no_drift():
+    text = "level = info\nnoisy = 1\nx = 1\n"
+    rules = 'ignore = ["a.ini:noisy"]\n[[target.etc.rule]]\nmatch = "a.ini:level"\ncompare = "caseless"\n'
+    first = start({"a.ini": text}, rules)
+    edit({"a.ini": "level = INFO\nnoisy = 2\nx = 2\n"})
+    restored("a.ini", first)
+    assert Path("etc/a.ini").read_text() == text
+
+
+def test_blame_credits_nobody_with_the_elements_whose_origin_is_pruned():
+    start({"a.yaml": "l: [x]\n"})
+    edit({"a.yaml": "l: [x, y]\n"})
+    edit({"a.yaml": "l: [x, y, z]\n"})
+    write({"driftline.toml": 'keep = "1ms"\n' + CONFIG})
+    edit({"other": "1\n"})
+    found = {each["value"]: each["change_set"] for each in ask("blame", "a.yaml:l").json}
+    assert found == {"x": None, "y": None, "z": 2}
+    assert "has been pruned" in run("diff", "--change-set", 2).err

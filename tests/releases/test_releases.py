@@ -144,6 +144,12 @@ def test_the_webhook_goes_on_from_its_cursor(release):
 
 
 @pytest.mark.slow
+def test_an_export_of_format_2_has_its_present_fields_before_its_host_is_upgraded(release):
+    ran = succeed("sql", "SELECT value FROM current_state WHERE key LIKE '%:PermitRootLogin'", "--exports", "export")
+    if release.name == "format2":
+        assert (ran.json, "no history of the fields" in ran.err) == ([{"value": "yes"}], True)
+
+
 def test_the_export_is_extended_without_repeating_a_row(release):
     write({"estate/vm/web/count": "2\n"})
     succeed("scan")

@@ -38,9 +38,12 @@ class FactsSource(Source):
     def location(self) -> str | None:
         return FactsOptions.of(self.setup.target).facts
 
-    @property
-    def needs_polling(self) -> bool:
-        return True
+    def polled_paths(self) -> list[str]:
+        """A file that does not exist yet is polled under its pattern's name, or else noticed by its folder."""
+        return [*super().polled_paths(), *sorted({*self._fact.watched_files, *self._signatures})]
+
+    def seconds_until_due(self) -> float:
+        return self._due_at - time.monotonic()
 
     def _observe(self, request: Request, prior: Prior) -> Observation:
         if request.handed_in:

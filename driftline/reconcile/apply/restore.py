@@ -16,13 +16,16 @@ from driftline.reconcile.apply.files import FilesPlanner
 from driftline.reconcile.apply.pending import PendingApply
 from driftline.reconcile.apply.planner import UNDECLARED
 from driftline.reconcile.selection import leave, outcome_of
+from driftline.schemas.config import Target
 from driftline.schemas.errors import Refusal
 from driftline.schemas.history import Episode, ResumeState
-from driftline.schemas.keys import KeyPath, prefixes, within
+from driftline.schemas.keys import KeyPath, Style, prefixes, tokenize, within
 from driftline.schemas.observation import Reading, Resources
 from driftline.schemas.plans import ActionOptions
+from driftline.schemas.times import iso
 from driftline.schemas.traits import Unit
 from driftline.statedir.key import reader_key
+from driftline.statedir.scopes import load_scope
 
 #: Why an apply leaves something alone, and the same in the words of a restore.
 _REASONS = {
@@ -37,6 +40,9 @@ class PastState(NamedTuple):
     path: KeyPath
     #: What was at it and below it, and the folders above it.
     resources: Resources
+    time: int
+    #: The paths that could not be read then.
+    unseen: Collection[KeyPath]
 
 
 class RestorePlan(NamedTuple):
@@ -49,15 +55,26 @@ def plan_restore(tracker: Tracker, past: PastState, options: ActionOptions) -> R
     view = tracker.view
     if view.layout.unit is not Unit.FILE:
         raise Refusal(f"only files can be restored, and {view.name} is in the {view.layout.name} layout")
-    judge = _compared_with(tracker, past)
-    planner = FilesPlanner(judge.view, options)
+    if past.time < (moved_at := load_scope(tracker.setup.state, view.name).root_since):
+        raise Refusal(f"until {iso(moved_at)}, {view.name} watched another folder: `show` prints the files of that")
+    # A folder above the path counts only if it is gone.
+    gone = (folder for folder in prefixes(past.path) if folder in past.resources and folder not in view.actual)
+    top = next(gone, past.path)
+    judge = _compared_with(tracker, past, top)
+    planner, why_undeletable = FilesPlanner(judge.view, options), _why_absence_is_unknown(tracker, past.time)
     wanted: list[Episode] = []
     for episode in sorted(judge.view.episodes(), key=lambda episode: episode.key):
         resource = episode.key.resource
+        if not within(resource, top) or not (resource in past.resources or resource in view.actual):
+            continue  # The target may not watch all of a folder.
         protections = map(planner.protection, view.episodes_of(resource).values())
         if why := next(filter(None, protections), None):
             leave(view, planner.outcome, [episode], f"it has a finding that is protected: {why}")
-        elif resource in past.resources or resource in view.actual:  # The target may not watch all of a folder.
+        elif any(within(resource, path) for path in past.unseen):
+            leave(view, planner.outcome, [episode], "it could not be read then")
+        elif resource not in past.resources and why_undeletable:
+            leave(view, planner.outcome, [episode], f"it may have existed then: {why_undeletable}")
+        else:
             wanted.append(episode)
     plan = ApplyPlan.of(judge.view, planner.outcome, planner.plan(wanted))
     plan.outcome.left_alone = [
@@ -76,16 +93,30 @@ def restore(
     return execute(tracker, plan, options, approved, judge)
 
 
-def _compared_with(tracker: Tracker, past: PastState) -> Tracker:
-    """A tracker that has compared one path with its past. A folder above it counts only if that is gone."""
-    own, actual = tracker.setup, tracker.view.actual
-    gone = (folder for folder in prefixes(past.path) if folder in past.resources and folder not in actual)
-    top = next(gone, past.path)
+def _why_absence_is_unknown(tracker: Tracker, time: int) -> str | None:
+    """Why a file that the history lacks at a time may have been there all the same."""
+    traits = tracker.source.record.traits
+    if traits.declares_fields or traits.is_partial:
+        return "the target watches only what its record names"
+    if time < load_scope(tracker.setup.state, tracker.setup.name).selection_since:
+        return "the target's ignore patterns may have been different"
+    return None
+
+
+def _compared_with(tracker: Tracker, past: PastState, top: KeyPath) -> Tracker:
+    """A tracker that has compared one path with its past."""
+    own = tracker.setup
     record = Reading([()], {path: items for path, items in past.resources.items() if within(path, top)})
-    target = replace(own.target, allow_empty=True)
-    setup = prepare(own.name, target, own.layout, own.state, reader_key(own.state), stores=False)
+    setup = prepare(own.name, _exact(own.target), own.layout, own.state, reader_key(own.state), stores=False)
     setup = setup._replace(own_files=own.own_files, past=record)
     judge = Tracker(setup, None, LiveStatus(own.name), Timing(tracker.view.now), ResumeState())
     judge.source.record.holds_extended = tracker.source.record.holds_extended
     judge.cycle(Request([top]), CycleCause())
     return judge
+
+
+def _exact(target: Target) -> Target:
+    """A target without the settings by which two versions of a file may differ and yet count as the same."""
+    paths = [text for text in target.ignore if all(token.separator != ":" for token in tokenize(Style.SLASHED, text))]
+    rules = [replace(rule, compare=None, ignore_lines=None) for rule in target.rule]
+    return replace(target, ignore=tuple(paths), rule=tuple(rules), allow_empty=True)

@@ -1,18 +1,21 @@
 -- Each snapshot stands until the next one. Its quiet looks are taken to be evenly spread.
--- In a fleet, a target is blind too while its host is silent: since its last export, and from when its daemon stopped
--- until it started again, if that took longer than the host may be silent.
+-- In a fleet, a target is blind too while its host is silent.
 WITH steps AS (
     SELECT
         *,
         lead(taken_at, 1, greatest($until, held_until)) OVER w AS next_at,
-        lead(trigger) OVER w AS next_trigger,
         taken_at BETWEEN $since AND $cutoff AS is_inside
     FROM store.held_snapshots
     WHERE target IN (SELECT unnest($targets::VARCHAR[]))
     WINDOW w AS (PARTITION BY target ORDER BY taken_at)
 ), silences AS (
-    SELECT unnest($silent_targets::VARCHAR[]) AS target, unnest($silent_after::BIGINT[]) AS silent_after,
-        unnest($silent_since::BIGINT[]) AS silent_since
+    SELECT target, taken_at, sum(store.overlap(greatest(taken_at, fell), least(next_at, heard), $since, $until)) AS silent
+    FROM (
+        SELECT unnest($silent_targets::VARCHAR[]) AS target, unnest($silent_from::BIGINT[]) AS fell, unnest($silent_to::BIGINT[]) AS heard
+    )
+    JOIN steps USING (target)
+    WHERE fell < next_at AND heard > taken_at
+    GROUP BY ALL
 ), spans AS (
     SELECT
         s.*,
@@ -20,15 +23,9 @@ WITH steps AS (
         store.overlap(held_until, next_at, $since, $until) AS last_gap,
         store.overlap(s.taken_at, held_until, $since, $cutoff) AS held,
         coalesce(held / nullif(held_until - s.taken_at, 0), 0) AS share_inside,
-        greatest(held_until, stop.happened_at) AS stopped_at,
-        store.overlap(CASE
-            WHEN next_trigger = 'start' AND next_at - stopped_at > silent_after THEN stopped_at
-            ELSE greatest(s.taken_at, coalesce(silent_since, next_at))
-        END, next_at, $since, $until) AS silent
+        coalesce(silent, 0) AS silent
     FROM steps s
-    LEFT JOIN silences USING (target)
-    ASOF LEFT JOIN (SELECT target, happened_at FROM store.audit WHERE event = 'daemon.stopped') stop
-        ON stop.target = s.target AND stop.happened_at <= s.next_at
+    LEFT JOIN silences USING (target, taken_at)
 )
 SELECT
     target,

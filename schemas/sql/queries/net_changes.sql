@@ -4,7 +4,10 @@
 WITH chosen AS (
     SELECT unnest($of_targets::VARCHAR[]) AS target, unnest($resources::VARCHAR[]) AS resource, unnest($suffixes::VARCHAR[]) AS suffix
 ), steps AS (
-    SELECT *, previous IS DISTINCT FROM lag(value) OVER (PARTITION BY target, resource, suffix ORDER BY snapshot_id) AS is_first
+    SELECT
+        *,
+        previous IS DISTINCT FROM lag(value) OVER (PARTITION BY target, resource, suffix ORDER BY snapshot_id)
+            OR (previous IS NULL AND regexp_matches(suffix, '\[[0-9]+\]$')) AS is_first
     FROM store.all_changes
     WHERE side = 'actual' AND target IN (SELECT unnest($targets::VARCHAR[])) AND taken_at > $start AND taken_at <= $end
         AND ($change_set::BIGINT IS NULL OR change_set = $change_set::BIGINT)

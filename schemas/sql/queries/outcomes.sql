@@ -3,11 +3,19 @@ WITH chosen AS (
     SELECT unnest($targets::VARCHAR[]) AS target, unnest($ids::BIGINT[]) AS change_set
 ), drift AS (
     FROM store.episodes WHERE kind <> 'pending' AND target IN (SELECT target FROM chosen)
+), edits AS (
+    -- A finding that may hold the edits of several change sets is in none. Here it counts for the latest.
+    SELECT target, d.id, d.snapshot_id, coalesce(d.change_set, c.change_set) AS change_set
+    FROM drift d
+    ASOF LEFT JOIN (
+        FROM store.all_changes SEMI JOIN (FROM drift WHERE change_set IS NULL) USING (target, resource) WHERE side = 'actual'
+    ) c USING (target, resource, suffix, snapshot_id)
+    WHERE closed_at IS NULL
 ), own AS (
     SELECT
         target, made.change_set,
         CASE
-            WHEN latest.change_set IS DISTINCT FROM made.change_set THEN 'superseded'
+            WHEN last_edit.change_set IS DISTINCT FROM made.change_set THEN 'superseded'
             WHEN latest.closed_at IS NULL THEN 'open'
             -- A wider finding has taken its place, as when its file was removed or stopped parsing.
             WHEN latest.resolution = 'unmanaged' AND (target, latest.snapshot_id, latest.resource) IN (
@@ -15,7 +23,8 @@ WITH chosen AS (
             ) THEN 'superseded'
             ELSE latest.resolution
         END AS outcome
-    FROM (SELECT DISTINCT target, id, change_set FROM drift SEMI JOIN chosen USING (target, change_set)) made
+    FROM (SELECT DISTINCT target, id, change_set FROM edits SEMI JOIN chosen USING (target, change_set)) made
+    JOIN (SELECT target, id, arg_max_null(change_set, snapshot_id) AS change_set FROM edits GROUP BY ALL) last_edit USING (target, id)
     JOIN (FROM drift QUALIFY snapshot_id = max(snapshot_id) OVER (PARTITION BY target, id)) latest USING (target, id)
 ), reverts AS (
     SELECT target, change_set, 'revert' AS outcome
