@@ -188,7 +188,8 @@ def test_useradd_is_one_change_set_and_one_command_adopts_it(watch, workdir):
     logged_in(*EDIT)
     daemon.wait(lambda: {KEY, "passwd:bob", "shadow-", "gshadow-"} <= ask("status").findings.keys())
     run("scan")
-    (useradd,) = (each for each in change_sets() if each["changed_by"]["program"] == path_of("useradd"))
+    attributed = (each for each in change_sets() if each["changed_by"])  # The edit before the baseline has no writer.
+    (useradd,) = (each for each in attributed if each["changed_by"]["program"] == path_of("useradd"))
     assert (run("adopt", "--change-set", useradd["id"]).code, set(ask("status").findings)) == (0, {KEY})
 
 

@@ -89,7 +89,7 @@ def test_the_root_poller_tells_of_a_saved_file_and_of_a_swapped_root():
     os.symlink("one", "root")
     os.symlink("two", "next")
     alarm, root_poller = threading.Event(), RootPoller()
-    root_poller.subscribe([os.path.abspath("record"), os.path.abspath("root")], alarm.set)
+    root_poller.subscribe(lambda: [os.path.abspath("record"), os.path.abspath("root")], alarm.set)
     for change in (lambda: os.unlink("record"), lambda: write({"record": "2"}), lambda: os.replace("next", "root")):
         alarm.clear()
         change()
