@@ -16,6 +16,7 @@ from driftline.schemas.history import Episode
 from driftline.schemas.rules import Rules
 from driftline.schemas.traits import LayoutTraits
 from driftline.statedir.names import StateDir
+from driftline.statedir.scopes import Scope, current_scope
 
 
 def prepare(name: str, target: Target, layout: LayoutTraits, state: StateDir, key: bytes, stores: bool) -> Setup:
@@ -30,12 +31,13 @@ def prepare(name: str, target: Target, layout: LayoutTraits, state: StateDir, ke
     )
 
 
-def scope_digests(setup: Setup) -> tuple[str, str]:
-    """Digests of a tree's folder, and of the settings that decide which of its files are read."""
+def scope_of(setup: Setup, now: int) -> Scope:
+    """Since when a tree has had its folder, and the settings that decide which of its files are read."""
     target = setup.target
     ignores = [preset.ignore for preset in presets_of(setup.layout, target).values()]
     selection = (target.ignore, ignores, TreeOptions.of(target).default_ignores, target.record)
-    return sha256(repr(target.actual).encode()).hexdigest(), sha256(repr(selection).encode()).hexdigest()
+    root, picked = (sha256(repr(each).encode()).hexdigest() for each in (target.actual, selection))
+    return current_scope(setup.state, setup.name, root, picked, now)
 
 
 def open_source(setup: Setup) -> Source:

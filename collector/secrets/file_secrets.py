@@ -1,6 +1,5 @@
 """Decide what is secret in one text file: which stretches of its text, and which names of its fields."""
 
-import re
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from driftline.collector.secrets.fields import SecretFields, distinctive_words, 
 from driftline.collector.secrets.named_values import Span
 from driftline.collector.secrets.names import has_secret_keywords, is_secret_file
 from driftline.collector.secrets.parsing import storable_fields
+from driftline.collector.secrets.renamed import places_of_words
 from driftline.collector.secrets.sealer import Sealer
 from driftline.collector.secrets.secret_names import Labels, label_of, relabelled, secret_names
 from driftline.schemas.config import Settings
@@ -32,8 +32,6 @@ class FileSecrets(NamedTuple):
     resource: KeyPath
     #: The fields that a record declares. Their names are no secrets, and their values are sealed as the record's are.
     declared: frozenset[KeyPath] = frozenset()
-    #: Texts that are secret wherever they stand, because one version of the file has shown them to be.
-    known: frozenset[str] = frozenset()
 
     def digest(self, text: str) -> str:
         return self.sealer.digest(self.resource, text)
@@ -69,11 +67,9 @@ class FileSecrets(NamedTuple):
         spans = secrets_in(text)
         if spans and not has_secret_keywords(self.format_of(text).name):
             spans = secrets_in(text, keywords=False)
-        if not self.known:
-            return spans
-        return merged(
-            [*spans, *(each.span() for secret in self.known for each in re.finditer(re.escape(secret), text))]
-        )
+        if digests := self.sealer.marked_words(self.resource):
+            return merged([*spans, *places_of_words(text, digests, self.digest)])
+        return spans
 
     def all_in(self, text: str) -> list[Span]:
         """All secrets of a plain text, including those that only parsing it reveals."""

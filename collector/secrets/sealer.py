@@ -113,17 +113,23 @@ class Sealer:
         return resource in self._sensitive
 
     def secret_fields(self, resource: KeyPath) -> set[KeyPath]:
-        return self._sensitive.get(resource, set()) - {(), CONTENT}
+        return {name for name in self._sensitive.get(resource, ()) if name and name[:1] != CONTENT}
 
     def hides(self, key: Key) -> bool:
         """Whether a key's value is sealed. A sensitive file's mode and owner are not."""
         return key.attribute not in _METADATA and key.attribute[:1] != WINNER and self.is_marked(key)
 
-    def mark_again(self, key: Key) -> None:
-        """Have a resource's history searched once more, because more is known of its secrets."""
-        self.mark([key])
-        self._newly_marked.append(key)
-        self._mark_count += 1
+    def mark_word(self, resource: KeyPath, word: str) -> None:
+        """Remember that a word is secret wherever it stands in a file. Its digest is kept as a key below @content."""
+        key = Key(resource, (*CONTENT, self.digest(resource, word).removeprefix(SEALED)))
+        if key.attribute not in (marked := self._sensitive.setdefault(resource, set())):
+            marked.add(key.attribute)
+            self._newly_marked.append(key)
+            self._mark_count += 1
+
+    def marked_words(self, resource: KeyPath) -> set[str]:
+        """The digests of the words that are secret wherever they stand in a file."""
+        return {SEALED + name[1] for name in self._sensitive.get(resource, ()) if name[:-1] == CONTENT}
 
     def take_fresh(self) -> list[Key]:
         """The keys marked since the last call."""

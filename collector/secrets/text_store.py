@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from string import punctuation
 
 import msgspec
 from isal import isal_zlib
@@ -15,6 +14,7 @@ from driftline.collector.secrets.binaries import binary_holds_secret
 from driftline.collector.secrets.documents import document_to_compare, document_to_keep, resealed
 from driftline.collector.secrets.file_secrets import FileSecrets
 from driftline.collector.secrets.redaction import redacted, removed_words, restored
+from driftline.collector.secrets.renamed import renamed_secrets
 from driftline.collector.secrets.sealer import Sealer
 from driftline.schemas.documents import Document
 from driftline.schemas.keys import CONTENT, FILE_ATTRIBUTES, Key, KeyPath
@@ -25,8 +25,6 @@ from driftline.system.decoding import file_text, first_undecoded_line
 from driftline.upgrades.texts import possible_codecs
 
 _MOST_PARSED = 3
-#: A shorter secret may stand in an earlier version by chance.
-_SHORTEST_TRACED = 6
 
 
 class TextStore:
@@ -42,36 +40,27 @@ class TextStore:
         self._in_memory: dict[str, Document] = {}
         #: A cache of the last few documents that were parsed, by their names and the sealer's revision, oldest first.
         self._parsed: dict[tuple[str, int], Document] = {}
-        self._traced: dict[KeyPath, frozenset[str]] = {}
         self.persistent = writable and folder is not None
         #: The record, if it declares single fields of files.
         self.declared: Mapping[KeyPath, Items] = {}
 
     def _file(self, resource: KeyPath) -> FileSecrets:
         declared = frozenset(self.declared.get(resource, ())).difference(FILE_ATTRIBUTES)
-        return FileSecrets(self._sealer, self._rules, resource, declared, self._traced.get(resource, frozenset()))
+        return FileSecrets(self._sealer, self._rules, resource, declared)
 
     def add(self, resource: KeyPath, content: str, data: bytes) -> None:
         """Keep one version of a file. This marks the secrets that it holds."""
         if document := document_to_keep(self._file(resource), data):
             self._save(self._name(resource, content), document)
             if document.text and not document.verbatim:
-                self._trace_secrets(resource, data, document.text)
+                self._mark_renamed_secrets(resource, data, document.text)
 
-    def _trace_secrets(self, resource: KeyPath, data: bytes, kept: str) -> None:
-        """Have a version's secrets sealed in the earlier ones that did not show them to be secret.
-
-        That happens when a column or an option is renamed to `password`.
-        """
-        if len(names := self._versions(resource)) < 2:
-            return
-        text = plain_text(file_text(data) or "")
-        secrets = {text[start:end].strip(punctuation) for start, end in self._file(resource).all_in(text)}
-        secrets = {secret for secret in secrets if len(secret) >= _SHORTEST_TRACED and secret not in kept}
-        earlier = (document.text or "" for document in map(self._load, names) if document)
-        if found := frozenset(secret for text in earlier for secret in secrets if secret in text):
-            self._traced[resource] = found | self._traced.get(resource, found)
-            self._sealer.mark_again(Key(resource, CONTENT))
+    def _mark_renamed_secrets(self, resource: KeyPath, data: bytes, kept: str) -> None:
+        if len(names := self._versions(resource)) > 1:
+            text = plain_text(file_text(data) or "")
+            earlier = (plain_text(document.text or "") for document in map(self._load, names) if document)
+            for word in renamed_secrets(text, self._file(resource).all_in(text), kept, earlier):
+                self._sealer.mark_word(resource, word)
 
     def is_secret_binary(self, resource: KeyPath, data: bytes) -> bool:
         """Whether bytes that are no text hold a secret, unless a rule says that the file has none."""

@@ -55,7 +55,7 @@ def report(given: TargetOptions, since: str, until: str | None, form: str, outpu
             names = picked(given, history)
         time = now()
         period = history.period(since, until, time)
-        warn_of_pruned(history, names, max(period.since, history.start(names)))
+        warn_of_pruned(history, names, period.since)
         emit(renderers[form](build_report(history, names, period, time)), output)
 
 

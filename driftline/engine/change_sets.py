@@ -19,7 +19,7 @@ from driftline.engine.change_writers import writers_of_changes
 from driftline.engine.open_change_set import DriftedVersion, OpenChangeSet
 from driftline.schemas.actors import Actor, ChangeSetPart, Writer, combine_actors
 from driftline.schemas.history import AuditEvent, Change, Commit
-from driftline.schemas.keys import Key, KeyPath, prefixes
+from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.times import SECOND
 from driftline.schemas.values import Items
 from driftline.system.accounts import Accounts
@@ -59,6 +59,7 @@ class ChangeSetTracker:
         self._now = 0
         self._last_full_look: int | None = None
         self._changes: Mapping[KeyPath, Change] = {}
+        self._arrivals: dict[KeyPath, int] = {}
         self._attributed: dict[Key, Writer] = {}
         self._written_by_driftline: OpenChangeSet | None = None
         self._is_helper_synced: bool | None = None
@@ -106,7 +107,7 @@ class ChangeSetTracker:
     def take_parts(self) -> list[ChangeSetPart]:
         """End a cycle. Returns what has been added to change sets since the last call."""
         unsaved, self._unsaved_keys = self._unsaved_keys, {}
-        self._changes, self._attributed = {}, {}
+        self._changes, self._arrivals, self._attributed = {}, {}, {}
         return [change_set.part(keys) for change_set, keys in unsaved.items()]
 
     def written_while_read(self, scopes: Collection[KeyPath], read_from: int) -> list[KeyPath]:
@@ -116,7 +117,7 @@ class ChangeSetTracker:
     # What the differ asks
 
     def note_changes(self, changes: Mapping[KeyPath, Change]) -> None:
-        layout, self._changes = self._source.setup.layout, changes
+        layout, self._changes, self._arrivals = self._source.setup.layout, changes, {}
         if not self._may_be_expected or not layout.is_tree:
             return
         for resource, change in changes.items():
@@ -169,9 +170,20 @@ class ChangeSetTracker:
         """When a key changed, by its source. Moving a folder into place leaves the times of its files as they were."""
         if (changed_at := self._change_times(key)) is None or not self._source.setup.layout.is_tree:
             return changed_at
-        above = (path for path in prefixes(key.resource[:-1]) if path and path in self._changes)
-        arrived = (self._change_times(Key(folder)) for folder in above if not self._changes[folder].before)
-        return max([changed_at, *filter(None, arrived)])
+        return max(changed_at, self._arrival_of(key.resource[:-1]))
+
+    def _arrival_of(self, folder: KeyPath) -> int:
+        """When the last of the new folders on a path came to be there, or 0. Each is looked at once in a cycle."""
+        unknown = []
+        while folder and folder not in self._arrivals:
+            unknown.append(folder)
+            folder = folder[:-1]
+        arrival = self._arrivals.get(folder, 0)
+        for path in reversed(unknown):
+            if path in self._changes and not self._changes[path].before:
+                arrival = max(arrival, self._change_times(Key(path)) or 0)
+            self._arrivals[path] = arrival
+        return arrival
 
     def _time_of_unattributed_change(self, key: Key) -> int:
         changed_at = min(self.change_time(key) or self._now, self._now)

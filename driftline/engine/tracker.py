@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from driftline.collector.records import baseline
 from driftline.collector.setup import Setup
 from driftline.collector.source import Prior, Request
-from driftline.collector.targets import open_source, scope_digests
+from driftline.collector.targets import open_source, scope_of
 from driftline.collector.unmatched import unmatched_patterns
 from driftline.differ.compare.classifier import Classifier
 from driftline.differ.events import events_of
@@ -32,7 +32,7 @@ from driftline.schemas.keys import Key, KeyPath
 from driftline.schemas.observation import Observation, Reading, Resources, Verdicts
 from driftline.schemas.times import micros
 from driftline.schemas.traits import Unit
-from driftline.statedir.scopes import note_scope
+from driftline.statedir.scopes import save_scope
 
 if TYPE_CHECKING:
     from driftline.store.writer import Store
@@ -63,7 +63,7 @@ class Tracker:
         if store is not None:
             self._late_secrets.search_history(store)
         if store is not None and setup.layout.unit is Unit.FILE:
-            note_scope(setup.state, setup.name, *scope_digests(setup), self._clock())
+            save_scope(setup.state, setup.name, scope_of(setup, self._clock()))
         change_times = timing.change_times or self.source.change_time
         self.change_sets = ChangeSetTracker(self.source, store.new_change_set if store else None, change_times)
         #: The paths that were written to while the last cycle read them.

@@ -70,7 +70,11 @@ def test_a_store_that_redirects_or_throttles(gate):
     gate[:] = [unless_signed_for_ireland(301, "PermanentRedirect", None)]
     assert "add ?region=" in run("status", "--exports", BUCKET).err
 
-    gate[:] = [lambda request: request.command == "GET" and "/journal/" in request.path and (503, "SlowDown", None)]
+    def throttle_history(request):
+        is_history = "/journal/" in request.path or "/activity/" in request.path
+        return request.command == "GET" and is_history and (503, "SlowDown", None)
+
+    gate[:] = [throttle_history]
     for command in (["activity", "--exports", BUCKET], ["export", BUCKET, *own("a")]):
         ran = run(*command)
         assert ran.code == 2

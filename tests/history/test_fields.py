@@ -290,3 +290,23 @@ def test_activity_has_a_change_set_that_began_before_the_period_and_went_on_in_i
     run("deploy", "--reason", "long", "--", "sh", "-c", script)
     found = ask("activity", "--since", Path("middle").read_text().strip()).json["change_sets"]
     assert [each["reason"] for each in found] == ["long"]
+
+
+def test_a_renamed_secret_stays_sealed_once_its_name_is_back():
+    start({"u.csv": "user,note\nbob,CANARY!\n"})
+    edit({"u.csv": "user,password\nbob,CANARY!\n"})
+    assert run("apply", "--yes").code == 0
+    assert Path("etc/u.csv").read_text() == "user,note\nbob,CANARY!\n"
+    edit({"u.csv": "user,note\nbob,CANARY!\nal,hello\n"})
+    assert changes("u.csv")[-1] == ("u.csv:@content", "", "al,hello")
+    shutil.rmtree(".driftline/backups")  # They hold what an apply overwrote, as it was.
+    assert b"CANARY" not in stored_bytes(".driftline")
+
+
+def test_a_secret_that_merely_equals_an_earlier_value_hides_nothing_else():
+    text = "user=postgres\ndir=/var/lib/postgres/16\n"
+    start({"o.conf": text})
+    for password in ("postgres", "other-one"):
+        edit({"o.conf": f"user=app\ndir=/srv/db\npassword={password}\n"})
+    run("apply", "--yes", "--prune")
+    assert Path("etc/o.conf").read_text() == text

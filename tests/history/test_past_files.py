@@ -6,9 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from driftline.schemas.times import iso
+from driftline.system.clock import now
 from tests.support.commands import ask, run, spawn
 from tests.support.files import write
 from tests.support.history import CONFIG, changes, edit, shown, start
+from tests.support.waiting import wait_for
 
 TEXTS = {
     "plain": b"one\ntwo",
@@ -204,3 +207,15 @@ def test_blame_credits_nobody_with_the_elements_whose_origin_is_pruned():
     found = {each["value"]: each["change_set"] for each in ask("blame", "a.yaml:l").json}
     assert found == {"x": None, "y": None, "z": 2}
     assert "has been pruned" in run("diff", "--change-set", 2).err
+
+
+def test_restore_deletes_nothing_that_was_there_before_it_was_seen():
+    start({"app/x": "1\n"})
+    write({"app/sub/unseen": "1\n"}, "etc")
+    between = iso(now())
+    wait_for(
+        lambda: write({"app/sub/new": "1\n"}, "etc") or iso(os.stat("etc/app/sub/new").st_ctime_ns // 1000) > between
+    )
+    edit({})
+    assert "older than that" in restored("app", between)
+    assert os.listdir("etc/app/sub") == ["unseen"]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from driftline.collector.source import Request
-from driftline.collector.targets import prepare
+from driftline.collector.targets import prepare, scope_of
 from driftline.engine.causes import CycleCause, Timing
 from driftline.engine.live_status import LiveStatus
 from driftline.engine.obstacles import DIGEST_ONLY
@@ -19,13 +19,13 @@ from driftline.reconcile.selection import leave, outcome_of
 from driftline.schemas.config import Target
 from driftline.schemas.errors import Refusal
 from driftline.schemas.history import Episode, ResumeState
-from driftline.schemas.keys import KeyPath, Style, prefixes, tokenize, within
+from driftline.schemas.keys import Key, KeyPath, Style, prefixes, tokenize, within
 from driftline.schemas.observation import Reading, Resources
 from driftline.schemas.plans import ActionOptions
 from driftline.schemas.times import iso
 from driftline.schemas.traits import Unit
 from driftline.statedir.key import reader_key
-from driftline.statedir.scopes import load_scope
+from driftline.statedir.scopes import Scope
 
 #: Why an apply leaves something alone, and the same in the words of a restore.
 _REASONS = {
@@ -55,13 +55,15 @@ def plan_restore(tracker: Tracker, past: PastState, options: ActionOptions) -> R
     view = tracker.view
     if view.layout.unit is not Unit.FILE:
         raise Refusal(f"only files can be restored, and {view.name} is in the {view.layout.name} layout")
-    if past.time < (moved_at := load_scope(tracker.setup.state, view.name).root_since):
-        raise Refusal(f"until {iso(moved_at)}, {view.name} watched another folder: `show` prints the files of that")
+    if past.time < (scope := scope_of(tracker.setup, view.now())).root_since:
+        raise Refusal(
+            f"until {iso(scope.root_since)}, {view.name} watched another folder: `show` prints the files of that"
+        )
     # A folder above the path counts only if it is gone.
     gone = (folder for folder in prefixes(past.path) if folder in past.resources and folder not in view.actual)
     top = next(gone, past.path)
     judge = _compared_with(tracker, past, top)
-    planner, why_undeletable = FilesPlanner(judge.view, options), _why_absence_is_unknown(tracker, past.time)
+    planner, in_doubt = FilesPlanner(judge.view, options), _may_have_existed(tracker, past, top, scope)
     wanted: list[Episode] = []
     for episode in sorted(judge.view.episodes(), key=lambda episode: episode.key):
         resource = episode.key.resource
@@ -72,8 +74,8 @@ def plan_restore(tracker: Tracker, past: PastState, options: ActionOptions) -> R
             leave(view, planner.outcome, [episode], f"it has a finding that is protected: {why}")
         elif any(within(resource, path) for path in past.unseen):
             leave(view, planner.outcome, [episode], "it could not be read then")
-        elif resource not in past.resources and why_undeletable:
-            leave(view, planner.outcome, [episode], f"it may have existed then: {why_undeletable}")
+        elif resource in in_doubt:
+            leave(view, planner.outcome, [episode], f"it may have existed then: {in_doubt[resource]}")
         else:
             wanted.append(episode)
     plan = ApplyPlan.of(judge.view, planner.outcome, planner.plan(wanted))
@@ -93,14 +95,17 @@ def restore(
     return execute(tracker, plan, options, approved, judge)
 
 
-def _why_absence_is_unknown(tracker: Tracker, time: int) -> str | None:
-    """Why a file that the history lacks at a time may have been there all the same."""
+def _may_have_existed(tracker: Tracker, past: PastState, top: KeyPath, scope: Scope) -> dict[KeyPath, str]:
+    """The files that the history lacks at that time and that may have been there all the same, each with the cause."""
+    new = {path for path in tracker.view.actual if within(path, top) and path not in past.resources}
     traits = tracker.source.record.traits
     if traits.declares_fields or traits.is_partial:
-        return "the target watches only what its record names"
-    if time < load_scope(tracker.setup.state, tracker.setup.name).selection_since:
-        return "the target's ignore patterns may have been different"
-    return None
+        return dict.fromkeys(new, "the target watches only what its record names")
+    if past.time < scope.selection_since:
+        return dict.fromkeys(new, "the target's ignore patterns may have been different")
+    older = (path for path in new if (tracker.source.change_time(Key(path)) or 0) <= past.time)
+    holding_older = {folder for path in older for folder in prefixes(path)}
+    return dict.fromkeys(new & holding_older, "it is older than that, or holds a file that is")
 
 
 def _compared_with(tracker: Tracker, past: PastState, top: KeyPath) -> Tracker:
