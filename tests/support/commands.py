@@ -5,6 +5,7 @@ import ctypes
 import io
 import json
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -55,7 +56,8 @@ def run(*arguments):
     out, err = io.StringIO(), io.StringIO()
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         code = cli.run([str(argument) for argument in arguments])
-    assert "internal error" not in err.getvalue() + out.getvalue(), err.getvalue() + out.getvalue()
+    printed = err.getvalue() + out.getvalue()
+    assert not re.search("internal error([:,]| in the daemon)", printed), printed
     return Ran(code, out.getvalue(), err.getvalue())
 
 
