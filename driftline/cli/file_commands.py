@@ -60,9 +60,8 @@ def show(given: TargetOptions, path: str, at: str, form: str) -> None:
         file, time = _find(given, stored, path, at)
         past = past_text(state, stored, file, time)
         if form == "json":
-            text = past.text.encode("utf-8", "backslashreplace").decode()
             about = {"target": file.target, "path": show_path(file.resource), "at": to_datetime(time)}
-            emit(as_json(about | {"text": text, "sensitive": past.has_secrets}))
+            emit(as_json(about | {"text": past.unicode_text, "sensitive": past.has_secrets}))
         elif sys.stdout.isatty():
             emit("\n".join(printable(line.removesuffix("\r").expandtabs()) for line in past.text.split("\n")))
         else:

@@ -68,7 +68,7 @@ class HostBackend:
         file = Located(target, path)
         if cause := why_unseen(history, file, time):
             raise NotFound(f"it could not be read then: {cause}")
-        return past_text(self._state, history, file, time).text.encode("utf-8", "backslashreplace").decode()
+        return past_text(self._state, history, file, time).unicode_text
 
     def command_options(self, host: str | None) -> list[str]:
         return ["--state-dir", printable(self._state.path)]

@@ -79,7 +79,6 @@ class Fleet:
     @contextmanager
     def history(self, hosts: Sequence[Host], needs: Needs, retired: Sequence[str] = ()) -> Iterator["History"]:
         from driftline.service.fleet_history import Merger
-        from driftline.store.merged import target_in
 
         merger = Merger(self.destination, needs)
         with closing(merger.store) as store:
@@ -94,9 +93,7 @@ class Fleet:
             history = store.history(TRAITS, [status for status in statuses.values() if status])
             merger.attach_large_tables()
             history.unread, history.outdated, history.pruned_before = unread, merger.not_upgraded, merger.horizons
-            history.silences = {
-                target_in(host.name, each.result.name): host.silences for host in hosts for each in host.targets
-            }
+            history.silences = {each.result.full_name: host.silences for host in hosts for each in host.targets}
             if "episodes" not in needs.tables:
                 results = (each.result for host in hosts for each in host.targets)
                 history.open_counts = Counter((t.full_name, each.change_set) for t in results for each in t.findings)

@@ -24,13 +24,12 @@ from driftline.schemas.fleet import EXPORT_FORMAT, HostStatus
 from driftline.schemas.times import FOREVER, Period
 from driftline.store.exchange import TABLES
 from driftline.store.merged import MergedStore, Origin
-from driftline.store.needs import LARGE_TABLES, SMALL_TABLES, Needs, word_of
+from driftline.store.needs import ACTIVITY_TABLES, LARGE_TABLES, SMALL_TABLES, Needs, word_of
 
 #: Files are read together until they have this many bytes, and their rows are inserted once there are this many.
 _BATCH_BYTES, _BATCH_ROWS = 2 << 20, 100_000
 #: The rows of these tables from before a period say nothing about it.
 _DATED = ("change_sets", "episodes", "audit")
-_ACTIVITY_TABLES = {"change_sets", "audit"}
 
 
 class _File(NamedTuple):
@@ -129,7 +128,8 @@ class Merger:
         tables.remove("targets")
         files = [file for file in files if file.origin.host not in whole]
         recent = [file for file in files if self._may_be_recent(file, plain)]
-        if set(tables) != _ACTIVITY_TABLES:  # A timeline must know a host's first reading, which is in its first file.
+        # A timeline must know a host's first reading, which is in its first file.
+        if set(tables) != set(ACTIVITY_TABLES):
             hosts = {file.origin.host for file in recent}
             recent = [file for file in files if file.origin.host in hosts]
         self._add_journals(recent, tables, dict.fromkeys(_DATED, Period(needs.period.since, FOREVER)))
@@ -167,7 +167,7 @@ class Merger:
     ) -> None:
         wanted = {table: Wanted(self.store.columns(table), periods.get(table, Period())) for table in tables}
 
-        read = read_activity if set(tables) == _ACTIVITY_TABLES else read_columns
+        read = read_activity if set(tables) == set(ACTIVITY_TABLES) else read_columns
 
         def load(file: _File) -> Part | None:
             try:

@@ -50,6 +50,11 @@ class PastText(Struct, frozen=True):
     #: The file's bytes. They are exact, unless it has secrets.
     data: bytes
 
+    @property
+    def unicode_text(self) -> str:
+        """The text with an escape for each byte that did not decode, as JSON and a page need it."""
+        return self.text.encode("utf-8", "backslashreplace").decode()
+
 
 def split_field(text: str) -> tuple[str, KeyPath]:
     """A key's path and its field. The name of a file that exists is all path, although it may hold a colon."""

@@ -9,6 +9,8 @@ from driftline.schemas.times import Period
 #: They hold a row for each item. All others are small beside them.
 LARGE_TABLES = ("changes", "fields")
 SMALL_TABLES = ("targets", "snapshots", "record_versions", "episodes", "blindness", "change_sets", "audit")
+#: All that `activity` lists is in these, so an export has an excerpt of them beside each file of a journal.
+ACTIVITY_TABLES = ("change_sets", "audit")
 
 
 class Needs(NamedTuple):
@@ -40,8 +42,8 @@ def for_activity(period: Period, *times: str | None) -> Needs:
     `times` are as the user gave them. One may be the number of a snapshot.
     """
     if any(text and text.isdigit() for text in times):
-        return Needs(("targets", "snapshots", "change_sets", "audit"), is_timeline=True)
-    return Needs(("targets", "change_sets", "audit"), period)
+        return Needs(("targets", "snapshots", *ACTIVITY_TABLES), is_timeline=True)
+    return Needs(("targets", *ACTIVITY_TABLES), period)
 
 
 def for_timeline(period: Period, pattern: str | None = None) -> Needs:

@@ -29,6 +29,7 @@ from driftline.schemas.fleet import EXPORT_FORMAT, Cursor
 from driftline.schemas.history import DECISIONS
 from driftline.schemas.keys import printable
 from driftline.schemas.times import Period
+from driftline.store.needs import ACTIVITY_TABLES
 
 JOURNAL, _ACTIVITY = "journal", "activity"
 #: The column that names the table to which a row belongs.
@@ -179,7 +180,7 @@ def _excerpt_path(path: str) -> str:
 
 
 def _excerpt(tables: Mapping[str, Any]) -> dict[str, Any]:
-    excerpt = {name: without_empty_columns(tables[name]) for name in ("change_sets", "audit") if tables.get(name)}
+    excerpt = {name: without_empty_columns(tables[name]) for name in ACTIVITY_TABLES if tables.get(name)}
     if events := excerpt.get("audit"):
         excerpt["audit"] = events.filter([name in _ACTIVITY_EVENTS for name in events["event"].to_pylist()])
     return excerpt
